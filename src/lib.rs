@@ -1,1 +1,3 @@
 //! MPI-style message passing in pure Rust.
+
+pub mod fabric;

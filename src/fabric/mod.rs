@@ -3,6 +3,11 @@
 //! A fabric carries one ordered stream of bytes to each peer and gives the bytes no meaning:
 //! framing, tags, matching and flow control live once, above it.
 
+#[cfg(test)]
+mod conformance;
+#[allow(dead_code, unused_imports)]
+pub(crate) mod tcp;
+
 use std::io::{self, IoSlice};
 use std::os::fd::BorrowedFd;
 

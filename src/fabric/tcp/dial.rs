@@ -1,0 +1,115 @@
+//! Connects to a peer, on the helper thread.
+
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use super::handshake::{self, CHALLENGE_BYTES, Handshake, Preamble, Refusal};
+use super::keyring::Identity;
+use super::switchboard::{Switchboard, fresh_nonce, with_advice};
+
+/// How long an address has before the next is tried beside it. Longer favours the first address,
+/// which is the preferred network; shorter gets past a dead one sooner.
+const HEAD_START: Duration = Duration::from_millis(25);
+const RETRY_PAUSE_MIN: Duration = Duration::from_millis(5);
+const RETRY_PAUSE_MAX: Duration = Duration::from_secs(1);
+
+/// Ends once `peer` is connected, whoever dialed, or the mailbox has been told why it is not.
+pub(super) async fn reach(board: Arc<Switchboard>, peer: Identity, addresses: Vec<SocketAddr>) {
+    let silence = format!("no answer in {:?}", board.patience);
+    let routes: Vec<_> = addresses
+        .into_iter()
+        .map(|address| Arc::new(Route { address, trouble: Mutex::new(silence.clone()) }))
+        .collect();
+    let standing = board.standing(peer);
+    let try_everything = async {
+        let mut attempts = JoinSet::new();
+        for route in &routes {
+            attempts.spawn(route.clone().persist(board.clone(), peer));
+            let _ = timeout(HEAD_START, attempts.join_next()).await;
+            if standing.borrow().connected {
+                return;
+            }
+        }
+        while attempts.join_next().await.is_some() {}
+        // A peer that no longer listens may have left its last bytes on a connection of its own.
+        let _ = standing.subscribe().wait_for(|standing| standing.candidates == 0).await;
+    };
+    let mut changes = standing.subscribe();
+    tokio::select! {
+        biased;
+        _ = changes.wait_for(|standing| standing.connected) => {}
+        _ = timeout(board.patience, try_everything) => {}
+    }
+    if !standing.borrow().connected {
+        let tried: Vec<_> =
+            routes.iter().map(|route| format!("{} ({})", route.address, route.trouble())).collect();
+        let message = format!("cannot connect to {peer} over tcp; tried {}", tried.join(", "));
+        board.mailbox.post((peer, Err(io::Error::new(ErrorKind::NotConnected, message))));
+    }
+}
+
+/// One of a peer's addresses.
+struct Route {
+    address: SocketAddr,
+    /// The latest thing that went wrong there.
+    trouble: Mutex<String>,
+}
+
+impl Route {
+    fn trouble(&self) -> MutexGuard<'_, String> {
+        self.trouble.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Dials until the pair is connected or the address proves useless.
+    async fn persist(self: Arc<Self>, board: Arc<Switchboard>, peer: Identity) {
+        let mut pause = RETRY_PAUSE_MIN;
+        while let Err(cause) = connect(&board, peer, self.address).await {
+            tracing::debug!(%peer, address = %self.address, %cause, "a dial failed");
+            let again = may_pass(&cause);
+            *self.trouble() = match cause.kind() {
+                ErrorKind::UnexpectedEof => "it hung up during the handshake".into(),
+                _ => with_advice(cause).to_string(),
+            };
+            if !again {
+                return;
+            }
+            sleep(pause).await;
+            pause = RETRY_PAUSE_MAX.min(pause * 2);
+        }
+    }
+}
+
+/// A listener hangs up when strangers crowd it, and may learn of this job a moment after this
+/// rank learnt of it.
+fn may_pass(cause: &io::Error) -> bool {
+    use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
+    matches!(cause.kind(), BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof)
+        || cause.get_ref().and_then(|inner| inner.downcast_ref()) == Some(&Refusal::UnknownJob)
+}
+
+/// The dialer's half of the handshake.
+async fn connect(board: &Switchboard, peer: Identity, address: SocketAddr) -> io::Result<()> {
+    let key = board.keys.key(peer.job).ok_or_else(|| io::Error::other("its job is not trusted"))?;
+    let handshake =
+        Handshake { key, dialer: board.me, listener: peer, dialer_nonce: fresh_nonce()? };
+    let mut stream = TcpStream::connect(address).await?;
+    stream.set_nodelay(true)?;
+    stream.write_all(&handshake.hello()).await?;
+
+    let mut preamble = Preamble::default();
+    stream.read_exact(&mut preamble).await?;
+    handshake::check_preamble(&preamble).map_err(io::Error::other)?;
+    handshake::check_welcome(stream.read_u8().await?).map_err(io::Error::other)?;
+    let mut challenge = [0; CHALLENGE_BYTES];
+    stream.read_exact(&mut challenge).await?;
+    stream.write_all(&handshake.prove(&challenge).map_err(io::Error::other)?).await?;
+    handshake::check_welcome(stream.read_u8().await?).map_err(io::Error::other)?;
+    board.settle(peer, stream).await
+}

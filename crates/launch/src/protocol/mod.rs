@@ -1,0 +1,5 @@
+//! What ranks, daemons and the head say to each other, and how it is encoded.
+
+pub(crate) mod link;
+pub(crate) mod stream;
+pub(crate) mod wire;

@@ -1,0 +1,28 @@
+//! A rank's side of the launcher: who it is, how it meets the others, and how it ends.
+//!
+//! ```no_run
+//! use rmpi_launch::rank::{Link, Notice};
+//!
+//! let Some(link) = Link::claim()? else { return Ok(()) }; // No launcher: a world of one.
+//! let cards = link.exchange(b"where to reach me")?;
+//! assert_eq!(cards.len(), link.job().size);
+//! link.finish()?;
+//! while !matches!(link.wait_notice()?, Notice::AllFinished) {}
+//! link.close();
+//! # Ok::<(), rmpi_launch::rank::LinkError>(())
+//! ```
+
+mod channel;
+mod claim;
+mod error;
+mod job;
+mod link;
+mod network;
+mod pmi;
+mod spawn;
+
+pub use error::LinkError;
+pub use job::{Fabrics, Job};
+pub use link::{Link, Notice};
+pub use network::Network;
+pub use spawn::Command;

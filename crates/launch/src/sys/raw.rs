@@ -1,0 +1,40 @@
+//! Small calls that rustix has no safe form of.
+//!
+//! Rules:
+//! 1. A descriptor named by number is only duplicated or flagged, never closed or owned, so a wrong
+//!    number can take nothing from its owner.
+//! 2. The other calls pass no pointers but null.
+#![allow(unsafe_code)]
+
+use std::os::fd::{FromRawFd, OwnedFd, RawFd};
+
+/// A private copy of descriptor `number`, if that is open and survives `exec`, as one that was
+/// inherited does and one that Rust opened does not.
+pub(crate) fn copy_inherited(number: RawFd) -> Option<OwnedFd> {
+    // SAFETY: rule 1.
+    if unsafe { libc::fcntl(number, libc::F_GETFD) } != 0 {
+        return None;
+    }
+    // SAFETY: rule 1.
+    let copy = unsafe { libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 3) };
+    // SAFETY: the kernel has just made this descriptor, so nobody else owns it.
+    (copy >= 0).then(|| unsafe { OwnedFd::from_raw_fd(copy) })
+}
+
+/// Keeps descriptor `number` from this process's children.
+pub(crate) fn close_on_exec(number: RawFd) {
+    // SAFETY: rule 1.
+    unsafe { libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC) };
+}
+
+/// Writes out what C's `printf` has buffered.
+pub(crate) fn flush_c_streams() {
+    // SAFETY: rule 2; null means every stream.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+}
+
+/// Ends the process without running exit handlers, which could wait for other threads.
+pub(crate) fn exit_now(code: i32) -> ! {
+    // SAFETY: rule 2.
+    unsafe { libc::_exit(code) }
+}

@@ -1,6 +1,39 @@
-//! MPI-style message passing in pure Rust.
+//! MPI-style message passing in pure Rust: shared memory within a node, tcp between nodes.
+//!
+//! A program hands its `main` to [`run`], and is started as `rmpirun -n 8 ./program`. Everything
+//! else is a method of [`Comm`], under MPI's name for it. [`local`] runs the same code as threads,
+//! for tests.
+//!
+//! ```
+//! use std::process::ExitCode;
+//!
+//! fn main() -> ExitCode {
+//!     rmpi::run(|world| {
+//!         let next = (world.rank() + 1) % world.size();
+//!         let mut token = [world.rank()];
+//!         let status = world.sendrecv_in_place(next, 0, rmpi::Any, 0, &mut token)?;
+//!         assert_eq!(status.source, Some(token[0]));
+//!         Ok(())
+//!     })
+//! }
+//! ```
+#![allow(dead_code, unused_imports)]
 
+mod comm;
+mod context;
 mod data;
+mod engine;
+mod error;
 pub mod fabric;
+mod p2p;
+mod world;
 
-pub use data::op;
+pub use rmpi_launch::rank::Fabrics;
+
+pub use self::comm::Comm;
+pub use self::data::{Buffer, BufferMut, Element, OwnedBuffer, op};
+pub use self::error::{Error, Result};
+pub use self::p2p::{
+    Any, Cancelled, Message, Request, Scope, Source, Status, Tag, wait_all, wait_any, wait_some,
+};
+pub use self::world::{Options, World, init, local, run};

@@ -5,7 +5,8 @@
 
 #[cfg(test)]
 mod conformance;
-#[allow(dead_code, unused_imports)]
+pub(crate) mod router;
+pub(crate) mod shm;
 pub(crate) mod tcp;
 
 use std::io::{self, IoSlice};

@@ -1,0 +1,77 @@
+//! Communicators: the program's handle on everything else.
+
+mod point_to_point;
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::context::Context;
+
+/// A group of ranks with a message space of its own: MPI's communicator.
+///
+/// A clone is another handle on the same communicator, and any thread may use one. Collective
+/// calls on one communicator must be made in the same order by all its ranks, so threads that
+/// need their own take a `dup` each.
+#[derive(Clone)]
+pub struct Comm {
+    pub(crate) context: Arc<Context>,
+}
+
+impl Comm {
+    pub(crate) fn new(context: Context) -> Self {
+        Self { context: Arc::new(context) }
+    }
+
+    /// This process's rank, from 0.
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.context.rank()
+    }
+
+    /// The number of ranks.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.context.size()
+    }
+
+    /// The communicator that holds only this rank: `MPI_COMM_SELF`.
+    pub fn self_comm(&self) -> Comm {
+        Self { context: self.context.home.alone() }
+    }
+
+    /// The name of this rank's host. Each virtual node has its own.
+    pub fn processor_name(&self) -> &str {
+        &self.context.home.job.processor_name
+    }
+
+    /// The index of this rank's node among the communicator's nodes, which are numbered in the order
+    /// of their lowest ranks.
+    pub fn node(&self) -> usize {
+        self.context.nodes().my_node()
+    }
+
+    /// This rank's index among the communicator's ranks on its node.
+    pub fn local_rank(&self) -> usize {
+        self.context.nodes().local_rank()
+    }
+
+    /// Ends the whole job at once, with `code` as the launcher's exit code. A
+    /// [`local`](crate::local) job returns an error instead.
+    #[track_caller]
+    pub fn abort(&self, code: i32) -> ! {
+        let site = std::panic::Location::caller();
+        self.context
+            .home
+            .supervisor
+            .abort(code, &format!("called abort with code {code} at {site}"))
+    }
+}
+
+impl fmt::Debug for Comm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Comm")
+            .field("rank", &self.rank())
+            .field("size", &self.size())
+            .finish_non_exhaustive()
+    }
+}

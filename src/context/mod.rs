@@ -1,0 +1,129 @@
+//! What a communicator is underneath: who its members are, where they are, and under which ids
+//! they receive.
+
+mod home;
+mod node_map;
+
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
+
+pub(crate) use self::home::{Home, Supervisor};
+pub(crate) use self::node_map::NodeMap;
+use crate::engine::Runtime;
+use crate::fabric::Peer;
+use crate::{Error, Result};
+
+/// A member's name for a communicator, which messages to it carry. Each member picks its own, so
+/// making a communicator needs no agreement, and never picks one twice.
+///
+/// It is even: the next number is for the communicator's collectives.
+pub(crate) type ContextId = u64;
+
+pub(crate) const WORLD_ID: ContextId = 0;
+pub(crate) const SELF_ID: ContextId = 2;
+
+/// One group of a communicator, by rank.
+#[derive(Clone)]
+pub(crate) struct Members {
+    pub(crate) peers: Arc<[Peer]>,
+    pub(crate) ids: Box<[ContextId]>,
+}
+
+impl Members {
+    /// The peer behind `rank`, and its id for the communicator.
+    #[inline(always)]
+    pub(crate) fn get(&self, rank: usize) -> Result<(Peer, ContextId)> {
+        match (self.peers.get(rank), self.ids.get(rank)) {
+            (Some(&peer), Some(&id)) => Ok((peer, id)),
+            _ => Err(Error::Rank { rank, size: self.peers.len() }),
+        }
+    }
+}
+
+pub(crate) struct Context {
+    pub(crate) runtime: Arc<Runtime>,
+    pub(crate) home: Arc<Home>,
+    id: ContextId,
+    rank: usize,
+    pub(crate) local: Members,
+    /// An intercommunicator's other group.
+    pub(crate) remote: Option<Members>,
+    nodes: OnceLock<NodeMap>,
+    collectives_begun: AtomicU32,
+}
+
+impl Context {
+    /// This process is `rank` of `local`.
+    pub(crate) fn new(
+        home: &Arc<Home>,
+        rank: usize,
+        local: Members,
+        remote: Option<Members>,
+    ) -> Self {
+        Self {
+            runtime: home.runtime.clone(),
+            home: home.clone(),
+            id: local.ids[rank],
+            rank,
+            local,
+            remote,
+            nodes: OnceLock::new(),
+            collectives_begun: AtomicU32::new(0),
+        }
+    }
+
+    /// All the ranks of the job.
+    pub(crate) fn world(home: &Arc<Home>) -> Self {
+        let size = home.job.size;
+        let members =
+            Members { peers: (0..size).map(Peer::new).collect(), ids: vec![WORLD_ID; size].into() };
+        Self::new(home, home.job.rank, members, None)
+    }
+
+    #[inline(always)]
+    pub(crate) fn id(&self) -> ContextId {
+        self.id
+    }
+
+    #[inline(always)]
+    pub(crate) fn rank(&self) -> usize {
+        self.rank
+    }
+
+    #[inline(always)]
+    pub(crate) fn size(&self) -> usize {
+        self.local.peers.len()
+    }
+
+    pub(crate) fn is_inter(&self) -> bool {
+        self.remote.is_some()
+    }
+
+    /// The size of [`addressed`](Self::addressed).
+    pub(crate) fn remote_size(&self) -> usize {
+        self.addressed().peers.len()
+    }
+
+    /// The group that ranks in point-to-point calls refer to.
+    #[inline(always)]
+    pub(crate) fn addressed(&self) -> &Members {
+        self.remote.as_ref().unwrap_or(&self.local)
+    }
+
+    /// How the local group lies on nodes.
+    #[inline(always)]
+    pub(crate) fn nodes(&self) -> &NodeMap {
+        self.nodes.get_or_init(|| {
+            NodeMap::new(
+                self.home.processes(&self.local.peers).map(|process| (process.job, process.node)),
+                self.rank,
+            )
+        })
+    }
+
+    /// The sequence number of a collective that begins now. It wraps.
+    #[inline(always)]
+    pub(crate) fn begin_collective(&self) -> u32 {
+        self.collectives_begun.fetch_add(1, Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,109 @@
+//! The types that a program can send from and receive into.
+
+use std::sync::Arc;
+
+use super::element::Element;
+use super::region::{Region, RegionMut};
+
+/// The working halves of the public traits. Nobody outside can name them, which seals those.
+pub(crate) mod sealed {
+    use super::{Region, RegionMut};
+
+    pub trait Readable {
+        fn region(&self) -> Region<'_>;
+    }
+
+    pub trait Writable {
+        fn region_mut(&mut self) -> RegionMut<'_>;
+    }
+
+    /// The elements stay where they are when the buffer moves.
+    pub trait OnHeap {}
+}
+
+/// Something to send: a slice, array, `Vec`, `Box<[T]>` or `Arc<[T]>` of [`Element`]s,
+/// [`Bytes`](bytes::Bytes), one number, or a view.
+pub trait Buffer: sealed::Readable {}
+
+/// Something to receive into: a slice, array, `Vec` or `Box<[T]>` of [`Element`]s, one number, or a
+/// mutable view. Its length is the most that it takes; a `Vec` does not grow.
+pub trait BufferMut: sealed::Writable {}
+
+/// A buffer that a request can own: `Vec<T>`, `Box<[T]>`, `Arc<[T]>` or [`Bytes`](bytes::Bytes).
+pub trait OwnedBuffer: sealed::OnHeap + Send + 'static {}
+
+impl<B: sealed::Readable + ?Sized> Buffer for B {}
+impl<B: sealed::Writable + ?Sized> BufferMut for B {}
+impl<B: sealed::OnHeap + Send + 'static> OwnedBuffer for B {}
+
+macro_rules! readable {
+    ($([$($generics:tt)*] $buffer:ty),*) => {$(
+        impl<$($generics)*> sealed::Readable for $buffer {
+            #[inline(always)]
+            fn region(&self) -> Region<'_> {
+                Region::of(&self[..])
+            }
+        }
+    )*};
+}
+
+macro_rules! writable {
+    ($([$($generics:tt)*] $buffer:ty),*) => {$(
+        readable!([$($generics)*] $buffer);
+
+        impl<$($generics)*> sealed::Writable for $buffer {
+            #[inline(always)]
+            fn region_mut(&mut self) -> RegionMut<'_> {
+                RegionMut::of(&mut self[..])
+            }
+        }
+    )*};
+}
+
+macro_rules! single {
+    ($($element:ty),*) => {$(
+        impl sealed::Readable for $element {
+            #[inline(always)]
+            fn region(&self) -> Region<'_> {
+                Region::of(std::slice::from_ref(self))
+            }
+        }
+
+        impl sealed::Writable for $element {
+            #[inline(always)]
+            fn region_mut(&mut self) -> RegionMut<'_> {
+                RegionMut::of(std::slice::from_mut(self))
+            }
+        }
+    )*};
+}
+
+writable!([T: Element] [T], [T: Element, const N: usize] [T; N], [T: Element] Vec<T>, [T: Element] Box<[T]>);
+readable!([T: Element] Arc<[T]>, [] bytes::Bytes);
+single!(u8, i8, u16, i16, u32, i32, u64, i64, u128, i128, usize, isize, f32, f64, bool, char);
+
+impl<T: Element> sealed::OnHeap for Vec<T> {}
+impl<T: Element> sealed::OnHeap for Box<[T]> {}
+impl<T: Element> sealed::OnHeap for Arc<[T]> {}
+impl sealed::OnHeap for bytes::Bytes {}
+
+impl<B: sealed::Readable + ?Sized> sealed::Readable for &B {
+    #[inline(always)]
+    fn region(&self) -> Region<'_> {
+        (**self).region()
+    }
+}
+
+impl<B: sealed::Readable + ?Sized> sealed::Readable for &mut B {
+    #[inline(always)]
+    fn region(&self) -> Region<'_> {
+        (**self).region()
+    }
+}
+
+impl<B: sealed::Writable + ?Sized> sealed::Writable for &mut B {
+    #[inline(always)]
+    fn region_mut(&mut self) -> RegionMut<'_> {
+        (**self).region_mut()
+    }
+}

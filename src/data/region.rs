@@ -1,0 +1,276 @@
+//! The memory behind a buffer, with its element type and without its Rust type. Data moves in and
+//! out by position in the packed form, so a transfer can stop and resume anywhere.
+//!
+//! Rules:
+//! 1. For `'a`, every run of the region is initialised and readable; for a [`RegionMut`] it is also
+//!    writable, and nobody else uses it.
+//! 2. Whoever writes to a [`RegionMut`] calls [`RegionMut::repair`] before its elements are used.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::bytes::copy_bytes;
+use super::element::{Element, ElementType, Repair, repair_for};
+use super::shape::Shape;
+
+#[derive(Clone)]
+struct Runs {
+    base: *mut u8,
+    bytes: usize,
+    /// `None`: `bytes` in a row from `base`.
+    shape: Option<Arc<Shape>>,
+    element: ElementType,
+}
+
+// SAFETY: by rule 1 it stands for a borrow of elements, which are `Send + Sync`.
+unsafe impl Send for Runs {}
+// SAFETY: as above.
+unsafe impl Sync for Runs {}
+
+impl Runs {
+    fn shaped(base: *mut u8, shape: &Arc<Shape>, element: ElementType) -> Self {
+        let bytes = shape.bytes();
+        match shape.is_contiguous() {
+            true if bytes == 0 => {
+                Self { base: std::ptr::dangling_mut(), bytes, shape: None, element }
+            }
+            true => {
+                Self { base: base.wrapping_offset(shape.span().start), bytes, shape: None, element }
+            }
+            false => Self { base, bytes, shape: Some(shape.clone()), element },
+        }
+    }
+
+    /// The start of `packed`, if the region is contiguous.
+    #[inline(always)]
+    fn start_of(&self, packed: &Range<usize>) -> Option<*mut u8> {
+        assert!(packed.start <= packed.end && packed.end <= self.bytes);
+        self.shape.is_none().then(|| self.base.wrapping_add(packed.start))
+    }
+
+    /// Visits each run behind `packed` with its place within `packed`.
+    #[inline(always)]
+    fn for_each(&self, packed: Range<usize>, mut visit: impl FnMut(*mut u8, Range<usize>)) {
+        let Some(shape) = &self.shape else {
+            return visit(self.start_of(&packed).expect("it has no shape"), 0..packed.len());
+        };
+        let mut done = 0;
+        shape.for_each_run(packed, |offset, bytes| {
+            visit(self.base.wrapping_offset(offset), done..done + bytes);
+            done += bytes;
+        });
+    }
+}
+
+fn lies_within(shape: &Shape, bytes: usize) -> bool {
+    shape.span().start >= 0 && shape.span().end as usize <= bytes
+}
+
+/// Memory to send from.
+#[derive(Clone)]
+pub struct Region<'a> {
+    runs: Runs,
+    borrow: PhantomData<&'a [u8]>,
+}
+
+impl<'a> Region<'a> {
+    #[inline(always)]
+    pub(crate) fn of<T: Element>(values: &'a [T]) -> Self {
+        let (base, bytes) = (values.as_ptr().cast_mut().cast(), size_of_val(values));
+        Self {
+            runs: Runs { base, bytes, shape: None, element: ElementType::of::<T>() },
+            borrow: PhantomData,
+        }
+    }
+
+    /// The part of `values` that `shape` picks, unless it reaches outside.
+    pub(crate) fn shaped<T: Element>(values: &'a [T], shape: &Arc<Shape>) -> Option<Self> {
+        // SAFETY: every run lies within `values`.
+        lies_within(shape, size_of_val(values))
+            .then(|| unsafe { Self::from_raw(values.as_ptr(), shape) })
+    }
+
+    /// # Safety
+    /// Rule 1, for the runs of `shape` from `base`.
+    pub(crate) unsafe fn from_raw<T: Element>(base: *const T, shape: &Arc<Shape>) -> Self {
+        Self {
+            runs: Runs::shaped(base.cast_mut().cast(), shape, ElementType::of::<T>()),
+            borrow: PhantomData,
+        }
+    }
+
+    /// The same bytes, announced as another type.
+    #[inline(always)]
+    pub(crate) fn labelled(mut self, element: ElementType) -> Self {
+        self.runs.element = element;
+        self
+    }
+
+    /// # Safety
+    /// The result must be dropped before the memory is written or freed.
+    #[inline(always)]
+    pub(crate) unsafe fn unbind(self) -> Region<'static> {
+        Region { runs: self.runs, borrow: PhantomData }
+    }
+
+    #[inline(always)]
+    pub(crate) fn bytes(&self) -> usize {
+        self.runs.bytes
+    }
+
+    #[inline(always)]
+    pub(crate) fn element(&self) -> ElementType {
+        self.runs.element
+    }
+
+    /// All of it, if it is contiguous.
+    #[inline(always)]
+    pub(crate) fn as_slice(&self) -> Option<&[u8]> {
+        // SAFETY: rule 1.
+        self.runs
+            .shape
+            .is_none()
+            .then(|| unsafe { std::slice::from_raw_parts(self.runs.base, self.runs.bytes) })
+    }
+
+    /// Appends `packed` to `to`.
+    pub(crate) fn pack(&self, packed: Range<usize>, to: &mut Vec<u8>) {
+        to.reserve(packed.len());
+        // SAFETY: rule 1.
+        self.runs.for_each(packed, |run, place| {
+            to.extend_from_slice(unsafe { std::slice::from_raw_parts(run, place.len()) })
+        });
+    }
+}
+
+/// Memory to receive into.
+pub struct RegionMut<'a> {
+    runs: Runs,
+    element_bytes: usize,
+    repair: Option<Repair>,
+    borrow: PhantomData<&'a mut [u8]>,
+}
+
+impl<'a> RegionMut<'a> {
+    #[inline(always)]
+    pub(crate) fn of<T: Element>(values: &'a mut [T]) -> Self {
+        let (base, bytes) = (values.as_mut_ptr().cast(), size_of_val(values));
+        Self::holding::<T>(Runs { base, bytes, shape: None, element: ElementType::of::<T>() })
+    }
+
+    /// The part of `values` that `shape` picks, unless it reaches outside. Its runs must be whole
+    /// elements.
+    pub(crate) fn shaped<T: Element>(values: &'a mut [T], shape: &Arc<Shape>) -> Option<Self> {
+        // SAFETY: every run lies within `values`.
+        lies_within(shape, size_of_val(values))
+            .then(|| unsafe { Self::from_raw(values.as_mut_ptr(), shape) })
+    }
+
+    /// # Safety
+    /// Rule 1, for the runs of `shape` from `base`, which are whole elements.
+    pub(crate) unsafe fn from_raw<T: Element>(base: *mut T, shape: &Arc<Shape>) -> Self {
+        Self::holding::<T>(Runs::shaped(base.cast(), shape, ElementType::of::<T>()))
+    }
+
+    #[inline(always)]
+    fn holding<T: Element>(runs: Runs) -> Self {
+        Self { runs, element_bytes: size_of::<T>(), repair: repair_for::<T>(), borrow: PhantomData }
+    }
+
+    /// The same bytes, expecting another type.
+    #[inline(always)]
+    pub(crate) fn labelled(mut self, element: ElementType) -> Self {
+        self.runs.element = element;
+        self
+    }
+
+    /// # Safety
+    /// The result must be dropped before the memory is used or freed.
+    #[inline(always)]
+    pub(crate) unsafe fn unbind(self) -> RegionMut<'static> {
+        RegionMut {
+            runs: self.runs,
+            element_bytes: self.element_bytes,
+            repair: self.repair,
+            borrow: PhantomData,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn bytes(&self) -> usize {
+        self.runs.bytes
+    }
+
+    #[inline(always)]
+    pub(crate) fn element(&self) -> ElementType {
+        self.runs.element
+    }
+
+    #[inline(always)]
+    pub(crate) fn element_bytes(&self) -> usize {
+        self.element_bytes
+    }
+
+    /// `packed`, if the region is contiguous.
+    #[inline(always)]
+    pub(crate) fn slice_mut(&mut self, packed: Range<usize>) -> Option<&mut [u8]> {
+        // SAFETY: rules 1 and 2.
+        self.runs
+            .start_of(&packed)
+            .map(|start| unsafe { std::slice::from_raw_parts_mut(start, packed.len()) })
+    }
+
+    /// Writes `from` at `position` of the packed form.
+    #[inline(always)]
+    pub(crate) fn unpack(&mut self, position: usize, from: &[u8]) {
+        self.runs.for_each(position..position + from.len(), |run, place| {
+            // SAFETY: rules 1 and 2.
+            copy_bytes(unsafe { std::slice::from_raw_parts_mut(run, place.len()) }, &from[place]);
+        });
+    }
+
+    /// Zeroes invalid elements among the first `bytes`, and returns whether there were none.
+    #[inline(always)]
+    pub(crate) fn repair(&mut self, bytes: usize) -> bool {
+        self.repair.is_none_or(|repair| self.repair_with(repair, bytes))
+    }
+
+    fn repair_with(&mut self, repair: Repair, bytes: usize) -> bool {
+        let mut all_valid = true;
+        self.runs.for_each(
+            0..bytes.next_multiple_of(self.element_bytes).min(self.bytes()),
+            |run, place| {
+                // SAFETY: rule 1.
+                all_valid &= repair(unsafe { std::slice::from_raw_parts_mut(run, place.len()) });
+            },
+        );
+        all_valid
+    }
+}
+
+/// Memory that the engine allocates once it knows a message's length.
+pub(crate) struct Allocated {
+    /// Points into `vector`.
+    region: RegionMut<'static>,
+    vector: Box<dyn std::any::Any + Send>,
+}
+
+impl Allocated {
+    /// A zeroed `Vec<T>` of `bytes`, rounded down to whole elements.
+    pub(crate) fn vec<T: Element>(bytes: usize) -> Option<Self> {
+        let mut vector = bytemuck::allocation::try_zeroed_vec::<T>(bytes / size_of::<T>()).ok()?;
+        // SAFETY: a vector's elements stay in place when it moves, and only `into_vec` frees it of the region.
+        let region = unsafe { RegionMut::of(&mut vector).unbind() };
+        Some(Self { region, vector: Box::new(vector) })
+    }
+
+    pub(crate) fn region(&mut self) -> &mut RegionMut<'static> {
+        &mut self.region
+    }
+
+    pub(crate) fn into_vec(self) -> Box<dyn std::any::Any + Send> {
+        self.vector
+    }
+}

@@ -1,0 +1,212 @@
+//! The frames that engines exchange, and their encoding: a header of four or seven words in the
+//! machine's byte order, then a payload for [`Frame::Eager`] and [`Frame::Data`].
+//!
+//! Only `Eager` and `Offer` are matched against receives. The rest name an operation by index and
+//! generation, never by address.
+
+use super::matching::{ANY, Key};
+use super::operation::OpId;
+use crate::data::ElementType;
+use crate::fabric::shm::Ticket;
+
+pub(super) const SHORT_HEADER_BYTES: usize = 32;
+pub(super) const LONG_HEADER_BYTES: usize = 56;
+/// Long messages travel in frames of at most this, so that others can pass between.
+pub(super) const PAYLOAD_BYTES_MAX: usize = 1 << 20;
+
+/// What a message says about itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Envelope {
+    pub(crate) key: Key,
+    pub(crate) element: ElementType,
+    /// Carried unread: collectives describe their call in it.
+    pub(crate) stamp: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Frame {
+    /// A whole message, paid for with credit.
+    Eager {
+        envelope: Envelope,
+        bytes: usize,
+    },
+    /// A message whose payload stays with the sender until it is matched, and may be pulled through `loan`.
+    Offer {
+        envelope: Envelope,
+        bytes: usize,
+        send: OpId,
+        loan: Option<Ticket>,
+    },
+    /// The receiver is pulling chunks from the front; the sender may push others from the back.
+    Share {
+        send: OpId,
+        receive: OpId,
+        loan: Ticket,
+    },
+    /// The receiver's last word on an offer: the part that it still needs as `Data`, maybe nothing.
+    Accept {
+        send: OpId,
+        receive: OpId,
+        offset: usize,
+        bytes: usize,
+    },
+    Data {
+        receive: OpId,
+        offset: usize,
+        bytes: usize,
+    },
+    /// The sender has written `bytes` into the receiver's loan.
+    Pushed {
+        receive: OpId,
+        bytes: usize,
+    },
+    /// The receiver has consumed eager messages that cost this much.
+    Credit {
+        bytes: usize,
+    },
+}
+
+const EAGER: u8 = 1;
+const DATA: u8 = 2;
+const PUSHED: u8 = 3;
+const CREDIT: u8 = 4;
+/// Kinds with this bit have the long header.
+const LONG: u8 = 0x80;
+const OFFER: u8 = LONG | 1;
+const SHARE: u8 = LONG | 2;
+const ACCEPT: u8 = LONG | 3;
+
+#[derive(Clone, Copy)]
+pub(super) struct Header([u64; LONG_HEADER_BYTES / 8]);
+
+impl Header {
+    #[inline(always)]
+    pub(super) fn as_bytes(&self) -> &[u8] {
+        let bytes =
+            if self.0[0] as u8 & LONG == 0 { SHORT_HEADER_BYTES } else { LONG_HEADER_BYTES };
+        &bytemuck::bytes_of(&self.0)[..bytes]
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Decoded {
+    /// With the length of its header.
+    Frame(Frame, usize),
+    /// More bytes must come first.
+    Incomplete,
+    Invalid(&'static str),
+}
+
+impl Frame {
+    #[inline(always)]
+    pub(super) fn encode(self) -> Header {
+        let first = |kind: u8, payload_bytes: usize| u64::from(kind) | (payload_bytes as u64) << 32;
+        let message = |first: u64, Envelope { key, element, stamp }: Envelope, rest: [u64; 3]| {
+            let parties = u64::from(key.source) | u64::from(key.tag) << 32;
+            [
+                first | u64::from(element.code()) << 8,
+                key.context,
+                parties,
+                stamp,
+                rest[0],
+                rest[1],
+                rest[2],
+            ]
+        };
+        Header(match self {
+            Self::Eager { envelope, bytes } => message(first(EAGER, bytes), envelope, [0; 3]),
+            Self::Offer { envelope, bytes, send, loan } => message(
+                first(OFFER, 0),
+                envelope,
+                [bytes as u64, send.encode(), Ticket::encode(loan)],
+            ),
+            Self::Share { send, receive, loan } => [
+                first(SHARE, 0),
+                send.encode(),
+                receive.encode(),
+                Ticket::encode(Some(loan)),
+                0,
+                0,
+                0,
+            ],
+            Self::Accept { send, receive, offset, bytes } => [
+                first(ACCEPT, 0),
+                send.encode(),
+                receive.encode(),
+                offset as u64,
+                bytes as u64,
+                0,
+                0,
+            ],
+            Self::Data { receive, offset, bytes } => {
+                [first(DATA, bytes), receive.encode(), offset as u64, 0, 0, 0, 0]
+            }
+            Self::Pushed { receive, bytes } => {
+                [first(PUSHED, 0), receive.encode(), bytes as u64, 0, 0, 0, 0]
+            }
+            Self::Credit { bytes } => [first(CREDIT, 0), bytes as u64, 0, 0, 0, 0, 0],
+        })
+    }
+
+    /// Reads the header at the front of `bytes`, which may be anything.
+    #[inline(always)]
+    pub(super) fn decode(bytes: &[u8]) -> Decoded {
+        let Some(short) = bytes.first_chunk::<SHORT_HEADER_BYTES>() else {
+            return Decoded::Incomplete;
+        };
+        let words: [u64; 4] = bytemuck::pod_read_unaligned(short);
+        let (kind, payload_bytes) = (words[0] as u8, (words[0] >> 32) as usize);
+        if payload_bytes > PAYLOAD_BYTES_MAX {
+            return Decoded::Invalid("a frame longer than any may be");
+        }
+        let key = Key { context: words[1], source: words[2] as u32, tag: (words[2] >> 32) as u32 };
+        let envelope = Envelope {
+            key,
+            element: ElementType::from_code(words[0] as u32 >> 8),
+            stamp: words[3],
+        };
+        if (kind == EAGER || kind == OFFER) && (key.source == ANY || key.tag == ANY) {
+            return Decoded::Invalid("a message with a wildcard for its source or tag");
+        }
+        let op = |index: usize| OpId::decode(words[index]);
+        let frame = match kind {
+            EAGER => Self::Eager { envelope, bytes: payload_bytes },
+            DATA => Self::Data { receive: op(1), offset: words[2] as usize, bytes: payload_bytes },
+            PUSHED => Self::Pushed { receive: op(1), bytes: words[2] as usize },
+            CREDIT => Self::Credit { bytes: words[1] as usize },
+            OFFER | SHARE | ACCEPT => return Self::decode_long(kind, envelope, bytes),
+            _ => return Decoded::Invalid("a frame of an unknown kind"),
+        };
+        Decoded::Frame(frame, SHORT_HEADER_BYTES)
+    }
+
+    /// [`decode`](Self::decode) for the commonest kind alone: its envelope and its payload's length.
+    #[inline(always)]
+    pub(super) fn decode_eager(bytes: &[u8]) -> Option<(Envelope, usize)> {
+        let kind = u64::from_ne_bytes(*bytes.first_chunk()?) as u8;
+        match (kind == EAGER).then(|| Self::decode(bytes))? {
+            Decoded::Frame(Self::Eager { envelope, bytes }, _) => Some((envelope, bytes)),
+            _ => None,
+        }
+    }
+
+    fn decode_long(kind: u8, envelope: Envelope, bytes: &[u8]) -> Decoded {
+        let Some(long) = bytes.first_chunk::<LONG_HEADER_BYTES>() else {
+            return Decoded::Incomplete;
+        };
+        let words: [u64; 7] = bytemuck::pod_read_unaligned(long);
+        let (op, bytes) = (|index: usize| OpId::decode(words[index]), words[4] as usize);
+        if isize::try_from(words[4]).is_err() {
+            return Decoded::Invalid("a message longer than any memory");
+        }
+        let frame = match (kind, Ticket::decode(words[3])) {
+            (OFFER, _) => {
+                Self::Offer { envelope, bytes, send: op(5), loan: Ticket::decode(words[6]) }
+            }
+            (SHARE, Some(loan)) => Self::Share { send: op(1), receive: op(2), loan },
+            (SHARE, None) => return Decoded::Invalid("a loan that cannot exist"),
+            _ => Self::Accept { send: op(1), receive: op(2), offset: words[3] as usize, bytes },
+        };
+        Decoded::Frame(frame, LONG_HEADER_BYTES)
+    }
+}

@@ -1,0 +1,155 @@
+//! Moves transfers and wakes futures while the program computes.
+//!
+//! The helper *rests* until a call returns with work outstanding. It then *ticks*: it looks in
+//! every millisecond or two, which costs a program that keeps calling almost nothing. Once the
+//! program has stopped calling, or at once for a long transfer or a future, it *watches* the fabrics
+//! as a waiting thread would.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use super::readiness::watch_readable;
+use super::runtime::{Entered, Runtime, Watcher};
+
+/// Timers round up, so this is one to two milliseconds.
+const TICK: Duration = Duration::from_millis(1);
+/// A program between two bursts should not pay a system call to wake the helper again.
+const IDLE_TICKS_MAX: u32 = 8;
+/// During a transfer the next piece is this close; longer polling would rob the computation.
+const LINGER_TIME: Duration = Duration::from_micros(50);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum HelperState {
+    /// It is on its way, at work, or does not exist.
+    Called,
+    Ticking,
+    Watching,
+    Resting,
+}
+
+enum Next {
+    Again,
+    Tick,
+    Watch(Arc<[OwnedFd]>),
+    Rest,
+}
+
+struct Helper {
+    polls_seen: u64,
+    idle_ticks: u32,
+    last_moved: Instant,
+}
+
+impl Runtime {
+    /// The helper's work, which never ends. It runs on the rank's helper thread.
+    pub(crate) async fn help(&self) {
+        let mut helper =
+            Helper { polls_seen: 0, idle_ticks: IDLE_TICKS_MAX, last_moved: Instant::now() };
+        let mut next = Next::Again;
+        loop {
+            let was_called = match next {
+                Next::Again => {
+                    tokio::task::yield_now().await;
+                    true
+                }
+                Next::Tick => tokio::time::timeout(TICK, self.helper_call.notified()).await.is_ok(),
+                Next::Watch(descriptors) => {
+                    tokio::select! {
+                        () = any_readable(&descriptors) => {}
+                        () = self.helper_call.notified() => {}
+                    }
+                    true
+                }
+                Next::Rest => {
+                    self.helper_call.notified().await;
+                    true
+                }
+            };
+            // On a mere tick, a held lock says that the program is looking after the engine itself.
+            let engine = if was_called { Some(self.engine.lock()) } else { self.engine.try_lock() };
+            next = engine
+                .map_or(Next::Tick, |engine| helper.take_turn(Entered { engine, runtime: self }));
+            if matches!(next, Next::Again) && self.engine.is_wanted() {
+                std::thread::yield_now();
+            }
+        }
+    }
+}
+
+impl Helper {
+    fn take_turn(&mut self, mut engine: Entered<'_>) -> Next {
+        engine.attendance.helper = HelperState::Called;
+        if engine.attendance.watcher == Watcher::Helper {
+            engine.attendance.watcher = Watcher::Nobody;
+            engine.router.unpark();
+        }
+        let next = self.work(&mut engine);
+        self.polls_seen = engine.polls;
+        engine.attendance.helper = match next {
+            Next::Again => HelperState::Called,
+            Next::Tick => HelperState::Ticking,
+            Next::Watch(_) => HelperState::Watching,
+            Next::Rest => HelperState::Resting,
+        };
+        next
+    }
+
+    fn work(&mut self, engine: &mut Entered<'_>) -> Next {
+        // The last waiter to leave calls again if there is need.
+        if engine.attendance.watcher != Watcher::Nobody {
+            return Next::Rest;
+        }
+        if engine.attendance.waiters > 0 {
+            return Next::Tick;
+        }
+        if !engine.has_work() {
+            engine.attendance.urgent = false;
+            self.idle_ticks += 1;
+            return if self.idle_ticks < IDLE_TICKS_MAX { Next::Tick } else { Next::Rest };
+        }
+        self.idle_ticks = 0;
+
+        let program_is_polling = engine.polls != self.polls_seen;
+        let moved = engine.drain(|_| false);
+        // Chores let other threads in, so everything is looked at afresh.
+        let is_pressing = engine.attendance.urgent || engine.protocol.awaited > 0;
+        if engine.attendance.waiters > 0
+            || !engine.has_work()
+            || (program_is_polling && !is_pressing)
+        {
+            return Next::Tick;
+        }
+        if moved {
+            self.last_moved = Instant::now();
+            return Next::Again;
+        }
+        if engine.attendance.urgent && self.last_moved.elapsed() < LINGER_TIME {
+            engine.engine.unlocked(std::thread::yield_now);
+            return Next::Again;
+        }
+        if !engine.router.prepare_to_park() {
+            engine.router.unpark();
+            return Next::Again;
+        }
+        engine.protocol.news = false;
+        engine.attendance.watcher = Watcher::Helper;
+        Next::Watch(engine.descriptors())
+    }
+}
+
+/// The descriptors are in the reactor only meanwhile, so that they cost nothing at other times.
+async fn any_readable(descriptors: &[OwnedFd]) {
+    let registered: Result<Vec<_>, _> =
+        descriptors.iter().map(|fd| watch_readable(fd.as_fd())).collect();
+    let Ok(registered) = registered else { return tokio::time::sleep(TICK).await };
+    std::future::poll_fn(|context| {
+        if registered.iter().any(|fd| fd.poll_read_ready(context).is_ready()) {
+            Poll::Ready(())
+        } else {
+            Poll::Pending
+        }
+    })
+    .await;
+}

@@ -1,0 +1,93 @@
+//! How long a waiting thread spins and yields before it sleeps.
+
+use std::time::{Duration, Instant};
+
+/// About a cache line's journey across sockets, many times over: an answer that is on its way
+/// arrives within this.
+const SPIN_TIME: Duration = Duration::from_micros(20);
+/// Reading the clock takes as long as several polls.
+const SPINS_PER_CLOCK_READ: u32 = 32;
+/// Waking from sleep costs up to 100 µs, which is lost in a wait this long.
+const YIELD_TIME: Duration = Duration::from_millis(2);
+/// A yield that takes this long gave the core to somebody who is not waiting too.
+const PREEMPTION_TIME_MIN: Duration = Duration::from_micros(500);
+/// For this long after a preemption, a rank sleeps where it would yield. The kernel hands a woken
+/// thread the core at once, but one that yields to a busy process waits for a whole time slice.
+const WARY_TIME: Duration = Duration::from_millis(100);
+
+/// Whether every rank of the physical machine can have a core of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Crowding {
+    CoreEach,
+    Crowded,
+}
+
+impl Crowding {
+    pub(crate) fn of(ranks: usize, cores: usize) -> Self {
+        if ranks <= cores { Self::CoreEach } else { Self::Crowded }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Pause {
+    Spin,
+    Yield,
+    Sleep,
+}
+
+/// One stretch of waiting in which nothing has moved.
+#[derive(Default)]
+pub(super) struct Lull {
+    spins: u32,
+    /// When the clock was first read, and when last.
+    times: Option<(Instant, Instant)>,
+    has_yielded: bool,
+}
+
+pub(super) struct Pacing {
+    crowding: Crowding,
+    wary_until: Option<Instant>,
+}
+
+impl Pacing {
+    pub(super) fn new(crowding: Crowding) -> Self {
+        Self { crowding, wary_until: None }
+    }
+
+    pub(super) fn is_crowded(&self) -> bool {
+        self.crowding == Crowding::Crowded
+    }
+
+    #[inline(always)]
+    pub(super) fn next_pause(&mut self, lull: &mut Lull) -> Pause {
+        lull.spins += 1;
+        if self.crowding == Crowding::CoreEach
+            && !lull.has_yielded
+            && !lull.spins.is_multiple_of(SPINS_PER_CLOCK_READ)
+        {
+            return Pause::Spin;
+        }
+        self.pause_by_clock(lull)
+    }
+
+    #[inline(never)]
+    fn pause_by_clock(&mut self, lull: &mut Lull) -> Pause {
+        let now = Instant::now();
+        let (start, last) = lull.times.unwrap_or((now, now));
+        lull.times = Some((start, now));
+        let waited = now - start;
+        if self.crowding == Crowding::CoreEach {
+            if now - last >= PREEMPTION_TIME_MIN {
+                self.wary_until = Some(now + WARY_TIME);
+            }
+            if waited < SPIN_TIME {
+                return Pause::Spin;
+            }
+            if self.wary_until.is_some_and(|until| now < until) {
+                return Pause::Sleep;
+            }
+        }
+        lull.has_yielded = true;
+        if waited < YIELD_TIME { Pause::Yield } else { Pause::Sleep }
+    }
+}

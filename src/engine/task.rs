@@ -1,0 +1,114 @@
+//! Nonblocking collectives: boxed futures, polled without the lock by whichever thread completed
+//! one of their steps. Each is an operation too, so it is waited for like a send.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::task::{Context, Poll, Wake, Waker};
+
+use super::operation::{Memory, OpId, Origin, Phase};
+use super::runtime::Runtime;
+use crate::{Error, Result};
+
+type Output = Box<dyn Any + Send>;
+type Steps = Pin<Box<dyn Future<Output = Result<Output>> + Send>>;
+
+struct Task {
+    steps: Mutex<Option<Steps>>,
+    id: OpId,
+    runtime: Weak<Runtime>,
+}
+
+#[derive(Default)]
+struct Ready {
+    tasks: VecDeque<Arc<Task>>,
+    /// One thread runs tasks at a time, so a step that wakes its own task does not recurse.
+    has_runner: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Tasks(Mutex<Ready>);
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Tasks {
+    pub(super) fn run_ready(&self) {
+        struct Runner<'a>(&'a Tasks);
+
+        impl Drop for Runner<'_> {
+            fn drop(&mut self) {
+                lock(&self.0.0).has_runner = false;
+            }
+        }
+
+        let mut ready = lock(&self.0);
+        if ready.has_runner {
+            return;
+        }
+        while let Some(task) = ready.tasks.pop_front() {
+            ready.has_runner = true;
+            drop(ready);
+            // For a user's waker that panics.
+            let runner = Runner(self);
+            task.run();
+            std::mem::forget(runner);
+            ready = lock(&self.0);
+            ready.has_runner = false;
+        }
+    }
+}
+
+impl Wake for Task {
+    /// Whoever wakes a task runs the ready ones next.
+    fn wake(self: Arc<Self>) {
+        if let Some(runtime) = self.runtime.upgrade() {
+            lock(&runtime.tasks.0).tasks.push_back(self);
+        }
+    }
+}
+
+impl Task {
+    fn run(self: Arc<Self>) {
+        let Some(mut steps) = lock(&self.steps).take() else { return };
+        let waker = Waker::from(self.clone());
+        let result = match catch_unwind(AssertUnwindSafe(|| {
+            steps.as_mut().poll(&mut Context::from_waker(&waker))
+        })) {
+            Ok(Poll::Pending) => return *lock(&self.steps) = Some(steps),
+            Ok(Poll::Ready(result)) => result,
+            Err(panic) => Err(Error::other(format!(
+                "a nonblocking collective panicked: {}",
+                crate::error::panic_message(&*panic)
+            ))),
+        };
+        drop(steps);
+        let Some(runtime) = self.runtime.upgrade() else { return };
+        let protocol = &mut runtime.enter().protocol;
+        match result {
+            Ok(output) => {
+                protocol.operations[self.id].completion.output = Some(output);
+                protocol.complete(self.id);
+            }
+            Err(error) => protocol.fail(self.id, error),
+        }
+    }
+}
+
+impl Runtime {
+    /// Starts `steps`, which may await only this engine's operations. Its output is the completion's.
+    pub(crate) fn spawn(self: &Arc<Self>, origin: Origin, steps: Steps) -> OpId {
+        let id = self
+            .enter()
+            .protocol
+            .operations
+            .insert(Phase::Running, origin, None, Memory::Nothing)
+            .0;
+        Arc::new(Task { steps: Mutex::new(Some(steps)), id, runtime: Arc::downgrade(self) }).wake();
+        self.tasks.run_ready();
+        id
+    }
+}

@@ -1,0 +1,154 @@
+//! The one error type.
+
+use std::sync::Arc;
+
+/// The result of anything in rmpi that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, with both sides' values where there are two.
+///
+/// A rank's own failures fit too, so that `?` works in the closure given to [`run`](crate::run):
+/// I/O errors, strings and boxed errors convert, and [`Error::other`] takes the rest.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A rank that the communicator does not have.
+    #[error("rank {rank} is out of range: the communicator has {size} ranks")]
+    #[non_exhaustive]
+    Rank {
+        /// The rank that was named.
+        rank: usize,
+        /// How many ranks there are.
+        size: usize,
+    },
+
+    /// A message is longer than the buffer that it matched. The message is consumed and the buffer
+    /// is untouched.
+    #[error(
+        "rank {from} sent {sent_bytes} bytes with tag {tag}, but the buffer holds only {buffer_bytes}"
+    )]
+    #[non_exhaustive]
+    Truncated {
+        /// The sender's rank.
+        from: usize,
+        /// The message's tag.
+        tag: u32,
+        /// The message's length.
+        sent_bytes: usize,
+        /// The buffer's length.
+        buffer_bytes: usize,
+    },
+
+    /// A message holds another type than the buffer that it matched. The message is consumed and
+    /// the buffer is untouched.
+    #[error("rank {from} sent {sent} with tag {tag}, but the receive expects {expected}")]
+    #[non_exhaustive]
+    ElementType {
+        /// The sender's rank.
+        from: usize,
+        /// The message's tag.
+        tag: u32,
+        /// What was sent.
+        sent: String,
+        /// What the buffer holds.
+        expected: String,
+    },
+
+    /// Bytes arrived that are no value of the receiver's type, such as a `bool` of 2.
+    #[error("received data is not valid: {0}")]
+    InvalidData(String),
+
+    /// Two ranks are in different collective calls, or in one call with different arguments.
+    #[error(
+        "ranks disagree on a collective call: rank {rank} is in {ours}, but rank {other} is in {theirs}"
+    )]
+    #[non_exhaustive]
+    Collective {
+        /// This rank.
+        rank: usize,
+        /// Its call.
+        ours: String,
+        /// The rank that it heard from.
+        other: usize,
+        /// That rank's call.
+        theirs: String,
+    },
+
+    /// An argument makes no sense.
+    #[error("{0}")]
+    Argument(String),
+
+    /// A message needs more memory than the rank can get.
+    #[error(
+        "out of memory for a message of {bytes} bytes; raise the memory limit (ulimit -v, or the job's)"
+    )]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// The message's length.
+        bytes: usize,
+    },
+
+    /// The connection to another process broke, or never came about.
+    #[error("lost contact with {peer}: {cause}")]
+    #[non_exhaustive]
+    PeerLost {
+        /// Which process.
+        peer: String,
+        /// What the fabric reported.
+        cause: String,
+    },
+
+    /// A rank of a [`local`](crate::local) job failed, which ends the job.
+    #[error("rank {rank} {cause}")]
+    #[non_exhaustive]
+    RankFailed {
+        /// The first rank that failed.
+        rank: usize,
+        /// How: its panic, error or abort.
+        cause: String,
+    },
+
+    /// The rank could not join its job.
+    #[error("cannot start: {0}")]
+    Start(String),
+
+    /// A communicator or request was used after its rank had finished.
+    #[error("this rank has finished, and can communicate no more")]
+    Finished,
+
+    /// The program's own error.
+    #[error(transparent)]
+    Other(Arc<dyn std::error::Error + Send + Sync>),
+}
+
+impl Error {
+    /// Wraps an error or a message of the program's own.
+    pub fn other(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::Other(error.into().into())
+    }
+}
+
+macro_rules! convert_to_other {
+    ($($source:ty),*) => {$(
+        impl From<$source> for Error {
+            fn from(error: $source) -> Self {
+                Self::other(error)
+            }
+        }
+    )*};
+}
+
+convert_to_other!(
+    std::io::Error,
+    std::num::ParseIntError,
+    std::num::ParseFloatError,
+    Box<dyn std::error::Error + Send + Sync>,
+    String,
+    &str
+);
+
+/// The text of a caught panic.
+pub(crate) fn panic_message(payload: &(dyn std::any::Any + Send)) -> &str {
+    let owned = || payload.downcast_ref::<String>().map(String::as_str);
+    payload.downcast_ref::<&str>().copied().or_else(owned).unwrap_or("(no message)")
+}

@@ -1,0 +1,61 @@
+//! The word that makes lent memory revocable.
+//!
+//! The owner opens it for a number of copies. A peer claims it before each copy and releases it
+//! afterwards; the owner may take copies for itself too. Closing withdraws the copies that are
+//! left and waits only for the one under way.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+use super::sync::{AtomicU64, yield_now};
+
+pub(super) const COPIES_MAX: u32 = (1 << 31) - 1;
+const COPIES_LEFT: u64 = COPIES_MAX as u64;
+const CLAIMED: u64 = 1 << 31;
+
+/// The generation in the upper half, then [`CLAIMED`], then the copies left. Zero is closed.
+#[repr(transparent)]
+pub(super) struct Claim(pub(super) AtomicU64);
+
+impl Claim {
+    /// Owner, while closed. Returns the generation that a peer must name.
+    pub(super) fn open(&self, copies: u32) -> u32 {
+        let generation = ((self.0.load(Relaxed) >> 32) as u32).wrapping_add(1);
+        self.0.store(u64::from(generation) << 32 | u64::from(copies.min(COPIES_MAX)), Release);
+        generation
+    }
+
+    /// Owner: takes one copy for itself, if any is left.
+    pub(super) fn take(&self) -> bool {
+        self.0
+            .fetch_update(AcqRel, Acquire, |word| (word & COPIES_LEFT != 0).then(|| word - 1))
+            .is_ok()
+    }
+
+    /// Owner: takes all the copies that are left, and returns their number.
+    pub(super) fn take_rest(&self) -> u32 {
+        (self.0.fetch_and(!COPIES_LEFT, AcqRel) & COPIES_LEFT) as u32
+    }
+
+    /// Owner: once this returns, no peer touches the memory.
+    pub(super) fn close(&self) {
+        self.take_rest();
+        while self.0.load(Acquire) & CLAIMED != 0 {
+            yield_now();
+        }
+    }
+
+    /// Peer: takes one copy, and with it the right to touch the memory until it releases.
+    pub(super) fn claim(&self, generation: u32) -> bool {
+        let claim = |word: u64| {
+            let available =
+                (word >> 32) as u32 == generation && word & COPIES_LEFT != 0 && word & CLAIMED == 0;
+            available.then(|| (word - 1) | CLAIMED)
+        };
+        self.0.fetch_update(AcqRel, Acquire, claim).is_ok()
+    }
+
+    /// Peer, after a successful claim.
+    pub(super) fn release(&self) {
+        self.0.fetch_and(!CLAIMED, Release);
+    }
+}

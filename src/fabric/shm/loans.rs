@@ -1,0 +1,246 @@
+//! Single copies between the address spaces of a node's ranks, by `process_vm_readv` and
+//! `process_vm_writev`. Frames carry a [`Ticket`]; addresses stay in shared memory.
+//!
+//! Rules:
+//! 1. Lent memory stays valid, and unused by its owner, until [`Loans::close`] or this table's drop.
+//! 2. A peer copies only under a claim, within the loan's bounds and in the direction it allows.
+//! 3. A pid is used only after its cookie was read through it.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use foldhash::HashMap;
+
+use super::claim::COPIES_MAX;
+use super::node::Node;
+use super::segment::{LOANS, LoanRecord};
+use crate::fabric::Peer;
+
+/// Names one loan among its owner's. It means nothing once the loan is closed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Ticket {
+    index: u32,
+    generation: u32,
+}
+
+impl Ticket {
+    pub(crate) fn encode(ticket: Option<Self>) -> u64 {
+        ticket.map_or(0, |ticket| u64::from(ticket.generation) << 32 | u64::from(ticket.index + 1))
+    }
+
+    pub(crate) fn decode(word: u64) -> Option<Self> {
+        let index = (word as u32).checked_sub(1).filter(|&index| (index as usize) < LOANS)?;
+        Some(Self { index, generation: (word >> 32) as u32 })
+    }
+}
+
+/// An open loan of this rank's.
+pub(crate) struct Loan(Ticket);
+
+impl Loan {
+    pub(crate) fn ticket(&self) -> Ticket {
+        self.0
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Copied {
+    Done,
+    /// The loan is closed, or all its copies are taken.
+    Unclaimed,
+    /// One copy was taken, but the kernel refused to make it.
+    Refused,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Reach {
+    Untried,
+    Proven(libc::pid_t),
+    Refused,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Direction {
+    Pull,
+    Push,
+}
+
+pub(crate) struct Loans {
+    node: Arc<Node>,
+    free: Vec<u32>,
+    neighbours: HashMap<Peer, (usize, Reach)>,
+}
+
+impl Loans {
+    /// There must be one table for a seat. `peers` are the node's ranks, in order.
+    pub(super) fn new(node: Arc<Node>, peers: impl Iterator<Item = (usize, Peer)>) -> Self {
+        let neighbours = peers.map(|(rank, peer)| (peer, (rank, Reach::Untried))).collect();
+        Self { node, free: (0..LOANS as u32).rev().collect(), neighbours }
+    }
+
+    fn record(&self, rank: usize, ticket: Ticket) -> &LoanRecord {
+        &self.node.segment.control(rank).loans[ticket.index as usize]
+    }
+
+    /// Whether `peer` shares this node and the kernel has not refused us yet.
+    pub(crate) fn may_reach(&self, peer: Peer) -> bool {
+        self.neighbours.get(&peer).is_some_and(|&(_, reach)| reach != Reach::Refused)
+    }
+
+    /// Lets a peer read `memory`, unless too many loans are open.
+    ///
+    /// # Safety
+    /// Rule 1: nothing writes or frees `memory` until the loan is closed.
+    pub(crate) unsafe fn lend_to_read(&mut self, memory: &[u8]) -> Option<Loan> {
+        self.open(memory.as_ptr().expose_provenance(), memory.len(), false, COPIES_MAX)
+    }
+
+    /// Lets a peer write to `memory` in at most `copies` goes, unless too many loans are open.
+    ///
+    /// # Safety
+    /// Rule 1: `memory` is not freed until the loan is closed, and only parts that the peer leaves
+    /// alone are touched meanwhile.
+    pub(crate) unsafe fn lend_to_write(&mut self, memory: &mut [u8], copies: u32) -> Option<Loan> {
+        self.open(memory.as_mut_ptr().expose_provenance(), memory.len(), true, copies)
+    }
+
+    fn open(&mut self, address: usize, bytes: usize, writable: bool, copies: u32) -> Option<Loan> {
+        let index = self.free.pop()?;
+        let record = self.record(self.node.me, Ticket { index, generation: 0 });
+        record.address.store(address as u64, Relaxed);
+        record.bytes.store(bytes as u64, Relaxed);
+        record.writable.store(writable.into(), Relaxed);
+        Some(Loan(Ticket { index, generation: record.claim.open(copies) }))
+    }
+
+    /// Takes one of the loan's copies away from the peer, if any is left.
+    pub(crate) fn take(&self, loan: &Loan) -> bool {
+        self.record(self.node.me, loan.0).claim.take()
+    }
+
+    /// Takes all the copies that the peer has not, and returns their number.
+    pub(crate) fn take_rest(&self, loan: &Loan) -> u32 {
+        self.record(self.node.me, loan.0).claim.take_rest()
+    }
+
+    /// Ends the loan, waiting at most for one copy under way.
+    pub(crate) fn close(&mut self, loan: Loan) {
+        self.record(self.node.me, loan.0).claim.close();
+        self.free.push(loan.0.index);
+    }
+
+    /// Fills `into` from `offset` in a loan of `peer`'s.
+    pub(crate) fn pull(
+        &mut self,
+        peer: Peer,
+        ticket: Ticket,
+        offset: usize,
+        into: &mut [u8],
+    ) -> Copied {
+        let local = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };
+        self.copy(peer, ticket, offset, local, Direction::Pull)
+    }
+
+    /// Writes `bytes` at `offset` in a loan of `peer`'s.
+    pub(crate) fn push(
+        &mut self,
+        peer: Peer,
+        ticket: Ticket,
+        offset: usize,
+        bytes: &[u8],
+    ) -> Copied {
+        let local =
+            libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
+        self.copy(peer, ticket, offset, local, Direction::Push)
+    }
+
+    fn copy(
+        &mut self,
+        peer: Peer,
+        ticket: Ticket,
+        offset: usize,
+        local: libc::iovec,
+        direction: Direction,
+    ) -> Copied {
+        let Some((rank, pid)) = self.prove(peer) else { return Copied::Unclaimed };
+        let record = self.record(rank, ticket);
+        if !record.claim.claim(ticket.generation) {
+            return Copied::Unclaimed;
+        }
+        let allowed = (record.writable.load(Relaxed) != 0) == (direction == Direction::Push)
+            && offset
+                .checked_add(local.iov_len)
+                .is_some_and(|end| end as u64 <= record.bytes.load(Relaxed));
+        // SAFETY: rules 2 and 3 cover the peer's side, and `local` is a slice that our caller borrows.
+        let done = allowed
+            && unsafe {
+                transfer(pid, record.address.load(Relaxed) as usize + offset, local, direction)
+            };
+        record.claim.release();
+        if done {
+            return Copied::Done;
+        }
+        self.neighbours.insert(peer, (rank, Reach::Refused));
+        Copied::Refused
+    }
+
+    fn prove(&mut self, peer: Peer) -> Option<(usize, libc::pid_t)> {
+        let (rank, reach) = self.neighbours.get_mut(&peer)?;
+        if *reach == Reach::Untried {
+            let presence = self.node.segment.presence(*rank);
+            let (pid, address) =
+                (presence.pid.load(Relaxed) as libc::pid_t, presence.cookie_address.load(Relaxed));
+            let mut cookie = 0_u64;
+            let local =
+                libc::iovec { iov_base: (&raw mut cookie).cast(), iov_len: size_of::<u64>() };
+            // SAFETY: a pull only reads the other process, and writes `cookie`.
+            let read = unsafe { transfer(pid, address as usize, local, Direction::Pull) };
+            *reach = if read && cookie == presence.cookie.load(Relaxed) {
+                Reach::Proven(pid)
+            } else {
+                Reach::Refused
+            };
+            tracing::debug!(
+                peer = peer.index(),
+                allowed = *reach != Reach::Refused,
+                "single-copy transfers"
+            );
+        }
+        match *reach {
+            Reach::Proven(pid) => Some((*rank, pid)),
+            _ => None,
+        }
+    }
+}
+
+impl Drop for Loans {
+    fn drop(&mut self) {
+        if self.free.len() < LOANS {
+            self.node
+                .segment
+                .control(self.node.me)
+                .loans
+                .iter()
+                .for_each(|record| record.claim.close());
+        }
+    }
+}
+
+/// # Safety
+/// The side that is written, `local` for a pull and `address` for a push, must be ours to write.
+unsafe fn transfer(
+    pid: libc::pid_t,
+    address: usize,
+    local: libc::iovec,
+    direction: Direction,
+) -> bool {
+    let remote = libc::iovec {
+        iov_base: std::ptr::with_exposed_provenance_mut(address),
+        iov_len: local.iov_len,
+    };
+    let call =
+        if direction == Direction::Pull { libc::process_vm_readv } else { libc::process_vm_writev };
+    // SAFETY: the caller's promise; the kernel checks that both ranges are mapped.
+    unsafe { call(pid, &local, 1, &remote, 1, 0) == local.iov_len as isize }
+}

@@ -1,0 +1,133 @@
+//! The fabric within a node: rings and bulk buffers in one memfd, and single copies between
+//! address spaces.
+
+pub(crate) mod cache;
+mod claim;
+mod doorbell;
+mod loans;
+mod node;
+mod ring;
+mod segment;
+mod sleep;
+mod stream;
+mod sync;
+
+use std::io::{self, IoSlice};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+
+pub(crate) use self::loans::{Copied, Loan, Loans, Ticket};
+pub(crate) use self::node::Node;
+pub(crate) use self::segment::{ARENA_BYTES, Segment};
+use self::stream::Streams;
+use super::{Fabric, Inbox, Peer};
+
+pub(crate) struct Shm {
+    streams: Streams,
+    /// By index within the node.
+    peers: Vec<Option<Peer>>,
+    index_of_peer: foldhash::HashMap<Peer, usize>,
+}
+
+impl Shm {
+    /// Takes seat `me` of the `ranks` that share `file`. No seat may be taken twice.
+    pub(crate) fn join(file: impl AsFd, me: usize, ranks: usize) -> io::Result<Self> {
+        Ok(Self {
+            streams: Streams::join(file, me, ranks)?,
+            peers: vec![None; ranks],
+            index_of_peer: Default::default(),
+        })
+    }
+
+    /// The address of the node's `index`th rank, known without asking it.
+    pub(crate) fn address_of(index: usize) -> Vec<u8> {
+        (index as u32).to_ne_bytes().to_vec()
+    }
+
+    pub(crate) fn node(&self) -> &Arc<Node> {
+        self.streams.node()
+    }
+
+    /// The table for single copies with the peers added so far. Make it once.
+    pub(super) fn loans(&self) -> Loans {
+        Loans::new(
+            self.node().clone(),
+            self.index_of_peer.iter().map(|(&peer, &index)| (index, peer)),
+        )
+    }
+
+    /// [`Fabric::send`] of two parts to the node's `index`th rank, inlined.
+    #[inline(always)]
+    pub(super) fn write(&mut self, index: usize, head: &[u8], body: &[u8]) -> usize {
+        self.streams.write(index, head, body)
+    }
+
+    /// [`Fabric::poll`], inlined.
+    #[inline(always)]
+    pub(super) fn read<I: Inbox + ?Sized>(&mut self, inbox: &mut I) -> bool {
+        let peers = &self.peers;
+        self.streams.read(|from, bytes| {
+            inbox.deliver(peers[from].expect("a node's ranks are added at the start"), bytes)
+        })
+    }
+}
+
+impl Fabric for Shm {
+    fn name(&self) -> &'static str {
+        "shm"
+    }
+
+    fn address(&self) -> Vec<u8> {
+        Self::address_of(self.node().me)
+    }
+
+    fn add_peer(&mut self, peer: Peer, address: &[u8]) -> io::Result<()> {
+        let index = address.try_into().map(|bytes| u32::from_ne_bytes(bytes) as usize).ok();
+        let index = index
+            .filter(|&index| index < self.peers.len())
+            .ok_or_else(|| io::Error::other("not a shm address"))?;
+        self.peers[index] = Some(peer);
+        self.index_of_peer.insert(peer, index);
+        Ok(())
+    }
+
+    fn send(&mut self, peer: Peer, mut parts: &[IoSlice<'_>]) -> io::Result<usize> {
+        let index = *self
+            .index_of_peer
+            .get(&peer)
+            .ok_or_else(|| io::Error::other("not a rank of this node"))?;
+        let mut total = 0;
+        loop {
+            // A short part shares its record with the next, as a frame's header with its payload.
+            let (head, body): (&[u8], &[u8]);
+            (head, body, parts) = match parts {
+                [] => return Ok(total),
+                [head, body, rest @ ..] if head.len() <= ring::SLOT_BYTES => {
+                    (&**head, &**body, rest)
+                }
+                [body, rest @ ..] => (&[][..], &**body, rest),
+            };
+            let written = self.write(index, head, body);
+            total += written;
+            if written < head.len() + body.len() {
+                return Ok(total);
+            }
+        }
+    }
+
+    fn poll(&mut self, inbox: &mut dyn Inbox) -> bool {
+        self.read(inbox)
+    }
+
+    fn descriptor(&self) -> BorrowedFd<'_> {
+        self.node().doorbell.descriptor()
+    }
+
+    fn prepare_to_park(&mut self) -> bool {
+        self.streams.announce_sleep()
+    }
+
+    fn unpark(&mut self) {
+        self.streams.retract_sleep();
+    }
+}

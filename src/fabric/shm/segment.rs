@@ -1,0 +1,183 @@
+//! A node's shared memory: one memfd, laid out by the number of ranks alone.
+//!
+//! All zeroes is its valid first state, so ranks map it in any order with no handshake, and a
+//! page costs nothing until it is touched. Here a rank is its index within the node.
+//!
+//! Rules:
+//! 1. Only ranks of one job map the file, each index once, and none shrinks it.
+//! 2. Every type placed in it is valid when zeroed, and shares its fields through atomics or
+//!    under the rules of its own module.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use rustix::fs::{MemfdFlags, fstat, ftruncate, memfd_create};
+use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+
+use super::claim::Claim;
+use super::ring::{Ring, Slot};
+use super::sleep::Sleep;
+
+pub(super) const LOANS: usize = 255;
+pub(super) const BULK_BYTES: usize = 1 << 20;
+/// Each rank's room for the collectives of its node.
+pub(crate) const ARENA_BYTES: usize = 16 << 20;
+const RANKS_MAX: usize = 4096;
+const LINE_BYTES: usize = 64;
+const PAGE_BYTES: usize = 4096;
+const _: () = assert!(size_of::<Slot>() == LINE_BYTES);
+
+/// What peers read on every send or poll. It changes rarely, so it stays in their caches.
+#[repr(C, align(128))]
+pub(super) struct Presence {
+    pub(super) sleep: Sleep,
+    /// How many bits of [`Control::senders`] are set.
+    pub(super) sender_count: AtomicU32,
+    pub(super) doorbell: AtomicU64,
+    pub(super) pid: AtomicU32,
+    /// Where in its own address space the rank keeps `cookie`.
+    pub(super) cookie_address: AtomicU64,
+    pub(super) cookie: AtomicU64,
+}
+
+/// Memory that a rank lets one peer copy to or from.
+#[repr(C, align(64))]
+pub(super) struct LoanRecord {
+    pub(super) claim: Claim,
+    pub(super) address: AtomicU64,
+    pub(super) bytes: AtomicU64,
+    pub(super) writable: AtomicU32,
+}
+
+#[repr(C)]
+pub(super) struct Control {
+    /// A bit for each rank that has written to this one: only their rings are polled.
+    pub(super) senders: [AtomicU64; RANKS_MAX / 64],
+    pub(super) loans: [LoanRecord; LOANS],
+}
+
+pub(crate) struct Segment {
+    base: NonNull<u8>,
+    bytes: usize,
+    ranks: usize,
+    ring_slots: usize,
+    controls_at: usize,
+    positions_at: usize,
+    rings_at: usize,
+    bulks_at: usize,
+    arenas_at: usize,
+}
+
+// SAFETY: rule 2: the mapping is made for sharing, and belongs to no thread.
+unsafe impl Send for Segment {}
+// SAFETY: as above.
+unsafe impl Sync for Segment {}
+
+impl Segment {
+    /// An empty file for the ranks of one node.
+    pub(crate) fn create_file() -> io::Result<OwnedFd> {
+        Ok(memfd_create("rmpi", MemfdFlags::CLOEXEC)?)
+    }
+
+    pub(super) fn map(file: impl AsFd, ranks: usize) -> io::Result<Self> {
+        if ranks > RANKS_MAX {
+            return Err(io::Error::other(format!(
+                "a node holds at most {RANKS_MAX} ranks, not {ranks}"
+            )));
+        }
+        // Longer rings let a sender run further ahead; shorter ones keep a full node's memory small.
+        let ring_slots = if ranks <= 16 { 256 } else { 64 };
+        let mut bytes = 0;
+        let mut place = |part_bytes: usize| {
+            let at = bytes;
+            bytes += part_bytes.next_multiple_of(PAGE_BYTES);
+            at
+        };
+        place(ranks * size_of::<Presence>());
+        let controls_at = place(ranks * size_of::<Control>());
+        let positions_at = place(ranks * ranks * 2 * LINE_BYTES);
+        let rings_at = place(ranks * ranks * ring_slots * LINE_BYTES);
+        let bulks_at = place(ranks * BULK_BYTES);
+        let arenas_at = place(ranks * ARENA_BYTES);
+
+        if (fstat(&file)?.st_size as usize) < bytes {
+            ftruncate(&file, bytes as u64)?;
+        }
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: the kernel picks the address, so no memory in use is replaced.
+        let base =
+            unsafe { mmap(std::ptr::null_mut(), bytes, access, MapFlags::SHARED, &file, 0)? };
+        let base = NonNull::new(base.cast()).expect("mmap never returns null");
+        Ok(Self {
+            base,
+            bytes,
+            ranks,
+            ring_slots,
+            controls_at,
+            positions_at,
+            rings_at,
+            bulks_at,
+            arenas_at,
+        })
+    }
+
+    pub(super) fn ranks(&self) -> usize {
+        self.ranks
+    }
+
+    /// The `rank`th piece of `piece_bytes` in the part that starts at `part_at`.
+    #[inline(always)]
+    fn piece(&self, part_at: usize, rank: usize, piece_bytes: usize) -> NonNull<u8> {
+        assert!(rank < self.ranks);
+        // SAFETY: `map` placed `ranks` such pieces there.
+        unsafe { self.base.add(part_at + rank * piece_bytes) }
+    }
+
+    #[inline(always)]
+    pub(super) fn presence(&self, rank: usize) -> &Presence {
+        // SAFETY: rule 2; the piece is aligned and lives as long as the mapping.
+        unsafe { self.piece(0, rank, size_of::<Presence>()).cast().as_ref() }
+    }
+
+    pub(super) fn control(&self, rank: usize) -> &Control {
+        // SAFETY: as in `presence`.
+        unsafe { self.piece(self.controls_at, rank, size_of::<Control>()).cast().as_ref() }
+    }
+
+    pub(super) fn ring(&self, from: usize, to: usize) -> Ring<'_> {
+        assert!(from < self.ranks);
+        let (ring_bytes, position_bytes) = (self.ring_slots * LINE_BYTES, 2 * LINE_BYTES);
+        let slots = self.piece(self.rings_at + from * ring_bytes, to, self.ranks * ring_bytes);
+        let consumed =
+            self.piece(self.positions_at + from * position_bytes, to, self.ranks * position_bytes);
+        // SAFETY: as in `presence`: both parts are square tables, and both indices were checked.
+        unsafe {
+            Ring {
+                slots: std::slice::from_raw_parts(slots.cast().as_ptr(), self.ring_slots),
+                consumed: consumed.cast().as_ref(),
+            }
+        }
+    }
+
+    /// The start of [`BULK_BYTES`] that only `rank` writes.
+    #[inline(always)]
+    pub(super) fn bulk(&self, rank: usize) -> NonNull<u8> {
+        self.piece(self.bulks_at, rank, BULK_BYTES)
+    }
+
+    /// The start of [`ARENA_BYTES`] that only `rank` writes, aligned to a page.
+    #[inline(always)]
+    pub(super) fn arena(&self, rank: usize) -> NonNull<u8> {
+        self.piece(self.arenas_at, rank, ARENA_BYTES)
+    }
+}
+
+impl Drop for Segment {
+    fn drop(&mut self) {
+        // SAFETY: every reference into the mapping borrows `self`, or is dropped before its share of it.
+        let _ = unsafe { munmap(self.base.as_ptr().cast(), self.bytes) };
+    }
+}

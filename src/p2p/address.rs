@@ -1,0 +1,119 @@
+//! From ranks, tags and wildcards to the engine's addresses.
+
+use super::Site;
+use crate::context::Context;
+use crate::data::ElementType;
+use crate::engine::{ANY, Envelope, Key, Mode, Origin, Send};
+use crate::fabric::Peer;
+use crate::{Error, Result};
+
+/// The wildcard for a receive's source or tag: MPI's `MPI_ANY_SOURCE` and `MPI_ANY_TAG`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Any;
+
+/// Whom to receive from. It is made from a rank, from [`Any`], or from an `Option<usize>` whose
+/// `None` is the null peer (`MPI_PROC_NULL`): a receive from that ends at once, with nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Source(Sender);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Sender {
+    Rank(usize),
+    Any,
+    Null,
+}
+
+impl From<usize> for Source {
+    fn from(rank: usize) -> Self {
+        Self(Sender::Rank(rank))
+    }
+}
+
+impl From<Option<usize>> for Source {
+    fn from(rank: Option<usize>) -> Self {
+        Self(rank.map_or(Sender::Null, Sender::Rank))
+    }
+}
+
+impl From<Any> for Source {
+    fn from(Any: Any) -> Self {
+        Self(Sender::Any)
+    }
+}
+
+/// Which tag to receive. It is made from a `u32` or from [`Any`]. Every `u32` but the greatest is a
+/// tag.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tag(Option<u32>);
+
+impl From<u32> for Tag {
+    fn from(tag: u32) -> Self {
+        Self(Some(tag))
+    }
+}
+
+impl From<Any> for Tag {
+    fn from(Any: Any) -> Self {
+        Self(None)
+    }
+}
+
+/// What a receive or probe looks for.
+#[derive(Clone, Copy)]
+pub(crate) struct Pattern {
+    pub(super) origin: Origin,
+    /// `None` for any source.
+    pub(super) peer: Option<Peer>,
+}
+
+#[inline(always)]
+fn checked_tag(tag: u32) -> Result<u32> {
+    #[cold]
+    fn reserved() -> Error {
+        Error::Argument(format!("tag {ANY} is out of range: the greatest is {}", ANY - 1))
+    }
+    if tag == ANY { Err(reserved()) } else { Ok(tag) }
+}
+
+impl Context {
+    /// `None` for the null peer.
+    #[inline(always)]
+    pub(super) fn address(
+        &self,
+        to: Option<usize>,
+        tag: u32,
+        element: ElementType,
+        mode: Mode,
+        site: Site,
+    ) -> Result<Option<Send>> {
+        let tag = checked_tag(tag)?;
+        let Some(to) = to else { return Ok(None) };
+        let (peer, context) = self.addressed().get(to)?;
+        tracing::trace!(to, tag, %site, "send");
+        let envelope =
+            Envelope { key: Key { context, source: self.rank() as u32, tag }, element, stamp: 0 };
+        let origin = Origin { site, key: Key { context: self.id(), source: to as u32, tag } };
+        Ok(Some(Send { peer, envelope, mode, origin }))
+    }
+
+    /// `None` for the null peer.
+    #[inline(always)]
+    pub(crate) fn pattern(
+        &self,
+        from: Source,
+        Tag(tag): Tag,
+        site: Site,
+    ) -> Result<Option<Pattern>> {
+        let wanted_tag = tag.map_or(Ok(ANY), checked_tag)?;
+        let (source, peer) = match from.0 {
+            Sender::Rank(rank) => (rank as u32, Some(self.addressed().get(rank)?.0)),
+            Sender::Any => (ANY, None),
+            Sender::Null => return Ok(None),
+        };
+        tracing::trace!(from = ?from.0, ?tag, %site, "receive");
+        Ok(Some(Pattern {
+            origin: Origin { site, key: Key { context: self.id(), source, tag: wanted_tag } },
+            peer,
+        }))
+    }
+}

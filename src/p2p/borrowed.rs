@@ -1,0 +1,181 @@
+//! Operations on borrowed memory that end within one call or one collective.
+//!
+//! Rules:
+//! 1. From the moment that an operation is posted, a [`Lent`] knows of it and outlives no borrow.
+//!    It is never forgotten, so the memory is revoked on every way out.
+//! 2. A `Lent` is dropped without the engine's lock.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::task::{Context, Poll};
+
+use super::address::Pattern;
+use crate::Result;
+use crate::data::{Allocated, Element, ElementType, Region, RegionMut};
+use crate::engine::{Completion, Engine, Memory, Message, OpId, Origin, Runtime, Send};
+
+/// Where a receive puts its message.
+pub(crate) enum Target<'b> {
+    Buffer(RegionMut<'b>),
+    /// A vector that comes back as the completion's output.
+    Vec(ElementType, fn(usize) -> Option<Allocated>),
+}
+
+impl Target<'_> {
+    pub(crate) fn vec_of<T: Element>() -> Self {
+        Self::Vec(ElementType::of::<T>(), Allocated::vec::<T>)
+    }
+
+    /// # Safety
+    /// The operation must be done or revoked before the borrow ends.
+    #[inline(always)]
+    pub(super) unsafe fn unbind(self) -> Memory {
+        match self {
+            // SAFETY: the caller's promise.
+            Self::Buffer(region) => Memory::Sink(unsafe { region.unbind() }),
+            Self::Vec(element, allocate) => Memory::Unsized(element, allocate),
+        }
+    }
+}
+
+/// Which message a receive is for.
+pub(crate) enum Wanted {
+    Next(Pattern),
+    /// One that a matched probe took.
+    This(Origin, Box<Message>),
+}
+
+impl Wanted {
+    #[inline(always)]
+    pub(super) fn post(self, engine: &mut Engine, memory: Memory) -> OpId {
+        match self {
+            Self::Next(Pattern { origin, peer }) => engine.post_receive(origin, peer, memory),
+            Self::This(origin, message) => engine.post_matched_receive(origin, *message, memory),
+        }
+    }
+}
+
+/// An operation that may be using memory borrowed for `'b`.
+pub(super) struct Lent<'b> {
+    runtime: &'b Runtime,
+    id: Option<OpId>,
+    memory: PhantomData<&'b mut [u8]>,
+}
+
+impl<'b> Lent<'b> {
+    #[inline(always)]
+    fn idle(runtime: &'b Runtime) -> Self {
+        Self { runtime, id: None, memory: PhantomData }
+    }
+
+    #[inline(always)]
+    fn post_send(&mut self, engine: &mut Engine, send: Send, region: Region<'b>) -> Result<()> {
+        // SAFETY: rule 1.
+        self.id = engine.post_send(send, unsafe { region.unbind() })?;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn post_receive(&mut self, engine: &mut Engine, wanted: Wanted, target: Target<'b>) {
+        // SAFETY: rule 1.
+        self.id = Some(wanted.post(engine, unsafe { target.unbind() }));
+    }
+
+    /// Posts a send, to be waited for soon.
+    #[inline]
+    pub(super) fn send(runtime: &'b Runtime, send: Send, region: Region<'b>) -> Result<Self> {
+        let (mut lent, bytes) = (Self::idle(runtime), region.bytes());
+        let mut engine = runtime.enter();
+        lent.post_send(&mut engine, send, region)?;
+        lent.id.inspect(|&id| engine.push_out(id, bytes));
+        drop(engine);
+        Ok(lent)
+    }
+
+    #[inline]
+    pub(super) fn receive(runtime: &'b Runtime, wanted: Wanted, target: Target<'b>) -> Self {
+        let mut lent = Self::idle(runtime);
+        let mut engine = runtime.enter();
+        lent.post_receive(&mut engine, wanted, target);
+        lent.id.inspect(|&id| engine.push_out(id, 0));
+        drop(engine);
+        lent
+    }
+
+    #[inline(always)]
+    fn is_done(&self, engine: &Engine) -> bool {
+        self.id.is_none_or(|id| engine.is_done(id))
+    }
+
+    #[inline(always)]
+    fn collect(&mut self, engine: &mut Engine) -> Option<Completion> {
+        let completion = engine.collect(self.id?)?;
+        self.id = None;
+        Some(completion)
+    }
+
+    /// `None` if there was nothing left to wait for.
+    #[inline]
+    pub(super) fn wait(&mut self) -> Result<Option<Completion>> {
+        if self.id.is_none() {
+            return Ok(None);
+        }
+        self.runtime.enter().wait(|engine| self.collect(engine)).map(Some)
+    }
+
+    /// As [`wait`](Self::wait), but leaves the engine for others to drive.
+    pub(super) fn poll(&mut self, context: &Context<'_>) -> Poll<Option<Completion>> {
+        let Some(id) = self.id else { return Poll::Ready(None) };
+        let waker = context.waker().clone();
+        let mut engine = self.runtime.enter();
+        let Some(completion) = self.collect(&mut engine) else {
+            engine.wake_when_done(id, waker);
+            return Poll::Pending;
+        };
+        Poll::Ready(Some(completion))
+    }
+
+    /// Takes back a receive that has no match yet, and returns whether it did.
+    pub(super) fn withdraw(&mut self) -> bool {
+        self.id.take_if(|id| self.runtime.enter().withdraw(*id)).is_some()
+    }
+}
+
+impl Drop for Lent<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        #[cold]
+        fn revoke(runtime: &Runtime, id: OpId) {
+            runtime.enter().revoke(id);
+        }
+        if let Some(id) = self.id {
+            revoke(self.runtime, id);
+        }
+    }
+}
+
+/// A send, a receive or both, from start to end under one hold of the lock. Returns the receive's
+/// completion, whose error the caller must look at.
+#[inline(always)]
+pub(super) fn transfer(
+    runtime: &Runtime,
+    send: Option<(Send, Region<'_>)>,
+    receive: Option<(Wanted, Target<'_>)>,
+) -> Result<Option<Completion>> {
+    let (mut sending, mut receiving) = (Lent::idle(runtime), Lent::idle(runtime));
+    // Declared last, so dropped first: rule 2.
+    let mut engine = runtime.enter();
+    if let Some((send, region)) = send {
+        sending.post_send(&mut engine, send, region)?;
+    }
+    match receive {
+        Some((wanted, target)) => receiving.post_receive(&mut engine, wanted, target),
+        None if sending.id.is_none() => return Ok(None),
+        None => {}
+    }
+    engine.wait(|engine| (receiving.is_done(engine) && sending.is_done(engine)).then_some(()))?;
+    if let Some(Completion { error: Some(error), .. }) = sending.collect(&mut engine) {
+        return Err(*error);
+    }
+    Ok(receiving.collect(&mut engine))
+}

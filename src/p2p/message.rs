@@ -1,0 +1,65 @@
+//! A message that a matched probe has set aside.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::Status;
+use super::borrowed::Wanted;
+use super::verbs::{receive_into, receive_vec};
+use crate::Result;
+use crate::data::{BufferMut, Element, ElementType};
+use crate::engine::{self, Memory, Origin, Runtime};
+
+/// A message that only its holder can receive, so that no other thread takes it between the probe
+/// and the receive. [`Comm::mprobe`](crate::Comm::mprobe) gives one. Dropping it discards the message.
+#[must_use = "dropping a message discards it"]
+pub struct Message {
+    runtime: Arc<Runtime>,
+    status: Status,
+    /// `None` from the null peer, and once received.
+    wanted: Option<Wanted>,
+}
+
+impl Message {
+    pub(super) fn new(runtime: &Arc<Runtime>, found: Option<(Origin, engine::Message)>) -> Self {
+        let status =
+            found.as_ref().map_or_else(Status::default, |(_, message)| Status::of_probed(message));
+        let wanted = found.map(|(origin, message)| Wanted::This(origin, Box::new(message)));
+        Self { runtime: runtime.clone(), status, wanted }
+    }
+
+    /// Its sender, tag and length.
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    /// Receives it into a new vector.
+    pub fn recv<T: Element>(self) -> Result<Vec<T>> {
+        self.receive_vec(ElementType::of::<T>())
+    }
+
+    /// Receives it into `buffer`, which may be longer.
+    pub fn recv_into(mut self, buffer: &mut (impl BufferMut + ?Sized)) -> Result<Status> {
+        receive_into(&self.runtime, self.wanted.take(), buffer.region_mut())
+    }
+
+    pub(crate) fn receive_vec<T: Element>(mut self, element: ElementType) -> Result<Vec<T>> {
+        Ok(receive_vec(&self.runtime, self.wanted.take(), element)?.0)
+    }
+}
+
+impl Drop for Message {
+    fn drop(&mut self) {
+        if let Some(wanted) = self.wanted.take() {
+            let mut engine = self.runtime.enter();
+            let id = wanted.post(&mut engine, Memory::Nothing);
+            engine.revoke(id);
+        }
+    }
+}
+
+impl fmt::Debug for Message {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Message").field(&self.status).finish()
+    }
+}

@@ -1,0 +1,454 @@
+//! The messages of one collective call, and the two ways to run one: on the caller's stack, or boxed
+//! inside the engine.
+//!
+//! They match on the communicator's second context and on the call's sequence number, so they meet
+//! neither the program's messages nor another call's.
+
+use std::any::Any;
+use std::panic::Location;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{self, Poll, Wake, Waker};
+
+use super::address::Pattern;
+use super::borrowed::{Lent, Target, Wanted, transfer};
+use super::signature::describe_call;
+pub(crate) use super::signature::{Kind, Signature};
+use super::{Request, Site};
+use crate::context::{Context, Members};
+use crate::data::{Allocated, ElementType, Region, RegionMut};
+use crate::engine::{ANY, Completion, Envelope, Key, Mode, Origin, Runtime, Send};
+use crate::{Error, Result};
+
+/// A tag is the sequence number, then whether it crosses between two groups, then the lane.
+const LANES: u8 = 4;
+const REMOTE: u8 = LANES;
+const SEQUENCE_SHIFT: u32 = 3;
+
+#[derive(Clone, Copy)]
+struct Header {
+    signature: Signature,
+    sequence: u32,
+    site: Site,
+    is_blocking: bool,
+}
+
+/// One collective call among some members of a communicator.
+#[derive(Clone, Copy)]
+pub(crate) struct Round<'c> {
+    context: &'c Context,
+    header: &'c Header,
+    /// The members' ranks in the group, unless they are all of it.
+    members: Option<&'c [u32]>,
+    rank: u32,
+    /// The tag's low bits.
+    channel: u8,
+    waits_in_place: bool,
+}
+
+impl<'c> Round<'c> {
+    #[inline(always)]
+    fn new(context: &'c Context, header: &'c Header) -> Self {
+        Self {
+            context,
+            header,
+            members: None,
+            rank: context.rank() as u32,
+            channel: 0,
+            waits_in_place: header.is_blocking,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn rank(&self) -> usize {
+        self.rank as usize
+    }
+
+    /// How many members can be addressed.
+    #[inline(always)]
+    pub(crate) fn size(&self) -> usize {
+        self.members.map_or(self.group().peers.len(), <[u32]>::len)
+    }
+
+    #[inline(always)]
+    pub(crate) fn context(&self) -> &'c Context {
+        self.context
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_blocking(&self) -> bool {
+        self.header.is_blocking
+    }
+
+    /// The same call, renumbered over these ranks of the communicator.
+    #[inline(always)]
+    pub(crate) fn among(&self, members: &'c [u32], my_index: usize) -> Self {
+        Self { members: Some(members), rank: my_index as u32, ..*self }
+    }
+
+    /// The same call, addressing the other group of an intercommunicator.
+    pub(crate) fn remote(&self) -> Self {
+        Self {
+            members: None,
+            rank: self.context.rank() as u32,
+            channel: self.channel | REMOTE,
+            ..*self
+        }
+    }
+
+    /// The same call, matching apart from its other lanes. Within one, a pair's messages match in order.
+    pub(crate) fn lane(&self, lane: u8) -> Self {
+        assert!(lane < LANES);
+        Self { channel: self.channel & REMOTE | lane, ..*self }
+    }
+
+    /// The same call, whose futures are pending where they would block, so that several can race.
+    pub(crate) fn racing(&self) -> Self {
+        Self { waits_in_place: false, ..*self }
+    }
+
+    pub(crate) async fn send(&self, to: usize, bytes: &[u8]) -> Result<()> {
+        if self.waits_in_place {
+            self.transfer(Some((to, bytes)), None)
+        } else {
+            self.post_send(to, bytes)?.await
+        }
+    }
+
+    /// Another length, signature or element type is an error.
+    pub(crate) async fn recv(&self, from: usize, bytes: &mut [u8]) -> Result<()> {
+        if self.waits_in_place {
+            self.transfer(None, Some((from, bytes)))
+        } else {
+            self.post_recv(from, bytes)?.await
+        }
+    }
+
+    pub(crate) async fn exchange(
+        &self,
+        to: usize,
+        out: &[u8],
+        from: usize,
+        into: &mut [u8],
+    ) -> Result<()> {
+        if self.waits_in_place {
+            return self.transfer(Some((to, out)), Some((from, into)));
+        }
+        let receive = self.post_recv(from, into)?;
+        let send = self.post_send(to, out)?;
+        receive.await?;
+        send.await
+    }
+
+    /// Receives a message of any length.
+    pub(crate) async fn recv_vec(&self, from: usize) -> Result<Vec<u8>> {
+        Ok(self.post_recv_vec(Some(from))?.await?.1)
+    }
+
+    pub(crate) fn post_send<'b>(&self, to: usize, bytes: &'b [u8]) -> Result<Posted<'b>>
+    where
+        'c: 'b,
+    {
+        self.post_send_as(Mode::Blocking, to, bytes)
+    }
+
+    /// It is done only once it is matched.
+    pub(crate) fn post_sync_send<'b>(&self, to: usize, bytes: &'b [u8]) -> Result<Posted<'b>>
+    where
+        'c: 'b,
+    {
+        self.post_send_as(Mode::Synchronous, to, bytes)
+    }
+
+    fn post_send_as<'b>(&self, mode: Mode, to: usize, bytes: &'b [u8]) -> Result<Posted<'b>>
+    where
+        'c: 'b,
+    {
+        let (send, region) = self.outgoing(mode, to, bytes)?;
+        Ok(Posted {
+            lent: Lent::send(&self.context.runtime, send, region)?,
+            round: *self,
+            expected_bytes: None,
+        })
+    }
+
+    pub(crate) fn post_recv<'b>(&self, from: usize, bytes: &'b mut [u8]) -> Result<Posted<'b>>
+    where
+        'c: 'b,
+    {
+        let expected_bytes = Some(bytes.len());
+        let (wanted, target) = self.incoming(from, bytes)?;
+        Ok(Posted {
+            lent: Lent::receive(&self.context.runtime, wanted, target),
+            round: *self,
+            expected_bytes,
+        })
+    }
+
+    /// Receives a message of any length from any member.
+    pub(crate) fn post_recv_any(&self) -> Result<PostedAny<'c>> {
+        self.post_recv_vec(None)
+    }
+
+    fn post_recv_vec(&self, from: Option<usize>) -> Result<PostedAny<'c>> {
+        let target = Target::Vec(ElementType::BYTES, Allocated::vec::<u8>);
+        Ok(PostedAny {
+            lent: Lent::receive(&self.context.runtime, self.wanted(from)?, target),
+            round: *self,
+        })
+    }
+
+    /// Fails unless a message or note from `other`, a rank of the communicator, belongs to this very
+    /// call. `bytes` are its length and the length that this rank expects.
+    #[inline(always)]
+    pub(crate) fn check(
+        &self,
+        other: usize,
+        stamp: u64,
+        element: ElementType,
+        bytes: [usize; 2],
+    ) -> Result<()> {
+        let ours = self.header.signature;
+        if stamp == ours.stamp()
+            && bytes[0] == bytes[1]
+            && (element.agrees_with(ours.element) || bytes[0] == 0)
+        {
+            return Ok(());
+        }
+        Err(self.mismatch(other, stamp, element, bytes))
+    }
+
+    #[cold]
+    fn mismatch(
+        &self,
+        other: usize,
+        stamp: u64,
+        element: ElementType,
+        [sent, expected]: [usize; 2],
+    ) -> Error {
+        let signature = self.header.signature;
+        let (mut ours, mut theirs) =
+            (describe_call(signature.stamp(), signature.element), describe_call(stamp, element));
+        if stamp == signature.stamp() && sent != expected {
+            ours += &format!(" expecting {expected} bytes");
+            theirs += &format!(" sending {sent} bytes");
+        }
+        Error::Collective { rank: self.context.rank(), ours, other, theirs }
+    }
+
+    #[inline(always)]
+    fn group(&self) -> &'c Members {
+        if self.channel & REMOTE == 0 { &self.context.local } else { self.context.addressed() }
+    }
+
+    /// The key under which this rank sees messages to or from `member`, or from anybody.
+    #[inline(always)]
+    fn origin(&self, member: Option<usize>) -> Origin {
+        let source = member
+            .map_or(ANY, |member| self.members.map_or(member as u32, |members| members[member]));
+        // Without the top bit, no tag is the wildcard.
+        let tag =
+            (self.header.sequence << SEQUENCE_SHIFT | u32::from(self.channel)) & (u32::MAX >> 1);
+        Origin { site: self.header.site, key: Key { context: self.context.id() + 1, source, tag } }
+    }
+
+    #[inline(always)]
+    fn outgoing<'b>(&self, mode: Mode, to: usize, bytes: &'b [u8]) -> Result<(Send, Region<'b>)> {
+        let (origin, signature) = (self.origin(Some(to)), self.header.signature);
+        let (peer, id) = self.group().get(origin.key.source as usize)?;
+        let key = Key { context: id + 1, source: self.context.rank() as u32, tag: origin.key.tag };
+        let envelope = Envelope { key, element: signature.element, stamp: signature.stamp() };
+        Ok((Send { peer, envelope, mode, origin }, Region::of(bytes)))
+    }
+
+    #[inline(always)]
+    fn wanted(&self, from: Option<usize>) -> Result<Wanted> {
+        let origin = self.origin(from);
+        let peer = from.map(|_| self.group().get(origin.key.source as usize)).transpose()?;
+        Ok(Wanted::Next(Pattern { origin, peer: peer.map(|(peer, _)| peer) }))
+    }
+
+    #[inline(always)]
+    fn incoming<'b>(&self, from: usize, bytes: &'b mut [u8]) -> Result<(Wanted, Target<'b>)> {
+        Ok((
+            self.wanted(Some(from))?,
+            Target::Buffer(RegionMut::of(bytes).labelled(self.header.signature.element)),
+        ))
+    }
+
+    fn transfer(
+        &self,
+        send: Option<(usize, &[u8])>,
+        receive: Option<(usize, &mut [u8])>,
+    ) -> Result<()> {
+        let expected_bytes = receive.as_ref().map(|(_, bytes)| bytes.len());
+        let send = send.map(|(to, bytes)| self.outgoing(Mode::Blocking, to, bytes)).transpose()?;
+        let receive = receive.map(|(from, bytes)| self.incoming(from, bytes)).transpose()?;
+        self.conclude(transfer(&self.context.runtime, send, receive)?, expected_bytes)
+    }
+
+    /// `expected_bytes` is `None` for a send.
+    #[inline(always)]
+    fn conclude(
+        &self,
+        completion: Option<Completion>,
+        expected_bytes: Option<usize>,
+    ) -> Result<()> {
+        let Some(Completion { envelope, bytes, error, .. }) = completion else { return Ok(()) };
+        let was_matched = matches!(
+            error.as_deref(),
+            None | Some(Error::Truncated { .. } | Error::ElementType { .. })
+        );
+        if let (Some(expected_bytes), true) = (expected_bytes, was_matched) {
+            self.check(
+                envelope.key.source as usize,
+                envelope.stamp,
+                envelope.element,
+                [bytes, expected_bytes],
+            )?;
+        }
+        error.map_or(Ok(()), |error| Err(*error))
+    }
+
+    #[inline(always)]
+    fn poll(
+        &self,
+        lent: &mut Lent<'_>,
+        context: &task::Context<'_>,
+    ) -> Poll<Result<Option<Completion>>> {
+        match self {
+            Self { waits_in_place: true, .. } => Poll::Ready(lent.wait()),
+            _ => lent.poll(context).map(Ok),
+        }
+    }
+}
+
+/// A step that is under way. Dropping it revokes it; it must never be forgotten.
+#[must_use]
+pub(crate) struct Posted<'b> {
+    lent: Lent<'b>,
+    round: Round<'b>,
+    expected_bytes: Option<usize>,
+}
+
+impl Future for Posted<'_> {
+    type Output = Result<()>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Result<()>> {
+        let Self { lent, round, expected_bytes } = self.get_mut();
+        round.poll(lent, context).map(|completion| round.conclude(completion?, *expected_bytes))
+    }
+}
+
+/// A receive of unknown length that is under way. It gives the sending member and the bytes.
+#[must_use]
+pub(crate) struct PostedAny<'c> {
+    lent: Lent<'c>,
+    round: Round<'c>,
+}
+
+impl PostedAny<'_> {
+    /// Withdraws the receive, or finishes it if it has its match.
+    pub(crate) async fn cancel(mut self) -> Result<Option<(usize, Vec<u8>)>> {
+        if self.lent.withdraw() { Ok(None) } else { self.await.map(Some) }
+    }
+}
+
+impl Future for PostedAny<'_> {
+    type Output = Result<(usize, Vec<u8>)>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Self::Output> {
+        let Self { lent, round } = self.get_mut();
+        let mut completion = task::ready!(round.poll(lent, context))?
+            .expect("it is polled to its end once")
+            .checked()?;
+        let Envelope { key, element, stamp } = completion.envelope;
+        round.check(key.source as usize, stamp, element, [completion.bytes; 2])?;
+        let member =
+            round.members.and_then(|members| members.iter().position(|&rank| rank == key.source));
+        Poll::Ready(Ok((member.unwrap_or(key.source as usize), completion.take_output())))
+    }
+}
+
+/// A nonblocking collective call, for its future to own.
+pub(crate) struct Call {
+    context: Arc<Context>,
+    header: Header,
+}
+
+impl Call {
+    pub(crate) fn round(&self) -> Round<'_> {
+        Round::new(&self.context, &self.header)
+    }
+}
+
+impl Context {
+    #[track_caller]
+    #[inline(always)]
+    fn begin(&self, signature: Signature, is_blocking: bool) -> Header {
+        let site = Location::caller();
+        tracing::trace!(kind = ?signature.kind, %site, "collective");
+        Header { signature, sequence: self.begin_collective(), site, is_blocking }
+    }
+
+    /// Runs a collective to its end on this thread.
+    #[track_caller]
+    #[inline]
+    pub(crate) fn collective<T>(
+        &self,
+        signature: Signature,
+        algorithm: impl AsyncFnOnce(Round<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let header = self.begin(signature, true);
+        let mut steps = pin!(algorithm(Round::new(self, &header)));
+        match steps.as_mut().poll(&mut task::Context::from_waker(Waker::noop())) {
+            Poll::Ready(result) => result,
+            Poll::Pending => finish_racing(&self.runtime, steps),
+        }
+    }
+
+    /// Starts a collective that the engine drives.
+    #[track_caller]
+    pub(crate) fn start_collective<
+        T: std::marker::Send + 'static,
+        F: Future<Output = Result<T>> + std::marker::Send + 'static,
+    >(
+        self: &Arc<Self>,
+        signature: Signature,
+        algorithm: impl FnOnce(Call) -> F,
+    ) -> Result<Request<T>> {
+        let call = Call { context: self.clone(), header: self.begin(signature, false) };
+        let origin = call.round().origin(None);
+        let steps = algorithm(call);
+        let steps =
+            Box::pin(async move { Ok(Box::new(steps.await?) as Box<dyn Any + std::marker::Send>) });
+        Ok(Request::of_collective(&self.runtime, self.runtime.spawn(origin, steps)))
+    }
+}
+
+/// Runs a blocking collective whose steps race, and so do not wait in place.
+#[cold]
+fn finish_racing<T>(
+    runtime: &Arc<Runtime>,
+    mut steps: Pin<&mut dyn Future<Output = Result<T>>>,
+) -> Result<T> {
+    struct Signal(AtomicBool, Arc<Runtime>);
+
+    impl Wake for Signal {
+        fn wake(self: Arc<Self>) {
+            self.0.store(true, Ordering::Release);
+            self.1.wake_waiters();
+        }
+    }
+
+    let signal = Arc::new(Signal(AtomicBool::new(false), runtime.clone()));
+    let waker = Waker::from(signal.clone());
+    loop {
+        if let Poll::Ready(result) = steps.as_mut().poll(&mut task::Context::from_waker(&waker)) {
+            return result;
+        }
+        runtime.enter().wait(|_| signal.0.load(Ordering::Acquire).then_some(()))?;
+        signal.0.swap(false, Ordering::AcqRel);
+    }
+}

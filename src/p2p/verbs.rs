@@ -1,0 +1,188 @@
+//! The blocking calls, on regions of any type.
+
+use super::address::Pattern;
+use super::borrowed::{Lent, Target, Wanted, transfer};
+use super::{Message, Site, Source, Status, Tag};
+use crate::Result;
+use crate::context::Context;
+use crate::data::{Element, ElementType, Region, RegionMut};
+use crate::engine::{Completion, Engine, Mode, Runtime};
+
+impl Completion {
+    #[inline(always)]
+    pub(super) fn checked(mut self) -> Result<Self> {
+        self.error.take().map_or(Ok(self), |error| Err(*error))
+    }
+
+    #[inline(always)]
+    pub(super) fn status(&self, element_bytes: usize) -> Status {
+        Status::new(self.envelope, self.bytes, element_bytes)
+    }
+
+    /// The vector of a receive into [`Target::vec_of`], or a nonblocking collective's result.
+    pub(super) fn take_output<T: 'static>(&mut self) -> T {
+        *self
+            .output
+            .take()
+            .and_then(|output| output.downcast().ok())
+            .expect("the operation was posted for this type")
+    }
+
+    pub(super) fn into_vec<T: Element>(self) -> Result<(Vec<T>, Status)> {
+        let mut completion = self.checked()?;
+        Ok((completion.take_output(), completion.status(size_of::<T>())))
+    }
+}
+
+#[inline(always)]
+fn status_of(completion: Option<Completion>, element_bytes: usize) -> Result<Status> {
+    completion
+        .map_or(Ok(Status::default()), |completion| Ok(completion.checked()?.status(element_bytes)))
+}
+
+/// `wanted` is `None` for the null peer.
+#[inline(always)]
+pub(super) fn receive_into(
+    runtime: &Runtime,
+    wanted: Option<Wanted>,
+    region: RegionMut<'_>,
+) -> Result<Status> {
+    let (Some(wanted), element_bytes) = (wanted, region.element_bytes()) else {
+        return Ok(Status::default());
+    };
+    status_of(transfer(runtime, None, Some((wanted, Target::Buffer(region))))?, element_bytes)
+}
+
+/// Receives into a new vector, and expects a message of `element`s.
+pub(super) fn receive_vec<T: Element>(
+    runtime: &Runtime,
+    wanted: Option<Wanted>,
+    element: ElementType,
+) -> Result<(Vec<T>, Status)> {
+    let completion = receive_any_length(
+        runtime,
+        wanted,
+        Target::Vec(element, crate::data::Allocated::vec::<T>),
+    )?;
+    completion.map_or(Ok(Default::default()), Completion::into_vec)
+}
+
+fn receive_any_length(
+    runtime: &Runtime,
+    wanted: Option<Wanted>,
+    target: Target<'_>,
+) -> Result<Option<Completion>> {
+    transfer(runtime, None, wanted.map(|wanted| (wanted, target)))
+}
+
+impl Context {
+    pub(crate) fn send(
+        &self,
+        to: Option<usize>,
+        tag: u32,
+        region: Region<'_>,
+        mode: Mode,
+        site: Site,
+    ) -> Result<()> {
+        let Some(send) = self.address(to, tag, region.element(), mode, site)? else {
+            return Ok(());
+        };
+        transfer(&self.runtime, Some((send, region)), None).map(drop)
+    }
+
+    pub(crate) fn buffered_send(
+        &self,
+        to: Option<usize>,
+        tag: u32,
+        region: Region<'_>,
+        site: Site,
+    ) -> Result<()> {
+        let Some(send) = self.address(to, tag, region.element(), Mode::Blocking, site)? else {
+            return Ok(());
+        };
+        // Revoking a send that is not done moves it to the heap.
+        Lent::send(&self.runtime, send, region).map(drop)
+    }
+
+    pub(crate) fn receive_into(
+        &self,
+        from: Source,
+        tag: Tag,
+        region: RegionMut<'_>,
+        site: Site,
+    ) -> Result<Status> {
+        receive_into(&self.runtime, self.pattern(from, tag, site)?.map(Wanted::Next), region)
+    }
+
+    /// Receives into a new vector, and expects a message of `element`s.
+    pub(crate) fn receive_vec<T: Element>(
+        &self,
+        from: Source,
+        tag: Tag,
+        element: ElementType,
+        site: Site,
+    ) -> Result<(Vec<T>, Status)> {
+        receive_vec(&self.runtime, self.pattern(from, tag, site)?.map(Wanted::Next), element)
+    }
+
+    pub(crate) fn send_and_receive(
+        &self,
+        (to, send_tag, out): (Option<usize>, u32, Region<'_>),
+        (from, receive_tag, into): (Source, Tag, RegionMut<'_>),
+        site: Site,
+    ) -> Result<Status> {
+        let send = self
+            .address(to, send_tag, out.element(), Mode::Blocking, site)?
+            .map(|send| (send, out));
+        let element_bytes = into.element_bytes();
+        let receive = self
+            .pattern(from, receive_tag, site)?
+            .map(|pattern| (Wanted::Next(pattern), Target::Buffer(into)));
+        status_of(transfer(&self.runtime, send, receive)?, element_bytes)
+    }
+
+    /// `None` only if it may not `block`.
+    pub(crate) fn probe(
+        &self,
+        from: Source,
+        tag: Tag,
+        block: bool,
+        site: Site,
+    ) -> Result<Option<Status>> {
+        let Some(pattern) = self.pattern(from, tag, site)? else {
+            return Ok(Some(Status::default()));
+        };
+        self.look_for(pattern, block, |engine| {
+            engine.peek_message(pattern.origin.key).map(Status::of_probed)
+        })
+    }
+
+    /// `None` only if it may not `block`.
+    pub(crate) fn matched_probe(
+        &self,
+        from: Source,
+        tag: Tag,
+        block: bool,
+        site: Site,
+    ) -> Result<Option<Message>> {
+        let Some(pattern) = self.pattern(from, tag, site)? else {
+            return Ok(Some(Message::new(&self.runtime, None)));
+        };
+        let message =
+            self.look_for(pattern, block, |engine| engine.take_message(pattern.origin.key))?;
+        Ok(message.map(|message| Message::new(&self.runtime, Some((pattern.origin, message)))))
+    }
+
+    fn look_for<T>(
+        &self,
+        pattern: Pattern,
+        block: bool,
+        mut look: impl FnMut(&mut Engine) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let mut outcome = |engine: &mut Engine| {
+            look(engine).map(Ok).or_else(|| engine.obstacle(pattern.peer).map(Err))
+        };
+        let mut engine = self.runtime.enter();
+        if block { engine.wait(outcome)?.map(Some) } else { engine.test(&mut outcome).transpose() }
+    }
+}

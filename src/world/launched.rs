@@ -1,0 +1,179 @@
+//! A rank that is a process: under a launcher, or alone.
+
+use std::fmt;
+use std::ops::Deref;
+use std::os::fd::AsFd;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use rmpi_launch::rank::{Job, Link, LinkError, Notice};
+use tracing::dispatcher::DefaultGuard;
+
+use super::wiring::{Rank, Wiring};
+use super::{Failure, Options, run_main};
+use crate::context::Supervisor;
+use crate::engine::{Runtime, watch_readable};
+use crate::{Comm, Error, Result};
+
+/// Time for a `main` that dropped its [`World`] to print its error and exit with its own code.
+const EXIT_PATIENCE: Duration = Duration::from_millis(300);
+
+/// This process's place in its job, from [`init`](crate::init). It dereferences to the world
+/// communicator.
+///
+/// End it with [`finalize`](Self::finalize). Dropping it instead, as `?` or a panic does, ends the
+/// whole job with an error, since the other ranks may be waiting for this one.
+#[must_use = "dropping the world ends the job"]
+pub struct World {
+    rank: Rank,
+    launcher: Arc<Launcher>,
+    is_finalized: bool,
+    _log: Option<DefaultGuard>,
+}
+
+struct Launcher {
+    /// `None` for a world of one.
+    link: Option<Link>,
+    all_finished: AtomicBool,
+}
+
+impl Supervisor for Launcher {
+    fn abort(&self, code: i32, cause: &str) -> ! {
+        match &self.link {
+            Some(link) => link.abort(code, cause),
+            None => {
+                eprintln!("rank 0 {cause}");
+                std::process::exit(if code != 0 && code as u8 == 0 { 1 } else { code })
+            }
+        }
+    }
+}
+
+fn link_error(error: LinkError) -> Error {
+    Error::Start(error.to_string())
+}
+
+pub(super) fn run(options: &Options, main: impl FnOnce(Comm) -> Result<()>) -> ExitCode {
+    let world = match World::join(options) {
+        Ok(world) => world,
+        Err(error) => {
+            eprintln!("rmpi: {error}");
+            return ExitCode::FAILURE;
+        }
+    };
+    match run_main(main, Comm::clone(&world)).and_then(|()| world.finish()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => world.fail(failure),
+    }
+}
+
+impl World {
+    pub(super) fn join(options: &Options) -> Result<Self> {
+        let mut link = Link::claim().map_err(link_error)?;
+        let job = link
+            .as_ref()
+            .map_or_else(Job::alone, |link| Ok(link.job().clone()))
+            .map_err(link_error)?;
+        let node_memory = link.as_mut().and_then(Link::take_node_memory);
+        if let Some(tracer) =
+            job.tracer_pid.and_then(|pid| rustix::process::Pid::from_raw(pid as i32))
+        {
+            // Under Yama this lets the node's ranks copy to and from each other. Without, it fails.
+            let _ = rustix::process::set_ptracer(rustix::process::PTracer::ProcessID(tracer));
+        }
+
+        let wiring = Wiring::begin(job, node_memory.as_ref().map(AsFd::as_fd), options)?;
+        let cards = link
+            .as_ref()
+            .zip(wiring.card())
+            .map(|(link, card)| link.exchange(card))
+            .transpose()
+            .map_err(link_error)?;
+        let launcher = Arc::new(Launcher { link, all_finished: AtomicBool::new(false) });
+        let rank = wiring.finish(&cards.unwrap_or_default(), launcher.clone())?;
+        rank.helper.tasks.spawn(launcher.clone().listen(rank.runtime().clone()));
+        Ok(Self { _log: rank.log.enter(), rank, launcher, is_finalized: false })
+    }
+
+    /// Waits until every rank has finished, and lets this rank's unfinished sends complete meanwhile.
+    pub fn finalize(mut self) -> Result<()> {
+        let outcome = self.finish();
+        self.is_finalized = true;
+        outcome.map_err(|failure| Error::other(failure.cause))
+    }
+
+    fn finish(&self) -> Result<(), Failure> {
+        let Some(link) = &self.launcher.link else { return Ok(()) };
+        let all_finished = || self.launcher.all_finished.load(Ordering::Acquire);
+        let finished =
+            link.finish().map_err(Error::other).and_then(|()| self.rank.linger(all_finished));
+        finished
+            .map_err(|error| Failure { code: 1, cause: format!("could not finish: {error}") })?;
+        link.close();
+        Ok(())
+    }
+
+    fn fail(&self, Failure { code, cause }: Failure) -> ! {
+        let lost_a_peer = self.rank.runtime().enter().first_lost_peer().is_some();
+        match &self.launcher.link {
+            Some(link) if lost_a_peer => link.abort_for_lost_peer(code, &cause),
+            _ => self.launcher.abort(code, &cause),
+        }
+    }
+}
+
+impl Launcher {
+    /// Runs on the helper thread.
+    async fn listen(self: Arc<Self>, runtime: Arc<Runtime>) {
+        let Some(link) = &self.link else { return };
+        let listening = async {
+            let descriptor = watch_readable(link.descriptor())?;
+            loop {
+                descriptor.readable().await?.clear_ready();
+                while let Some(notice) = link.next_notice()? {
+                    if notice == Notice::AllFinished {
+                        return Ok::<(), LinkError>(());
+                    }
+                }
+            }
+        };
+        if let Err(error) = listening.await {
+            link.abort(1, &format!("lost its launcher: {error}"));
+        }
+        self.all_finished.store(true, Ordering::Release);
+        runtime.wake_waiters();
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        if self.is_finalized
+            || self.launcher.link.is_none()
+            || self.launcher.all_finished.load(Ordering::Acquire)
+        {
+            return;
+        }
+        let launcher = self.launcher.clone();
+        // If the thread cannot start, the launcher still ends the job when this process exits.
+        let _ = std::thread::Builder::new().spawn(move || {
+            std::thread::sleep(EXIT_PATIENCE);
+            launcher.abort(1, "dropped its World without calling finalize")
+        });
+    }
+}
+
+impl Deref for World {
+    type Target = Comm;
+
+    fn deref(&self) -> &Comm {
+        &self.rank.world
+    }
+}
+
+impl fmt::Debug for World {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("World").field(&self.rank.world).finish()
+    }
+}

@@ -1,0 +1,87 @@
+//! How a rank begins and ends: under a launcher, alone, or as a thread of a test.
+
+mod helper_thread;
+mod launched;
+mod local;
+mod log;
+mod options;
+mod wiring;
+
+use std::process::ExitCode;
+
+pub use self::launched::World;
+pub use self::options::Options;
+use crate::{Comm, Result};
+
+/// Runs `main` as this process's rank of the job, with the world communicator.
+///
+/// It returns once every rank has finished. If `main` fails or panics, the whole job ends at once,
+/// and the launcher names this rank and the cause. Without a launcher the world has one rank.
+///
+/// ```
+/// use std::process::ExitCode;
+///
+/// fn main() -> ExitCode {
+///     rmpi::run(|world| {
+///         println!("rank {} of {}", world.rank(), world.size());
+///         Ok(())
+///     })
+/// }
+/// ```
+pub fn run(main: impl FnOnce(Comm) -> Result<()>) -> ExitCode {
+    Options::new().run(main)
+}
+
+/// Joins the job, for a program that cannot hand its `main` to [`run`]. A process can do so once.
+///
+/// ```
+/// fn main() -> rmpi::Result<()> {
+///     let world = rmpi::init()?;
+///     println!("rank {} of {}", world.rank(), world.size());
+///     world.finalize()
+/// }
+/// ```
+pub fn init() -> Result<World> {
+    Options::new().init()
+}
+
+/// Runs a job of `ranks` threads in this process, on the real fabrics, and gives their results by
+/// rank. It needs no launcher, so it suits `cargo test`.
+///
+/// If a rank fails or panics, the others' calls fail too, and the error names the first.
+///
+/// ```
+/// let ranks = rmpi::local(3, |world| Ok(world.rank()))?;
+/// assert_eq!(ranks, [0, 1, 2]);
+/// # Ok::<(), rmpi::Error>(())
+/// ```
+pub fn local<T: Send>(ranks: usize, main: impl Fn(Comm) -> Result<T> + Sync) -> Result<Vec<T>> {
+    Options::new().local(ranks, main)
+}
+
+/// How a rank's `main` went wrong.
+struct Failure {
+    code: i32,
+    /// Completes the sentence "rank 3 ...".
+    cause: String,
+}
+
+fn run_main<T>(main: impl FnOnce(Comm) -> Result<T>, world: Comm) -> Result<T, Failure> {
+    /// What Rust itself exits with after a panic.
+    const PANIC_CODE: i32 = 101;
+    match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| main(world))) {
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(error)) => {
+            Err(Failure { code: 1, cause: format!("failed: {}", with_sources(&error)) })
+        }
+        Err(panic) => Err(Failure {
+            code: PANIC_CODE,
+            cause: format!("panicked: {}", crate::error::panic_message(&*panic)),
+        }),
+    }
+}
+
+fn with_sources(error: &dyn std::error::Error) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

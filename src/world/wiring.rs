@@ -1,0 +1,147 @@
+//! Builds one rank: its fabrics, engine, helper and world communicator.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+
+use rmpi_launch::rank::Job;
+
+use super::Options;
+use super::helper_thread::{HelperThread, IdleHelper};
+use super::log::Log;
+use crate::context::{Context, Home, Supervisor};
+use crate::engine::{Crowding, Runtime};
+use crate::fabric::router::{Route, Router};
+use crate::fabric::shm::{Node, Shm};
+use crate::fabric::tcp::{Identity, Keyring, Tcp};
+use crate::fabric::{Fabric, Peer};
+use crate::{Comm, Error, Result};
+
+/// A rank that has its fabrics, and needs the other ranks' cards.
+pub(super) struct Wiring {
+    job: Job,
+    router: Router,
+    node: Option<Arc<Node>>,
+    /// The network's index in the router, and this rank's card.
+    network: Option<(usize, Vec<u8>)>,
+    helper: IdleHelper,
+    log: Log,
+}
+
+pub(super) struct Rank {
+    pub(super) world: Comm,
+    pub(super) helper: HelperThread,
+    pub(super) log: Log,
+}
+
+pub(super) fn cannot(action: &str) -> impl Fn(io::Error) -> Error {
+    move |cause| {
+        let advice = match rustix::io::Errno::from_io_error(&cause) {
+            Some(rustix::io::Errno::MFILE) => "; raise the limit with `ulimit -n`",
+            Some(rustix::io::Errno::NOMEM) => "; raise the limit with `ulimit -v`",
+            Some(rustix::io::Errno::FBIG) => "; raise the limit with `ulimit -f`",
+            Some(rustix::io::Errno::AGAIN) => "; raise the limit with `ulimit -u`",
+            _ => "",
+        };
+        Error::Start(format!("failed to {action}: {cause}{advice}"))
+    }
+}
+
+impl Wiring {
+    /// `node_memory` is the file that exactly the ranks of this node share, if the job uses any.
+    pub(super) fn begin(
+        job: Job,
+        node_memory: Option<BorrowedFd<'_>>,
+        options: &Options,
+    ) -> Result<Self> {
+        let log = Log::from_environment(job.rank)?;
+        let helper = IdleHelper::new().map_err(cannot("set up the helper thread"))?;
+        let my_node = job.node_of_rank[job.rank];
+        let neighbours: Vec<Peer> = (0..job.size)
+            .filter(|&rank| job.node_of_rank[rank] == my_node)
+            .map(Peer::new)
+            .collect();
+        let me = Peer::new(job.rank);
+
+        let (mut router, mut node) = (Router::default(), None);
+        if let Some(file) = node_memory.filter(|_| neighbours.len() > 1) {
+            let seat = neighbours.binary_search(&me).expect("a rank is on its own node");
+            let shm = Shm::join(file, seat, neighbours.len())
+                .map_err(cannot("map the node's shared memory"))?;
+            node = Some(shm.node().clone());
+            router = Router::with_shm(shm, me, &neighbours)
+                .map_err(cannot("route through shared memory"))?;
+        }
+
+        // Every rank comes to the same answer, as the exchange of cards needs.
+        let mut network = None;
+        if job.size > 1 && (node_memory.is_none() || neighbours.len() < job.size) {
+            let fabric = match &options.network {
+                Some(make) => make().map_err(cannot("set up the program's fabric"))?,
+                None => listen(&job, &helper).map_err(cannot("listen for tcp connections"))?,
+            };
+            let card = fabric.address();
+            network = Some((router.add_network(fabric), card));
+        }
+        Ok(Self { job, router, node, network, helper, log })
+    }
+
+    /// What the other ranks need to reach this one. `None` if no rank needs any.
+    pub(super) fn card(&self) -> Option<&[u8]> {
+        self.network.as_ref().map(|(_, card)| &card[..])
+    }
+
+    pub(super) fn finish(self, cards: &[Vec<u8>], supervisor: Arc<dyn Supervisor>) -> Result<Rank> {
+        let Self { job, mut router, node, network, helper, log } = self;
+        if let Some((network, _)) = network {
+            for (rank, card) in cards.iter().enumerate().filter(|&(rank, _)| rank != job.rank) {
+                if router.route(Peer::new(rank)) == Route::None {
+                    router
+                        .add_peer(Peer::new(rank), network, card)
+                        .map_err(cannot("read another rank's address"))?;
+                }
+            }
+        }
+        let crowding = Crowding::of(job.ranks_on_machine, job.cores_on_machine);
+        let _log = log.enter();
+        tracing::info!(size = job.size, node = job.node_of_rank[job.rank], fabrics = ?job.fabrics, ?crowding, "started");
+        let runtime = Runtime::new(Peer::new(job.rank), job.size, router, crowding)
+            .map_err(cannot("set up the engine"))?;
+        let helper = helper
+            .start(runtime.clone(), log.clone())
+            .map_err(cannot("start the helper thread"))?;
+        let world = Comm::new(Context::world(&Arc::new(Home::new(runtime, job, supervisor, node))));
+        Ok(Rank { world, helper, log })
+    }
+}
+
+fn listen(job: &Job, helper: &IdleHelper) -> io::Result<Box<dyn Fabric>> {
+    let (listener, addresses) = job.network.listen()?;
+    let me = Identity { job: job.id, rank: job.rank as u32 };
+    Ok(Box::new(Tcp::new(
+        me,
+        Keyring::new(job.id, job.secret),
+        listener,
+        addresses,
+        helper.tasks(),
+    )?))
+}
+
+impl Rank {
+    pub(super) fn runtime(&self) -> &Arc<Runtime> {
+        &self.world.context.runtime
+    }
+
+    /// Keeps serving the other ranks until `all_finished`. Whoever makes that true wakes the waiters.
+    pub(super) fn linger(&self, all_finished: impl Fn() -> bool) -> Result<()> {
+        self.runtime().enter().wait(|_| all_finished().then_some(()))?;
+        tracing::info!("finished");
+        Ok(())
+    }
+}
+
+impl Drop for Rank {
+    fn drop(&mut self) {
+        self.runtime().enter().shut_down(Error::Finished);
+    }
+}

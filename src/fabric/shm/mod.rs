@@ -27,6 +27,7 @@ pub(crate) struct Shm {
     /// By index within the node.
     peers: Vec<Option<Peer>>,
     index_of_peer: foldhash::HashMap<Peer, usize>,
+    parked: bool,
 }
 
 impl Shm {
@@ -36,6 +37,7 @@ impl Shm {
             streams: Streams::join(file, me, ranks)?,
             peers: vec![None; ranks],
             index_of_peer: Default::default(),
+            parked: false,
         })
     }
 
@@ -102,6 +104,10 @@ impl Fabric for Shm {
             let (head, body): (&[u8], &[u8]);
             (head, body, parts) = match parts {
                 [] => return Ok(total),
+                [empty, rest @ ..] if empty.is_empty() => {
+                    parts = rest;
+                    continue;
+                }
                 [head, body, rest @ ..] if head.len() <= ring::SLOT_BYTES => {
                     (&**head, &**body, rest)
                 }
@@ -110,6 +116,10 @@ impl Fabric for Shm {
             let written = self.write(index, head, body);
             total += written;
             if written < head.len() + body.len() {
+                // A thread that sleeps already has not asked to be woken for room.
+                if self.parked && !self.streams.announce_sleep() {
+                    self.node().wake([self.node().me]);
+                }
                 return Ok(total);
             }
         }
@@ -124,10 +134,24 @@ impl Fabric for Shm {
     }
 
     fn prepare_to_park(&mut self) -> bool {
+        self.parked = true;
         self.streams.announce_sleep()
     }
 
     fn unpark(&mut self) {
+        self.parked = false;
         self.streams.retract_sleep();
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod conformance {
+    use super::{Segment, Shm};
+
+    crate::fabric::conformance::suite!(node);
+
+    fn node(ranks: usize) -> Vec<Shm> {
+        let file = Segment::create_file().unwrap();
+        (0..ranks).map(|me| Shm::join(&file, me, ranks).unwrap()).collect()
     }
 }

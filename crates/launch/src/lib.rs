@@ -1,6 +1,19 @@
 //! The launcher behind `rmpirun`, and a rank's side of the link to it.
+//!
+//! One *head* decides everything: placement, the exchange of cards, who is to blame, the exit
+//! code. One *daemon* on each host starts that host's ranks, watches them and carries their
+//! messages and output. Daemons form a tree over the stdin and stdout of `ssh` or `srun`, so the
+//! launcher listens on no port. Its root shares a thread with the head, inside `rmpirun`.
 
+mod binding;
+mod cli;
+mod daemon;
+mod head;
+mod hosts;
 mod node_map;
+mod placement;
 mod protocol;
 pub mod rank;
 mod sys;
+
+pub use cli::main;

@@ -2,4 +2,5 @@
 
 pub(crate) mod link;
 pub(crate) mod stream;
+pub(crate) mod tree;
 pub(crate) mod wire;

@@ -10,10 +10,10 @@ use rustix::event::PollFlags;
 
 use super::channel::Channel;
 use super::claim::{self, Inherited};
-use super::pmi::{self, Pmi};
-use super::{Job, LinkError};
+use super::unmanaged::Unmanaged;
+use super::{Command, Job, LinkError, pmi};
 use crate::protocol::link::{BIG_ENDIAN, CARD_BYTES_MAX, FromRank, ToRank, VERSION};
-use crate::sys::{self, raw, socket};
+use crate::sys::{raw, socket};
 
 /// How long an abort waits for another thread to let go of stdout.
 const FLUSH_PATIENCE: Duration = Duration::from_millis(500);
@@ -24,6 +24,14 @@ const FLUSH_PATIENCE: Duration = Duration::from_millis(500);
 pub enum Notice {
     /// Every rank of the job has called [`Link::finish`].
     AllFinished,
+    /// The answer to [`Link::spawn`].
+    Spawned {
+        /// The number that the caller gave its request.
+        request: u64,
+        /// `Ok` once every new rank has claimed its link. `Err` says why they never will, and
+        /// those that had started are killed.
+        outcome: Result<(), String>,
+    },
 }
 
 /// A rank's link to `rmpirun`, or to a launcher that speaks PMI-1.
@@ -39,7 +47,7 @@ pub struct Link {
 #[derive(Clone)]
 enum Launcher {
     Rmpirun(Arc<Channel>),
-    Pmi(Arc<Pmi>),
+    Other(Arc<Unmanaged>),
 }
 
 impl Link {
@@ -56,9 +64,17 @@ impl Link {
             Some(Inherited::Rmpirun(socket)) => Self::greet(Channel::new(socket)).map(Some),
             Some(Inherited::Pmi(socket)) => {
                 let (pmi, job, node_memory) = pmi::join(socket)?;
-                Ok(Some(Link { job, node_memory, launcher: Launcher::Pmi(Arc::new(pmi)) }))
+                let launcher = Launcher::Other(Arc::new(Unmanaged::new(Some(pmi))?));
+                Ok(Some(Link { job, node_memory, launcher }))
             }
         }
+    }
+
+    /// A link for a world of one, such as [`Job::alone`], so that it too can [`spawn`](Self::spawn).
+    /// It has no node memory. A process may make any number of these, whatever it has claimed.
+    pub fn alone(job: Job) -> Result<Link, LinkError> {
+        let launcher = Launcher::Other(Arc::new(Unmanaged::new(None)?));
+        Ok(Link { job, node_memory: None, launcher })
     }
 
     fn greet(channel: Channel) -> Result<Link, LinkError> {
@@ -99,7 +115,10 @@ impl Link {
             return Err(LinkError::Setup(text));
         }
         match &self.launcher {
-            Launcher::Pmi(pmi) => pmi.allgather("card", card),
+            Launcher::Other(other) => match &other.pmi {
+                Some(pmi) => pmi.allgather("card", card),
+                None => Ok(vec![card.to_vec()]),
+            },
             Launcher::Rmpirun(channel) => {
                 channel.send(&FromRank::Card { card: card.to_vec() }, None)?;
                 match channel.receive(&mut None)? {
@@ -115,19 +134,50 @@ impl Link {
     pub fn descriptor(&self) -> BorrowedFd<'_> {
         match &self.launcher {
             Launcher::Rmpirun(channel) => channel.as_fd(),
-            Launcher::Pmi(pmi) => pmi.as_fd(),
+            Launcher::Other(other) => other.as_fd(),
         }
     }
 
     /// The next notice, if one has arrived. It never blocks. An error means the launcher is gone.
     pub fn next_notice(&self) -> Result<Option<Notice>, LinkError> {
+        let message = match &self.launcher {
+            Launcher::Rmpirun(channel) => channel.try_receive(&mut None)?,
+            Launcher::Other(other) => other.try_receive()?,
+        };
+        let notice = |message| match message {
+            ToRank::AllFinished => Ok(Notice::AllFinished),
+            ToRank::Spawned { request, error } => {
+                Ok(Notice::Spawned { request, outcome: error.map_or(Ok(()), Err) })
+            }
+            ToRank::Welcome { .. } | ToRank::Cards { .. } => {
+                Err(LinkError::Protocol("a message out of turn".into()))
+            }
+        };
+        message.map(notice).transpose()
+    }
+
+    /// Asks for a new job, whose world is the ranks of `commands` in order. It does not block: the
+    /// answer is a [`Notice::Spawned`] with the same `request`, a number of the caller's choosing.
+    ///
+    /// - The new ranks find `parent` in [`Job::parent`] and their command's index in [`Job::app`].
+    ///   Their job has an id, a secret and node memory of its own, so `parent` must hold all that
+    ///   they need to reach the caller. It is never on a command line or in the environment.
+    /// - A missing program, an unreachable host, or a rank that exits before it has claimed its
+    ///   link is an `Err` in the answer, and harms nobody. From then on the jobs share their fate:
+    ///   a failure in one ends all. Each has its own closing barrier.
+    /// - A caller whose network is [`loopback_only`](super::Network::loopback_only), and who names
+    ///   [`Command::hosts`], must listen with a copy in which that is false. The new job is
+    ///   `loopback_only` just if the caller's is and all its ranks are on the caller's host.
+    /// - Without `rmpirun` a thread of this process is the launcher, and [`close`](Self::close)
+    ///   waits for the spawned jobs. Only other hosts then need an `rmpirun`, which is looked for
+    ///   beside this program and on the `PATH`.
+    pub fn spawn(&self, request: u64, commands: &[Command], parent: &str) -> Result<(), LinkError> {
+        let directory = std::env::current_dir().unwrap_or_default();
+        let (commands, parent) = (commands.to_vec(), parent.to_owned());
+        let message = FromRank::Spawn { request, commands, directory, parent };
         match &self.launcher {
-            Launcher::Pmi(pmi) => Ok(pmi.barrier_is_over()?.then_some(Notice::AllFinished)),
-            Launcher::Rmpirun(channel) => match channel.try_receive(&mut None)? {
-                None => Ok(None),
-                Some(ToRank::AllFinished) => Ok(Some(Notice::AllFinished)),
-                Some(_) => Err(LinkError::Protocol("a message out of turn".into())),
-            },
+            Launcher::Rmpirun(channel) => channel.send(&message, None),
+            Launcher::Other(other) => other.spawn(&self.job, &message),
         }
     }
 
@@ -146,14 +196,14 @@ impl Link {
     pub fn finish(&self) -> Result<(), LinkError> {
         match &self.launcher {
             Launcher::Rmpirun(channel) => channel.send(&FromRank::Finish, None),
-            Launcher::Pmi(pmi) => pmi.enter_barrier(),
+            Launcher::Other(other) => other.finish(),
         }
     }
 
     /// Takes leave of the launcher, after [`Notice::AllFinished`].
     pub fn close(&self) {
-        if let Launcher::Pmi(pmi) = &self.launcher {
-            pmi.finalize();
+        if let Launcher::Other(other) = &self.launcher {
+            other.close();
         }
     }
 
@@ -183,11 +233,11 @@ impl Link {
                 if !told {
                     let _ = rustix::io::write(std::io::stderr(), line.as_bytes());
                 }
-                if let Launcher::Pmi(pmi) = &launcher {
-                    pmi.abort(code);
+                if let Launcher::Other(other) = &launcher {
+                    other.pmi.iter().for_each(|pmi| pmi.abort(code));
                 }
             });
-            sys::raw::exit_now(code)
+            raw::exit_now(code)
         };
         let end_anyway = end.clone();
         let _ = std::thread::Builder::new().spawn(move || {

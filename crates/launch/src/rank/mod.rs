@@ -20,9 +20,14 @@ mod link;
 mod network;
 mod pmi;
 mod spawn;
+mod unmanaged;
 
 pub use error::LinkError;
 pub use job::{Fabrics, Job};
 pub use link::{Link, Notice};
 pub use network::Network;
 pub use spawn::Command;
+
+pub(crate) use self::job::setting;
+pub(crate) use self::network::{parse_interfaces, parse_ports};
+pub use crate::binding::{Affinity, AffinityError, ThreadPlaces};

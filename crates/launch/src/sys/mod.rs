@@ -1,13 +1,19 @@
 //! What the launcher asks of Linux. All of the crate's `unsafe` is under this module.
 
+pub(crate) mod poller;
+pub(crate) mod process;
 pub(crate) mod raw;
+pub(crate) mod signals;
 pub(crate) mod socket;
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 
+use rustix::event::PollFlags;
 use rustix::fs::MemfdFlags;
+use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit};
+use rustix::thread::CpuSet;
 
 /// This machine's name, without a lookup.
 pub(crate) fn hostname() -> String {
@@ -44,5 +50,35 @@ pub(crate) fn raise_descriptor_limit() {
 /// The CPUs that this thread may run on, in rising order.
 pub(crate) fn allowed_cpus() -> io::Result<Vec<usize>> {
     let mask = rustix::thread::sched_getaffinity(None)?;
-    Ok((0..rustix::thread::CpuSet::MAX_CPU).filter(|&cpu| mask.is_set(cpu)).collect())
+    Ok((0..CpuSet::MAX_CPU).filter(|&cpu| mask.is_set(cpu)).collect())
+}
+
+pub(crate) fn cpu_mask(cpus: &[usize]) -> CpuSet {
+    let mut mask = CpuSet::new();
+    cpus.iter().filter(|&&cpu| cpu < CpuSet::MAX_CPU).for_each(|&cpu| mask.set(cpu));
+    mask
+}
+
+/// Writes everything, even to a descriptor that somebody else has made nonblocking.
+pub(crate) fn write_all(descriptor: impl AsFd, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match rustix::io::write(&descriptor, bytes) {
+            Ok(count) => bytes = &bytes[count..],
+            Err(Errno::AGAIN) => socket::wait(&descriptor, PollFlags::OUT)?,
+            Err(Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(())
+}
+
+/// The error's text, with the limit to raise if it has one.
+pub(crate) fn explain(error: &io::Error) -> String {
+    match Errno::from_io_error(error) {
+        Some(Errno::MFILE) => format!("{error}: raise the hard limit of `ulimit -n`"),
+        Some(Errno::NFILE) => format!("{error}: raise the sysctl fs.file-max"),
+        Some(Errno::AGAIN) => format!("{error}: raise `ulimit -u` or the cgroup's pids.max"),
+        Some(Errno::NOEXEC) => format!("{error}: it is for another machine, or lacks a #! line"),
+        _ => error.to_string(),
+    }
 }

@@ -1,0 +1,301 @@
+//! Every flag, once: its names, its help and its effect.
+
+use std::collections::VecDeque;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
+
+use super::options::{Mode, Options, split_command};
+use crate::binding::Level;
+use crate::hosts;
+use crate::rank::{parse_interfaces, parse_ports};
+
+/// The words still to be read.
+pub(super) type Words = VecDeque<OsString>;
+
+pub(super) struct Flag {
+    /// Each works with one dash or two. Help shows the first two.
+    pub(super) names: &'static [&'static str],
+    /// Empty if it takes none.
+    pub(super) value: &'static str,
+    help: &'static str,
+    pub(super) apply: Apply,
+}
+
+type Apply = fn(&mut Options, &mut Words) -> Result<(), String>;
+
+const fn flag(
+    names: &'static [&'static str],
+    value: &'static str,
+    help: &'static str,
+    apply: Apply,
+) -> Flag {
+    Flag { names, value, help, apply }
+}
+
+const PROGRAM: &[Flag] = &[
+    flag(
+        &["-n", "-np", "-c"],
+        "N",
+        "ranks (default: the hosts' slots, or the CPUs here)",
+        |o, w| set(&mut o.current.ranks, Some(count(&text(w)?)?)),
+    ),
+    flag(&["--host", "-H", "-hosts"], "LIST", "hosts, as a,b:4,user@c", |o, w| {
+        hosts::parse_list(&text(w)?).map(|hosts| o.current.hosts.extend(hosts))
+    }),
+    flag(
+        &["--hostfile", "-f", "-machinefile"],
+        "FILE",
+        "hosts, as `a slots=4` or `a:4`",
+        |o, w| set(&mut o.current.hostfile, Some(word(w)?.into())),
+    ),
+    flag(&["--wdir", "-wd"], "DIR", "the working directory", |o, w| {
+        set(&mut o.current.directory, Some(word(w)?.into()))
+    }),
+    flag(&["-env"], "NAME VALUE", "set a variable for this program", |o, w| {
+        assignment(w).map(|variable| o.current.env.push(variable))
+    }),
+    flag(&["--example"], "NAME", "build this example with cargo, and run it", |o, w| {
+        (o.current.name, o.current.cargo_kind) = (word(w)?, Some("example"));
+        Ok(())
+    }),
+    flag(&["--bin"], "NAME", "build this binary with cargo, and run it", |o, w| {
+        (o.current.name, o.current.cargo_kind) = (word(w)?, Some("bin"));
+        Ok(())
+    }),
+    flag(&["--app", "-configfile"], "FILE", "read programs from FILE, one a line", |o, w| {
+        set(&mut o.app_file, Some(word(w)?.into()))
+    }),
+];
+
+const PLACEMENT: &[Flag] = &[
+    flag(
+        &["-npernode", "-ppn", "-N"],
+        "N",
+        "ranks a node; without hosts, on virtual nodes",
+        |o, w| set(&mut o.rules.per_node, Some(count(&text(w)?)?)),
+    ),
+    flag(&["--map-by"], "HOW", "slot, node, core, socket, numa or ppr:N:node; add :PE=n", map_by),
+    flag(&["--bind-to"], "WHAT", "none, hwthread, core, socket or numa", bind_to),
+    flag(&["--affinity"], "POLICY", "compact, scatter, balanced or explicit:LIST", |o, w| {
+        set(&mut o.affinity, Some(parsed(w)?))
+    }),
+    flag(&["--oversubscribe"], "", "allow more ranks than stated slots", |o, _| {
+        set(&mut o.rules.oversubscribe, true)
+    }),
+    flag(&["--report-bindings"], "", "print each rank's CPUs as it starts", |o, _| {
+        set(&mut o.report_bindings, true)
+    }),
+    flag(&["--dry-run"], "", "print the map and start nothing", |o, _| {
+        set(&mut o.mode, Mode::DryRun)
+    }),
+    flag(&["--topology"], "FILE", "for --dry-run, a host's `lscpu -p`", |o, w| {
+        set(&mut o.topology, Some(word(w)?.into()))
+    }),
+];
+
+const NETWORK: &[Flag] = &[
+    flag(&["--fabrics"], "WHICH", "shm:tcp (default), shm or tcp", |o, w| {
+        set(&mut o.fabrics, parsed(w)?)
+    }),
+    flag(
+        &["--interface", "-iface"],
+        "LIST",
+        "interfaces or subnets for tcp between hosts",
+        |o, w| set(&mut o.network.interfaces, parse_interfaces(&text(w)?)?),
+    ),
+    flag(&["--port-range"], "FIRST-LAST", "the only ports to listen on", |o, w| {
+        set(&mut o.network.ports, Some(parse_ports(&text(w)?)?))
+    }),
+    flag(
+        &["--ssh", "-launcher-exec"],
+        "COMMAND",
+        "how to reach hosts (default: ssh, or srun)",
+        |o, w| set(&mut o.ssh, Some(split_command(&text(w)?)?)),
+    ),
+    flag(&["--ssh-fanout"], "N", "most ssh connections from one host (default: 32)", |o, w| {
+        set(&mut o.ssh_fanout, count(&text(w)?)?)
+    }),
+    flag(
+        &["--remote-rmpirun"],
+        "PATH",
+        "where rmpirun is on other hosts (default: as here)",
+        |o, w| set(&mut o.remote_rmpirun, Some(word(w)?.into())),
+    ),
+    flag(
+        &["--preload", "--preload-binary"],
+        "",
+        "copy the program and rmpirun to the hosts",
+        |o, _| set(&mut o.preload, true),
+    ),
+    flag(
+        &["--launch-timeout"],
+        "SECONDS",
+        "how long a host may take to answer (default: 30)",
+        |o, w| set(&mut o.launch_timeout, seconds(w)?),
+    ),
+];
+
+const JOB: &[Flag] = &[
+    flag(&["-x"], "NAME[=VALUE]", "pass a variable on to all ranks; NAME* for several", export),
+    flag(&["-genv"], "NAME VALUE", "set a variable for all ranks", |o, w| {
+        assignment(w).map(|variable| o.env.push(variable))
+    }),
+    flag(&["-genvall", "-envall"], "", "pass the whole environment on to other hosts", |o, _| {
+        set(&mut o.export_all, true)
+    }),
+    flag(&["--stdin"], "RANK|none", "who reads standard input (default: 0)", |o, w| {
+        let rank = text(w)?;
+        let number = (rank != "none").then(|| rank.parse()).transpose();
+        set(&mut o.stdin, number.map_err(|_| format!("`{rank}` is neither a rank nor none"))?)
+    }),
+    flag(&["--tag-output", "-l", "-prepend-rank"], "", "start each line with its rank", |o, _| {
+        set(&mut o.tag_output, true)
+    }),
+    flag(&["--output-dir"], "DIR", "write rank.N.stdout and rank.N.stderr there", |o, w| {
+        set(&mut o.output_dir, Some(word(w)?.into()))
+    }),
+    flag(&["--timeout"], "SECONDS", "end the job after this long, with exit code 124", |o, w| {
+        set(&mut o.timeout, Some(seconds(w)?))
+    }),
+    flag(&["--allow-run-as-root"], "", "accepted; root may always run", |_, _| Ok(())),
+    flag(&["--mca", "--gmca", "--prtemca", "--pmixmca"], "NAME VALUE", "ignored", |o, w| {
+        let (name, value) = (text(w)?, text(w)?);
+        o.notices.push(format!("ignoring `--mca {name} {value}`, a setting of Open MPI"));
+        Ok(())
+    }),
+    flag(&["--help", "-h"], "", "print this", |o, _| set(&mut o.mode, Mode::Help)),
+    flag(&["--version", "-V"], "", "print the version", |o, _| set(&mut o.mode, Mode::Version)),
+];
+
+const SECTIONS: [(&str, &[Flag]); 4] = [
+    ("For each program", PROGRAM),
+    ("Placement", PLACEMENT),
+    ("Hosts and network", NETWORK),
+    ("The whole job", JOB),
+];
+
+pub(super) fn all() -> impl Iterator<Item = &'static Flag> {
+    SECTIONS.into_iter().flat_map(|(_, flags)| flags)
+}
+
+pub(super) fn help() -> String {
+    let mut text = "Starts the ranks of a parallel program.\n\n\
+                    Usage: rmpirun [OPTIONS] PROGRAM [ARGS] [: [OPTIONS] PROGRAM [ARGS]]...\n\n\
+                    An option takes one dash or two. After `--` a colon is an ordinary argument.\n"
+        .to_owned();
+    for (title, flags) in SECTIONS {
+        text += &format!("\n{title}:\n");
+        for flag in flags {
+            let names = flag.names[..flag.names.len().min(2)].join(", ");
+            text += &format!("  {:<30} {}\n", format!("{names} {}", flag.value), flag.help);
+        }
+    }
+    text
+}
+
+fn map_by(options: &mut Options, words: &mut Words) -> Result<(), String> {
+    let given = text(words)?;
+    let lower = given.to_ascii_lowercase();
+    let parts: Vec<&str> = lower.split([':', ',']).collect();
+    let unknown =
+        || format!("`{given}` is not slot, node, core, socket, numa or ppr:N:node[:PE=n]");
+    let modifiers = match parts[..] {
+        ["ppr", per_node, "node", ref modifiers @ ..] => {
+            options.rules.per_node = Some(count(per_node)?);
+            modifiers
+        }
+        [how, ref modifiers @ ..] => {
+            options.rules.by_node = how == "node";
+            if !["slot", "node", ""].contains(&how) {
+                options.map = Some(Level::named(how).ok_or_else(unknown)?);
+            }
+            modifiers
+        }
+        [] => &[],
+    };
+    for &modifier in modifiers {
+        match modifier.strip_prefix("pe=") {
+            Some(width) => options.rules.width = Some(count(width)?),
+            None if modifier == "oversubscribe" => options.rules.oversubscribe = true,
+            None => return Err(unknown()),
+        }
+    }
+    Ok(())
+}
+
+fn bind_to(options: &mut Options, words: &mut Words) -> Result<(), String> {
+    let given = text(words)?.to_ascii_lowercase();
+    // Overloading is always allowed.
+    let level = match given.strip_suffix(":overload-allowed").unwrap_or(&given) {
+        "none" => None,
+        name => {
+            let unknown = format!("`{given}` is not none, hwthread, core, socket or numa");
+            Some(Level::named(name).ok_or(unknown)?)
+        }
+    };
+    set(&mut options.bind, Some(level))
+}
+
+/// Before the first program it is for the whole job; later, for one program.
+fn export(options: &mut Options, words: &mut Words) -> Result<(), String> {
+    let given = word(words)?;
+    let variables: Vec<_> = match (split_assignment(&given)?, given.as_bytes().strip_suffix(b"*")) {
+        (Some(variable), _) => vec![variable],
+        (None, Some(prefix)) => {
+            std::env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(prefix)).collect()
+        }
+        (None, None) => {
+            std::env::var_os(&given).map(|value| (given.clone(), value)).into_iter().collect()
+        }
+    };
+    if variables.is_empty() {
+        options.notices.push(format!("ignoring `-x {}`, which is not set", given.display()));
+    }
+    let first = options.programs.is_empty() && options.app_file.is_none();
+    if first { &mut options.env } else { &mut options.current.env }.extend(variables);
+    Ok(())
+}
+
+/// Reads `NAME VALUE` or `NAME=VALUE`.
+fn assignment(words: &mut Words) -> Result<(OsString, OsString), String> {
+    let first = word(words)?;
+    split_assignment(&first)?.map_or_else(|| Ok((first, word(words)?)), Ok)
+}
+
+fn split_assignment(word: &OsStr) -> Result<Option<(OsString, OsString)>, String> {
+    let mut parts = word.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
+    let name = parts.next().filter(|name| !name.is_empty());
+    let name = name.ok_or_else(|| format!("`{}` names no variable", word.display()))?;
+    Ok(parts.next().map(|value| (name.into(), value.into())))
+}
+
+fn set<T>(field: &mut T, value: T) -> Result<(), String> {
+    *field = value;
+    Ok(())
+}
+
+fn word(words: &mut Words) -> Result<OsString, String> {
+    words.pop_front().ok_or_else(|| "a value is missing".to_owned())
+}
+
+fn text(words: &mut Words) -> Result<String, String> {
+    word(words)?.into_string().map_err(|word| format!("`{}` is not UTF-8", word.display()))
+}
+
+fn parsed<T: std::str::FromStr<Err: ToString>>(words: &mut Words) -> Result<T, String> {
+    text(words)?.parse().map_err(|error: T::Err| error.to_string())
+}
+
+fn count(text: &str) -> Result<usize, String> {
+    let count = text.trim().parse().ok().filter(|&count| count > 0);
+    count.ok_or_else(|| format!("`{text}` is no whole number above 0"))
+}
+
+fn seconds(words: &mut Words) -> Result<Duration, String> {
+    let given = text(words)?;
+    let seconds = given.trim().parse().ok().filter(|&seconds: &f64| seconds > 0.0);
+    // Thirty years is for ever, and can still be added to the present.
+    let time = seconds.map(|seconds| Duration::from_secs_f64(seconds.min(1e9)));
+    time.ok_or_else(|| format!("`{given}` is no number of seconds above 0"))
+}

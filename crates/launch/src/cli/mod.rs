@@ -1,0 +1,90 @@
+//! `rmpirun`'s command line.
+
+mod cargo;
+mod dry_run;
+mod flags;
+mod options;
+mod parse;
+mod resolve;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+pub(crate) use options::Options;
+
+use self::options::Mode;
+use crate::daemon::{self, DAEMON_FLAG, SRUN_DAEMON_FLAG};
+use crate::{head, sys};
+
+/// The exit code for a command line that cannot be carried out.
+const USAGE: u8 = 2;
+
+/// Does all that `rmpirun` does, with this process's arguments. It takes over the process's
+/// signals, so it is called from `main`, before any other thread starts.
+pub fn main() -> ExitCode {
+    let args: Vec<OsString> = std::env::args_os().skip(1).collect();
+    let outcome = match &args[..] {
+        [flag] if flag == DAEMON_FLAG || flag == SRUN_DAEMON_FLAG => {
+            let served = daemon::serve(flag == SRUN_DAEMON_FLAG);
+            served.map(|()| 0).map_err(|error| (1, sys::explain(&error)))
+        }
+        _ => launch(args),
+    };
+    ExitCode::from(outcome.unwrap_or_else(|(code, why)| {
+        say(&why);
+        code
+    }))
+}
+
+fn launch(args: Vec<OsString>) -> Result<u8, (u8, String)> {
+    let usage = |why| (USAGE, why);
+    let mut options = parse::parse(args).map_err(usage)?;
+    match options.mode {
+        Mode::Help => return print(&flags::help()),
+        Mode::Version => return print(&format!("rmpirun {}\n", env!("CARGO_PKG_VERSION"))),
+        Mode::Run | Mode::DryRun => {}
+    }
+    options.notices.iter().for_each(|notice| say(notice));
+    let (hosts, placement) = resolve::place(&options).map_err(usage)?;
+    let binding = resolve::binding(&options).map_err(usage)?;
+    if options.mode == Mode::DryRun {
+        return print(&dry_run::map(&options, &placement, &binding).map_err(usage)?);
+    }
+    cargo::build_targets(&mut options.programs).map_err(|why| (1, why))?;
+    if placement.virtual_nodes {
+        let (nodes, fabrics) = (placement.host_of_node.len(), options.fabrics);
+        say(&format!(
+            "no hosts given, so {nodes} virtual nodes on this machine (fabrics {fabrics})"
+        ));
+    }
+    head::run(options, hosts, &placement, binding).map_err(|why| (1, why))
+}
+
+/// Prints one of the launcher's own lines, before or after the job.
+fn say(text: &str) {
+    let _ = sys::write_all(std::io::stderr(), format!("rmpirun: {text}\n").as_bytes());
+}
+
+fn print(text: &str) -> Result<u8, (u8, String)> {
+    match sys::write_all(std::io::stdout(), text.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err((1, error.to_string())),
+        _ => Ok(0),
+    }
+}
+
+/// A text file's bytes, without a byte order mark and with every line ending as `\n`.
+pub(crate) fn read_text(path: &Path) -> Result<Vec<u8>, String> {
+    let name = path.display();
+    let bytes = std::fs::read(path).map_err(|error| format!("cannot read {name}: {error}"))?;
+    if bytes.contains(&0) {
+        return Err(format!("{name} is UTF-16, or not text at all: save it as UTF-8"));
+    }
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let ended = bytes.iter().enumerate().filter_map(|(at, &byte)| match byte {
+        b'\r' if bytes.get(at + 1) == Some(&b'\n') => None,
+        b'\r' => Some(b'\n'),
+        _ => Some(byte),
+    });
+    Ok(ended.collect())
+}

@@ -1,0 +1,170 @@
+//! Starts this host's share of a job.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+
+use rustix::process::Resource;
+
+use super::context::Context;
+use super::program::Program;
+use super::rank::{DESCRIPTORS_PER_RANK, Rank, Start};
+use crate::binding::{Binding, Topology};
+use crate::protocol::link::{BIG_ENDIAN, VERSION, Welcome};
+use crate::protocol::tree::{End, Plan, Up, processor_name};
+use crate::rank::Fabrics;
+use crate::sys;
+
+/// One of this host's ranks.
+struct Seat {
+    rank: usize,
+    node: u32,
+    app: usize,
+}
+
+#[derive(Default)]
+struct Node {
+    size: usize,
+    started: usize,
+    memory: Option<OwnedFd>,
+}
+
+/// Stops at the first rank that fails to start. `others` ranks already run on this host.
+pub(super) fn launch(job: usize, plan: &Plan, others: usize, context: &mut Context) -> Vec<Rank> {
+    let node_of_rank = plan.nodes.expand().unwrap_or_default();
+    let app_of_rank =
+        plan.apps.iter().enumerate().flat_map(|(index, app)| std::iter::repeat_n(index, app.ranks));
+    let seats: Vec<Seat> = (node_of_rank.iter().zip(app_of_rank).enumerate())
+        .filter(|(_, (node, _))| plan.host_of_node.get(**node as usize) == Some(&context.host))
+        .map(|(rank, (&node, app))| Seat { rank, node, app })
+        .collect();
+
+    let mut started = Vec::new();
+    let share = Share { job, plan, size: node_of_rank.len(), seats: &seats, others };
+    if !seats.is_empty()
+        && let Err(error) = share.start(&mut started, context)
+    {
+        let Seat { rank, app, .. } = seats[started.len()];
+        // A shell's codes.
+        let code = if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
+        let program = plan.apps[app].program.display();
+        let cause = format!("cannot start `{program}`: {}", sys::explain(&error));
+        context.news.push_back(Up::Ended { job, rank, end: End::NotStarted { code, cause } });
+        let unstarted = &seats[started.len()..];
+        context.news.extend(unstarted.iter().map(|seat| Up::Gone { job, rank: seat.rank }));
+    }
+    started
+}
+
+struct Share<'a> {
+    job: usize,
+    plan: &'a Plan,
+    size: usize,
+    seats: &'a [Seat],
+    others: usize,
+}
+
+impl Share<'_> {
+    fn start(&self, started: &mut Vec<Rank>, context: &mut Context) -> io::Result<()> {
+        let (plan, ranks_on_machine) = (self.plan, self.others + self.seats.len());
+        check_descriptors(ranks_on_machine)?;
+        if !plan.network.loopback_only && !plan.network.interfaces.is_empty() {
+            plan.network.addresses()?;
+        }
+        let (host, cores_on_machine) = (sys::hostname(), sys::usable_cpus());
+        let name = |seat: &Seat| processor_name(&host, plan.virtual_nodes.then_some(seat.node));
+        let cpus = self.bind(name, context)?;
+        let null = File::open("/dev/null")?;
+        let mut nodes: HashMap<u32, Node> = HashMap::new();
+        self.seats.iter().for_each(|seat| nodes.entry(seat.node).or_default().size += 1);
+
+        for seats in self.seats.chunk_by(|a, b| a.app == b.app) {
+            let program = Program::prepare(&plan.apps[seats[0].app], context.host)?;
+            for seat in seats {
+                let node = nodes.entry(seat.node).or_default();
+                if node.started == 0 && plan.fabrics != Fabrics::Tcp {
+                    node.memory = Some(sys::node_memory()?);
+                }
+                let welcome = Welcome {
+                    version: VERSION,
+                    big_endian: BIG_ENDIAN,
+                    id: plan.id,
+                    secret: plan.secret,
+                    rank: seat.rank,
+                    nodes: plan.nodes.clone(),
+                    processor_name: name(seat),
+                    app: seat.app,
+                    fabrics: plan.fabrics,
+                    network: plan.network.clone(),
+                    ranks_on_machine,
+                    cores_on_machine,
+                    daemon_pid: std::process::id(),
+                    parent: plan.parent.clone(),
+                };
+                let start = Start {
+                    welcome,
+                    memory: node.memory.as_ref().map(AsFd::as_fd),
+                    variables: self.variables(seat, node),
+                    cpus: cpus.get(started.len()).map(Vec::as_slice),
+                    null: null.as_fd(),
+                };
+                started.push(Rank::start(self.job, plan, &program, start, context)?);
+                node.started += 1;
+                if node.started == node.size {
+                    node.memory = None;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The CPUs of each seat, or none if the ranks are unbound.
+    fn bind(
+        &self,
+        name: impl Fn(&Seat) -> String,
+        context: &mut Context,
+    ) -> io::Result<Vec<Vec<usize>>> {
+        if self.plan.binding == Binding::Unbound && !self.plan.report_bindings {
+            return Ok(Vec::new());
+        }
+        let topology = Topology::of_this_thread()?;
+        let cpus =
+            self.plan.binding.assign(&topology, self.seats.len()).map_err(io::Error::other)?;
+        if self.plan.report_bindings {
+            for (index, seat) in self.seats.iter().enumerate() {
+                let binding = topology.describe(cpus.get(index));
+                let text = format!("rank {} ({}): {binding}", seat.rank, name(seat));
+                context.news.push_back(Up::Note { text });
+            }
+        }
+        Ok(cpus)
+    }
+
+    fn variables(&self, seat: &Seat, node: &Node) -> Vec<(&'static str, String)> {
+        let variables: [(&[&str], usize); 6] = [
+            (&["RMPI_RANK", "OMPI_COMM_WORLD_RANK"], seat.rank),
+            (&["RMPI_SIZE", "OMPI_COMM_WORLD_SIZE"], self.size),
+            (&["RMPI_NODE"], seat.node as usize),
+            (&["RMPI_APPNUM"], seat.app),
+            (&["RMPI_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID"], node.started),
+            (&["RMPI_LOCAL_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"], node.size),
+        ];
+        let spell = |(names, value): (&'static [&str], usize)| {
+            names.iter().map(move |&name| (name, value.to_string()))
+        };
+        variables.into_iter().flat_map(spell).collect()
+    }
+}
+
+/// Refuses, before it has started any, more ranks than the daemon could watch.
+fn check_descriptors(ranks: usize) -> io::Result<()> {
+    let needed = (ranks * DESCRIPTORS_PER_RANK + 32) as u64;
+    match rustix::process::getrlimit(Resource::Nofile).current {
+        Some(limit) if limit < needed => Err(io::Error::other(format!(
+            "{ranks} ranks on one host need {needed} descriptors, and the limit is {limit}: raise \
+             the hard limit of `ulimit -n`"
+        ))),
+        _ => Ok(()),
+    }
+}

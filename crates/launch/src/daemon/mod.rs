@@ -1,0 +1,158 @@
+//! A host's daemon: it runs the host's ranks, and the daemons below it in the tree.
+//!
+//! It decides nothing. Its owner's loop gives it [`Down`] messages and ready tokens, and collects
+//! what it has to say from [`Daemon::next_news`].
+
+mod armour;
+mod branch;
+mod connection;
+mod context;
+mod launch;
+mod output;
+mod program;
+mod rank;
+mod remote_command;
+mod serve;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub(crate) use context::Token;
+pub(crate) use program::{find_program, original_of_preloaded};
+pub(crate) use serve::{DAEMON_FLAG, SRUN_DAEMON_FLAG, serve};
+
+use self::branch::Branch;
+use self::context::Context;
+use self::rank::Rank;
+use crate::protocol::tree::{Down, Reach, Remote, Up};
+use crate::protocol::wire::Message;
+use crate::sys::poller::Poller;
+
+/// How long the daemons below have to exit once told, before their ssh or srun is ended.
+const FAREWELL_PATIENCE: Duration = Duration::from_secs(2);
+
+pub(crate) struct Daemon {
+    context: Context,
+    /// Both by a key that is never reused, so a late token or timer finds nothing.
+    ranks: BTreeMap<u64, Rank>,
+    branches: BTreeMap<u64, Branch>,
+}
+
+impl Daemon {
+    pub(crate) fn new(host: usize, poller: &Poller) -> io::Result<Self> {
+        let context = Context::new(host, poller)?;
+        Ok(Self { context, ranks: BTreeMap::new(), branches: BTreeMap::new() })
+    }
+
+    /// Serves the process that this daemon lives in, as rank 0 of job 0.
+    pub(crate) fn adopt(&mut self, link: OwnedFd) -> io::Result<()> {
+        let rank = Rank::adopted(link, &mut self.context)?;
+        self.ranks.insert(rank.key, rank);
+        Ok(())
+    }
+
+    pub(crate) fn next_news(&mut self) -> Option<Up> {
+        self.context.news.pop_front()
+    }
+
+    pub(crate) fn obey(&mut self, order: Down) {
+        let addressee = order.addressee();
+        let mut frame = None;
+        for branch in self.branches.values_mut().filter(|branch| branch.leads_to(addressee)) {
+            branch.send(Arc::clone(frame.get_or_insert_with(|| order.encode().into())));
+        }
+        if addressee.is_none_or(|host| host == self.context.host) {
+            self.carry_out(order);
+            self.ranks.retain(|_, rank| !rank.retire(&mut self.context));
+        }
+    }
+
+    fn carry_out(&mut self, order: Down) {
+        let (ranks, context) = (self.ranks.values_mut(), &mut self.context);
+        match order {
+            Down::YouAre { .. } | Down::Roll { .. } => {}
+            Down::Grow { reach, hosts, .. } => self.grow(&reach, &hosts),
+            Down::Launch { job, plan } => {
+                let started = launch::launch(job, &plan, ranks.len(), context);
+                self.ranks.extend(started.into_iter().map(|rank| (rank.key, rank)));
+            }
+            Down::ToJob { job, message } => {
+                let frame: Arc<[u8]> = message.encode().into();
+                ranks.filter(|rank| rank.job == job).for_each(|rank| rank.send(frame.clone()));
+            }
+            Down::ToRank { job, rank, message, .. } => ranks
+                .filter(|found| (found.job, found.rank) == (job, rank))
+                .for_each(|found| found.send(message.encode().into())),
+            Down::Signal { signal } => self.signal(signal),
+            Down::Stop { job, signal, grace_ms } => ranks
+                .filter(|rank| job.is_none_or(|job| job == rank.job))
+                .for_each(|rank| rank.stop(signal, Duration::from_millis(grace_ms), context)),
+            Down::Written { bytes, .. } => context.written(bytes),
+            Down::Input { bytes, .. } => ranks.for_each(|rank| rank.give_input(&bytes, context)),
+        }
+    }
+
+    /// Signals this host's ranks.
+    fn signal(&self, signal: i32) {
+        self.ranks.values().for_each(|rank| rank.signal(signal));
+    }
+
+    /// One srun starts them all. Over ssh each branch's first host starts the rest of its share.
+    fn grow(&mut self, reach: &Reach, hosts: &[Remote]) {
+        let branches = if reach.ssh.is_some() { reach.fanout.max(1) } else { 1 };
+        for share in hosts.chunks(hosts.len().div_ceil(branches).max(1)) {
+            match Branch::start(reach, share, &mut self.context) {
+                Ok(branch) => drop(self.branches.insert(branch.key, branch)),
+                Err(cause) => {
+                    let hosts = share.iter().map(|remote| remote.host).collect();
+                    self.context.news.push_back(Up::Lost { hosts, cause });
+                }
+            }
+        }
+    }
+
+    /// When [`handle_timers`](Self::handle_timers) next has work.
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        self.context.next_timer()
+    }
+
+    pub(crate) fn handle_timers(&mut self) {
+        while let Some(token) = self.context.take_due_timer() {
+            self.handle(token);
+        }
+    }
+
+    pub(crate) fn handle(&mut self, token: Token) {
+        let context = &mut self.context;
+        match token {
+            Token::Outputs => context.ready_outputs().into_iter().for_each(|one| self.handle(one)),
+            Token::Rank(key, event) => {
+                let Some(rank) = self.ranks.get_mut(&key) else { return };
+                rank.handle(event, context);
+                if rank.retire(context) {
+                    self.ranks.remove(&key);
+                }
+            }
+            Token::Branch(key, event) => {
+                let Some(branch) = self.branches.get_mut(&key) else { return };
+                if branch.handle(event, context).is_break() {
+                    self.branches.remove(&key);
+                }
+            }
+            Token::Signals | Token::Owner => {}
+        }
+    }
+
+    /// Kills what ranks are left, and sees the daemons below out.
+    pub(crate) fn shut_down(&mut self) {
+        self.ranks.clear();
+        self.branches.values_mut().for_each(Branch::hang_up);
+        let deadline = Instant::now() + FAREWELL_PATIENCE;
+        std::mem::take(&mut self.branches)
+            .into_values()
+            .for_each(|branch| branch.await_exit(deadline));
+    }
+}

@@ -1,0 +1,296 @@
+//! One rank, from its start until nothing of it is left.
+
+use std::io::{self, PipeWriter};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::io::Errno;
+
+use super::connection::Connection;
+use super::context::{Context, Event, Token};
+use super::output::{Output, PROMPT_DELAY};
+use super::program::Program;
+use crate::protocol::link::{FromRank, LINK_VARIABLE, ToRank, Welcome};
+use crate::protocol::stream::Inbox;
+use crate::protocol::tree::{End, Plan, Stdin, Stream, Up};
+use crate::protocol::wire::Message;
+use crate::sys::poller::Watched;
+use crate::sys::process::{LINK_DESCRIPTOR, Process};
+
+/// Link, stdout, stderr, exit, and the two ends of the lifeline.
+pub(super) const DESCRIPTORS_PER_RANK: usize = 6;
+
+/// How long a rank's descendants, such as a `tee`, may go on printing after it has exited.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// How long an exit status is awaited after the link has closed: it tells more than the closing.
+const STATUS_PATIENCE: Duration = Duration::from_millis(500);
+
+const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
+
+/// Everything that differs between the ranks of one program.
+pub(super) struct Start<'a> {
+    pub(super) welcome: Welcome,
+    pub(super) memory: Option<BorrowedFd<'a>>,
+    pub(super) variables: Vec<(&'static str, String)>,
+    pub(super) cpus: Option<&'a [usize]>,
+    pub(super) null: BorrowedFd<'a>,
+}
+
+#[derive(Default)]
+pub(super) struct Rank {
+    pub(super) key: u64,
+    pub(super) job: usize,
+    pub(super) rank: usize,
+    /// `None` for the process that the daemon lives in.
+    process: Option<Process>,
+    /// `None` once the process has ended.
+    exit: Option<Watched<OwnedFd>>,
+    _image: Option<Rc<OwnedFd>>,
+    link: Option<Connection>,
+    inbox: Inbox,
+    pulse: Option<Watched<OwnedFd>>,
+    outputs: Vec<Output>,
+    input: Option<Watched<PipeWriter>>,
+    unsent_input: Vec<u8>,
+    prompts: bool,
+    prompt_timer_is_set: bool,
+    /// It has claimed its link, and has neither finished nor aborted.
+    owes_a_farewell: bool,
+    stopping: bool,
+    /// Its descendants are not waited for any longer.
+    overdue: bool,
+}
+
+impl Rank {
+    pub(super) fn start(
+        job: usize,
+        plan: &Plan,
+        program: &Program,
+        mut start: Start<'_>,
+        context: &mut Context,
+    ) -> io::Result<Self> {
+        let (key, rank) = (context.new_key(), start.welcome.rank);
+        let token = |event| Token::Rank(key, event);
+        let (ours, theirs) = UnixStream::pair()?;
+        let mut link = Connection::new(context.watch(ours.into(), token(Event::Link))?);
+        link.open(&ToRank::Welcome { welcome: Box::new(start.welcome) }.encode(), start.memory)?;
+        let inode = rustix::fs::fstat(&theirs)?.st_ino;
+        start.variables.push((LINK_VARIABLE, format!("{LINK_DESCRIPTOR}:{inode}")));
+
+        let (stdout, their_stdout) = Output::open(token(Event::Stdout), context)?;
+        let (stderr, their_stderr) = Output::open(token(Event::Stderr), context)?;
+        let (their_input, input) =
+            (plan.stdin == Stdin::Forwarded { rank }).then(io::pipe).transpose()?.unzip();
+        let own_stdin = io::stdin();
+        let stdin = match &their_input {
+            Some(pipe) => pipe.as_fd(),
+            None if plan.stdin == (Stdin::Shared { rank }) => own_stdin.as_fd(),
+            None => start.null,
+        };
+        let watch_input = |pipe: PipeWriter| {
+            rustix::io::ioctl_fionbio(&pipe, true)?;
+            context.watch(pipe, token(Event::Stdin))
+        };
+        let input = input.map(watch_input).transpose()?;
+
+        let stdio = [stdin, their_stdout.as_fd(), their_stderr.as_fd()];
+        let (process, exit) = program.start(stdio, theirs.as_fd(), &start.variables, start.cpus)?;
+        Ok(Self {
+            key,
+            job,
+            rank,
+            process: Some(process),
+            exit: Some(context.watch(exit, token(Event::Exit))?),
+            _image: program.image.clone(),
+            link: Some(link),
+            outputs: vec![stdout, stderr],
+            input,
+            prompts: plan.prompts,
+            ..Self::default()
+        })
+    }
+
+    /// The process that the daemon lives in. It is gone when its link closes.
+    pub(super) fn adopted(link: OwnedFd, context: &mut Context) -> io::Result<Self> {
+        let key = context.new_key();
+        let link = Connection::new(context.watch(link, Token::Rank(key, Event::Link))?);
+        Ok(Self { key, link: Some(link), ..Self::default() })
+    }
+
+    pub(super) fn send(&mut self, frame: Arc<[u8]>) {
+        if let Some(link) = &mut self.link {
+            link.send(frame);
+        }
+    }
+
+    pub(super) fn signal(&self, signal: i32) {
+        if let Some(process) = &self.process {
+            process.signal(signal);
+        }
+    }
+
+    pub(super) fn stop(&mut self, signal: i32, grace: Duration, context: &mut Context) {
+        self.stopping = true;
+        self.signal(signal);
+        self.signal(libc::SIGCONT);
+        context.set_timer(grace, Token::Rank(self.key, Event::Overdue));
+    }
+
+    pub(super) fn handle(&mut self, event: Event, context: &mut Context) {
+        match event {
+            Event::Link => self.read_link(context),
+            Event::Pulse => {
+                self.read_link(context);
+                self.pulse = None;
+                self.await_status(context);
+            }
+            Event::Unlinked if self.exit.is_some() => self.report(End::Left, context),
+            Event::Unlinked => {}
+            Event::Exit => {
+                let Some(end) = self.process.as_ref().and_then(Process::end) else { return };
+                self.read_link(context);
+                (self.exit, self.link, self.pulse, self.input) = (None, None, None, None);
+                self.report(end, context);
+                if !self.stopping && !self.outputs.iter().all(Output::is_closed) {
+                    context.set_timer(LINGER, Token::Rank(self.key, Event::Overdue));
+                }
+            }
+            Event::Overdue => {
+                self.signal(libc::SIGKILL);
+                self.overdue = true;
+            }
+            // With nothing to write, only the reader's closing makes the pipe ready.
+            Event::Stdin if self.unsent_input.is_empty() => self.input = None,
+            Event::Stdin => self.write_input(context),
+            Event::Stdout => self.read_output(Stream::Stdout, context),
+            Event::Stderr => self.read_output(Stream::Stderr, context),
+            Event::Prompt => self.show_prompts(context),
+        }
+    }
+
+    /// Says so if nothing of the rank is left, in which case the caller drops it.
+    pub(super) fn retire(&mut self, context: &mut Context) -> bool {
+        let gone = match self.process {
+            Some(_) => {
+                self.exit.is_none() && (self.overdue || self.outputs.iter().all(Output::is_closed))
+            }
+            None => self.link.is_none() || self.stopping,
+        };
+        if gone {
+            self.flush_output(context);
+            context.news.push_back(Up::Gone { job: self.job, rank: self.rank });
+        }
+        gone
+    }
+
+    fn report(&mut self, end: End, context: &mut Context) {
+        self.flush_output(context);
+        context.news.push_back(Up::Ended { job: self.job, rank: self.rank, end });
+    }
+
+    fn await_status(&self, context: &mut Context) {
+        if self.owes_a_farewell {
+            context.set_timer(STATUS_PATIENCE, Token::Rank(self.key, Event::Unlinked));
+        }
+    }
+
+    fn read_link(&mut self, context: &mut Context) {
+        while let Some(link) = &mut self.link {
+            link.flush();
+            let mut attached = None;
+            match link.receive(&mut context.buffer, &mut attached) {
+                Ok([]) => return,
+                Ok(bytes) => self.inbox.extend(bytes),
+                Err(_) => {
+                    self.link = None;
+                    return self.await_status(context);
+                }
+            }
+            if let Some(pulse) = attached {
+                self.pulse = context.watch(pulse, Token::Rank(self.key, Event::Pulse)).ok();
+            }
+            while let Some(message) = self.inbox.next().transpose() {
+                let message = message.unwrap_or_else(|error| {
+                    (self.link, self.inbox) = (None, Inbox::default());
+                    let cause = format!("wrote on descriptor {LINK_DESCRIPTOR}, its link: {error}");
+                    FromRank::Abort { code: 1, cause, secondhand: false }
+                });
+                self.relay(message, context);
+            }
+        }
+    }
+
+    fn relay(&mut self, message: FromRank, context: &mut Context) {
+        match message {
+            FromRank::Hello { .. } => self.owes_a_farewell = true,
+            FromRank::Finish => self.owes_a_farewell = false,
+            FromRank::Abort { .. } => {
+                self.owes_a_farewell = false;
+                self.flush_output(context);
+            }
+            _ => {}
+        }
+        context.news.push_back(Up::FromRank { job: self.job, rank: self.rank, message });
+    }
+
+    fn read_output(&mut self, stream: Stream, context: &mut Context) {
+        if context.output_is_paused() {
+            return;
+        }
+        let output = &mut self.outputs[stream as usize];
+        let lines = output.read(&mut context.buffer);
+        context.output(self.job, self.rank, stream, lines);
+        if self.prompts && !self.prompt_timer_is_set && output.waited().is_some() {
+            self.prompt_timer_is_set = true;
+            context.set_timer(PROMPT_DELAY, Token::Rank(self.key, Event::Prompt));
+        }
+    }
+
+    fn show_prompts(&mut self, context: &mut Context) {
+        self.prompt_timer_is_set = false;
+        for stream in STREAMS {
+            // The rest of the line may be in the pipe.
+            self.read_output(stream, context);
+            let output = &mut self.outputs[stream as usize];
+            if !context.output_is_paused() && output.waited() >= Some(PROMPT_DELAY) {
+                context.output(self.job, self.rank, stream, output.take_unfinished());
+            }
+        }
+    }
+
+    /// Passes on all that has been printed so far, even while output is paused.
+    fn flush_output(&mut self, context: &mut Context) {
+        for (output, stream) in self.outputs.iter_mut().zip(STREAMS) {
+            let mut bytes = output.drain(&mut context.buffer);
+            bytes.append(&mut output.take_unfinished());
+            context.output(self.job, self.rank, stream, bytes);
+        }
+    }
+
+    /// Does nothing unless this is the rank that reads stdin.
+    pub(super) fn give_input(&mut self, bytes: &[u8], context: &mut Context) {
+        if bytes.is_empty() {
+            self.input = None;
+        } else if self.input.is_some() {
+            self.unsent_input.extend_from_slice(bytes);
+            self.write_input(context);
+        }
+    }
+
+    fn write_input(&mut self, context: &mut Context) {
+        let Some(pipe) = &mut self.input else { return };
+        match rustix::io::write(&*pipe, &self.unsent_input) {
+            Ok(count) => drop(self.unsent_input.drain(..count)),
+            Err(Errno::AGAIN | Errno::INTR) => {}
+            Err(_) => return self.input = None,
+        }
+        pipe.want(false, !self.unsent_input.is_empty());
+        if self.unsent_input.is_empty() {
+            context.news.push_back(Up::InputTaken);
+        }
+    }
+}

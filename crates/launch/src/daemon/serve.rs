@@ -1,0 +1,116 @@
+//! The loop of a daemon that ssh or srun started. Its parent is at the other end of stdin and
+//! stdout, and when that link ends, so do the host's ranks.
+
+use std::io;
+
+use rustix::event::PollFlags;
+use rustix::io::Errno;
+
+use super::{Daemon, Token, armour};
+use crate::protocol::stream::Inbox;
+use crate::protocol::tree::{Down, Up};
+use crate::protocol::wire::Wire;
+use crate::sys::poller::Poller;
+use crate::sys::signals::{self, Signals};
+use crate::sys::{self, socket};
+
+pub(crate) const DAEMON_FLAG: &str = "--internal-daemon";
+pub(crate) const SRUN_DAEMON_FLAG: &str = "--internal-srun-daemon";
+
+pub(crate) fn serve(under_srun: bool) -> io::Result<()> {
+    let slurm_name = std::env::var("SLURMD_NODENAME").unwrap_or_else(|_| sys::hostname());
+    let mut uplink =
+        Uplink { inbox: Inbox::default(), slurm_name: under_srun.then_some(slurm_name) };
+    uplink.write(&armour::greeting())?;
+    let Some(host) = uplink.learn_host()? else { return Ok(()) };
+
+    sys::raise_descriptor_limit();
+    let poller = Poller::new()?;
+    let signals = poller.watch(Signals::catch()?, Token::Signals.into())?;
+    let _stdin = poller.watch(io::stdin(), Token::Owner.into())?;
+    let mut daemon = Daemon::new(host, &poller)?;
+    daemon.context.news.push_back(Up::Ready { host });
+    let outcome = relay(&mut daemon, &mut uplink, &poller, &signals.source);
+    daemon.shut_down();
+    outcome
+}
+
+fn relay(
+    daemon: &mut Daemon,
+    uplink: &mut Uplink,
+    poller: &Poller,
+    signals: &Signals,
+) -> io::Result<()> {
+    loop {
+        while let Some(order) = uplink.inbox.next().map_err(io::Error::other)? {
+            daemon.obey(order);
+        }
+        let mut bytes = Vec::new();
+        daemon.context.news.drain(..).for_each(|news| news.put(&mut bytes));
+        // This may block, but not for long: a parent always reads.
+        uplink.write(&bytes)?;
+
+        for token in poller.wait(daemon.deadline())? {
+            match Token::from(token) {
+                Token::Owner if !uplink.read(&mut daemon.context.buffer)? => return Ok(()),
+                Token::Signals => match signals.next() {
+                    Some(signal) if signals::ends_job(signal) => {
+                        daemon
+                            .context
+                            .news
+                            .push_back(Up::Signalled { host: daemon.context.host, signal });
+                    }
+                    Some(signal) => daemon.signal(signal),
+                    None => {}
+                },
+                token => daemon.handle(token),
+            }
+        }
+        daemon.handle_timers();
+    }
+}
+
+struct Uplink {
+    inbox: Inbox,
+    /// This node's name, if srun started the daemon.
+    slurm_name: Option<String>,
+}
+
+impl Uplink {
+    fn write(&self, bytes: &[u8]) -> io::Result<()> {
+        match &self.slurm_name {
+            Some(name) => sys::write_all(io::stdout(), &armour::wrap(name, bytes)),
+            None => sys::write_all(io::stdout(), bytes),
+        }
+    }
+
+    /// Reads once; false at the link's end.
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<bool> {
+        match rustix::io::read(io::stdin(), &mut *buffer) {
+            Ok(0) | Err(Errno::CONNRESET) => return Ok(false),
+            Ok(count) => self.inbox.extend(&buffer[..count]),
+            Err(Errno::AGAIN | Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        Ok(true)
+    }
+
+    /// `None` if the parent has given up already.
+    fn learn_host(&mut self) -> io::Result<Option<usize>> {
+        loop {
+            match self.inbox.next().map_err(io::Error::other)? {
+                Some(Down::YouAre { host }) => return Ok(Some(host)),
+                Some(Down::Roll { hosts }) => {
+                    let me = hosts.iter().find(|one| Some(&one.name) == self.slurm_name.as_ref());
+                    let stranger = || io::Error::other("this node is not among the job's hosts");
+                    return me.map(|me| Some(me.host)).ok_or_else(stranger);
+                }
+                Some(_) => return Err(io::Error::other("the parent spoke out of turn")),
+                None => socket::wait(io::stdin(), PollFlags::IN)?,
+            }
+            if !self.read(&mut [0; 4096])? {
+                return Ok(None);
+            }
+        }
+    }
+}

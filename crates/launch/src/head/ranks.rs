@@ -1,0 +1,129 @@
+//! What the head does when a rank speaks or ends.
+
+use std::mem::replace;
+
+use super::Head;
+use super::job::{Caller, Job};
+use crate::protocol::link::{BIG_ENDIAN, CARD_BYTES_MAX, FromRank, ToRank};
+use crate::protocol::tree::{Down, End, processor_name};
+use crate::sys::signals;
+
+impl Head {
+    /// The job, if it still matters and has such a rank.
+    fn job_of(&mut self, job: usize, rank: usize) -> Option<&mut Job> {
+        self.jobs.get_mut(&job).filter(|job| !job.cancelled && rank < job.size())
+    }
+
+    pub(super) fn tell_rank(&mut self, job: usize, rank: usize, message: ToRank) {
+        if let Some(host) = self.job_of(job, rank).map(|job| job.host_of(rank)) {
+            self.daemon.obey(Down::ToRank { host, job, rank, message });
+        }
+    }
+
+    pub(super) fn tell_job(&mut self, job: usize, message: ToRank) {
+        self.daemon.obey(Down::ToJob { job, message });
+    }
+
+    /// `rank 3 (host): cause`.
+    pub(super) fn blame(&self, number: usize, rank: usize, cause: &str) -> String {
+        let job = &self.jobs[&number];
+        let node = job.virtual_nodes.then_some(job.ranks[rank].node);
+        let host = processor_name(self.roster.name(job.host_of(rank)), node);
+        let spawned = if number == 0 { String::new() } else { format!(" of spawned job {number}") };
+        format!("rank {rank}{spawned} ({host}): {cause}")
+    }
+
+    pub(super) fn hear_rank(&mut self, number: usize, rank: usize, message: FromRank) {
+        let Some(job) = self.job_of(number, rank) else { return };
+        let (size, state) = (job.size(), &mut job.ranks[rank]);
+        match message {
+            FromRank::Hello { big_endian, .. } if big_endian != BIG_ENDIAN => {
+                self.fail_to_start(number, 1, &self.blame(number, rank, "has another byte order"));
+            }
+            FromRank::Hello { .. } => {
+                job.claimed += usize::from(!replace(&mut state.claimed, true));
+                if let Some(caller) = job.caller.take_if(|_| job.claimed == size) {
+                    self.answer(caller, None);
+                }
+                self.check_attendance(number);
+            }
+            FromRank::Card { card } if card.len() > CARD_BYTES_MAX || job.carded == size => {
+                self.fail(1, &self.blame(number, rank, "sent a card too large, or twice"));
+            }
+            FromRank::Card { card } => {
+                job.carded += usize::from(state.card.replace(card).is_none());
+                if job.carded == size {
+                    let cards = job.ranks.iter_mut().filter_map(|rank| rank.card.take()).collect();
+                    self.tell_job(number, ToRank::Cards { cards });
+                }
+            }
+            FromRank::Finish if replace(&mut state.finished, true) => {}
+            FromRank::Finish => {
+                job.finished += 1;
+                if job.finished == size {
+                    self.tell_job(number, ToRank::AllFinished);
+                }
+            }
+            FromRank::Abort { code, cause, secondhand } => {
+                state.aborted = true;
+                let text = self.blame(number, rank, &cause);
+                if secondhand { self.suspect(code, text) } else { self.fail(code, &text) }
+            }
+            FromRank::Spawn { request, commands, directory, parent } => {
+                let caller = Caller { job: number, rank, request };
+                if let Err(why) = self.spawn(caller, commands, &directory, parent) {
+                    self.answer(caller, Some(why));
+                }
+            }
+        }
+    }
+
+    pub(super) fn rank_ended(&mut self, number: usize, rank: usize, end: End) {
+        let Some(job) = self.job_of(number, rank) else { return };
+        let state = &job.ranks[rank];
+        let (claimed, all_finished) = (state.claimed, job.finished == job.size());
+        let (code, cause) = match end {
+            _ if state.aborted => return,
+            End::Exited { code: 0 } if state.finished => return,
+            End::Exited { code: 0 } if !claimed => {
+                job.absentee.get_or_insert(rank);
+                return self.check_attendance(number);
+            }
+            End::Exited { code: 0 } => {
+                (1, "exited with code 0 without finishing its part in the job".into())
+            }
+            End::Exited { code } => (code, format!("exited with code {code}")),
+            End::Killed { signal } => {
+                (128 + signal, format!("killed by {}", signals::describe(signal)))
+            }
+            End::Left => {
+                (1, "ended, or dropped its link, without finishing its part in the job".into())
+            }
+            End::NotStarted { code, cause } => (code, cause),
+        };
+        let text = self.blame(number, rank, &cause);
+        match (claimed, all_finished) {
+            // Nobody waits for it, and the others may be saving their results.
+            (_, true) => self.fail_later(code, &text),
+            (true, _) => self.fail(code, &text),
+            (false, _) => self.fail_to_start(number, code, &text),
+        }
+    }
+
+    /// A program that never joins is fine, unless somebody would wait for it.
+    fn check_attendance(&mut self, number: usize) {
+        let job = &self.jobs[&number];
+        if let Some(rank) = job.absentee.filter(|_| job.claimed > 0 || job.caller.is_some()) {
+            let cause = "exited with code 0 without joining the job, which waits for it";
+            self.fail_to_start(number, 1, &self.blame(number, rank, cause));
+        }
+    }
+
+    pub(super) fn rank_is_gone(&mut self, number: usize, rank: usize) {
+        let Some(job) = self.jobs.get_mut(&number).filter(|job| rank < job.size()) else { return };
+        job.gone += usize::from(!replace(&mut job.ranks[rank].gone, true));
+        if job.gone == job.size() {
+            self.jobs.remove(&number);
+        }
+    }
+}

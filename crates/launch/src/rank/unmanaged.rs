@@ -1,0 +1,115 @@
+//! The link of a process that `rmpirun` did not start: one under PMI, or one on its own.
+//!
+//! Such a process spawns jobs by running a launcher itself, on a thread that its first spawn starts.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+
+use rustix::event::{EventfdFlags, epoll};
+
+use super::channel::{Channel, lock};
+use super::pmi::Pmi;
+use super::{Job, LinkError};
+use crate::protocol::link::{FromRank, ToRank};
+use crate::sys::signals::Blocked;
+use crate::{head, sys};
+
+pub(super) struct Unmanaged {
+    pub(super) pmi: Option<Pmi>,
+    /// Readable when any of the other descriptors is.
+    any: OwnedFd,
+    /// Without PMI, the closing barrier of one rank.
+    finished: OwnedFd,
+    embedded: Mutex<Option<(Channel, JoinHandle<()>)>>,
+}
+
+impl Unmanaged {
+    pub(super) fn new(pmi: Option<Pmi>) -> io::Result<Self> {
+        let link = Self {
+            pmi,
+            any: epoll::create(epoll::CreateFlags::CLOEXEC)?,
+            finished: rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
+            embedded: Mutex::default(),
+        };
+        link.watch(link.pmi.as_ref().map_or(link.finished.as_fd(), AsFd::as_fd))?;
+        Ok(link)
+    }
+
+    fn watch(&self, source: BorrowedFd<'_>) -> io::Result<()> {
+        Ok(epoll::add(&self.any, source, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?)
+    }
+
+    pub(super) fn try_receive(&self) -> Result<Option<ToRank>, LinkError> {
+        let all_finished = match &self.pmi {
+            Some(pmi) => pmi.barrier_is_over()?,
+            None => rustix::io::read(&self.finished, &mut [0; 8]).is_ok(),
+        };
+        match &*lock(&self.embedded) {
+            _ if all_finished => Ok(Some(ToRank::AllFinished)),
+            Some((channel, _)) => channel.try_receive(&mut None),
+            None => Ok(None),
+        }
+    }
+
+    pub(super) fn finish(&self) -> Result<(), LinkError> {
+        match &self.pmi {
+            Some(pmi) => pmi.enter_barrier(),
+            None => Ok(sys::write_all(&self.finished, &1_u64.to_ne_bytes())?),
+        }
+    }
+
+    pub(super) fn spawn(self: &Arc<Self>, job: &Job, request: &FromRank) -> Result<(), LinkError> {
+        let mut embedded = lock(&self.embedded);
+        let (channel, _) = match &mut *embedded {
+            Some(running) => running,
+            absent => absent.insert(self.start_launcher(job)?),
+        };
+        channel.send(request, None)
+    }
+
+    fn start_launcher(self: &Arc<Self>, job: &Job) -> io::Result<(Channel, JoinHandle<()>)> {
+        let (ours, theirs) = UnixStream::pair()?;
+        self.watch(ours.as_fd())?;
+        // Held until the process exits, so that no other thread hears first of a lost launcher.
+        let still_open = theirs.try_clone()?;
+        let (link, fabrics, network) = (Arc::downgrade(self), job.fabrics, job.network.clone());
+        let serve = move || {
+            let code = head::run_embedded(theirs.into(), fabrics, network).unwrap_or_else(|why| {
+                let _ = sys::write_all(io::stderr(), format!("rmpirun: {why}\n").as_bytes());
+                1
+            });
+            if code != 0 {
+                link.upgrade()
+                    .iter()
+                    .flat_map(|link| &link.pmi)
+                    .for_each(|pmi| pmi.abort(code.into()));
+                sys::raw::exit_now(code.into());
+            }
+            drop(still_open);
+        };
+        // The program's signals stay with its own threads.
+        let _blocked = Blocked::all();
+        let thread = std::thread::Builder::new().name("rmpi-launcher".into()).spawn(serve)?;
+        Ok((Channel::new(ours.into()), thread))
+    }
+
+    /// Waits for the spawned jobs, as `rmpirun` would: they cannot outlive this process.
+    pub(super) fn close(&self) {
+        let embedded = lock(&self.embedded).take();
+        if let Some((channel, thread)) = embedded {
+            let _ = epoll::delete(&self.any, &channel);
+            let _ = rustix::net::shutdown(&channel, rustix::net::Shutdown::Write);
+            let _ = thread.join();
+        }
+        self.pmi.iter().for_each(Pmi::finalize);
+    }
+}
+
+impl AsFd for Unmanaged {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.any.as_fd()
+    }
+}

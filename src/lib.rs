@@ -19,6 +19,7 @@
 //! ```
 #![allow(dead_code, unused_imports)]
 
+mod collective;
 mod comm;
 mod context;
 mod data;
@@ -30,8 +31,8 @@ mod world;
 
 pub use rmpi_launch::rank::Fabrics;
 
-pub use self::comm::Comm;
-pub use self::data::{Buffer, BufferMut, Element, OwnedBuffer, op};
+pub use self::comm::{Comm, Parts};
+pub use self::data::{Buffer, BufferMut, Element, OwnedBuffer, Term, op};
 pub use self::error::{Error, Result};
 pub use self::p2p::{
     Any, Cancelled, Message, Request, Scope, Source, Status, Tag, wait_all, wait_any, wait_some,

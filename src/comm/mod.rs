@@ -1,10 +1,12 @@
 //! Communicators: the program's handle on everything else.
 
+mod collective;
 mod point_to_point;
 
 use std::fmt;
 use std::sync::Arc;
 
+pub use self::collective::Parts;
 use crate::context::Context;
 
 /// A group of ranks with a message space of its own: MPI's communicator.

@@ -7,6 +7,8 @@
 mod conformance;
 pub(crate) mod router;
 pub(crate) mod shm;
+#[cfg(test)]
+pub(crate) mod simulated;
 pub(crate) mod tcp;
 
 use std::io::{self, IoSlice};

@@ -13,8 +13,8 @@ use std::task::{self, Poll, Wake, Waker};
 
 use super::address::Pattern;
 use super::borrowed::{Lent, Target, Wanted, transfer};
-use super::signature::describe_call;
 pub(crate) use super::signature::{Kind, Signature};
+use super::signature::{LENGTH_SHIFT, describe_call, length_code};
 use super::{Request, Site};
 use crate::context::{Context, Members};
 use crate::data::{Allocated, ElementType, Region, RegionMut};
@@ -25,6 +25,10 @@ use crate::{Error, Result};
 const LANES: u8 = 4;
 const REMOTE: u8 = LANES;
 const SEQUENCE_SHIFT: u32 = 3;
+
+/// An exchange checks what it received before it waits for a longer send than this, which a member
+/// that disagrees may never match.
+const JOINT_WAIT_BYTES_MAX: usize = 16 << 10;
 
 #[derive(Clone, Copy)]
 struct Header {
@@ -42,6 +46,7 @@ pub(crate) struct Round<'c> {
     /// The members' ranks in the group, unless they are all of it.
     members: Option<&'c [u32]>,
     rank: u32,
+    length_code: u32,
     /// The tag's low bits.
     channel: u8,
     waits_in_place: bool,
@@ -55,6 +60,7 @@ impl<'c> Round<'c> {
             header,
             members: None,
             rank: context.rank() as u32,
+            length_code: 0,
             channel: 0,
             waits_in_place: header.is_blocking,
         }
@@ -85,6 +91,19 @@ impl<'c> Round<'c> {
     #[inline(always)]
     pub(crate) fn among(&self, members: &'c [u32], my_index: usize) -> Self {
         Self { members: Some(members), rank: my_index as u32, ..*self }
+    }
+
+    /// The same call, whose messages also state a length that all members must give alike. Without
+    /// it, members that differ could pick different algorithms, or agree on all pieces but the last.
+    #[inline(always)]
+    pub(crate) fn sized(&self, bytes: usize) -> Self {
+        Self { length_code: length_code(bytes), ..*self }
+    }
+
+    /// What this call's messages say about it, for [`check`](Self::check).
+    #[inline(always)]
+    pub(crate) fn stamp(&self) -> u64 {
+        self.header.signature.stamp() | u64::from(self.length_code) << LENGTH_SHIFT
     }
 
     /// The same call, addressing the other group of an intercommunicator.
@@ -132,7 +151,7 @@ impl<'c> Round<'c> {
         from: usize,
         into: &mut [u8],
     ) -> Result<()> {
-        if self.waits_in_place {
+        if self.waits_in_place && out.len() <= JOINT_WAIT_BYTES_MAX {
             return self.transfer(Some((to, out)), Some((from, into)));
         }
         let receive = self.post_recv(from, into)?;
@@ -210,7 +229,7 @@ impl<'c> Round<'c> {
         bytes: [usize; 2],
     ) -> Result<()> {
         let ours = self.header.signature;
-        if stamp == ours.stamp()
+        if stamp == self.stamp()
             && bytes[0] == bytes[1]
             && (element.agrees_with(ours.element) || bytes[0] == 0)
         {
@@ -229,8 +248,8 @@ impl<'c> Round<'c> {
     ) -> Error {
         let signature = self.header.signature;
         let (mut ours, mut theirs) =
-            (describe_call(signature.stamp(), signature.element), describe_call(stamp, element));
-        if stamp == signature.stamp() && sent != expected {
+            (describe_call(self.stamp(), signature.element), describe_call(stamp, element));
+        if stamp == self.stamp() && sent != expected {
             ours += &format!(" expecting {expected} bytes");
             theirs += &format!(" sending {sent} bytes");
         }
@@ -258,7 +277,7 @@ impl<'c> Round<'c> {
         let (origin, signature) = (self.origin(Some(to)), self.header.signature);
         let (peer, id) = self.group().get(origin.key.source as usize)?;
         let key = Key { context: id + 1, source: self.context.rank() as u32, tag: origin.key.tag };
-        let envelope = Envelope { key, element: signature.element, stamp: signature.stamp() };
+        let envelope = Envelope { key, element: signature.element, stamp: self.stamp() };
         Ok((Send { peer, envelope, mode, origin }, Region::of(bytes)))
     }
 

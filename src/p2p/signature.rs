@@ -30,8 +30,30 @@ kinds! {
     Scatter = 6 "scatter" rooted,
     Allgather = 7 "allgather",
     Alltoall = 8 "alltoall",
+    BroadcastVec = 9 "broadcast_vec" rooted,
+    Gatherv = 10 "gatherv" rooted,
+    GathervInto = 11 "gatherv_into" rooted,
+    ScatterInto = 12 "scatter_into" rooted,
+    Scatterv = 13 "scatterv" rooted,
+    ScattervInto = 14 "scatterv_into" rooted,
+    Allgatherv = 15 "allgatherv",
+    AllgathervInto = 16 "allgatherv_into",
+    Alltoallv = 17 "alltoallv",
+    AlltoallvInto = 18 "alltoallv_into",
+    AlltoallSparse = 19 "alltoall_sparse",
+    ReduceScatter = 20 "reduce_scatter",
+    ReduceScatterv = 21 "reduce_scatterv",
+    Scan = 22 "scan",
+    Exscan = 23 "exscan",
+    ExactSum = 24 "exact_sum",
     Dup = 64 "dup",
     Split = 65 "split",
+}
+
+impl Kind {
+    pub(crate) fn name(self) -> &'static str {
+        describe_kind(self as u8).0
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,18 +73,55 @@ impl Signature {
     /// All but the element type, as one word.
     #[inline(always)]
     pub(crate) fn stamp(self) -> u64 {
-        self.kind as u64 | u64::from(self.operator) << 8 | u64::from(self.root) << 32
+        self.kind as u64
+            | u64::from(self.operator) << OPERATOR_SHIFT
+            | u64::from(self.root & ROOT_MASK) << ROOT_SHIFT
     }
 }
 
-/// A call in words, such as `reduce (root 2, Sum, f64)`.
+// A stamp holds, from its lowest bit: the kind, the operator, the root and a length code.
+const OPERATOR_SHIFT: u32 = 8;
+const ROOT_SHIFT: u32 = 13;
+pub(super) const LENGTH_SHIFT: u32 = 34;
+const OPERATOR_MASK: u8 = (1 << (ROOT_SHIFT - OPERATOR_SHIFT)) - 1;
+const ROOT_MASK: u32 = (1 << (LENGTH_SHIFT - ROOT_SHIFT)) - 1;
+/// A length code's top bit: the length does not fit, and the code has only its low bits.
+const TOO_LONG: u32 = 1 << (u64::BITS - LENGTH_SHIFT - 1);
+
+/// Never zero, which is the code of a call that states no length.
+#[inline(always)]
+pub(super) fn length_code(bytes: usize) -> u32 {
+    let code = bytes + 1;
+    if code < TOO_LONG as usize { code as u32 } else { TOO_LONG | (code as u32 % TOO_LONG) }
+}
+
+fn describe_length(code: u32, element: ElementType) -> String {
+    match (code.checked_sub(1), element) {
+        (None, _) => String::new(),
+        _ if code >= TOO_LONG => format!(
+            " with a multiple of {} MiB and {} bytes",
+            TOO_LONG >> 20,
+            (code - 1) % TOO_LONG
+        ),
+        (Some(bytes), ElementType::BYTES) => format!(" with {bytes} bytes"),
+        (Some(bytes), _) => format!(" with {} elements", bytes as usize / element.bytes()),
+    }
+}
+
+/// A call in words, such as `reduce (root 2, Sum, f64) with 10 elements`.
 pub(crate) fn describe_call(stamp: u64, element: ElementType) -> String {
-    let ((name, rooted), operator) = (describe_kind(stamp as u8), (stamp >> 8) as u8);
+    let ((name, rooted), operator) =
+        (describe_kind(stamp as u8), (stamp >> OPERATOR_SHIFT) as u8 & OPERATOR_MASK);
     let details = [
-        rooted.then(|| format!("root {}", stamp >> 32)),
+        rooted.then(|| format!("root {}", (stamp >> ROOT_SHIFT) as u32 & ROOT_MASK)),
         (operator != NO_OPERATOR).then(|| operator_name(operator).to_owned()),
         (element != ElementType::BYTES).then(|| element.to_string()),
     ];
     let details: Vec<_> = details.into_iter().flatten().collect();
-    if details.is_empty() { name.to_owned() } else { format!("{name} ({})", details.join(", ")) }
+    let length = describe_length((stamp >> LENGTH_SHIFT) as u32, element);
+    if details.is_empty() {
+        format!("{name}{length}")
+    } else {
+        format!("{name} ({}){length}", details.join(", "))
+    }
 }

@@ -30,9 +30,6 @@ pub(crate) struct Elementwise<T, O> {
 }
 
 impl<T: NoUninit + CheckedBitPattern + Zeroable, O: Operator<T>> Elementwise<T, O> {
-    /// Elements of no size come only in empty slices, for which any stride will do.
-    const STRIDE: usize = if size_of::<T>() == 0 { 1 } else { size_of::<T>() };
-
     pub(crate) fn new(operator: O) -> Self {
         Self { operator, element: PhantomData }
     }
@@ -48,15 +45,16 @@ impl<T: NoUninit + CheckedBitPattern + Zeroable, O: Operator<T>> Elementwise<T, 
 
     #[inline(always)]
     fn combine_each(&self, out: &mut [u8], left: &[u8], right: &[u8]) {
-        let operands = left.chunks_exact(Self::STRIDE).zip(right.chunks_exact(Self::STRIDE));
-        for (out, (left, right)) in out.chunks_exact_mut(Self::STRIDE).zip(operands) {
+        let operands = left.chunks_exact(size_of::<T>()).zip(right.chunks_exact(size_of::<T>()));
+        for (out, (left, right)) in out.chunks_exact_mut(size_of::<T>()).zip(operands) {
             out.copy_from_slice(bytemuck::bytes_of(&self.apply(left, right)));
         }
     }
 
     #[inline(always)]
     fn update_each<const ACC_IS_LEFT: bool>(&self, acc: &mut [u8], other: &[u8]) {
-        for (acc, other) in acc.chunks_exact_mut(Self::STRIDE).zip(other.chunks_exact(Self::STRIDE))
+        for (acc, other) in
+            acc.chunks_exact_mut(size_of::<T>()).zip(other.chunks_exact(size_of::<T>()))
         {
             let result = if ACC_IS_LEFT { self.apply(acc, other) } else { self.apply(other, acc) };
             acc.copy_from_slice(bytemuck::bytes_of(&result));
@@ -89,7 +87,7 @@ impl<T: NoUninit + CheckedBitPattern + Zeroable, O: Operator<T>> Elementwise<T, 
 
 impl<T: NoUninit + CheckedBitPattern + Zeroable, O: Operator<T>> Reducer for Elementwise<T, O> {
     fn element_bytes(&self) -> usize {
-        Self::STRIDE
+        size_of::<T>()
     }
 
     fn is_commutative(&self) -> bool {

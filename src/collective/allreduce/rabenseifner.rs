@@ -1,0 +1,28 @@
+//! Cost for `m` bytes: `2 log n` steps. No member sends more than `2m` bytes, or `3m` unless `n` is
+//! a power of two.
+//!
+//! Recursive halving leaves a share of the result in each seat. The shares then retrace their
+//! steps, doubling in each.
+
+use crate::Result;
+use crate::collective::blocks::two_of;
+use crate::collective::pattern::bracket::{Bracket, Partial};
+use crate::collective::pattern::distances;
+use crate::collective::pattern::halving::{halve, halves};
+use crate::p2p::round::Round;
+
+pub(super) async fn run(round: Round<'_>, mut partial: Partial<'_>) -> Result<()> {
+    let bracket = Bracket::new(round.size(), 0);
+    let Some(seat) = bracket.take_seat(round, &mut partial).await? else {
+        return bracket.tell_mates(round, partial.abandon()).await;
+    };
+    halve(round, bracket, seat, &mut partial).await?;
+    let (element_bytes, result) = (partial.element_bytes(), partial.settle());
+    for distance in distances(bracket.seats).rev() {
+        let peer = bracket.holder(seat ^ distance);
+        let (mine, theirs) = halves(result.len(), element_bytes, seat, distance);
+        let (mine, theirs) = two_of(result, mine, theirs);
+        round.exchange(peer, mine, peer, theirs).await?;
+    }
+    bracket.tell_mates(round, result).await
+}

@@ -1,0 +1,24 @@
+//! No member returns before all have called.
+
+mod dissemination;
+
+pub(super) use dissemination::run as flat;
+
+use super::levels::{Shape, among_leaders, within_node};
+use super::node;
+use crate::Result;
+use crate::p2p::round::Round;
+
+pub(crate) async fn barrier(round: Round<'_>) -> Result<()> {
+    match Shape::of(round) {
+        Shape::OneNode => node::barrier(round).await,
+        Shape::Flat => flat(round).await,
+        Shape::Nested(map) => {
+            node::arrive(within_node(round, map)).await?;
+            if let Some(leaders) = among_leaders(round, map) {
+                flat(leaders).await?;
+            }
+            node::release(within_node(round, map)).await
+        }
+    }
+}

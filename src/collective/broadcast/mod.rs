@@ -1,0 +1,52 @@
+//! The root's buffer replaces every other member's.
+
+mod binomial;
+mod chain;
+mod scatter_ring;
+
+use super::levels::{LEADER, Shape, among_leaders, leader_of, within_node};
+use super::node;
+use super::select::{self, Broadcast};
+use crate::Result;
+use crate::context::NodeMap;
+use crate::p2p::round::Round;
+
+/// The root's `buffer` is only read.
+pub(crate) async fn broadcast(round: Round<'_>, root: usize, buffer: &mut [u8]) -> Result<()> {
+    let round = round.sized(buffer.len());
+    match Shape::of(round) {
+        Shape::OneNode => node::broadcast(round, root, buffer).await,
+        Shape::Flat => flat(round, root, buffer).await,
+        Shape::Nested(map) => nested(round, map, root, buffer).await,
+    }
+}
+
+pub(super) async fn flat(round: Round<'_>, root: usize, buffer: &mut [u8]) -> Result<()> {
+    match select::broadcast(round.size(), buffer.len()) {
+        Broadcast::Binomial => binomial::run(round, root, buffer).await,
+        Broadcast::Chain => Box::pin(chain::run(round, root, buffer)).await,
+        Broadcast::ScatterRing => Box::pin(scatter_ring::run(round, root, buffer)).await,
+    }
+}
+
+/// Leaders first, then nodes; but a root that is no leader begins with its own node.
+async fn nested<'c>(
+    round: Round<'c>,
+    map: &'c NodeMap,
+    root: usize,
+    buffer: &mut [u8],
+) -> Result<()> {
+    let node_first = map.node_of(root) == map.my_node() && leader_of(map, root) != root;
+    if node_first {
+        let local_root =
+            map.members(map.my_node()).partition_point(|&member| (member as usize) < root);
+        node::broadcast(within_node(round, map), local_root, buffer).await?;
+    }
+    if let Some(leaders) = among_leaders(round, map) {
+        flat(leaders, map.node_of(root), buffer).await?;
+    }
+    if !node_first {
+        node::broadcast(within_node(round, map), LEADER, buffer).await?;
+    }
+    Ok(())
+}

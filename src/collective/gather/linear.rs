@@ -1,0 +1,21 @@
+//! Cost: `n - 1` messages, all to the root. Each block moves once.
+
+use crate::Result;
+use crate::collective::blocks::Places;
+use crate::collective::pattern::direct;
+use crate::p2p::round::Round;
+
+/// Blocks have any lengths. Only the root needs `places`, and only it may have no `input`.
+pub(crate) async fn run(
+    round: Round<'_>,
+    root: usize,
+    input: Option<&[u8]>,
+    output: &mut [u8],
+    places: Places<'_>,
+) -> Result<()> {
+    if round.rank() != root {
+        return round.send(root, input.unwrap_or_default()).await;
+    }
+    direct::exchange(round, &|to| input.filter(|_| to == root), output, &|from| Some(places(from)))
+        .await
+}

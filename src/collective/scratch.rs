@@ -1,0 +1,80 @@
+//! Temporary buffers that a thread reuses, so that a call neither allocates, zeroes nor faults in
+//! memory.
+
+use std::cell::RefCell;
+use std::ops::{Deref, DerefMut};
+
+/// Aligned for any element that a C operator may read in place.
+type Word = u128;
+
+/// More than any one collective holds at once.
+const KEPT_BUFFERS_MAX: usize = 6;
+/// Above the longest piece. A longer buffer is rare, and not worth the memory that it would pin.
+const KEPT_BYTES_MAX: usize = 8 << 20;
+
+thread_local! {
+    static KEPT: RefCell<Vec<Vec<Word>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Bytes left over from earlier calls: write before reading.
+pub(super) struct Scratch {
+    words: Vec<Word>,
+    bytes: usize,
+}
+
+impl Scratch {
+    pub(super) fn new(bytes: usize) -> Self {
+        let count = bytes.div_ceil(size_of::<Word>());
+        let words =
+            if count == 0 { Vec::new() } else { reuse(count).unwrap_or_else(|| vec![0; count]) };
+        Self { words, bytes }
+    }
+
+    pub(super) fn copy_of(bytes: &[u8]) -> Self {
+        let mut copy = Self::new(bytes.len());
+        copy.copy_from_slice(bytes);
+        copy
+    }
+}
+
+/// A kept buffer of at least `count` words. If all are too short, one makes way for a longer one.
+fn reuse(count: usize) -> Option<Vec<Word>> {
+    let take = |kept: &RefCell<Vec<Vec<Word>>>| {
+        let mut kept = kept.borrow_mut();
+        let found = kept.iter().rposition(|words| words.len() >= count);
+        if found.is_none() && count <= KEPT_BYTES_MAX / size_of::<Word>() {
+            kept.pop();
+        }
+        found.map(|at| kept.swap_remove(at))
+    };
+    KEPT.try_with(take).ok().flatten()
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if self.words.is_empty() || size_of_val(self.words.as_slice()) > KEPT_BYTES_MAX {
+            return;
+        }
+        // A thread that is ending has nothing left to reuse it for.
+        let _ = KEPT.try_with(|kept| {
+            let mut kept = kept.borrow_mut();
+            if kept.len() < KEPT_BUFFERS_MAX {
+                kept.push(std::mem::take(&mut self.words));
+            }
+        });
+    }
+}
+
+impl Deref for Scratch {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &bytemuck::cast_slice(&self.words)[..self.bytes]
+    }
+}
+
+impl DerefMut for Scratch {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut bytemuck::cast_slice_mut(&mut self.words)[..self.bytes]
+    }
+}

@@ -1,0 +1,213 @@
+//! Reduce, allreduce and the exact sum.
+
+use std::slice;
+
+use super::{Intent, check};
+use crate::data::exact::{ExactSum, Term};
+use crate::data::op::{Elementwise, Op, Sum};
+use crate::data::{BytesMut, Element, bytes_of};
+use crate::p2p::round::{Kind, Round};
+use crate::{Comm, Request, Result, collective};
+
+impl Comm {
+    /// Combines every rank's `value` with an [operator](crate::op), and gives all ranks the result.
+    ///
+    /// The grouping of the operands depends only on the number of ranks and on which share a node.
+    /// So a floating-point result has the same bits on every rank, in every run and in every form
+    /// of `allreduce`, [`reduce`](Self::reduce) and [`reduce_scatter`](Self::reduce_scatter). For
+    /// the same bits at any number of ranks, see [`exact_sum`](Self::exact_sum).
+    ///
+    /// ```
+    /// use rmpi::op::{Located, MaxLoc, Sum};
+    ///
+    /// # rmpi::local(4, |world| {
+    /// let rank = world.rank();
+    /// assert_eq!(world.allreduce(rank, Sum)?, 6);
+    ///
+    /// let load = [0.5, 0.9, 0.1, 0.9][rank];
+    /// assert_eq!(world.allreduce(Located::new(load, rank), MaxLoc)?.index(), 1);
+    ///
+    /// let last_odd = |left: usize, right: usize| if right % 2 == 1 { right } else { left };
+    /// assert_eq!(world.allreduce(rank + 1, last_odd)?, 3);
+    /// # Ok(()) }).unwrap();
+    /// ```
+    #[track_caller]
+    pub fn allreduce<T: Element>(&self, mut value: T, op: impl Op<T>) -> Result<T> {
+        self.allreduce_in_place(slice::from_mut(&mut value), op)?;
+        Ok(value)
+    }
+
+    /// An [`allreduce`](Self::allreduce) of each element of `input`. All slices have one length.
+    ///
+    /// ```
+    /// # rmpi::local(3, |world| {
+    /// let mut totals = [0.0; 2];
+    /// world.allreduce_into(&[1.0, world.rank() as f64], &mut totals, rmpi::op::Sum)?;
+    /// assert_eq!(totals, [3.0, 3.0]);
+    /// # Ok(()) }).unwrap();
+    /// ```
+    #[track_caller]
+    pub fn allreduce_into<T: Element>(
+        &self,
+        input: &[T],
+        output: &mut [T],
+        op: impl Op<T>,
+    ) -> Result<()> {
+        check::same_length(input.len(), output.len())?;
+        let intent = Intent::combining(Kind::Allreduce, &op);
+        self.collective(intent, async |round| allreduce(round, Some(input), output, op).await)
+    }
+
+    /// An [`allreduce`](Self::allreduce) of each element of `values`, which the result replaces.
+    #[track_caller]
+    pub fn allreduce_in_place<T: Element>(&self, values: &mut [T], op: impl Op<T>) -> Result<()> {
+        let intent = Intent::combining(Kind::Allreduce, &op);
+        self.collective(intent, async |round| allreduce(round, None, values, op).await)
+    }
+
+    /// Starts an [`allreduce_in_place`](Self::allreduce_in_place). The request gives `values` back.
+    ///
+    /// ```
+    /// # rmpi::local(3, |world| {
+    /// let request = world.iallreduce(vec![world.rank(), 10], rmpi::op::Max)?;
+    /// // The reduction advances while this rank computes.
+    /// assert_eq!(request.wait()?, [2, 10]);
+    /// # Ok(()) }).unwrap();
+    /// ```
+    #[track_caller]
+    pub fn iallreduce<T: Element>(
+        &self,
+        mut values: Vec<T>,
+        op: impl Op<T> + 'static,
+    ) -> Result<Request<Vec<T>>> {
+        let intent = Intent::combining(Kind::Allreduce, &op);
+        self.start_collective(intent, |call| async move {
+            allreduce(call.round(), None, &mut values, op).await?;
+            Ok(values)
+        })
+    }
+
+    /// As [`allreduce`](Self::allreduce), but only the root gets the result.
+    ///
+    /// ```
+    /// # rmpi::local(4, |world| {
+    /// if let Some(hits) = world.reduce(0, 25, rmpi::op::Sum)? {
+    ///     assert_eq!((world.rank(), hits), (0, 100));
+    /// }
+    /// # Ok(()) }).unwrap();
+    /// ```
+    #[track_caller]
+    pub fn reduce<T: Element>(
+        &self,
+        root: usize,
+        mut value: T,
+        op: impl Op<T>,
+    ) -> Result<Option<T>> {
+        self.reduce_in_place(root, slice::from_mut(&mut value), op)?;
+        Ok((self.rank() == root).then_some(value))
+    }
+
+    /// A [`reduce`](Self::reduce) of each element of `input`. Only the root uses `output`.
+    #[track_caller]
+    pub fn reduce_into<T: Element>(
+        &self,
+        root: usize,
+        input: &[T],
+        output: &mut [T],
+        op: impl Op<T>,
+    ) -> Result<()> {
+        if self.rank() == root {
+            check::same_length(input.len(), output.len())?;
+        }
+        let intent = Intent::combining(Kind::Reduce, &op).root(root);
+        self.collective(intent, async |round| reduce(round, root, Some(input), output, op).await)
+    }
+
+    /// A [`reduce`](Self::reduce) of each element of `values`. The result replaces the root's; the
+    /// others' stay as they are.
+    #[track_caller]
+    pub fn reduce_in_place<T: Element>(
+        &self,
+        root: usize,
+        values: &mut [T],
+        op: impl Op<T>,
+    ) -> Result<()> {
+        let intent = Intent::combining(Kind::Reduce, &op).root(root);
+        self.collective(intent, async |round| reduce(round, root, None, values, op).await)
+    }
+
+    /// Starts a [`reduce`](Self::reduce) of each element of `values`.
+    #[track_caller]
+    pub fn ireduce<T: Element>(
+        &self,
+        root: usize,
+        mut values: Vec<T>,
+        op: impl Op<T> + 'static,
+    ) -> Result<Request<Option<Vec<T>>>> {
+        let intent = Intent::combining(Kind::Reduce, &op).root(root);
+        self.start_collective(intent, |call| async move {
+            reduce(call.round(), root, None, &mut values, op).await?;
+            Ok((call.round().rank() == root).then_some(values))
+        })
+    }
+
+    /// Adds all ranks' `terms` exactly, and rounds once, to the nearest float. The result does not
+    /// depend on the number of ranks, on how the terms are divided among them, or on their order.
+    ///
+    /// The terms are `f64` or `f32`, in a slice or from an iterator. The sum overflows only if the
+    /// true sum does. Infinities and NaN behave as in IEEE 754 addition.
+    ///
+    /// ```
+    /// # rmpi::local(3, |world| {
+    /// let terms = [[1e100, 0.25], [0.5, 0.25], [-1e100, 0.0]][world.rank()];
+    /// assert_eq!(world.exact_sum(&terms)?, 1.0);
+    ///
+    /// let (x, y) = ([1.0, 2.0], [3.0, 4.0]);
+    /// assert_eq!(world.exact_sum(x.iter().zip(&y).map(|(x, y)| x * y))?, 33.0);
+    /// # Ok(()) }).unwrap();
+    /// ```
+    #[track_caller]
+    pub fn exact_sum<T: Term>(&self, terms: impl IntoIterator<Item = T>) -> Result<T::Sum> {
+        let mut sum = ExactSum::of(terms);
+        let intent = Intent::moving::<i64>(Kind::ExactSum);
+        self.collective(intent, async |round| allreduce(round, None, &mut sum.0, Sum).await)?;
+        Ok(sum.round())
+    }
+
+    /// Starts an [`exact_sum`](Self::exact_sum). This rank's terms are added before it returns.
+    #[track_caller]
+    pub fn iexact_sum<T: Term>(
+        &self,
+        terms: impl IntoIterator<Item = T>,
+    ) -> Result<Request<T::Sum>> {
+        let mut sum = ExactSum::of(terms);
+        self.start_collective(Intent::moving::<i64>(Kind::ExactSum), |call| async move {
+            allreduce(call.round(), None, &mut sum.0, Sum).await?;
+            Ok(sum.round())
+        })
+    }
+}
+
+async fn allreduce<T: Element>(
+    round: Round<'_>,
+    input: Option<&[T]>,
+    output: &mut [T],
+    op: impl Op<T>,
+) -> Result<()> {
+    let mut output = BytesMut::new(output);
+    collective::allreduce(round, input.map(bytes_of), &mut output, &Elementwise::new(op)).await?;
+    output.finish()
+}
+
+async fn reduce<T: Element>(
+    round: Round<'_>,
+    root: usize,
+    input: Option<&[T]>,
+    output: &mut [T],
+    op: impl Op<T>,
+) -> Result<()> {
+    let mut output = BytesMut::new(output);
+    collective::reduce(round, root, input.map(bytes_of), &mut output, &Elementwise::new(op))
+        .await?;
+    output.finish()
+}

@@ -1,0 +1,168 @@
+//! Scatter, with equal and unequal lengths.
+
+use std::ops::Range;
+
+use super::broadcast::broadcast_count;
+use super::{Intent, check, lengths_of, slices_of};
+use crate::data::{BytesMut, Element, bytes_of};
+use crate::p2p::round::{Kind, Round};
+use crate::{Comm, Request, Result, collective};
+
+impl Comm {
+    /// Cuts the root's `input` into equal blocks, and gives each rank its own. Other ranks' `input`
+    /// is not used, and they need not know the length.
+    ///
+    /// ```
+    /// # rmpi::local(3, |world| {
+    /// let work = if world.rank() == 0 { vec![0, 1, 10, 11, 20, 21] } else { Vec::new() };
+    /// assert_eq!(world.scatter(0, &work)?, [10 * world.rank(), 10 * world.rank() + 1]);
+    /// # Ok(()) }).unwrap();
+    /// ```
+    #[track_caller]
+    pub fn scatter<T: Element>(&self, root: usize, input: &[T]) -> Result<Vec<T>> {
+        self.collective(self.scatter_intent(root, input)?, async |round| {
+            scatter(round, root, input).await
+        })
+    }
+
+    /// A [`scatter`](Self::scatter) into `output`, which is one block long. All ranks call this form
+    /// or [`scatter_in_place`](Self::scatter_in_place).
+    #[track_caller]
+    pub fn scatter_into<T: Element>(
+        &self,
+        root: usize,
+        input: &[T],
+        output: &mut [T],
+    ) -> Result<()> {
+        if self.rank() == root {
+            check::holds_blocks("input", input.len(), self.size(), output.len())?;
+        }
+        let intent = Intent::moving::<T>(Kind::ScatterInto).root(root);
+        self.collective(intent, async |round| scatter_into(round, root, input, output).await)
+    }
+
+    /// A [`scatter_into`](Self::scatter_into) in which the root's `values` are all blocks, and its
+    /// own stays where it is. On other ranks `values` receives a block.
+    #[track_caller]
+    pub fn scatter_in_place<T: Element>(&self, root: usize, values: &mut [T]) -> Result<()> {
+        if self.rank() != root {
+            return self.scatter_into(root, &[], values);
+        }
+        check::divides(values.len(), self.size())?;
+        let intent = Intent::moving::<T>(Kind::ScatterInto).root(root);
+        self.collective(intent, async |round| {
+            collective::scatter(round, root, bytes_of(values), None).await
+        })
+    }
+
+    /// Starts a [`scatter`](Self::scatter).
+    #[track_caller]
+    pub fn iscatter<T: Element>(&self, root: usize, input: Vec<T>) -> Result<Request<Vec<T>>> {
+        let intent = self.scatter_intent(root, &input)?;
+        self.start_collective(
+            intent,
+            |call| async move { scatter(call.round(), root, &input).await },
+        )
+    }
+
+    /// Gives each rank its own of the root's `parts`, which have any lengths. Other ranks' `parts`
+    /// are not used.
+    ///
+    /// ```
+    /// # rmpi::local(3, |world| {
+    /// let work = if world.rank() == 0 { vec![1, 2, 3, 4, 5] } else { Vec::new() };
+    /// assert_eq!(world.scatterv(0, work.chunks(2))?, [&[1, 2][..], &[3, 4], &[5]][world.rank()]);
+    /// # Ok(()) }).unwrap();
+    /// ```
+    #[track_caller]
+    pub fn scatterv<T: Element>(
+        &self,
+        root: usize,
+        parts: impl IntoIterator<Item: AsRef<[T]>>,
+    ) -> Result<Vec<T>> {
+        let parts = self.parts_of_root(root, parts)?;
+        let intent = Intent::moving::<T>(Kind::Scatterv).root(root);
+        self.collective(intent, async |round| scatterv(round, root, slices_of(&parts)).await)
+    }
+
+    /// A [`scatterv`](Self::scatterv) in which `input[ranges[r]]` fills rank `r`'s `output`. Only
+    /// the root uses `input` and `ranges`. All ranks call this form.
+    #[track_caller]
+    pub fn scatterv_into<T: Element>(
+        &self,
+        root: usize,
+        input: &[T],
+        ranges: &[Range<usize>],
+        output: &mut [T],
+    ) -> Result<()> {
+        if self.rank() == root {
+            check::readable(ranges, self.size(), input.len())?;
+            check::fits_count(output.len(), ranges[root].len())?;
+        }
+        self.collective(Intent::moving::<T>(Kind::ScattervInto).root(root), async |round| {
+            scatterv_into(round, root, |rank| &input[ranges[rank].clone()], output).await
+        })
+    }
+
+    /// Starts a [`scatterv`](Self::scatterv).
+    #[track_caller]
+    pub fn iscatterv<T: Element>(
+        &self,
+        root: usize,
+        parts: Vec<Vec<T>>,
+    ) -> Result<Request<Vec<T>>> {
+        let parts = self.parts_of_root(root, parts)?;
+        let intent = Intent::moving::<T>(Kind::Scatterv).root(root);
+        self.start_collective(intent, |call| async move {
+            scatterv(call.round(), root, slices_of(&parts)).await
+        })
+    }
+
+    fn scatter_intent<T: Element>(&self, root: usize, input: &[T]) -> Result<Intent> {
+        if self.rank() == root {
+            check::divides(input.len(), self.size())?;
+        }
+        Ok(Intent::moving::<T>(Kind::Scatter).root(root))
+    }
+
+    fn parts_of_root<P>(&self, root: usize, parts: impl IntoIterator<Item = P>) -> Result<Vec<P>> {
+        if self.rank() == root { self.part_for_each_rank(parts) } else { Ok(Vec::new()) }
+    }
+}
+
+async fn scatter<T: Element>(round: Round<'_>, root: usize, input: &[T]) -> Result<Vec<T>> {
+    let mut output =
+        bytemuck::zeroed_vec(broadcast_count(round, root, input.len() / round.size()).await?);
+    scatter_into(round, root, input, &mut output).await?;
+    Ok(output)
+}
+
+async fn scatter_into<T: Element>(
+    round: Round<'_>,
+    root: usize,
+    input: &[T],
+    output: &mut [T],
+) -> Result<()> {
+    let mut output = BytesMut::new(output);
+    collective::scatter(round, root, bytes_of(input), Some(&mut output)).await?;
+    output.finish()
+}
+
+async fn scatterv<T: Element>(round: Round<'_>, root: usize, parts: Vec<&[T]>) -> Result<Vec<T>> {
+    let mut count = [0];
+    scatter_into(round, root, &lengths_of(&parts), &mut count).await?;
+    let mut output = bytemuck::zeroed_vec(count[0]);
+    scatterv_into(round, root, |rank| parts[rank], &mut output).await?;
+    Ok(output)
+}
+
+async fn scatterv_into<'a, T: Element>(
+    round: Round<'_>,
+    root: usize,
+    part_for: impl Fn(usize) -> &'a [T] + Sync,
+    output: &mut [T],
+) -> Result<()> {
+    let mut output = BytesMut::new(output);
+    collective::scatterv(round, root, &|rank| bytes_of(part_for(rank)), Some(&mut output)).await?;
+    output.finish()
+}

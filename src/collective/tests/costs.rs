@@ -1,7 +1,7 @@
 //! Each algorithm against the cost that its file states, on a network in lockstep.
 
 use super::cases::{Case, Collective::*, VALUE_BYTES};
-use super::cluster::{Cluster, Nodes};
+use super::cluster::{Cluster, Nodes, Run};
 use super::{BANDWIDTH, LATENCY, OTHERS};
 use crate::collective::select::Forced;
 use crate::fabric::simulated::{Traffic, Weather};
@@ -22,9 +22,8 @@ struct Cost {
 }
 
 /// Counts messages by running the case with nothing in them, which suits a call of one piece.
-fn cost(cluster: &mut Cluster, forced: Forced, case: Case) -> Cost {
-    let (headers, full) =
-        (cluster.run(forced, &[Case { count: 0, ..case }]), cluster.run(forced, &[case]));
+fn cost(mut run: impl FnMut(&[Case]) -> Run, case: Case) -> Cost {
+    let (headers, full) = (run(&[Case { count: 0, ..case }]), run(&[case]));
     let most = |of: fn(&Traffic) -> usize| {
         full.traffic
             .iter()
@@ -50,17 +49,22 @@ macro_rules! assert_cost {
 }
 
 /// A power of two and a number far from one, each with `log n`.
-fn clusters(sizes: [usize; 2]) -> impl Iterator<Item = (Cluster, usize, usize)> {
+fn clusters() -> impl Iterator<Item = (Cluster, usize, usize)> {
     let log = |n: usize| n.next_power_of_two().ilog2() as usize;
-    sizes.into_iter().map(move |n| (Cluster::new(&Nodes::each(n, 1), Weather::Lockstep), n, log(n)))
+    [1024, 700]
+        .into_iter()
+        .map(move |n| (Cluster::new(&Nodes::each(n, 1), Weather::Lockstep), n, log(n)))
 }
 
 #[test]
 fn algorithms_for_short_messages_take_logarithmic_steps() {
-    for (mut cluster, n, log) in clusters([1024, 700]) {
+    for (mut cluster, n, log) in clusters() {
         let (m, odd) = (VALUE_BYTES, usize::from(!n.is_power_of_two()));
         let mut of = |forced, collective| {
-            cost(&mut cluster, forced, Case { root: n / 3, ..Case::new(collective, 1) })
+            cost(
+                |cases| cluster.run(forced, cases),
+                Case { root: n / 3, ..Case::new(collective, 1) },
+            )
         };
         assert_cost!(of(LATENCY, Barrier), steps == log, messages == n * log, sent == 0);
         assert_cost!(
@@ -104,10 +108,13 @@ fn algorithms_for_short_messages_take_logarithmic_steps() {
 
 #[test]
 fn trees_and_halving_for_long_messages_move_few_bytes() {
-    for (mut cluster, n, log) in clusters([1024, 700]) {
+    for (mut cluster, n, log) in clusters() {
         let (m, folded) = (1024 * VALUE_BYTES, if n.is_power_of_two() { 2 } else { 3 });
         let mut of = |collective, count| {
-            cost(&mut cluster, BANDWIDTH, Case { root: n / 3, ..Case::new(collective, count) })
+            cost(
+                |cases| cluster.run(BANDWIDTH, cases),
+                Case { root: n / 3, ..Case::new(collective, count) },
+            )
         };
         assert_cost!(of(Reduce, 1024), steps <= 2 * log, received <= folded * m);
         assert_cost!(of(Allreduce, 1024), steps <= 2 * log, sent <= folded * m);
@@ -118,10 +125,13 @@ fn trees_and_halving_for_long_messages_move_few_bytes() {
 
 #[test]
 fn rings_and_pairwise_exchanges_move_each_byte_once() {
-    for (mut cluster, n, log) in clusters([256, 100]) {
+    for (n, log) in [(256, 8), (100, 7)] {
         let (m, others) = (n * VALUE_BYTES, (n - 1) * VALUE_BYTES);
-        let mut of =
-            |forced, collective, count| cost(&mut cluster, forced, Case::new(collective, count));
+        // On fresh engines, these runs end before any credit is returned, which would count as a message.
+        let fresh = || Cluster::new(&Nodes::each(n, 1), Weather::Lockstep);
+        let of = |forced: Forced, collective, count| {
+            cost(|cases| fresh().run(forced, cases), Case::new(collective, count))
+        };
         assert_cost!(
             of(BANDWIDTH, Allgather, 1),
             steps == n - 1,
@@ -138,6 +148,14 @@ fn rings_and_pairwise_exchanges_move_each_byte_once() {
         assert_cost!(of(BANDWIDTH, ReduceScatter, 1), messages == n * (n - 1), sent <= m);
         assert_cost!(of(OTHERS, Allreduce, n), steps <= 2 * (n - 1), sent == 2 * others);
     }
+}
+
+#[test]
+fn a_ring_of_a_thousand_takes_a_step_for_each() {
+    let n = 1024;
+    let run = Cluster::new(&Nodes::each(n, 1), Weather::Lockstep)
+        .run(BANDWIDTH, &[Case::new(Allgather, 1)]);
+    assert_eq!((run.ticks, run.traffic[0].sent / (n - 1)), (n - 1, header_bytes() + VALUE_BYTES));
 }
 
 #[test]

@@ -53,7 +53,9 @@ fn parse_line<'a>(first: &str, settings: impl Iterator<Item = &'a str>) -> Resul
             "max_slots" => host.slots_max = Some(parse_slots(value)?),
             "user" | "username" => host.user = Some(check_name(value, "user")?),
             _ => {
-                return Err(format!("unknown setting `{key}`: there are slots, max_slots and user"));
+                return Err(format!(
+                    "unknown setting `{key}`: there are slots, max_slots and user"
+                ));
             }
         }
     }

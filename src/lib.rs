@@ -31,7 +31,7 @@ mod world;
 
 pub use rmpi_launch::rank::Fabrics;
 
-pub use self::comm::{Comm, Parts};
+pub use self::comm::{Cart, Colour, Comm, Parts, SplitType, dims_create};
 pub use self::data::{Buffer, BufferMut, Element, OwnedBuffer, Term, op};
 pub use self::error::{Error, Result};
 pub use self::p2p::{

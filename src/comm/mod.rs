@@ -1,13 +1,20 @@
 //! Communicators: the program's handle on everything else.
 
+mod cart;
 mod collective;
+mod dims;
 mod point_to_point;
+mod split;
 
 use std::fmt;
 use std::sync::Arc;
 
+pub use self::cart::Cart;
 pub use self::collective::Parts;
+pub use self::dims::dims_create;
+pub use self::split::{Colour, SplitType};
 use crate::context::Context;
+use crate::{Error, Result};
 
 /// A group of ranks with a message space of its own: MPI's communicator.
 ///
@@ -22,6 +29,13 @@ pub struct Comm {
 impl Comm {
     pub(crate) fn new(context: Context) -> Self {
         Self { context: Arc::new(context) }
+    }
+
+    pub(crate) fn require_intra(&self, call: &str) -> Result<()> {
+        if self.context.is_inter() {
+            return Err(Error::Argument(format!("{call} does not take an intercommunicator")));
+        }
+        Ok(())
     }
 
     /// This process's rank, from 0.

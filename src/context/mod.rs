@@ -30,6 +30,11 @@ pub(crate) struct Members {
 }
 
 impl Members {
+    /// The rank behind which `peer` is.
+    pub(crate) fn position(&self, peer: Peer) -> Option<usize> {
+        self.peers.iter().position(|&member| member == peer)
+    }
+
     /// The peer behind `rank`, and its id for the communicator.
     #[inline(always)]
     pub(crate) fn get(&self, rank: usize) -> Result<(Peer, ContextId)> {

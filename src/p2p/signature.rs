@@ -48,6 +48,7 @@ kinds! {
     ExactSum = 24 "exact_sum",
     Dup = 64 "dup",
     Split = 65 "split",
+    Cart = 66 "cart",
 }
 
 impl Kind {

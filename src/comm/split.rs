@@ -1,0 +1,171 @@
+//! New communicators from all of an old one's ranks: dup and split.
+
+use bytemuck::cast_slice_mut;
+use smallvec::{SmallVec, smallvec};
+
+use crate::context::{Context, ContextId, Members};
+use crate::p2p::round::{Kind, Round, Signature};
+use crate::{Comm, Request, Result, collective};
+
+/// What [`Comm::split`] sorts ranks by: a `usize`, or an `Option<usize>` whose `None` is
+/// `MPI_UNDEFINED`.
+pub trait Colour: Into<Option<usize>> + sealed::Sealed {
+    /// `Comm` for a plain colour, and `Option<Comm>` for an optional one.
+    type Output;
+
+    #[doc(hidden)]
+    fn output(comm: Option<Comm>) -> Option<Self::Output>;
+}
+
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for usize {}
+    impl Sealed for Option<usize> {}
+}
+
+impl Colour for usize {
+    type Output = Comm;
+
+    fn output(comm: Option<Comm>) -> Option<Comm> {
+        comm
+    }
+}
+
+impl Colour for Option<usize> {
+    type Output = Option<Comm>;
+
+    fn output(comm: Option<Comm>) -> Option<Option<Comm>> {
+        Some(comm)
+    }
+}
+
+/// Which ranks [`Comm::split_type`] puts together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SplitType {
+    /// Those of one job on one node, which can share memory: `MPI_COMM_TYPE_SHARED`.
+    Shared,
+}
+
+/// # New communicators
+///
+/// Making one is a collective call. It costs one allgather, and dropping one costs nothing: there is
+/// no `MPI_Comm_free`, and no limit on their number.
+impl Comm {
+    /// The same ranks and neighbours with a message space of their own, as a library or a thread
+    /// needs.
+    ///
+    /// ```
+    /// # rmpi::local(2, |world| {
+    /// let library = world.dup()?;
+    /// if world.rank() == 0 {
+    ///     library.send(1, 0, &[1])?;
+    ///     world.send(1, 0, &[2])?;
+    /// } else {
+    ///     assert_eq!(world.recv::<i32>(0, 0)?.0, [2]);
+    ///     assert_eq!(library.recv::<i32>(0, 0)?.0, [1]);
+    /// }
+    /// # Ok(()) }).unwrap();
+    /// ```
+    #[track_caller]
+    pub fn dup(&self) -> Result<Comm> {
+        self.context.collective(Signature::plain(Kind::Dup), async |round| dup(round).await)
+    }
+
+    /// Starts a [`dup`](Self::dup).
+    #[track_caller]
+    pub fn idup(&self) -> Result<Request<Comm>> {
+        let signature = Signature::plain(Kind::Dup);
+        self.context.start_collective(signature, |call| async move { dup(call.round()).await })
+    }
+
+    /// Gives each rank a communicator of the ranks that have its colour, ordered by `key` and then
+    /// by their ranks here. A rank whose colour is `None` gets none.
+    ///
+    /// ```
+    /// # rmpi::local(6, |world| {
+    /// let row = world.split(world.rank() / 3, 0)?;
+    /// assert_eq!((row.rank(), row.size()), (world.rank() % 3, 3));
+    ///
+    /// if let Some(firsts) = world.split((row.rank() == 0).then_some(0), 0)? {
+    ///     assert_eq!(firsts.allgather(&[world.rank()])?, [0, 3]);
+    /// }
+    /// # Ok(()) }).unwrap();
+    /// ```
+    #[track_caller]
+    pub fn split<C: Colour>(&self, colour: C, key: i64) -> Result<C::Output> {
+        C::output(self.split_by(Kind::Split, colour.into(), key)?).ok_or_else(|| {
+            crate::Error::Argument("no rank of the other group has this rank's colour".into())
+        })
+    }
+
+    /// A [`split`](Self::split) by where the ranks run.
+    ///
+    /// ```
+    /// # rmpi::local(4, |world| {
+    /// let node = world.split_type(rmpi::SplitType::Shared, 0)?;
+    /// assert_eq!(node.rank(), world.local_rank());
+    /// # Ok(()) }).unwrap();
+    /// ```
+    #[track_caller]
+    pub fn split_type(&self, by: SplitType, key: i64) -> Result<Comm> {
+        self.require_intra("split_type")?;
+        match by {
+            SplitType::Shared => self.split(self.node(), key),
+        }
+    }
+
+    #[track_caller]
+    pub(super) fn split_by(
+        &self,
+        kind: Kind,
+        colour: Option<usize>,
+        key: i64,
+    ) -> Result<Option<Comm>> {
+        self.context
+            .collective(Signature::plain(kind), async |round| split(round, colour, key).await)
+    }
+}
+
+async fn dup(round: Round<'_>) -> Result<Comm> {
+    let parent = round.context();
+    let (id, mut ids) = (parent.home.fresh_context_id(), bytemuck::zeroed_slice_box(parent.size()));
+    ids[parent.rank()] = id;
+    collective::allgather(round, None, cast_slice_mut(&mut ids)).await?;
+    let remote = None;
+    let local = Members { peers: parent.local.peers.clone(), ids };
+    Ok(Comm::new(Context::new(&parent.home, parent.rank(), local, remote)))
+}
+
+/// What a rank tells the others in a split: its colour, its key, and its id for the new
+/// communicator.
+type Entry = [u64; 3];
+
+/// The id in the entry of a rank with no colour. The world has it, so no new communicator does.
+const NO_ID: ContextId = crate::context::WORLD_ID;
+/// Up to this many ranks, a split's tables are on the stack.
+const INLINE_RANKS: usize = 16;
+
+async fn split(round: Round<'_>, colour: Option<usize>, key: i64) -> Result<Option<Comm>> {
+    let parent = round.context();
+    let id = colour.map_or(NO_ID, |_| parent.home.fresh_context_id());
+    let mut entries: SmallVec<[Entry; INLINE_RANKS]> = smallvec![[0; 3]; parent.size()];
+    entries[parent.rank()] = [colour.unwrap_or(0) as u64, key as u64, id];
+    collective::allgather(round, None, cast_slice_mut(&mut entries)).await?;
+    let Some(colour) = colour else { return Ok(None) };
+    let remote = None;
+    let local = of_colour(&parent.local, &entries, colour);
+    let rank = local.position(parent.local.peers[parent.rank()]).expect("it has its own colour");
+    Ok(Some(Comm::new(Context::new(&parent.home, rank, local, remote))))
+}
+
+fn of_colour(parent: &Members, entries: &[Entry], colour: usize) -> Members {
+    let mut ranks: SmallVec<[usize; INLINE_RANKS]> = (0..entries.len())
+        .filter(|&rank| entries[rank][0] == colour as u64 && entries[rank][2] != NO_ID)
+        .collect();
+    ranks.sort_unstable_by_key(|&rank| (entries[rank][1] as i64, rank));
+    Members {
+        peers: ranks.iter().map(|&rank| parent.peers[rank]).collect(),
+        ids: ranks.iter().map(|&rank| entries[rank][2]).collect(),
+    }
+}

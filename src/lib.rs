@@ -32,7 +32,7 @@ mod world;
 pub use rmpi_launch::rank::Fabrics;
 
 pub use self::comm::{Cart, Colour, Comm, Parts, SplitType, dims_create};
-pub use self::data::{Buffer, BufferMut, Element, OwnedBuffer, Term, op};
+pub use self::data::{Buffer, BufferMut, Element, OwnedBuffer, op};
 pub use self::error::{Error, Result};
 pub use self::p2p::{
     Any, Cancelled, Message, Request, Scope, Source, Status, Tag, wait_all, wait_any, wait_some,

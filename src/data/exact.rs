@@ -3,49 +3,37 @@
 //! Every finite `f64` is an integer multiple of 2^-1074, so a sum is one wide integer. Integers add
 //! in any order and grouping to the same bits.
 
-/// A term of [`Comm::exact_sum`](crate::Comm::exact_sum): an `f64`, an `f32` or a reference to one.
-pub trait Term: sealed::Widen {
-    /// The float that the sum is rounded to.
-    type Sum: sealed::Float;
-}
+use std::borrow::Borrow;
+
+/// What [`Comm::exact_sum`](crate::Comm::exact_sum) adds: `f64` or `f32`.
+pub trait Float: sealed::Format {}
+
+/// A term of an exact sum of `F`: such a float, or a reference to one.
+pub trait Term<F: Float>: Borrow<F> + sealed::Term<F> {}
+
+impl<F: Float> Term<F> for F {}
+impl<F: Float> Term<F> for &F {}
 
 mod sealed {
-    pub trait Widen {
-        fn widen(self) -> f64;
-    }
-
-    pub trait Float: Send + 'static {
+    pub trait Format: Copy + Into<f64> + Send + 'static {
         const MANTISSA_DIGITS: u32;
         const MIN_EXP: i32;
 
         /// `value` has few enough digits, so only overflow changes it.
         fn narrow(value: f64) -> Self;
     }
+
+    pub trait Term<F> {}
+
+    impl<F: Format> Term<F> for F {}
+    impl<F: Format> Term<F> for &F {}
 }
 
-macro_rules! terms {
+macro_rules! floats {
     ($($float:ty)*) => {$(
-        impl Term for $float {
-            type Sum = $float;
-        }
+        impl Float for $float {}
 
-        impl Term for &$float {
-            type Sum = $float;
-        }
-
-        impl sealed::Widen for $float {
-            fn widen(self) -> f64 {
-                self.into()
-            }
-        }
-
-        impl sealed::Widen for &$float {
-            fn widen(self) -> f64 {
-                (*self).into()
-            }
-        }
-
-        impl sealed::Float for $float {
+        impl sealed::Format for $float {
             const MANTISSA_DIGITS: u32 = <$float>::MANTISSA_DIGITS;
             const MIN_EXP: i32 = <$float>::MIN_EXP;
 
@@ -56,7 +44,7 @@ macro_rules! terms {
     )*};
 }
 
-terms!(f32 f64);
+floats!(f32 f64);
 
 const FRACTION_BITS: u32 = f64::MANTISSA_DIGITS - 1;
 const INFINITE_EXPONENT: u32 = 0x7ff;
@@ -80,12 +68,12 @@ const ANY_PLUS_SIGN: usize = DIGITS + 4;
 pub(crate) struct ExactSum(pub(crate) [i64; DIGITS + 5]);
 
 impl ExactSum {
-    pub(crate) fn of<T: Term>(terms: impl IntoIterator<Item = T>) -> Self {
+    pub(crate) fn of<F: Float>(terms: impl IntoIterator<Item: Term<F>>) -> Self {
         let mut words = [0; DIGITS + 5];
         let mut digits = [0_i128; DIGITS];
         let (mut count, mut any_plus_sign) = (0_u64, false);
         for term in terms {
-            let term = term.widen();
+            let term: f64 = (*term.borrow()).into();
             let exponent = (term.to_bits() >> FRACTION_BITS) as u32 & INFINITE_EXPONENT;
             if exponent == INFINITE_EXPONENT {
                 let infinity = if term > 0.0 { PLUS_INFINITY } else { MINUS_INFINITY };
@@ -113,7 +101,7 @@ impl ExactSum {
     }
 
     /// The nearest float, ties to even.
-    pub(crate) fn round<F: sealed::Float>(&self) -> F {
+    pub(crate) fn round<F: Float>(&self) -> F {
         let least_bit = F::MIN_EXP - F::MANTISSA_DIGITS as i32 - UNIT_EXPONENT;
         F::narrow(self.round_to(F::MANTISSA_DIGITS, least_bit as u32))
     }
@@ -179,7 +167,7 @@ mod tests {
 
     use super::*;
 
-    fn sum<T: Term>(terms: impl IntoIterator<Item = T>) -> T::Sum {
+    fn sum<F: Float>(terms: impl IntoIterator<Item: Term<F>>) -> F {
         ExactSum::of(terms).round()
     }
 
@@ -205,7 +193,10 @@ mod tests {
         assert_eq!(sum([f64::MAX; 5000]), f64::INFINITY);
         assert_eq!(sum([f32::MIN, f32::MIN]), f32::NEG_INFINITY);
         assert_eq!(sum([f64::NEG_INFINITY, f64::MAX, f64::MAX]), f64::NEG_INFINITY);
-        assert!(sum([f64::INFINITY, f64::NEG_INFINITY]).is_nan() && sum([1.0, f64::NAN]).is_nan());
+        assert!(
+            sum::<f64>([f64::INFINITY, f64::NEG_INFINITY]).is_nan()
+                && sum([1.0, f64::NAN]).is_nan()
+        );
         let zeros = [&[][..], &[-0.0], &[-0.0, 0.0], &[-1.0, 1.0]]
             .map(|terms: &[f64]| sum(terms).to_bits());
         assert_eq!(zeros, [0.0, -0.0, 0.0, 0.0].map(f64::to_bits));

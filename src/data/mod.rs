@@ -12,5 +12,4 @@ pub use self::buffer::{Buffer, BufferMut, OwnedBuffer};
 pub(crate) use self::bytes::{BytesMut, bytes_of, copy_bytes, invalid_elements};
 pub use self::element::Element;
 pub(crate) use self::element::ElementType;
-pub use self::exact::Term;
 pub(crate) use self::region::{Allocated, Region, RegionMut};

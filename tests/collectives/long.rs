@@ -1,8 +1,10 @@
 //! Lengths on both sides of the selection table's thresholds.
 
+use std::time::Duration;
+
 use rmpi::op::Sum;
 
-use crate::{block, joined, on_every_layout};
+use crate::{block, joined, on_every_layout, try_job_within};
 
 #[test]
 fn broadcasts_and_reductions() {
@@ -60,4 +62,24 @@ fn blocks() {
         }
         Ok(())
     });
+}
+
+#[test]
+#[ignore = "needs 9 GiB of memory"]
+fn a_gather_of_more_than_four_gibibytes_from_one_rank() {
+    const BYTES: usize = (1 << 32) + 1;
+    let pattern: Vec<u8> = (0..251 * 4096).map(|at| (at % 251) as u8).collect();
+    for nodes in [[0, 0], [0, 1]] {
+        let pattern = pattern.clone();
+        let outcome = try_job_within(Duration::from_secs(600), &nodes, move |world| {
+            let mut input = pattern.repeat(world.rank() * BYTES.div_ceil(pattern.len()));
+            input.truncate(BYTES);
+            if let Some(parts) = world.gatherv(0, &input)? {
+                assert_eq!(parts[1].len(), BYTES);
+                assert!(parts[1].chunks(pattern.len()).all(|chunk| pattern.starts_with(chunk)));
+            }
+            Ok(())
+        });
+        outcome.unwrap();
+    }
 }

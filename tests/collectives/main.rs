@@ -1,6 +1,7 @@
 //! The collective methods of `Comm`, as a program uses them. The library's own tests force each
 //! algorithm.
 
+mod allocation;
 mod forms;
 mod long;
 mod mistakes;
@@ -24,16 +25,22 @@ const LAYOUTS: [&[usize]; 7] = [
 ];
 
 /// Runs a job on threads, and panics if it hangs.
-fn try_job<T: Send + 'static>(
+fn try_job_within<T: Send + 'static>(
+    deadline: Duration,
     nodes: &[usize],
     main: impl Fn(Comm) -> Result<T> + Send + Sync + 'static,
 ) -> Result<Vec<T>> {
     let (done, outcome) = mpsc::channel();
     let (ranks, options) = (nodes.len(), Options::new().nodes(nodes.to_vec()));
     std::thread::spawn(move || done.send(options.local(ranks, main)).is_ok());
-    outcome
-        .recv_timeout(Duration::from_secs(60))
-        .unwrap_or_else(|_| panic!("the job on nodes {nodes:?} hung"))
+    outcome.recv_timeout(deadline).unwrap_or_else(|_| panic!("the job on nodes {nodes:?} hung"))
+}
+
+fn try_job<T: Send + 'static>(
+    nodes: &[usize],
+    main: impl Fn(Comm) -> Result<T> + Send + Sync + 'static,
+) -> Result<Vec<T>> {
+    try_job_within(Duration::from_secs(60), nodes, main)
 }
 
 fn job<T: Send + 'static>(

@@ -173,6 +173,7 @@ fn the_exact_sum_does_not_depend_on_who_holds_which_terms() {
             1.0
         );
         assert_eq!(world.exact_sum(if rank == size - 1 { &terms[..] } else { &[] })?, 1.0);
+        assert!(world.exact_sum(&terms[..0])?.is_sign_positive());
         assert_eq!(world.exact_sum([1e30_f32, -0.5, -1e30])?, -0.5 * size as f32);
         assert_eq!(
             world.exact_sum([if rank == 0 { f64::INFINITY } else { f64::MIN }])?,

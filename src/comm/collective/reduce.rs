@@ -3,7 +3,7 @@
 use std::slice;
 
 use super::{Intent, check};
-use crate::data::exact::{ExactSum, Term};
+use crate::data::exact::{ExactSum, Float, Term};
 use crate::data::op::{Elementwise, Op, Sum};
 use crate::data::{BytesMut, Element, bytes_of};
 use crate::p2p::round::{Kind, Round};
@@ -160,14 +160,14 @@ impl Comm {
     /// ```
     /// # rmpi::local(3, |world| {
     /// let terms = [[1e100, 0.25], [0.5, 0.25], [-1e100, 0.0]][world.rank()];
-    /// assert_eq!(world.exact_sum(&terms)?, 1.0);
+    /// assert_eq!(world.exact_sum(terms)?, 1.0);
     ///
     /// let (x, y) = ([1.0, 2.0], [3.0, 4.0]);
     /// assert_eq!(world.exact_sum(x.iter().zip(&y).map(|(x, y)| x * y))?, 33.0);
     /// # Ok(()) }).unwrap();
     /// ```
     #[track_caller]
-    pub fn exact_sum<T: Term>(&self, terms: impl IntoIterator<Item = T>) -> Result<T::Sum> {
+    pub fn exact_sum<F: Float>(&self, terms: impl IntoIterator<Item: Term<F>>) -> Result<F> {
         let mut sum = ExactSum::of(terms);
         let intent = Intent::moving::<i64>(Kind::ExactSum);
         self.collective(intent, async |round| allreduce(round, None, &mut sum.0, Sum).await)?;
@@ -176,10 +176,10 @@ impl Comm {
 
     /// Starts an [`exact_sum`](Self::exact_sum). This rank's terms are added before it returns.
     #[track_caller]
-    pub fn iexact_sum<T: Term>(
+    pub fn iexact_sum<F: Float>(
         &self,
-        terms: impl IntoIterator<Item = T>,
-    ) -> Result<Request<T::Sum>> {
+        terms: impl IntoIterator<Item: Term<F>>,
+    ) -> Result<Request<F>> {
         let mut sum = ExactSum::of(terms);
         self.start_collective(Intent::moving::<i64>(Kind::ExactSum), |call| async move {
             allreduce(call.round(), None, &mut sum.0, Sum).await?;

@@ -13,6 +13,7 @@
 mod located;
 mod reducer;
 
+pub use super::exact::{Float, Term};
 pub use located::Located;
 pub(crate) use reducer::{Elementwise, Reducer};
 pub(crate) use sealed::Operator;

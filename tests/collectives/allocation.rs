@@ -1,0 +1,80 @@
+//! What the collectives ask of the allocator once they are warm.
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use rmpi::op::Sum;
+use rmpi::{Comm, Result};
+
+use crate::on_every_layout;
+
+thread_local! {
+    static REQUESTED_BYTES: Cell<usize> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+// SAFETY: every request goes to the system's allocator unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        REQUESTED_BYTES.set(REQUESTED_BYTES.get() + layout.size());
+        // SAFETY: the caller keeps `alloc`'s contract.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: `pointer` came from `System`, with this layout.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+/// The least that any of several turns asks for: the engine's pools grow whenever a peer gets
+/// further ahead than before.
+fn requested_bytes(turns: usize, mut turn: impl FnMut() -> Result<()>) -> Result<usize> {
+    (0..turns).try_fold(usize::MAX, |least, _| {
+        let before = REQUESTED_BYTES.get();
+        turn()?;
+        Ok(least.min(REQUESTED_BYTES.get() - before))
+    })
+}
+
+fn small_calls(world: &Comm, input: &[u64], output: &mut [u64]) -> Result<()> {
+    let root = world.size() - 1;
+    world.barrier()?;
+    world.broadcast(root, output)?;
+    world.allreduce(1.0, Sum)?;
+    world.allreduce_into(input, output, Sum)?;
+    world.reduce_into(root, input, output, Sum)?;
+    world.reduce_scatter_into(input, &mut output[..1], Sum)?;
+    world.exscan(1, Sum)?;
+    world.exact_sum([0.1, 0.2])?;
+    world.gather_into(root, &input[..1], output)?;
+    world.scatter_into(root, input, &mut output[..1])?;
+    world.allgather_into(&input[..1], output)?;
+    world.alltoall_into(input, output)?;
+    world.alltoall_in_place(output)
+}
+
+#[test]
+fn small_blocking_calls_allocate_nothing() {
+    on_every_layout(|world| {
+        let (input, mut output) = (vec![1; world.size()], vec![0; world.size()]);
+        assert_eq!(requested_bytes(50, || small_calls(&world, &input, &mut output))?, 0);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_long_reduction_needs_no_temporary_of_its_length() {
+    on_every_layout(|world| {
+        let mut values = vec![1_u8; 24 << 20];
+        let first_call = requested_bytes(1, || world.allreduce_in_place(&mut values, Sum))?;
+        assert!(first_call < values.len() / 2, "{first_call} bytes");
+        assert!(values.iter().all(|&sum| usize::from(sum) == world.size()));
+        Ok(())
+    });
+}

@@ -24,6 +24,7 @@ mod allreduce;
 mod alltoall;
 mod barrier;
 mod blocks;
+mod board;
 mod broadcast;
 mod gather;
 mod levels;

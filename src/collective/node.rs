@@ -1,30 +1,47 @@
 //! Collectives among the ranks of one node: the node phase of a call that spans several nodes, or
-//! the whole of a call that does not.
+//! the whole of a call that does not. Each runs on the [`board`] if it may, and else by messages.
 //!
 //! `node` has exactly the communicator's ranks on this node, which may be one. Arguments mean what
 //! they do at each collective's entry point.
 
 use super::blocks::Blocks;
+use super::board::{self, Access};
 use super::levels::LEADER;
 use crate::Result;
 use crate::data::op::Reducer;
 use crate::p2p::round::Round;
 
+/// Returns `$on_board` from the enclosing function if the call may use the board, and else goes on.
+macro_rules! try_board {
+    ($node:ident, $bytes:expr, |$steps:ident| $on_board:expr) => {
+        let is_time_to_lease = match board::access($node, $bytes)? {
+            Access::Granted($steps) => return $on_board,
+            Access::Lease => true,
+            Access::Messages => false,
+        };
+        if is_time_to_lease {
+            Box::pin(board::lease($node)).await?;
+        }
+    };
+}
+
 pub(super) async fn barrier(node: Round<'_>) -> Result<()> {
+    try_board!(node, 0, |steps| steps.barrier());
     super::barrier::flat(node).await
 }
 
 /// The first half of a barrier: the leader returns once every member has called.
 pub(super) async fn arrive(node: Round<'_>) -> Result<()> {
-    super::gather::flat(node, LEADER, Some(&[]), &mut [], Blocks(&|_| 0)).await
+    gather(node, LEADER, Some(&[]), &mut []).await
 }
 
 /// The second half of a barrier: no member returns before the leader has called.
 pub(super) async fn release(node: Round<'_>) -> Result<()> {
-    super::broadcast::flat(node, LEADER, &mut []).await
+    broadcast(node, LEADER, &mut []).await
 }
 
 pub(super) async fn broadcast(node: Round<'_>, root: usize, buffer: &mut [u8]) -> Result<()> {
+    try_board!(node, buffer.len(), |steps| board::broadcast(steps, root, buffer));
     super::broadcast::flat(node, root, buffer).await
 }
 
@@ -35,6 +52,11 @@ pub(super) async fn reduce(
     output: &mut [u8],
     reducer: &dyn Reducer,
 ) -> Result<()> {
+    if board::fits_board(node.size(), reducer) {
+        try_board!(node, input.unwrap_or(output).len(), |steps| board::reduce(
+            steps, root, input, output, reducer
+        ));
+    }
     super::reduce::flat(node, root, input, output, reducer).await
 }
 
@@ -44,6 +66,9 @@ pub(super) async fn allreduce(
     output: &mut [u8],
     reducer: &dyn Reducer,
 ) -> Result<()> {
+    if board::fits_board(node.size(), reducer) {
+        try_board!(node, output.len(), |steps| board::allreduce(steps, input, output, reducer));
+    }
     super::allreduce::flat(node, input, output, reducer).await
 }
 
@@ -54,6 +79,7 @@ pub(super) async fn gather(
     output: &mut [u8],
 ) -> Result<()> {
     let block_bytes = super::gather::block_bytes(node, input, output);
+    try_board!(node, block_bytes, |steps| board::gather(steps, root, input, output, block_bytes));
     super::gather::flat(node, root, input, output, Blocks(&|member| member * block_bytes)).await
 }
 
@@ -64,12 +90,14 @@ pub(super) async fn scatter(
     output: Option<&mut [u8]>,
 ) -> Result<()> {
     let block_bytes = super::gather::block_bytes(node, output.as_deref(), input);
+    try_board!(node, block_bytes, |steps| board::scatter(steps, root, input, output, block_bytes));
     super::scatter::flat(node, root, input, output, Blocks(&|member| member * block_bytes)).await
 }
 
 /// Each member's own block is in `buffer` already.
 pub(super) async fn allgather(node: Round<'_>, buffer: &mut [u8]) -> Result<()> {
     let block_bytes = buffer.len() / node.size();
+    try_board!(node, block_bytes, |steps| board::allgather(steps, buffer, block_bytes));
     super::allgather::flat(node, buffer, Blocks(&|member| member * block_bytes)).await
 }
 
@@ -78,5 +106,7 @@ pub(super) async fn alltoall(
     input: Option<&[u8]>,
     output: &mut [u8],
 ) -> Result<()> {
+    let block_bytes = output.len() / node.size();
+    try_board!(node, block_bytes, |steps| board::alltoall(steps, input, output, block_bytes));
     super::alltoall::flat(node, input, output).await
 }

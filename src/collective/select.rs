@@ -199,3 +199,24 @@ pub(super) fn scan(members: usize, bytes: usize) -> Scan {
     unless_forced!(scan);
     if fills_chain(members, bytes) { Scan::Chain } else { Scan::RecursiveDoubling }
 }
+
+/// A board's piece where data flows one way. Short ones start the readers sooner; among many
+/// members, who may be sharing cores, each step costs more than that gains.
+pub(super) fn board_stream_piece_bytes(members: usize, bytes: usize) -> usize {
+    if members == 2 { (bytes / 8).next_multiple_of(64).clamp(4 * KIB, 64 * KIB) } else { 240 * KIB }
+}
+
+/// A board's piece where all members write, then read. A short one stays in cache; a long one
+/// pays less often for the step.
+pub(super) fn board_exchange_piece_bytes(members: usize) -> usize {
+    if members == 2 { 64 * KIB } else { 240 * KIB }
+}
+
+/// Whether a board's reduction saves more by sharing the arithmetic than its extra step costs.
+pub(super) fn board_slices(members: usize, bytes: usize, is_rooted: bool) -> bool {
+    if is_rooted {
+        members > 4 && members * bytes > 128 * KIB
+    } else {
+        members > 2 && members * bytes > 32 * KIB
+    }
+}

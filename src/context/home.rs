@@ -1,11 +1,11 @@
 //! What all of one rank's communicators share.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, Weak};
 
 use rmpi_launch::rank::Job;
 
-use super::{Context, ContextId, Members, SELF_ID};
+use super::{Context, ContextId, Disagreement, Members, SELF_ID};
 use crate::engine::Runtime;
 use crate::fabric::Peer;
 use crate::fabric::shm::Node;
@@ -31,6 +31,8 @@ pub(crate) struct Home {
     pub(crate) supervisor: Arc<dyn Supervisor>,
     /// This rank's seat in its node's shared memory, if the job uses any.
     pub(crate) node: Option<Arc<Node>>,
+    /// The first that a dropped communicator found among its calls.
+    pub(crate) disagreement: OnceLock<Disagreement>,
     /// By peer: the job's own ranks first, then processes of other jobs as they become known.
     processes: RwLock<Vec<Process>>,
     last_context_id: AtomicU64,
@@ -49,7 +51,16 @@ impl Home {
             .map(|(rank, &node)| Process { job: job.id, rank, node })
             .collect();
         let (processes, last_context_id) = (RwLock::new(processes), AtomicU64::new(SELF_ID));
-        Self { runtime, job, supervisor, node, processes, last_context_id, alone: Mutex::default() }
+        Self {
+            runtime,
+            job,
+            supervisor,
+            node,
+            disagreement: OnceLock::new(),
+            processes,
+            last_context_id,
+            alone: Mutex::default(),
+        }
     }
 
     pub(crate) fn fresh_context_id(&self) -> ContextId {

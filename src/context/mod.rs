@@ -1,16 +1,19 @@
 //! What a communicator is underneath: who its members are, where they are, and under which ids
 //! they receive.
 
+mod board;
 mod home;
 mod node_map;
 
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
+pub(crate) use self::board::{BoardUse, Disagreement};
 pub(crate) use self::home::{Home, Supervisor};
 pub(crate) use self::node_map::NodeMap;
 use crate::engine::Runtime;
 use crate::fabric::Peer;
+use crate::fabric::shm::board::Board;
 use crate::{Error, Result};
 
 /// A member's name for a communicator, which messages to it carry. Each member picks its own, so
@@ -54,6 +57,8 @@ pub(crate) struct Context {
     /// An intercommunicator's other group.
     pub(crate) remote: Option<Members>,
     nodes: OnceLock<NodeMap>,
+    /// Held for the length of a call.
+    pub(crate) board: Mutex<BoardUse>,
     collectives_begun: AtomicU32,
 }
 
@@ -73,6 +78,7 @@ impl Context {
             local,
             remote,
             nodes: OnceLock::new(),
+            board: Mutex::new(BoardUse::new(None)),
             collectives_begun: AtomicU32::new(0),
         }
     }
@@ -82,7 +88,9 @@ impl Context {
         let size = home.job.size;
         let members =
             Members { peers: (0..size).map(Peer::new).collect(), ids: vec![WORLD_ID; size].into() };
-        Self::new(home, home.job.rank, members, None)
+        let mut world = Self::new(home, home.job.rank, members, None);
+        world.board = Mutex::new(BoardUse::new(home.node.as_ref().map(Board::of_world)));
+        world
     }
 
     #[inline(always)]

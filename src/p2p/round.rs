@@ -87,6 +87,17 @@ impl<'c> Round<'c> {
         self.header.is_blocking
     }
 
+    #[inline(always)]
+    pub(crate) fn signature(&self) -> Signature {
+        self.header.signature
+    }
+
+    /// How many collective calls came before this one on the communicator.
+    #[inline(always)]
+    pub(crate) fn sequence(&self) -> u32 {
+        self.header.sequence
+    }
+
     /// The same call, renumbered over these ranks of the communicator.
     #[inline(always)]
     pub(crate) fn among(&self, members: &'c [u32], my_index: usize) -> Self {

@@ -1,7 +1,10 @@
 //! What all members of a collective call must agree on. Every message of the call carries it.
 
+use crate::Error;
+use crate::context::Disagreement;
 use crate::data::ElementType;
 use crate::data::op::{NO_OPERATOR, operator_name};
+use crate::fabric::shm::board::Caption;
 
 macro_rules! kinds {
     ($($kind:ident = $code:literal $name:literal $($rooted:ident)?,)*) => {
@@ -124,5 +127,20 @@ pub(crate) fn describe_call(stamp: u64, element: ElementType) -> String {
         format!("{name}{length}")
     } else {
         format!("{name} ({}){length}", details.join(", "))
+    }
+}
+
+impl Disagreement {
+    pub(crate) fn into_error(self) -> Error {
+        let describe = |caption: Caption| {
+            let call = describe_call(caption.stamp, ElementType::from_code(caption.element));
+            if caption.bytes == 0 { call } else { format!("{call} of {} bytes", caption.bytes) }
+        };
+        let (ours, mut theirs) =
+            (describe(self.ours), self.theirs.map_or("no such call".into(), describe));
+        if theirs == ours {
+            theirs += ", after other calls than this rank made";
+        }
+        Error::Collective { rank: self.rank, ours, other: self.other, theirs }
     }
 }

@@ -136,7 +136,10 @@ impl Rank {
     pub(super) fn linger(&self, all_finished: impl Fn() -> bool) -> Result<()> {
         self.runtime().enter().wait(|_| all_finished().then_some(()))?;
         tracing::info!("finished");
-        Ok(())
+        let world = &self.world.context;
+        let disagreement =
+            world.home.disagreement.get().copied().or_else(|| world.audit_board(true));
+        disagreement.map_or(Ok(()), |disagreement| Err(disagreement.into_error()))
     }
 }
 

@@ -1,7 +1,8 @@
 //! The fabric within a node: rings and bulk buffers in one memfd, and single copies between
 //! address spaces.
 
-pub(crate) mod cache;
+pub(crate) mod board;
+mod cache;
 mod claim;
 mod doorbell;
 mod loans;
@@ -18,7 +19,7 @@ use std::sync::Arc;
 
 pub(crate) use self::loans::{Copied, Loan, Loans, Ticket};
 pub(crate) use self::node::Node;
-pub(crate) use self::segment::{ARENA_BYTES, Segment};
+pub(crate) use self::segment::Segment;
 use self::stream::Streams;
 use super::{Fabric, Inbox, Peer};
 

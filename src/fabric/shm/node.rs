@@ -2,11 +2,12 @@
 
 use std::io;
 use std::os::fd::AsFd;
-use std::ptr::NonNull;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::rand::{GetRandomFlags, getrandom};
 
+use super::board::Pool;
 use super::doorbell::Doorbell;
 use super::segment::Segment;
 use super::sleep::{News, Sleep};
@@ -17,6 +18,7 @@ pub(crate) struct Node {
     pub(super) doorbell: Doorbell,
     /// This rank's index within the node.
     pub(super) me: usize,
+    pub(super) boards: Mutex<Pool>,
     /// Peers read this through our pid, to prove that the pid means us in their namespace too.
     _cookie: Box<u64>,
 }
@@ -34,18 +36,12 @@ impl Node {
         presence.pid.store(std::process::id(), Relaxed);
         presence.cookie.store(*cookie, Relaxed);
         presence.cookie_address.store((&raw const *cookie).expose_provenance() as u64, Relaxed);
-        Ok(Self { segment, doorbell, me, _cookie: cookie })
-    }
-
-    /// The arena of the node's `rank`th rank.
-    #[inline(always)]
-    pub(crate) fn arena(&self, rank: usize) -> NonNull<u8> {
-        self.segment.arena(rank)
+        Ok(Self { segment, doorbell, me, boards: Mutex::new(Pool::new(me)), _cookie: cookie })
     }
 
     /// Wakes those of `ranks` that sleep, after a store that they may be waiting for.
     #[inline(always)]
-    pub(crate) fn wake(&self, ranks: impl IntoIterator<Item = usize>) {
+    pub(super) fn wake(&self, ranks: impl IntoIterator<Item = usize>) {
         Sleep::news_is_published();
         ranks.into_iter().for_each(|rank| self.wake_if_waiting(rank, News::Data));
     }

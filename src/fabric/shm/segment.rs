@@ -24,7 +24,7 @@ use super::sleep::Sleep;
 pub(super) const LOANS: usize = 255;
 pub(super) const BULK_BYTES: usize = 1 << 20;
 /// Each rank's room for the collectives of its node.
-pub(crate) const ARENA_BYTES: usize = 16 << 20;
+pub(super) const ARENA_BYTES: usize = 16 << 20;
 const RANKS_MAX: usize = 4096;
 const LINE_BYTES: usize = 64;
 const PAGE_BYTES: usize = 4096;

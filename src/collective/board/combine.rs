@@ -1,0 +1,169 @@
+//! Reductions that read the members' operands in place.
+//!
+//! Cost for `m` bytes. *Direct*: one step for each piece; whoever wants the result combines all
+//! `n m` bytes. *Sliced*: one step more; each member combines one `n`th of every piece, so no
+//! member touches more than `3m` bytes.
+
+use std::ops::Range;
+
+use super::{Steps, pieces};
+use crate::Result;
+use crate::collective::pattern::bracket::Bracket;
+use crate::collective::scratch::Scratch;
+use crate::collective::select;
+use crate::data::copy_bytes;
+use crate::data::op::Reducer;
+use crate::fabric::shm::board::PAYLOAD_BYTES_MAX;
+
+/// Whether a note can hold an element for each member.
+#[inline(always)]
+pub(in crate::collective) fn fits_board(members: usize, reducer: &dyn Reducer) -> bool {
+    members.saturating_mul(reducer.element_bytes()) <= PAYLOAD_BYTES_MAX
+}
+
+pub(in crate::collective) fn allreduce(
+    steps: Steps<'_>,
+    input: Option<&[u8]>,
+    output: &mut [u8],
+    reducer: &dyn Reducer,
+) -> Result<()> {
+    run(steps, None, input, output, reducer)
+}
+
+pub(in crate::collective) fn reduce(
+    steps: Steps<'_>,
+    root: usize,
+    input: Option<&[u8]>,
+    output: &mut [u8],
+    reducer: &dyn Reducer,
+) -> Result<()> {
+    run(steps, Some(root), input, output, reducer)
+}
+
+/// Without a `root`, every member gets the result.
+#[inline(always)]
+fn run(
+    mut steps: Steps<'_>,
+    root: Option<usize>,
+    input: Option<&[u8]>,
+    output: &mut [u8],
+    reducer: &dyn Reducer,
+) -> Result<()> {
+    let (me, members, bytes) = (steps.me(), steps.members(), input.unwrap_or(output).len());
+    let wants_result = root.is_none_or(|root| root == me);
+    if select::board_slices(members, bytes, root.is_some()) {
+        return sliced(steps, wants_result, input, output, reducer);
+    }
+    let piece_bytes = match root {
+        Some(_) => select::board_stream_piece_bytes(members, bytes),
+        None => select::board_exchange_piece_bytes(members),
+    };
+    for piece in pieces(bytes, piece_bytes, reducer.element_bytes()) {
+        let own = input.map(|input| &input[piece.clone()]);
+        // A root that works in place posts its operand too, since the result overwrites it.
+        let is_unread = root == Some(me) && own.is_some();
+        steps.post(if is_unread { &[] } else { own.unwrap_or_else(|| &output[piece.clone()]) })?;
+        if wants_result {
+            let notes = steps.read_all()?;
+            let operand = |member| {
+                own.filter(|_| member == me).unwrap_or_else(|| notes.payload(member, piece.len()))
+            };
+            fold(members, operand, &mut output[piece.clone()], reducer);
+        }
+    }
+    Ok(())
+}
+
+/// A note has a slot for each member. A member's own slot holds its result for the piece before,
+/// and the others hold its operands for this piece, so one step serves both.
+fn sliced(
+    mut steps: Steps<'_>,
+    wants_result: bool,
+    input: Option<&[u8]>,
+    output: &mut [u8],
+    reducer: &dyn Reducer,
+) -> Result<()> {
+    let (me, members, bytes) = (steps.me(), steps.members(), input.unwrap_or(output).len());
+    let element_bytes = reducer.element_bytes();
+    let slice_bytes_max = select::board_exchange_piece_bytes(members) / members;
+    let elements =
+        (slice_bytes_max / element_bytes).clamp(1, (bytes / element_bytes).div_ceil(members));
+    let slice_bytes = elements * element_bytes;
+    let (note_bytes, others) = (members * slice_bytes, (0..members).filter(|&member| member != me));
+    let slice = |piece: usize, member: usize| {
+        let start = bytes.min(piece * note_bytes + member * slice_bytes);
+        start..bytes.min(start + slice_bytes)
+    };
+    let slot = |member: usize, slice: &Range<usize>| {
+        member * slice_bytes..member * slice_bytes + slice.len()
+    };
+
+    for piece in 0..=bytes.div_ceil(note_bytes) {
+        let (draft, notes) = steps.draft(note_bytes)?;
+        if let Some(own) = piece.checked_sub(1).map(|before| slice(before, me)) {
+            let operand = |member| match member == me {
+                true => &input.unwrap_or(output)[own.clone()],
+                false => &notes.payload(member, note_bytes)[slot(me, &own)],
+            };
+            fold(members, operand, &mut draft[slot(me, &own)], reducer);
+            if wants_result {
+                output[own.clone()].copy_from_slice(&draft[slot(me, &own)]);
+            }
+        }
+        for (member, theirs) in others.clone().map(|member| (member, slice(piece, member))) {
+            draft[slot(member, &theirs)].copy_from_slice(&input.unwrap_or(output)[theirs]);
+        }
+        steps.post_draft();
+
+        let notes = steps.read_all()?;
+        for member in others.clone().filter(|_| wants_result && piece > 0) {
+            let theirs = slice(piece - 1, member);
+            copy_bytes(
+                &mut output[theirs.clone()],
+                &notes.payload(member, note_bytes)[slot(member, &theirs)],
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Combines two or more members' operands into `out`, in the one bracketing.
+#[inline(always)]
+fn fold<'a>(
+    members: usize,
+    operand: impl Fn(usize) -> &'a [u8],
+    out: &mut [u8],
+    reducer: &dyn Reducer,
+) {
+    if members == 2 {
+        return reducer.combine(out, operand(0), operand(1));
+    }
+    let bracket = Bracket::new(members, 0);
+    let mut spare = Scratch::new(out.len() * bracket.seats.ilog2() as usize);
+    Fold { bracket, operand: &operand, reducer }.seats(0..bracket.seats, out, &mut spare);
+}
+
+struct Fold<'f, 'a> {
+    bracket: Bracket,
+    operand: &'f dyn Fn(usize) -> &'a [u8],
+    reducer: &'f dyn Reducer,
+}
+
+impl Fold<'_, '_> {
+    /// `seats` hold two members or more. `spare` has room for a value at each level below.
+    fn seats(&self, seats: Range<usize>, out: &mut [u8], spare: &mut [u8]) {
+        let middle = seats.start.midpoint(seats.end);
+        let [first, first_right, end] =
+            [seats.start, middle, seats.end].map(|seat| self.bracket.holder(seat));
+        if end - first == 2 {
+            return self.reducer.combine(out, (self.operand)(first), (self.operand)(first + 1));
+        }
+        self.seats(seats.start..middle, out, spare);
+        if end - first_right == 1 {
+            return self.reducer.append(out, (self.operand)(first_right));
+        }
+        let (right, spare) = spare.split_at_mut(out.len());
+        self.seats(middle..seats.end, right, spare);
+        self.reducer.append(out, right);
+    }
+}

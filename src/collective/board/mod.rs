@@ -1,0 +1,208 @@
+//! A node's collectives on shared memory, with no messages.
+//!
+//! Every member posts a note in each step and reads the notes that it needs in place, so a short
+//! call is one step: one cache line's journey, and for crowded ranks one turn on a core each. Long
+//! data goes piece by piece, so that readers work on one piece while writers fill the next.
+//!
+//! Only blocking calls come here. A nonblocking one could not keep the order of steps, and uses
+//! messages; so does a communicator until all its members on the node have leased a board.
+
+mod combine;
+mod spread;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+use std::sync::{MutexGuard, TryLockError};
+
+pub(super) use self::combine::{allreduce, fits_board, reduce};
+pub(super) use self::spread::{allgather, alltoall, broadcast, gather, scatter};
+use super::blocks::{Blocks, even};
+use crate::context::{BoardUse, Disagreement};
+use crate::data::ElementType;
+use crate::fabric::shm::board::{Board, Caption, Lease, Notes, PAYLOAD_BYTES_MAX};
+use crate::p2p::round::Round;
+use crate::{Error, Result};
+
+/// No other messages travel here, so none can be taken for a lease.
+const LEASE_LANE: u8 = 3;
+
+/// One call on the boards of a node's members.
+pub(super) struct Steps<'c> {
+    node: Round<'c>,
+    state: MutexGuard<'c, BoardUse>,
+    caption: Caption,
+}
+
+pub(super) enum Access<'c> {
+    Granted(Steps<'c>),
+    /// This call is the one in which to [`lease`].
+    Lease,
+    Messages,
+}
+
+/// `bytes` is a length on which all members must agree.
+#[inline(always)]
+pub(super) fn access(node: Round<'_>, bytes: usize) -> Result<Access<'_>> {
+    let context = node.context();
+    if !node.is_blocking() || node.size() == 1 || context.home.node.is_none() {
+        return Ok(Access::Messages);
+    }
+    let mut state = match context.board.try_lock() {
+        Ok(state) => state,
+        Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+        Err(TryLockError::WouldBlock) => return Err(concurrent_calls()),
+    };
+    if state.board.is_none() {
+        return Ok(if state.is_time_to_lease() { Access::Lease } else { Access::Messages });
+    }
+    let (signature, bytes) = (node.signature(), bytes as u64);
+    let call = signature.stamp() ^ bytes.rotate_left(16) ^ u64::from(node.sequence()) << 40;
+    state.history =
+        ((u64::from(state.history) << 20 ^ call).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32;
+    let caption = Caption {
+        stamp: signature.stamp(),
+        bytes,
+        element: signature.element.code(),
+        history: state.history,
+    };
+    Ok(Access::Granted(Steps { node, state, caption }))
+}
+
+#[cold]
+fn concurrent_calls() -> Error {
+    Error::Argument(
+        "two threads are in collective calls on one communicator: give each its own with dup"
+            .into(),
+    )
+}
+
+/// Gives the communicator boards for its later calls, if every member has one free.
+pub(super) async fn lease(node: Round<'_>) -> Result<()> {
+    let context = node.context();
+    let Some(memory) = &context.home.node else { return Ok(()) };
+    let own = memory.lease_board();
+    let mut leases = vec![own; node.size()];
+    let places = |member| even(member, size_of::<Lease>()).start;
+    // If this fails, others may have the lease, so the board stays out of use.
+    super::allgather::flat(
+        node.lane(LEASE_LANE),
+        bytemuck::cast_slice_mut(&mut leases),
+        Blocks(&places),
+    )
+    .await?;
+    if leases.iter().all(|lease| lease.is_granted()) {
+        let board = Board::new(memory, leases, node.rank());
+        context.board.lock().unwrap_or_else(std::sync::PoisonError::into_inner).board = Some(board);
+    } else {
+        memory.return_unused(own);
+    }
+    Ok(())
+}
+
+impl Steps<'_> {
+    #[inline(always)]
+    fn me(&self) -> usize {
+        self.node.rank()
+    }
+
+    #[inline(always)]
+    fn members(&self) -> usize {
+        self.node.size()
+    }
+
+    #[inline(always)]
+    fn board(&mut self) -> &mut Board {
+        self.state.board.as_mut().expect("access was granted")
+    }
+
+    #[inline(always)]
+    fn notes(&self) -> Notes<'_> {
+        self.state.board.as_ref().expect("access was granted").notes()
+    }
+
+    #[inline(always)]
+    fn wait(&mut self, mut is_over: impl FnMut(&mut Board) -> bool) -> Result<()> {
+        let (runtime, board) = (&self.node.context().runtime, self.board());
+        if is_over(board) { Ok(()) } else { runtime.enter().wait(|_| is_over(board).then_some(())) }
+    }
+
+    /// The payload of the next note, beside the notes of the current step.
+    #[inline(always)]
+    fn draft(&mut self, bytes: usize) -> Result<(&mut [u8], Notes<'_>)> {
+        self.wait(|board| board.has_room(bytes))?;
+        Ok(self.board().draft(bytes))
+    }
+
+    /// Begins the next step, with the draft.
+    #[inline(always)]
+    fn post_draft(&mut self) {
+        let caption = self.caption;
+        self.board().post(caption);
+    }
+
+    /// Begins the next step, with `payload`.
+    #[inline(always)]
+    fn post(&mut self, payload: &[u8]) -> Result<()> {
+        crate::data::copy_bytes(self.draft(payload.len())?.0, payload);
+        self.post_draft();
+        Ok(())
+    }
+
+    /// Waits for `member`'s note of this step, and gives its payload.
+    #[inline(always)]
+    fn read(&mut self, member: usize, bytes: usize) -> Result<&[u8]> {
+        self.wait(|board| board.notes().caption(member).is_some())?;
+        self.check(member)?;
+        Ok(self.notes().payload(member, bytes))
+    }
+
+    /// Waits for all notes of this step.
+    #[inline(always)]
+    fn read_all(&mut self) -> Result<Notes<'_>> {
+        let mut next = 0;
+        self.wait(|board| board.have_all_posted(&mut next))?;
+        (0..self.members()).try_for_each(|member| self.check(member))?;
+        Ok(self.notes())
+    }
+
+    #[inline(always)]
+    fn check(&self, member: usize) -> Result<()> {
+        let theirs = self.notes().caption(member).expect("it has posted");
+        if theirs == self.caption { Ok(()) } else { self.check_closely(member, theirs) }
+    }
+
+    /// Captions may differ in their element types alone, since bytes match any.
+    #[cold]
+    fn check_closely(&self, member: usize, theirs: Caption) -> Result<()> {
+        let (context, lengths) =
+            (self.node.context(), [theirs.bytes as usize, self.caption.bytes as usize]);
+        let other = context.nodes().members(context.nodes().my_node())[member] as usize;
+        self.node.check(other, theirs.stamp, ElementType::from_code(theirs.element), lengths)?;
+        if theirs.history == self.caption.history {
+            return Ok(());
+        }
+        let earlier = context
+            .find_disagreement(self.state.board.as_ref().expect("access was granted"), false);
+        let current =
+            Disagreement { rank: context.rank(), ours: self.caption, other, theirs: Some(theirs) };
+        Err(earlier.unwrap_or(current).into_error())
+    }
+
+    pub(super) fn barrier(mut self) -> Result<()> {
+        self.post(&[])?;
+        self.read_all().map(drop)
+    }
+}
+
+/// Cuts `bytes` into pieces of whole `unit`s, each at most `piece_bytes_max` or else one unit. Even
+/// nothing is one piece, so that every call takes a step and is compared.
+#[inline(always)]
+fn pieces(bytes: usize, piece_bytes_max: usize, unit: usize) -> impl Iterator<Item = Range<usize>> {
+    debug_assert!(piece_bytes_max <= PAYLOAD_BYTES_MAX);
+    let piece_bytes =
+        if bytes <= piece_bytes_max { bytes } else { (piece_bytes_max / unit).max(1) * unit };
+    std::iter::successors(Some(0..piece_bytes), move |last| {
+        (last.end < bytes).then(|| last.end..bytes.min(last.end + piece_bytes))
+    })
+}

@@ -1,0 +1,117 @@
+//! The boards against messages, which nonblocking calls always use.
+
+use std::sync::mpsc;
+use std::time::Duration;
+
+use crate::op::Sum;
+use crate::{Comm, Error, Fabrics, Options, Result};
+
+fn job<T: Send + 'static>(nodes: &[usize], main: fn(Comm) -> Result<T>) -> Result<Vec<T>> {
+    let (options, ranks) =
+        (Options::new().fabrics(Fabrics::ShmTcp).nodes(nodes.to_vec()), nodes.len());
+    let (done, outcome) = mpsc::channel();
+    std::thread::spawn(move || done.send(options.local(ranks, main)));
+    outcome.recv_timeout(Duration::from_secs(120)).expect("the job hung")
+}
+
+/// Sums of these round differently under different bracketings.
+fn terms(rank: usize, count: usize) -> Vec<f64> {
+    (0..count)
+        .map(|at| ((at * 31 + rank * 17) % 101) as f64 / 7.0 * 10_f64.powi((rank % 5) as i32))
+        .collect()
+}
+
+fn compare_with_messages(comm: &Comm) -> Result<()> {
+    let (rank, size) = (comm.rank(), comm.size());
+    // Inline, in a buffer, sliced, and in several pieces with a ragged last one.
+    for (turn, count) in [0, 1, 4, 5, 700, 4_099, 70_001].into_iter().enumerate() {
+        let (root, own) = ((turn + size - 1) % size, terms(rank, count));
+        let total = comm.iallreduce(own.clone(), Sum)?.wait()?;
+        let (mut into, mut in_place) = (vec![0.0; count], own.clone());
+        comm.allreduce_into(&own, &mut into, Sum)?;
+        comm.allreduce_in_place(&mut in_place, Sum)?;
+        assert!(into == total && in_place == total, "allreduce of {count}");
+
+        let (mut into, mut in_place) = (vec![0.0; count], own.clone());
+        comm.reduce_into(root, &own, &mut into, Sum)?;
+        comm.reduce_in_place(root, &mut in_place, Sum)?;
+        assert!(rank != root || (into == total && in_place == total), "reduce of {count}");
+
+        let mut shared = own.clone();
+        comm.broadcast(root, &mut shared)?;
+        assert!(shared == terms(root, count), "broadcast of {count}");
+
+        let all: Vec<f64> = (0..size).flat_map(|rank| terms(rank, count)).collect();
+        let mut gathered = vec![0.0; all.len()];
+        comm.gather_into(root, &own, &mut gathered)?;
+        assert!(rank != root || gathered == all, "gather of {count}");
+        comm.allgather_into(&own, &mut gathered)?;
+        assert!(gathered == all, "allgather of {count}");
+        comm.scatter_into(root, &all, &mut into)?;
+        assert!(into == own, "scatter of {count}");
+
+        let mut blocks: Vec<f64> =
+            (0..size).flat_map(|to| terms(rank * size + to, count)).collect();
+        let transposed: Vec<f64> =
+            (0..size).flat_map(|from| terms(from * size + rank, count)).collect();
+        comm.alltoall_into(&blocks, &mut gathered)?;
+        comm.alltoall_in_place(&mut blocks)?;
+        assert!(gathered == transposed && blocks == transposed, "alltoall of {count}");
+        comm.barrier()?;
+    }
+    Ok(())
+}
+
+#[test]
+fn boards_give_the_bits_that_messages_do() {
+    for nodes in [&[0; 2][..], &[0; 3], &[0; 5], &[0; 6], &[0; 11], &[0, 1, 0, 0, 1, 2, 0, 0]] {
+        job(nodes, |world| compare_with_messages(&world)).unwrap();
+    }
+}
+
+#[test]
+fn a_root_that_runs_ahead_overwrites_nothing_unread() {
+    job(&[0; 3], |world| {
+        for (call, count) in (0..3_000_u32).zip([1, 1, 1, 300, 1, 300, 300].into_iter().cycle()) {
+            let mut values = vec![if world.rank() == 0 { call } else { 0 }; count];
+            world.broadcast(0, &mut values)?;
+            assert_eq!(values, vec![call; count]);
+        }
+        Ok(())
+    })
+    .unwrap();
+}
+
+#[test]
+fn boards_run_out_and_come_back() {
+    fn is_leased_by_use(comm: &Comm) -> Result<bool> {
+        for call in 0..9 {
+            assert_eq!(comm.allreduce(call, Sum)?, call * comm.size());
+        }
+        Ok(comm.context.board.lock().unwrap().board.is_some())
+    }
+    job(&[0; 3], |world| {
+        for _ in 0..3 {
+            let comms: Vec<Comm> = (0..20).map(|_| world.dup()).collect::<Result<_>>()?;
+            let leased: Vec<bool> = comms.iter().map(is_leased_by_use).collect::<Result<_>>()?;
+            assert_eq!(leased, [[true; 15].as_slice(), &[false; 5]].concat());
+            drop(comms);
+            world.barrier()?;
+        }
+        Ok(())
+    })
+    .unwrap();
+}
+
+#[test]
+fn two_roots_that_read_nothing_still_fail_the_job() {
+    let at_the_end = job(&[0; 2], |world| world.broadcast(world.rank(), &mut [0]));
+    let at_the_next_call = job(&[0; 2], |world| {
+        world.broadcast(world.rank(), &mut [0])?;
+        world.barrier()?;
+        Err::<(), _>(Error::other("the barrier passed"))
+    });
+    for error in [at_the_end, at_the_next_call].map(|outcome| outcome.unwrap_err().to_string()) {
+        assert!(error.contains("root 0") && error.contains("root 1"), "{error}");
+    }
+}

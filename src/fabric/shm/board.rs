@@ -1,0 +1,324 @@
+//! Boards: the flags and slots on which a communicator's ranks within a node run collectives.
+//!
+//! Each member leases a board from its own arena, and only it writes there. A call is a series of
+//! *steps*. In each, every member posts one *note*: a cache line that describes the call and holds a
+//! short payload, with a buffer behind it for a long one. Members read each other's in place.
+//!
+//! Rules:
+//! 1. A member reads another's payload of step `s` only after acquiring its note of step `s`, and
+//!    only until it posts step `s + 1` or closes.
+//! 2. A member writes a payload only into a line or buffer whose last step `s` everybody has left,
+//!    which it knows by acquiring everybody's note of a later step.
+//! 3. A board is leased again only once every member of its last lease has closed.
+//!
+//! They hold whatever the members believe the call to be, so a mismatch is never a data race.
+#![allow(unsafe_code)]
+
+use std::cell::UnsafeCell;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, MutexGuard, PoisonError};
+
+use bytemuck::{Pod, Zeroable};
+
+use super::cache::prefetch_for_write;
+use super::node::Node;
+use super::segment::ARENA_BYTES;
+
+const BOARDS: usize = 16;
+const BOARD_BYTES: usize = ARENA_BYTES / BOARDS;
+const HEAD_BYTES: usize = 4096;
+/// How many steps a member can run ahead of the slowest with short payloads, and with long ones.
+const NOTES: u64 = 32;
+const BUFFERS: u64 = 4;
+const INLINE_BYTES_MAX: usize = 32;
+pub(crate) const PAYLOAD_BYTES_MAX: usize = (BOARD_BYTES - HEAD_BYTES) / BUFFERS as usize;
+
+#[repr(C, align(64))]
+struct Note {
+    payload: UnsafeCell<[u8; INLINE_BYTES_MAX]>,
+    stamp: AtomicU64,
+    bytes: AtomicU64,
+    element: AtomicU32,
+    history: AtomicU32,
+    /// From 1.
+    step: AtomicU64,
+}
+
+#[repr(C)]
+struct Head {
+    notes: [Note; NOTES as usize],
+    /// The last lease that the owner has closed.
+    closed: AtomicU64,
+}
+
+const _: () = assert!(size_of::<Note>() == 64 && size_of::<Head>() <= HEAD_BYTES);
+
+/// What a note says of its call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Caption {
+    pub(crate) stamp: u64,
+    pub(crate) bytes: u64,
+    pub(crate) element: u32,
+    /// A digest of all calls so far, which shows a disagreement that nobody had to read.
+    pub(crate) history: u32,
+}
+
+/// One member's board, as it tells the others.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Lease {
+    seat: u32,
+    board: u32,
+    /// From 1; 0 is no lease.
+    generation: u64,
+}
+
+impl Lease {
+    pub(crate) fn is_granted(self) -> bool {
+        self.generation != 0
+    }
+
+    fn place(self, node: &Node) -> Place {
+        assert!((self.board as usize) < BOARDS);
+        // SAFETY: the arena holds `BOARDS` boards.
+        Place(unsafe {
+            node.segment.arena(self.seat as usize).add(self.board as usize * BOARD_BYTES)
+        })
+    }
+}
+
+/// The start of a board. It is used only beside the [`Node`] that maps it.
+#[derive(Clone, Copy)]
+struct Place(NonNull<u8>);
+
+// SAFETY: the rules share a board between processes, so also between threads.
+unsafe impl Send for Place {}
+
+impl Place {
+    #[inline(always)]
+    fn head(&self) -> &Head {
+        // SAFETY: it is mapped, aligned and valid when zeroed, and all its fields allow sharing.
+        unsafe { self.0.cast().as_ref() }
+    }
+
+    #[inline(always)]
+    fn note(&self, step: u64) -> &Note {
+        &self.head().notes[(step % NOTES) as usize]
+    }
+
+    #[inline(always)]
+    fn has_posted(&self, step: u64) -> bool {
+        self.note(step).step.load(Acquire) >= step
+    }
+
+    #[inline(always)]
+    fn payload(&self, step: u64, bytes: usize) -> *mut [u8] {
+        assert!(bytes <= PAYLOAD_BYTES_MAX);
+        let start = match bytes {
+            ..=INLINE_BYTES_MAX => self.note(step).payload.get().cast(),
+            _ => self
+                .0
+                .as_ptr()
+                .wrapping_add(HEAD_BYTES + (step % BUFFERS) as usize * PAYLOAD_BYTES_MAX),
+        };
+        std::ptr::slice_from_raw_parts_mut(start, bytes)
+    }
+}
+
+/// A rank's boards that no communicator uses. Board 0 is the world's.
+pub(super) struct Pool {
+    /// Each with the leases that must close before it is free.
+    idle: Vec<(Lease, Vec<Lease>)>,
+}
+
+impl Pool {
+    pub(super) fn new(seat: usize) -> Self {
+        let unused = |board| (Lease { seat: seat as u32, board, generation: 0 }, Vec::new());
+        Self { idle: (1..BOARDS as u32).rev().map(unused).collect() }
+    }
+}
+
+impl Node {
+    fn pool(&self) -> MutexGuard<'_, Pool> {
+        self.boards.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A blank board, if one is free. It must go to [`Board::new`] or [`return_unused`](Self::return_unused).
+    pub(crate) fn lease_board(&self) -> Lease {
+        let has_closed =
+            |lease: &Lease| lease.place(self).head().closed.load(Acquire) >= lease.generation;
+        let mut pool = self.pool();
+        let Some(index) = pool.idle.iter().rposition(|(_, readers)| readers.iter().all(has_closed))
+        else {
+            return Lease::zeroed();
+        };
+        let (last, _) = pool.idle.remove(index);
+        last.place(self).head().notes.iter().for_each(|note| note.step.store(0, Relaxed));
+        Lease { generation: last.generation + 1, ..last }
+    }
+
+    /// For a lease that some member could not match, so that nobody will read the board.
+    pub(crate) fn return_unused(&self, lease: Lease) {
+        if lease.is_granted() {
+            self.pool().idle.push((lease, Vec::new()));
+        }
+    }
+}
+
+/// The boards of one communicator's members on this node.
+pub(crate) struct Board {
+    places: Vec<Place>,
+    leases: Vec<Lease>,
+    me: usize,
+    /// The last step that this member posted.
+    step: u64,
+    /// A step that every member is known to have posted.
+    posted_by_all: u64,
+    node: Arc<Node>,
+}
+
+impl Board {
+    /// The world's boards, which need no agreement. Make it once.
+    pub(crate) fn of_world(node: &Arc<Node>) -> Self {
+        let leases =
+            (0..node.segment.ranks() as u32).map(|seat| Lease { seat, board: 0, generation: 1 });
+        Self::new(node, leases.collect(), node.me)
+    }
+
+    /// From every member's lease. They must have come through shared memory, from the members'
+    /// own [`Node::lease_board`].
+    pub(crate) fn new(node: &Arc<Node>, leases: Vec<Lease>, me: usize) -> Self {
+        let places = leases.iter().map(|lease| lease.place(node)).collect();
+        Self { places, leases, me, step: 0, posted_by_all: 0, node: node.clone() }
+    }
+
+    /// Whether the next note can take `bytes` yet.
+    #[inline(always)]
+    pub(crate) fn has_room(&mut self, bytes: usize) -> bool {
+        let depth = if bytes <= INLINE_BYTES_MAX { NOTES } else { BUFFERS };
+        self.step + 2 <= self.posted_by_all + depth || self.look_for_room(depth)
+    }
+
+    fn look_for_room(&mut self, depth: u64) -> bool {
+        // Finding more than is needed now spares the next steps this look.
+        let steps = [self.step + 1 - depth / 2, self.step + 2 - depth];
+        let found =
+            steps.into_iter().find(|&step| self.places.iter().all(|place| place.has_posted(step)));
+        found.inspect(|&step| self.posted_by_all = step).is_some()
+    }
+
+    /// The payload of the next note, beside the notes of the current step.
+    ///
+    /// # Panics
+    /// Unless [`has_room`](Self::has_room) has said yes.
+    #[inline(always)]
+    pub(crate) fn draft(&mut self, bytes: usize) -> (&mut [u8], Notes<'_>) {
+        assert!(self.has_room(bytes));
+        // SAFETY: rule 2, by `has_room`; the current step has another line and another buffer.
+        (unsafe { &mut *self.places[self.me].payload(self.step + 1, bytes) }, self.notes())
+    }
+
+    /// Begins the next step, and wakes the members that sleep.
+    ///
+    /// # Panics
+    /// Unless [`has_room`](Self::has_room) has said yes.
+    #[inline(always)]
+    pub(crate) fn post(&mut self, caption: Caption) {
+        assert!(self.has_room(0));
+        self.step += 1;
+        let place = &self.places[self.me];
+        let note = place.note(self.step);
+        note.stamp.store(caption.stamp, Relaxed);
+        note.bytes.store(caption.bytes, Relaxed);
+        note.element.store(caption.element, Relaxed);
+        note.history.store(caption.history, Relaxed);
+        note.step.store(self.step, Release);
+        // The next line may be polled already; the one after is not.
+        prefetch_for_write(std::ptr::from_ref(place.note(self.step + 2)).cast());
+        self.node.wake(
+            self.leases
+                .iter()
+                .map(|lease| lease.seat as usize)
+                .filter(|&seat| seat != self.node.me),
+        );
+    }
+
+    /// Whether every member has posted the current step. `next` remembers how far the look got.
+    #[inline(always)]
+    pub(crate) fn have_all_posted(&mut self, next: &mut usize) -> bool {
+        *next +=
+            self.places[*next..].iter().take_while(|place| place.has_posted(self.step)).count();
+        if *next < self.places.len() {
+            return false;
+        }
+        self.posted_by_all = self.step;
+        true
+    }
+
+    #[inline(always)]
+    pub(crate) fn notes(&self) -> Notes<'_> {
+        Notes { places: &self.places, step: self.step }
+    }
+
+    /// What `member` said in the steps that its board still shows, oldest first.
+    pub(crate) fn recent_captions(&self, member: usize) -> Vec<(u64, Caption)> {
+        let read = |note: &Note| (note.step.load(Acquire), caption_of(note));
+        let mut captions: Vec<_> = self.places[member]
+            .head()
+            .notes
+            .iter()
+            .map(read)
+            .filter(|&(step, _)| step > 0)
+            .collect();
+        captions.sort_by_key(|&(step, _)| step);
+        captions
+    }
+}
+
+impl Drop for Board {
+    fn drop(&mut self) {
+        let own = self.leases[self.me];
+        self.places[self.me].head().closed.store(own.generation, Release);
+        self.node.pool().idle.push((own, std::mem::take(&mut self.leases)));
+    }
+}
+
+#[inline(always)]
+fn caption_of(note: &Note) -> Caption {
+    Caption {
+        stamp: note.stamp.load(Relaxed),
+        bytes: note.bytes.load(Relaxed),
+        element: note.element.load(Relaxed),
+        history: note.history.load(Relaxed),
+    }
+}
+
+/// The members' notes of the current step.
+#[derive(Clone, Copy)]
+pub(crate) struct Notes<'b> {
+    places: &'b [Place],
+    step: u64,
+}
+
+impl<'b> Notes<'b> {
+    /// `None` until `member` has posted.
+    #[inline(always)]
+    pub(crate) fn caption(self, member: usize) -> Option<Caption> {
+        let place = &self.places[member];
+        place.has_posted(self.step).then(|| caption_of(place.note(self.step)))
+    }
+
+    /// The payload that `member` drafted with this length.
+    ///
+    /// # Panics
+    /// Unless `member` has posted.
+    #[inline(always)]
+    pub(crate) fn payload(self, member: usize, bytes: usize) -> &'b [u8] {
+        let place = &self.places[member];
+        assert!(self.step > 0 && place.has_posted(self.step));
+        // SAFETY: rule 1: the note is acquired, and posting again needs the board that `'b` borrows.
+        unsafe { &*place.payload(self.step, bytes) }
+    }
+}

@@ -26,6 +26,7 @@ mod barrier;
 mod blocks;
 mod board;
 mod broadcast;
+mod entry;
 mod gather;
 mod levels;
 mod node;
@@ -39,13 +40,5 @@ mod select;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use allgather::{allgather, allgatherv};
-pub(crate) use allreduce::allreduce;
-pub(crate) use alltoall::{alltoall, alltoall_sparse, alltoallv, alltoallv_in_place};
-pub(crate) use barrier::barrier;
-pub(crate) use broadcast::broadcast;
-pub(crate) use gather::{gather, gatherv};
-pub(crate) use reduce::reduce;
-pub(crate) use reduce_scatter::reduce_scatter;
-pub(crate) use scan::{Prefix, scan};
-pub(crate) use scatter::{scatter, scatterv};
+pub(crate) use entry::*;
+pub(crate) use scan::Prefix;

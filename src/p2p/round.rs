@@ -401,6 +401,39 @@ impl Future for PostedAny<'_> {
     }
 }
 
+/// An algorithm whose type is hidden: over already where steps wait in place, and else boxed.
+#[must_use]
+pub(crate) enum Running<'a, T> {
+    Over(Option<Result<T>>),
+    Boxed(Pin<Box<dyn Future<Output = Result<T>> + std::marker::Send + 'a>>),
+}
+
+impl<'c> Round<'c> {
+    #[inline(always)]
+    pub(crate) fn run<T, F: Future<Output = Result<T>> + std::marker::Send + 'c>(
+        self,
+        algorithm: impl FnOnce() -> F,
+    ) -> Running<'c, T> {
+        if self.waits_in_place {
+            Running::Over(Some(run_to_end(&self.context.runtime, pin!(algorithm()))))
+        } else {
+            Running::Boxed(Box::pin(algorithm()))
+        }
+    }
+}
+
+impl<T: Unpin> Future for Running<'_, T> {
+    type Output = Result<T>;
+
+    #[inline(always)]
+    fn poll(self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Result<T>> {
+        match self.get_mut() {
+            Self::Over(result) => Poll::Ready(result.take().expect("it is polled to its end once")),
+            Self::Boxed(steps) => steps.as_mut().poll(context),
+        }
+    }
+}
+
 /// A nonblocking collective call, for its future to own.
 pub(crate) struct Call {
     context: Arc<Context>,
@@ -431,11 +464,7 @@ impl Context {
         algorithm: impl AsyncFnOnce(Round<'_>) -> Result<T>,
     ) -> Result<T> {
         let header = self.begin(signature, true);
-        let mut steps = pin!(algorithm(Round::new(self, &header)));
-        match steps.as_mut().poll(&mut task::Context::from_waker(Waker::noop())) {
-            Poll::Ready(result) => result,
-            Poll::Pending => finish_racing(&self.runtime, steps),
-        }
+        run_to_end(&self.runtime, pin!(algorithm(Round::new(self, &header))))
     }
 
     /// Starts a collective that the engine drives.
@@ -454,6 +483,17 @@ impl Context {
         let steps =
             Box::pin(async move { Ok(Box::new(steps.await?) as Box<dyn Any + std::marker::Send>) });
         Ok(Request::of_collective(&self.runtime, self.runtime.spawn(origin, steps)))
+    }
+}
+
+#[inline(always)]
+fn run_to_end<T>(
+    runtime: &Arc<Runtime>,
+    mut steps: Pin<&mut impl Future<Output = Result<T>>>,
+) -> Result<T> {
+    match steps.as_mut().poll(&mut task::Context::from_waker(Waker::noop())) {
+        Poll::Ready(result) => result,
+        Poll::Pending => finish_racing(runtime, steps),
     }
 }
 

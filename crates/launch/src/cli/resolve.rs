@@ -66,9 +66,11 @@ pub(super) fn binding(options: &Options) -> Result<Binding, String> {
         (map, _) => map,
     };
     Ok(match options.bind.unwrap_or(implied) {
-        Some(bind) => {
-            Binding::Objects { map: options.map.unwrap_or(bind), bind, width: width.unwrap_or(1) }
-        }
+        Some(bind) => Binding::Objects {
+            map: options.map.unwrap_or(if bind == Level::Hwthread { Level::Core } else { bind }),
+            bind,
+            width: width.unwrap_or(1),
+        },
         None => Binding::Unbound,
     })
 }

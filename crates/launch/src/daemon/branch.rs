@@ -45,6 +45,8 @@ pub(super) struct Branch {
     streams: HashMap<String, DaemonStream>,
     /// Daemons that have yet to greet.
     awaited: usize,
+    /// The hosts that srun says have failed.
+    culprits: Option<String>,
 }
 
 #[derive(Default)]
@@ -113,6 +115,7 @@ impl Branch {
             line: Vec::new(),
             streams: direct.iter().map(|one| (one.name.clone(), DaemonStream::default())).collect(),
             awaited: direct.len(),
+            culprits: None,
         })
     }
 
@@ -132,10 +135,11 @@ impl Branch {
     /// Breaks, having reported it, when the branch is lost.
     pub(super) fn handle(&mut self, event: Event, context: &mut Context) -> ControlFlow<()> {
         let Err(why) = self.try_handle(event, context) else { return ControlFlow::Continue(()) };
-        while self.read_stderr() {}
+        self.read_stderr();
         let direct = self.hosts.iter().filter_map(|one| Some((one, self.streams.get(&one.name)?)));
         let culprits = direct.filter(|(_, stream)| self.awaited == 0 || stream.inbox.is_none());
         let culprits = names(&culprits.map(|(one, _)| one.clone()).collect::<Vec<_>>());
+        let culprits = self.culprits.take().unwrap_or(culprits);
         let mut cause = match (self.awaited, &self.reach.daemon) {
             (0, _) => format!("lost the daemon on {culprits}: {why}"),
             (_, Some(path)) => format!("cannot start {} on {culprits}: {why}", path.display()),
@@ -146,6 +150,7 @@ impl Branch {
         }
         let hosts = self.hosts.iter().map(|remote| remote.host).collect();
         context.news.push_back(Up::Lost { hosts, cause });
+        self.link = None;
         self.terminate();
         ControlFlow::Break(())
     }
@@ -153,10 +158,12 @@ impl Branch {
     fn try_handle(&mut self, event: Event, context: &mut Context) -> Result<(), String> {
         let tool = tool(&self.reach);
         match event {
-            Event::Link => self.read_link(context).map(drop),
-            Event::Stderr => {
-                self.read_stderr();
-                Ok(())
+            Event::Link | Event::Stderr => {
+                // srun reports a dead daemon before it ends the others, whose news would mislead.
+                if self.read_stderr() && self.reach.ssh.is_none() && self.awaited == 0 {
+                    self.heed_srun(&mut context.news)?;
+                }
+                self.read_link(context).map(drop)
             }
             Event::Exit => {
                 while self.read_link(context)? {}
@@ -217,7 +224,7 @@ impl Branch {
             self.awaited -= 1;
             if self.reach.ssh.is_some() {
                 // What ssh said while logging in explains no later failure.
-                while self.read_stderr() {}
+                self.read_stderr();
                 self.last_words.clear();
                 let (host, hosts) = (self.hosts[0].host, self.hosts[1..].to_vec());
                 self.send(Down::YouAre { host }.encode().into());
@@ -227,15 +234,31 @@ impl Branch {
         Ok(())
     }
 
-    /// Reads once, and says whether the pipe may hold more.
+    /// Passes on what Slurm says, such as that time is up, unless it is of a daemon's death.
+    fn heed_srun(&mut self, news: &mut VecDeque<Up>) -> Result<(), String> {
+        let whole =
+            self.last_words.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
+        let text = String::from_utf8_lossy(&self.last_words[..whole]).into_owned();
+        let dead = |line| Some(str::strip_prefix(line, "srun: error: ")?.split_once(": task")?.0);
+        if let Some(hosts) = text.lines().find_map(dead) {
+            self.culprits = Some(hosts.to_owned());
+            return Err("srun saw it die".into());
+        }
+        self.last_words.drain(..whole);
+        news.extend(text.lines().map(|line| Up::Note { text: line.to_owned() }));
+        Ok(())
+    }
+
+    /// Reads once, and says whether there was anything.
     fn read_stderr(&mut self) -> bool {
-        let mut buffer = [0; TEXT_BYTES_MAX];
+        // As much as a pipe holds.
+        let mut buffer = [0; 64 << 10];
         match self.stderr.as_mut().map(|pipe| pipe.source.read(&mut buffer)) {
             Some(Ok(0)) => self.stderr = None,
             Some(Ok(count)) => {
                 self.last_words.extend_from_slice(&buffer[..count]);
                 keep_tail(&mut self.last_words);
-                return count == buffer.len();
+                return true;
             }
             _ => {}
         }

@@ -2,5 +2,7 @@
 
 pub(crate) mod link;
 pub(crate) mod stream;
+#[cfg(test)]
+mod tests;
 pub(crate) mod tree;
 pub(crate) mod wire;

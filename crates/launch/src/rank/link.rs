@@ -64,8 +64,9 @@ impl Link {
             Some(Inherited::Rmpirun(socket)) => Self::greet(Channel::new(socket)).map(Some),
             Some(Inherited::Pmi(socket)) => {
                 let (pmi, job, node_memory) = pmi::join(socket)?;
-                let launcher = Launcher::Other(Arc::new(Unmanaged::new(Some(pmi))?));
-                Ok(Some(Link { job, node_memory, launcher }))
+                let unmanaged = Arc::new(Unmanaged::new(Some(pmi))?);
+                unmanaged.abort_on_early_exit(&job);
+                Ok(Some(Link { job, node_memory, launcher: Launcher::Other(unmanaged) }))
             }
         }
     }
@@ -200,7 +201,8 @@ impl Link {
         }
     }
 
-    /// Takes leave of the launcher, after [`Notice::AllFinished`].
+    /// Takes leave of the launcher, after [`Notice::AllFinished`]. A process that has spawned jobs
+    /// without `rmpirun` waits here until they have ended.
     pub fn close(&self) {
         if let Launcher::Other(other) = &self.launcher {
             other.close();

@@ -5,7 +5,8 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::JoinHandle;
 
 use rustix::event::{EventfdFlags, epoll};
@@ -23,6 +24,7 @@ pub(super) struct Unmanaged {
     any: OwnedFd,
     /// Without PMI, the closing barrier of one rank.
     finished: OwnedFd,
+    said_finish: AtomicBool,
     embedded: Mutex<Option<(Channel, JoinHandle<()>)>>,
 }
 
@@ -32,10 +34,34 @@ impl Unmanaged {
             pmi,
             any: epoll::create(epoll::CreateFlags::CLOEXEC)?,
             finished: rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
+            said_finish: AtomicBool::new(false),
             embedded: Mutex::default(),
         };
         link.watch(link.pmi.as_ref().map_or(link.finished.as_fd(), AsFd::as_fd))?;
         Ok(link)
+    }
+
+    /// Slurm lets the other tasks wait for ever for one that has exited. Hydra, known by its
+    /// variable, ends the job itself, and with the rank's own exit code.
+    pub(super) fn abort_on_early_exit(self: &Arc<Self>, job: &Job) {
+        static RANK: OnceLock<(Arc<Unmanaged>, u32, String)> = OnceLock::new();
+        extern "C" fn check() {
+            // A forked child runs its parent's exit handlers too.
+            if let Some((link, pid, name)) = RANK.get()
+                && *pid == std::process::id()
+                && !link.said_finish.load(Ordering::Relaxed)
+            {
+                sys::raw::flush_c_streams();
+                let line = format!("{name}: exited without finishing its part in the job\n");
+                let _ = sys::write_all(io::stderr(), line.as_bytes());
+                link.pmi.iter().for_each(|pmi| pmi.abort(1));
+            }
+        }
+        if std::env::var_os("MPI_LOCALRANKID").is_none() {
+            let name = format!("rank {} ({})", job.rank, job.processor_name);
+            RANK.get_or_init(|| (Arc::clone(self), std::process::id(), name));
+            sys::raw::at_exit(check);
+        }
     }
 
     fn watch(&self, source: BorrowedFd<'_>) -> io::Result<()> {
@@ -55,6 +81,7 @@ impl Unmanaged {
     }
 
     pub(super) fn finish(&self) -> Result<(), LinkError> {
+        self.said_finish.store(true, Ordering::Relaxed);
         match &self.pmi {
             Some(pmi) => pmi.enter_barrier(),
             None => Ok(sys::write_all(&self.finished, &1_u64.to_ne_bytes())?),

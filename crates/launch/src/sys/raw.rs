@@ -3,7 +3,7 @@
 //! Rules:
 //! 1. A descriptor named by number is only duplicated or flagged, never closed or owned, so a wrong
 //!    number can take nothing from its owner.
-//! 2. The other calls pass no pointers but null.
+//! 2. The other calls pass no pointers to data.
 #![allow(unsafe_code)]
 
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
@@ -31,6 +31,12 @@ pub(crate) fn close_on_exec(number: RawFd) {
 pub(crate) fn flush_c_streams() {
     // SAFETY: rule 2; null means every stream.
     unsafe { libc::fflush(std::ptr::null_mut()) };
+}
+
+/// Has `handler` called when the process exits of its own accord.
+pub(crate) fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: rule 2; the handler is a safe function.
+    unsafe { libc::atexit(handler) };
 }
 
 /// Ends the process without running exit handlers, which could wait for other threads.

@@ -1,0 +1,10 @@
+//! `rmpirun` and its ranks on the hosts of `rig`, with real sshd, Slurm and Hydra.
+//!
+//! Each test starts a rig of its own and runs itself again inside, on the host `head`.
+
+mod hosts;
+mod pmi;
+mod slurm;
+mod ssh;
+#[path = "../support/mod.rs"]
+mod support;

@@ -1,0 +1,10 @@
+//! `rmpirun` on one machine, with real processes.
+
+mod command_line;
+mod ending;
+mod link;
+mod output;
+mod placement;
+mod spawn;
+#[path = "../support/mod.rs"]
+mod support;

@@ -31,8 +31,10 @@ mod world;
 
 pub use rmpi_launch::rank::Fabrics;
 
-pub use self::comm::{Cart, Colour, Comm, Parts, SplitType, dims_create};
-pub use self::data::{Buffer, BufferMut, Element, OwnedBuffer, op};
+pub use self::comm::{Cart, Colour, Comm, Flight, Halo, Parts, SplitType, dims_create};
+pub use self::data::{
+    Buffer, BufferMut, Element, Layout, OwnedBuffer, Partition, View, ViewMut, op,
+};
 pub use self::error::{Error, Result};
 pub use self::p2p::{
     Any, Cancelled, Message, Request, Scope, Source, Status, Tag, wait_all, wait_any, wait_some,

@@ -30,6 +30,7 @@ mod entry;
 mod gather;
 mod levels;
 mod node;
+mod object;
 mod pattern;
 mod reduce;
 mod reduce_scatter;
@@ -41,4 +42,5 @@ mod select;
 mod tests;
 
 pub(crate) use entry::*;
+pub(crate) use object::reduce_object;
 pub(crate) use scan::Prefix;

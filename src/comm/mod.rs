@@ -3,6 +3,8 @@
 mod cart;
 mod collective;
 mod dims;
+mod halo;
+mod object;
 mod point_to_point;
 mod split;
 
@@ -12,6 +14,7 @@ use std::sync::Arc;
 pub use self::cart::Cart;
 pub use self::collective::Parts;
 pub use self::dims::dims_create;
+pub use self::halo::{Flight, Halo};
 pub use self::split::{Colour, SplitType};
 use crate::context::Context;
 use crate::{Error, Result};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::element::Element;
+use super::element::{Element, ElementType};
 use super::region::{Region, RegionMut};
 
 /// The working halves of the public traits. Nobody outside can name them, which seals those.
@@ -22,14 +22,17 @@ pub(crate) mod sealed {
 }
 
 /// Something to send: a slice, array, `Vec`, `Box<[T]>` or `Arc<[T]>` of [`Element`]s,
-/// [`Bytes`](bytes::Bytes), one number, or a view.
+/// [`Bytes`](bytes::Bytes), one number, or a [`View`](crate::View). With the `ndarray` feature, also
+/// any array or array view, which travels in logical order whatever its strides.
 pub trait Buffer: sealed::Readable {}
 
-/// Something to receive into: a slice, array, `Vec` or `Box<[T]>` of [`Element`]s, one number, or a
-/// mutable view. Its length is the most that it takes; a `Vec` does not grow.
+/// Something to receive into: a slice, array, `Vec` or `Box<[T]>` of [`Element`]s, one number, a
+/// [`ViewMut`](crate::ViewMut), or with the `ndarray` feature any mutable array. Its length is the
+/// most that it takes; a `Vec` does not grow.
 pub trait BufferMut: sealed::Writable {}
 
-/// A buffer that a request can own: `Vec<T>`, `Box<[T]>`, `Arc<[T]>` or [`Bytes`](bytes::Bytes).
+/// A buffer that a request can own: `Vec<T>`, `Box<[T]>`, `Arc<[T]>`, [`Bytes`](bytes::Bytes), or
+/// with the `ndarray` feature an `Array`.
 pub trait OwnedBuffer: sealed::OnHeap + Send + 'static {}
 
 impl<B: sealed::Readable + ?Sized> Buffer for B {}
@@ -105,5 +108,16 @@ impl<B: sealed::Writable + ?Sized> sealed::Writable for &mut B {
     #[inline(always)]
     fn region_mut(&mut self) -> RegionMut<'_> {
         (**self).region_mut()
+    }
+}
+
+/// Bytes that are announced as another type.
+pub(crate) struct Labelled(pub(crate) Vec<u8>, pub(crate) ElementType);
+
+impl sealed::OnHeap for Labelled {}
+
+impl sealed::Readable for Labelled {
+    fn region(&self) -> Region<'_> {
+        Region::of(&self.0).labelled(self.1)
     }
 }

@@ -1,15 +1,24 @@
 //! What messages are made of.
 
+#[cfg(feature = "ndarray")]
+mod array;
 mod buffer;
 mod bytes;
 mod element;
 pub(crate) mod exact;
+pub(crate) mod ghosts;
+mod layout;
+pub(crate) mod object;
 pub mod op;
+mod partition;
 mod region;
 mod shape;
 
+pub(crate) use self::buffer::Labelled;
 pub use self::buffer::{Buffer, BufferMut, OwnedBuffer};
 pub(crate) use self::bytes::{BytesMut, bytes_of, copy_bytes, invalid_elements};
 pub use self::element::Element;
 pub(crate) use self::element::ElementType;
+pub use self::layout::{Layout, View, ViewMut};
+pub use self::partition::Partition;
 pub(crate) use self::region::{Allocated, Region, RegionMut};

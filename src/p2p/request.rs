@@ -16,7 +16,7 @@ use std::task::{self, Poll};
 use super::borrowed::{Target, Wanted};
 use super::{Site, Source, Status, Tag};
 use crate::context::Context;
-use crate::data::{Allocated, Buffer, BufferMut, ElementType, OwnedBuffer};
+use crate::data::{Allocated, Buffer, BufferMut, ElementType, Labelled, OwnedBuffer};
 use crate::engine::{Completion, Engine, ListId, Mode, OpId, Runtime};
 use crate::{Error, Result};
 
@@ -75,6 +75,8 @@ enum Output<T> {
     /// With the size of an element, and where in `T` the status goes.
     BufferAndStatus(Held<T>, usize, fn(&mut T) -> &mut Status),
     Built(fn(Completion) -> Result<T>),
+    /// Bytes to send that the program never sees.
+    Encoded(Held<Labelled>, fn() -> T),
 }
 
 enum OnDrop<T> {
@@ -188,6 +190,7 @@ impl<T> Request<T> {
                     Ok(value)
                 }
                 Output::Built(build) => build(completion),
+                Output::Encoded(_, done) => completion.checked().map(|_| done()),
             },
             _ => Err(Error::Argument("this request has given its result already".into())),
         }
@@ -254,6 +257,7 @@ impl<T> Request<T> {
             (OnDrop::FinishSend(to_owner), Output::Buffer(held)) => {
                 runtime.enter().adopt(id, to_owner(held))
             }
+            (_, Output::Encoded(held, _)) => runtime.enter().adopt(id, Box::new(held)),
             // The buffer is dropped after the revocation: rule 1.
             (on_drop, _output) => {
                 let lost_message = runtime.enter().revoke(id);
@@ -379,6 +383,28 @@ impl Context {
         leave_running(&mut engine, list, id, bytes);
         drop(engine);
         Ok(request)
+    }
+
+    /// Starts sending `bytes`, which the request frees.
+    pub(crate) fn start_send_bytes(
+        &self,
+        to: Option<usize>,
+        tag: u32,
+        bytes: Labelled,
+        site: Site,
+    ) -> Result<Request<()>> {
+        let mut sending = self.start_send(to, tag, bytes, Mode::Nonblocking, site)?;
+        let State::Flying(Flight { runtime, id, output: Output::Buffer(held), .. }) =
+            std::mem::replace(&mut sending.state, State::Spent)
+        else {
+            return Ok(Request::ready(()));
+        };
+        Ok(Request::flying(
+            &runtime,
+            id,
+            Output::Encoded(held, || ()),
+            OnDrop::FinishSend(|held| Box::new(held)),
+        ))
     }
 
     /// A receive of unknown length, whose bytes `build` turns into the result. `None` for the null peer.

@@ -137,7 +137,7 @@ async fn gather_into<T: Element>(
     output.finish()
 }
 
-async fn gatherv<T: Element>(
+pub(super) async fn gatherv<T: Element>(
     round: Round<'_>,
     root: usize,
     input: &[T],

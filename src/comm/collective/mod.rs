@@ -5,6 +5,7 @@ mod alltoall;
 mod broadcast;
 mod check;
 mod gather;
+mod object;
 mod parts;
 mod reduce;
 mod reduce_scatter;

@@ -148,7 +148,11 @@ async fn scatter_into<T: Element>(
     output.finish()
 }
 
-async fn scatterv<T: Element>(round: Round<'_>, root: usize, parts: Vec<&[T]>) -> Result<Vec<T>> {
+pub(super) async fn scatterv<T: Element>(
+    round: Round<'_>,
+    root: usize,
+    parts: Vec<&[T]>,
+) -> Result<Vec<T>> {
     let mut count = [0];
     scatter_into(round, root, &lengths_of(&parts), &mut count).await?;
     let mut output = bytemuck::zeroed_vec(count[0]);

@@ -1,0 +1,173 @@
+//! Collectives of serde objects.
+//!
+//! Objects travel in *parcels*. A rank that has no object to give sends a parcel that says why, so
+//! every call runs to its end on every rank, and leaves nothing behind for the next.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::broadcast::broadcast_count;
+use super::gather::gatherv;
+use super::scatter::scatterv;
+use super::{Intent, check, slices_of};
+use crate::data::object;
+use crate::p2p::round::Kind;
+use crate::{Comm, Error, Result, collective};
+
+/// # Collectives of objects
+///
+/// These take the same types as [`send_object`](Self::send_object). If an object cannot be
+/// serialized or decoded, no rank is left waiting: the call fails on the rank where that happened,
+/// and on those that were to receive the object or a result made from it.
+impl Comm {
+    /// Gives every rank the root's `object`, which must be `Some`. The other ranks' is ignored.
+    ///
+    /// ```
+    /// # rmpi::local(3, |world| {
+    /// let read = (world.rank() == 0).then(|| vec!["--size".to_owned(), "64".to_owned()]);
+    /// let arguments = world.broadcast_object(0, read)?;
+    /// assert_eq!(arguments, ["--size", "64"]);
+    /// # Ok(()) }).unwrap();
+    /// ```
+    #[track_caller]
+    pub fn broadcast_object<T: Serialize + DeserializeOwned>(
+        &self,
+        root: usize,
+        object: Option<T>,
+    ) -> Result<T> {
+        let no_object = || Error::Argument("the root of broadcast_object gave None".into());
+        let mut own = (self.rank() == root).then(|| object.ok_or_else(no_object));
+        let mut parcel = own.as_mut().map(|own| self.pack(own)).unwrap_or_default();
+        self.collective(intent(Kind::BroadcastObject, root), async |round| {
+            parcel.resize(broadcast_count(round, root, parcel.len()).await?, 0);
+            collective::broadcast(round, root, &mut parcel).await
+        })?;
+        own.unwrap_or_else(|| unpack(&parcel, root))
+    }
+
+    /// Gives the root every rank's `object`, in rank order.
+    ///
+    /// ```
+    /// # rmpi::local(3, |world| {
+    /// if let Some(stars) = world.gather_object(0, &"*".repeat(world.rank()))? {
+    ///     assert_eq!(stars, ["", "*", "**"]);
+    /// }
+    /// # Ok(()) }).unwrap();
+    /// ```
+    #[track_caller]
+    pub fn gather_object<T: Serialize + DeserializeOwned>(
+        &self,
+        root: usize,
+        object: &T,
+    ) -> Result<Option<Vec<T>>> {
+        let mut own = Ok(object);
+        let parcel = self.pack(&mut own);
+        let parcels = self.collective(intent(Kind::GatherObject, root), async |round| {
+            gatherv(round, root, &parcel).await
+        })?;
+        own?;
+        parcels
+            .map(|all| all.iter().enumerate().map(|(from, parcel)| unpack(parcel, from)).collect())
+            .transpose()
+    }
+
+    /// Gives each rank its own of the root's `objects`, which are one for each rank. The other
+    /// ranks' are ignored.
+    ///
+    /// ```
+    /// # rmpi::local(3, |world| {
+    /// let files = if world.rank() == 0 { vec!["a.dat", "b.dat", "c.dat"] } else { Vec::new() };
+    /// let mine: String = world.scatter_object(0, files.into_iter().map(String::from))?;
+    /// assert_eq!(mine, ["a.dat", "b.dat", "c.dat"][world.rank()]);
+    /// # Ok(()) }).unwrap();
+    /// ```
+    #[track_caller]
+    pub fn scatter_object<T: Serialize + DeserializeOwned>(
+        &self,
+        root: usize,
+        objects: impl IntoIterator<Item = T>,
+    ) -> Result<T> {
+        let encoded = (self.rank() == root).then(|| {
+            let objects = Vec::from_iter(objects);
+            check::one_for_each_rank("objects", objects.len(), self.size())?;
+            objects.iter().map(parcel_of).collect::<Result<Vec<_>>>()
+        });
+        let (parcels, failure) = match encoded.transpose() {
+            Ok(parcels) => (parcels.unwrap_or_default(), None),
+            Err(error) => (vec![self.apology(&error); self.size()], Some(error)),
+        };
+        let parcel = self.collective(intent(Kind::ScatterObject, root), async |round| {
+            scatterv(round, root, slices_of(&parcels)).await
+        })?;
+        failure.map_or_else(|| unpack(&parcel, root), Err)
+    }
+
+    /// Combines every rank's `object`, and gives the root the result.
+    ///
+    /// `combine` must be associative, and need not be commutative: its left argument always stands
+    /// for lower ranks than its right.
+    ///
+    /// ```
+    /// # rmpi::local(4, |world| {
+    /// let digit = world.rank().to_string();
+    /// if let Some(digits) = world.reduce_object(2, digit, |left, right| left + &right)? {
+    ///     assert_eq!(digits, "0123");
+    /// }
+    /// # Ok(()) }).unwrap();
+    /// ```
+    #[track_caller]
+    pub fn reduce_object<T: Serialize + DeserializeOwned>(
+        &self,
+        root: usize,
+        object: T,
+        mut combine: impl FnMut(T, T) -> T,
+    ) -> Result<Option<T>> {
+        let combine = |left: Result<T>, right: Result<T>| Ok(combine(left?, right?));
+        let subtotal = self.collective(intent(Kind::ReduceObject, root), async |round| {
+            let pack = |subtotal: &mut Result<T>| self.pack(subtotal);
+            collective::reduce_object(round, root, Ok(object), combine, pack, unpack).await
+        })??;
+        Ok((self.rank() == root).then_some(subtotal))
+    }
+
+    /// The parcel for `outcome`, which becomes an error if its object cannot be serialized.
+    fn pack<T: Serialize>(&self, outcome: &mut Result<T>) -> Vec<u8> {
+        outcome.as_ref().map_err(Error::clone).and_then(parcel_of).unwrap_or_else(|error| {
+            let parcel = self.apology(&error);
+            *outcome = Err(error);
+            parcel
+        })
+    }
+
+    /// The parcel that stands for an object that this rank could not give.
+    fn apology(&self, error: &Error) -> Vec<u8> {
+        let text = match error {
+            Error::InvalidData(relayed) if relayed.contains(APOLOGY) => relayed.clone(),
+            _ => format!("rank {} {APOLOGY}: {error}", self.rank()),
+        };
+        [text.as_bytes(), &[HOLDS_APOLOGY]].concat()
+    }
+}
+
+const APOLOGY: &str = "had no object to give";
+
+// A parcel's last byte.
+const HOLDS_OBJECT: u8 = 0;
+const HOLDS_APOLOGY: u8 = 1;
+
+fn intent(kind: Kind, root: usize) -> Intent {
+    Intent::moving::<u8>(kind).root(root)
+}
+
+fn parcel_of<T: Serialize>(object: &T) -> Result<Vec<u8>> {
+    let mut parcel = object::encode(object)?;
+    parcel.push(HOLDS_OBJECT);
+    Ok(parcel)
+}
+
+fn unpack<T: DeserializeOwned>(parcel: &[u8], from: usize) -> Result<T> {
+    match parcel {
+        [bytes @ .., HOLDS_OBJECT] => object::decode(bytes, from),
+        [text @ .., _] | text => Err(Error::InvalidData(String::from_utf8_lossy(text).into())),
+    }
+}

@@ -1,0 +1,181 @@
+//! Scattered parts of a slice, as buffers.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::buffer::sealed::{Readable, Writable};
+use super::shape::{Loop, Shape};
+use super::{Element, Region, RegionMut};
+use crate::{Error, Result};
+
+/// Which elements of a slice make a message, and in which order: MPI's derived datatype.
+///
+/// A layout borrows nothing, so one serves many slices. [`view`](Self::view) and
+/// [`view_mut`](Self::view_mut) put it on one, and give a buffer for any send or receive. The
+/// message is just the elements, so the other side may use another layout, or none.
+///
+/// ```
+/// use rmpi::Layout;
+///
+/// rmpi::local(2, |world| {
+///     if world.rank() == 0 {
+///         return world.send(1, 0, &[7, 8]);
+///     }
+///     let mut grid = [0; 2 * 3];
+///     let last_column = Layout::subarray([2, 3], [0..2, 2..3])?;
+///     world.recv_into(0, 0, &mut last_column.view_mut(&mut grid)?)?;
+///     assert_eq!(grid, [0, 0, 7, 0, 0, 8]);
+///     Ok(())
+/// })?;
+/// # Ok::<(), rmpi::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Layout<T> {
+    shape: Arc<Shape>,
+    /// The fewest elements that a slice must have.
+    extent: usize,
+    /// An index that it names twice.
+    repeated: Option<usize>,
+    element: PhantomData<T>,
+}
+
+impl<T: Element> Layout<T> {
+    /// `count` blocks, of which the first is `block` and each starts `stride` elements after the one
+    /// before: `MPI_Type_vector`. Column `j` of a grid is `strided(j..j + 1, rows, columns)`.
+    pub fn strided(block: Range<usize>, count: usize, stride: usize) -> Result<Self> {
+        let repeated = (count > 1 && stride < block.len()).then(|| block.start + stride);
+        Self::new(&[block], &[(count, stride)], repeated)
+    }
+
+    /// These blocks, in this order: `MPI_Type_indexed`.
+    pub fn indexed(blocks: impl IntoIterator<Item = Range<usize>>) -> Result<Self> {
+        let blocks = Vec::from_iter(blocks);
+        let mut sorted = Vec::from_iter(blocks.iter().filter(|block| !block.is_empty()));
+        sorted.sort_unstable_by_key(|block| block.start);
+        let overlap = sorted.windows(2).find(|pair| pair[1].start < pair[0].end);
+        Self::new(&blocks, &[], overlap.map(|pair| pair[1].start))
+    }
+
+    /// The box `ranges` of a row-major array of `shape`: `MPI_Type_create_subarray`.
+    pub fn subarray<const D: usize>(shape: [usize; D], ranges: [Range<usize>; D]) -> Result<Self> {
+        let (mut first, mut stride, mut loops) = (0, 1_usize, Vec::new());
+        for (range, &length) in ranges.iter().zip(&shape).rev() {
+            if range.start > range.end || range.end > length {
+                return Err(Error::Argument(format!(
+                    "the subarray {ranges:?} is not within an array of shape {shape:?}"
+                )));
+            }
+            loops.push((range.len(), stride));
+            let outer_stride = stride.checked_mul(length).ok_or_else(too_large)?;
+            // An empty range may start at the very end, and picks nothing wherever it starts.
+            first += if range.is_empty() { 0 } else { range.start * stride };
+            stride = outer_stride;
+        }
+        let first_element = first..first + 1;
+        Ok(Self { extent: stride, ..Self::new(&[first_element], &loops, None)? })
+    }
+
+    /// `loops` are counts and strides, innermost first.
+    fn new(
+        blocks: &[Range<usize>],
+        loops: &[(usize, usize)],
+        repeated: Option<usize>,
+    ) -> Result<Self> {
+        if let Some(block) = blocks.iter().find(|block| block.start > block.end) {
+            return Err(Error::Argument(format!("the block {block:?} ends before it starts")));
+        }
+        let bytes = |elements: usize| isize::try_from(elements.checked_mul(size_of::<T>())?).ok();
+        let in_bytes = || {
+            let blocks =
+                blocks.iter().map(|at| Some((bytes(at.start)?, bytes(at.len())? as usize)));
+            let loops =
+                loops.iter().map(|&(count, step)| Some(Loop { count, stride: bytes(step)? }));
+            Shape::new(blocks.collect::<Option<Vec<_>>>()?, loops.collect::<Option<Vec<_>>>()?)
+        };
+        let shape = in_bytes().ok_or_else(too_large)?;
+        let extent = shape.span().end as usize / size_of::<T>();
+        Ok(Self { shape: Arc::new(shape), extent, repeated, element: PhantomData })
+    }
+
+    /// How many elements it picks.
+    pub fn count(&self) -> usize {
+        self.shape.bytes() / size_of::<T>()
+    }
+
+    /// Its elements of `values`, to send. Fails if `values` is too short.
+    pub fn view<'a>(&self, values: &'a [T]) -> Result<View<'a, T>> {
+        self.check_fits(values)?;
+        Ok(View { values, shape: self.shape.clone() })
+    }
+
+    /// Its elements of `values`, to receive into. Fails if `values` is too short, or if the layout
+    /// names an element twice.
+    pub fn view_mut<'a>(&self, values: &'a mut [T]) -> Result<ViewMut<'a, T>> {
+        self.check_fits(values)?;
+        if let Some(index) = self.repeated {
+            return Err(Error::Argument(format!(
+                "the layout names element {index} twice, so it can only be sent from"
+            )));
+        }
+        Ok(ViewMut { values, shape: self.shape.clone() })
+    }
+
+    fn check_fits(&self, values: &[T]) -> Result<()> {
+        if values.len() >= self.extent {
+            return Ok(());
+        }
+        Err(Error::Argument(format!(
+            "the layout needs a slice of {} elements, but this one has {}",
+            self.extent,
+            values.len()
+        )))
+    }
+}
+
+fn too_large() -> Error {
+    Error::Argument(format!("the layout spans more than {} bytes", isize::MAX))
+}
+
+impl<T: Element> fmt::Debug for Layout<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut layout = f.debug_struct("Layout");
+        layout.field("count", &self.count()).field("extent", &self.extent).finish_non_exhaustive()
+    }
+}
+
+/// A [`Layout`] on a slice: a [`Buffer`](crate::Buffer).
+#[derive(Clone, Debug)]
+pub struct View<'a, T> {
+    values: &'a [T],
+    shape: Arc<Shape>,
+}
+
+/// A [`Layout`] on a mutable slice: a [`Buffer`](crate::Buffer) and a
+/// [`BufferMut`](crate::BufferMut).
+#[derive(Debug)]
+pub struct ViewMut<'a, T> {
+    values: &'a mut [T],
+    shape: Arc<Shape>,
+}
+
+const CHECKED: &str = "a view is made only of a slice that is long enough";
+
+impl<T: Element> Readable for View<'_, T> {
+    fn region(&self) -> Region<'_> {
+        Region::shaped(self.values, &self.shape).expect(CHECKED)
+    }
+}
+
+impl<T: Element> Readable for ViewMut<'_, T> {
+    fn region(&self) -> Region<'_> {
+        Region::shaped(self.values, &self.shape).expect(CHECKED)
+    }
+}
+
+impl<T: Element> Writable for ViewMut<'_, T> {
+    fn region_mut(&mut self) -> RegionMut<'_> {
+        RegionMut::shaped(self.values, &self.shape).expect(CHECKED)
+    }
+}

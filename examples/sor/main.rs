@@ -1,0 +1,72 @@
+//! Solves Laplace's equation on a square by red-black successive over-relaxation.
+//!
+//!     cargo run --release -- -n 8 -npernode 2 --example sor --plot heat.png
+//!
+//! `solver.rs` is the part to read. The result has the same bits on any number of ranks.
+
+mod options;
+mod output;
+mod solver;
+
+use std::process::ExitCode;
+use std::time::Instant;
+
+use rmpi::{Comm, Result};
+
+use crate::options::Options;
+use crate::solver::Solver;
+
+const SWEEPS_PER_REPORT: usize = 250;
+
+fn main() -> ExitCode {
+    rmpi::run(|world| {
+        // Only rank 0 reads the command line, so a mistake in it is reported once.
+        let parsed = (world.rank() == 0).then(Options::from_command_line).transpose()?;
+        match world.broadcast_object(0, parsed)? {
+            Some(options) => solve(&world, &options),
+            None => Ok(()),
+        }
+    })
+}
+
+fn solve(world: &Comm, options: &Options) -> Result<()> {
+    let say = |line: String| {
+        if world.rank() == 0 {
+            println!("{line}");
+        }
+    };
+    let size = options.size;
+    let mut solver = Solver::new(world, size)?;
+    let [down, across] = solver.cart.dims();
+    say(format!("solving {size} x {size} cells on {down} x {across} ranks"));
+
+    let began = Instant::now();
+    let (mut iterations, mut residual) = (0, f64::INFINITY);
+    while residual > options.tolerance && iterations < options.iterations {
+        residual = solver.sweep()?;
+        iterations += 1;
+        if iterations % SWEEPS_PER_REPORT == 0 {
+            say(format!("iteration {iterations:>6}: residual {residual:.3e}"));
+        }
+    }
+    let seconds = began.elapsed().as_secs_f64();
+
+    check(&solver, size, residual)?;
+    output::write(&solver, options)?;
+    let verdict = if residual <= options.tolerance { "converged" } else { "not converged" };
+    say(format!(
+        "{verdict} after {iterations} iterations: residual {residual:.3e}, {seconds:.3} s"
+    ));
+    Ok(())
+}
+
+/// The solution and its three rotations add up to 1 everywhere, so its mean is 1/4. By the maximum
+/// principle, no cell is further from the solution than (size + 1)² times the last update.
+fn check(solver: &Solver, size: usize, residual: f64) -> Result<()> {
+    let mean = solver.cart.exact_sum(solver.own_rows().flatten())? / (size * size) as f64;
+    let allowed = ((size + 1) as f64).powi(2) * (residual + f64::EPSILON);
+    if (mean - 0.25).abs() <= allowed {
+        return Ok(());
+    }
+    Err(format!("the grid's mean is {mean}, but must be within {allowed:e} of 0.25").into())
+}

@@ -1,0 +1,87 @@
+//! Rank 0 hands tasks of uneven size to whichever worker is free. Tasks and answers are plain enums.
+//!
+//!     cargo run --release -- -n 4 --example task_farm
+
+use std::ops::Range;
+use std::process::ExitCode;
+
+use rmpi::{Comm, Result, wait_any};
+use serde::{Deserialize, Serialize};
+
+const FARMER: usize = 0;
+const TAG: u32 = 0;
+
+#[derive(Serialize, Deserialize)]
+enum Task {
+    CountPrimes(Range<u64>),
+    CountWords { text: String },
+}
+
+#[derive(Serialize, Deserialize)]
+enum Answer {
+    Primes(usize),
+    Words(usize),
+}
+
+impl Task {
+    fn run(self) -> Answer {
+        let is_prime = |n: &u64| *n > 1 && (2..=n.isqrt()).all(|factor| !n.is_multiple_of(factor));
+        match self {
+            Self::CountPrimes(range) => Answer::Primes(range.filter(is_prime).count()),
+            Self::CountWords { text } => Answer::Words(text.split_whitespace().count()),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    rmpi::run(|world| {
+        if world.rank() != FARMER {
+            return work(&world);
+        }
+        let ranges = (0..50).map(|part| Task::CountPrimes(part * 20_000..(part + 1) * 20_000));
+        let texts = (1..=20).map(|times| Task::CountWords { text: "many hands ".repeat(times) });
+        let answers = farm(&world, ranges.chain(texts))?;
+
+        let (mut primes, mut words) = (0, 0);
+        for answer in &answers {
+            match answer {
+                Answer::Primes(count) => primes += count,
+                Answer::Words(count) => words += count,
+            }
+        }
+        assert_eq!((primes, words), (78_498, 420), "the answers do not add up");
+        println!("{} tasks found {primes} primes below a million and {words} words", answers.len());
+        Ok(())
+    })
+}
+
+/// Returns the answers in the order of their arrival.
+fn farm(world: &Comm, mut tasks: impl Iterator<Item = Task>) -> Result<Vec<Answer>> {
+    // A worker that is sent `None` goes home.
+    let mut assign = |worker: Option<usize>| {
+        let task = tasks.next();
+        world.send_object(worker, TAG, &task)?;
+        task.map(|_| world.irecv_object::<Answer>(worker, TAG)).transpose()
+    };
+
+    let (mut awaited, mut answers) = (Vec::new(), Vec::new());
+    for worker in 1..world.size() {
+        awaited.extend(assign(Some(worker))?);
+    }
+    while let Some((slot, (answer, status))) = wait_any(&mut awaited)? {
+        answers.push(answer);
+        if let Some(request) = assign(status.source)? {
+            awaited[slot] = request;
+        }
+    }
+    // Tasks are left only if there are no workers.
+    answers.extend(tasks.map(Task::run));
+    Ok(answers)
+}
+
+fn work(world: &Comm) -> Result<()> {
+    while let (Some(task), _) = world.recv_object::<Option<Task>>(FARMER, TAG)? {
+        world.send_object(FARMER, TAG, &task.run())?;
+    }
+    Ok(())
+}

@@ -61,6 +61,13 @@ pub fn alltoall(bench: &mut Bench, bytes: usize) -> Result<()> {
     Ok(())
 }
 
+pub fn split(bench: &mut Bench, _bytes: usize) -> Result<()> {
+    let Bench { rank, size, .. } = *bench;
+    let half = bench.world.split(rank % 2, -(rank as i64))?;
+    bench.require(half.size() == (size + 1 - rank % 2) / 2, "split");
+    Ok(())
+}
+
 /// The least that makes every pair of ranks meet, so that lazy wiring is paid for too.
 pub fn first_contact(bench: &Bench) -> Result<()> {
     let size = bench.size;

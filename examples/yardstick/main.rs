@@ -58,6 +58,7 @@ pub(crate) fn main() -> ExitCode {
             for bytes in [8, 64 << 10] {
                 bench.measure("alltoall", collectives::alltoall, bytes, 1)?;
             }
+            bench.measure("split", collectives::split, 0, 1)?;
         }
         if wanted("app") {
             let mut strip = sor::Strip::new();

@@ -227,6 +227,34 @@ impl Engine {
         &mut self.router
     }
 
+    /// Sets how errors name a peer. `describe` runs under the lock.
+    pub(crate) fn name_peers(
+        &mut self,
+        describe: impl Fn(Peer) -> String + std::marker::Send + 'static,
+    ) {
+        self.protocol.describe_peer = Box::new(describe);
+    }
+
+    /// Makes `peer` fit to stand for another process, unless something still involves it.
+    pub(crate) fn forget_peer(&mut self, peer: Peer) -> bool {
+        let protocol = &mut self.protocol;
+        let is_in_use = protocol.backlogged.contains(&peer)
+            || protocol.operations.iter_unfinished().any(|(_, op)| op.peer == Some(peer))
+            || protocol.unexpected.iter().any(|message| message.peer == peer);
+        if let (false, Some(channel)) = (is_in_use, protocol.channels.get_mut(peer.index())) {
+            *channel = None;
+        }
+        !is_in_use
+    }
+
+    /// Whether an operation is unfinished on the communicator whose id is `context`.
+    pub(crate) fn is_busy_on(&self, context: u64) -> bool {
+        self.protocol
+            .operations
+            .iter_unfinished()
+            .any(|(_, op)| op.origin.key.context & !1 == context)
+    }
+
     /// Fails every operation with `error`, now and later. The first call counts.
     pub(crate) fn shut_down(&mut self, error: Error) {
         self.protocol.shut_down(error);

@@ -48,6 +48,7 @@ pub(super) struct Protocol {
     /// Set once, when the rank can communicate no more.
     pub(super) failure: Option<Error>,
     pub(super) first_lost_peer: Option<Error>,
+    pub(super) describe_peer: Box<dyn Fn(Peer) -> String + Send>,
 }
 
 impl Protocol {
@@ -69,6 +70,7 @@ impl Protocol {
             news: false,
             failure: None,
             first_lost_peer: None,
+            describe_peer: Box::new(|peer| format!("rank {}", peer.index())),
         }
     }
 
@@ -156,8 +158,7 @@ impl Protocol {
             return;
         }
         tracing::debug!(peer = peer.index(), %cause, "lost a peer");
-        let error =
-            Error::PeerLost { peer: format!("process {}", peer.index()), cause: cause.to_string() };
+        let error = Error::PeerLost { peer: (self.describe_peer)(peer), cause: cause.to_string() };
         self.channel(peer).close(error.clone());
         self.first_lost_peer.get_or_insert_with(|| error.clone());
         self.fail_where(&error, |other, _| other == Some(peer));

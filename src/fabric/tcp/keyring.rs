@@ -49,6 +49,10 @@ impl Keyring {
         self.0.write().unwrap_or_else(PoisonError::into_inner).insert(other_job, key);
     }
 
+    pub(crate) fn distrust(&self, other_job: u64) {
+        self.0.write().unwrap_or_else(PoisonError::into_inner).remove(&other_job);
+    }
+
     pub(super) fn key(&self, job: u64) -> Option<Key> {
         self.0.read().unwrap_or_else(PoisonError::into_inner).get(&job).copied()
     }

@@ -9,6 +9,7 @@
 
 mod accept;
 mod dial;
+mod guests;
 mod handshake;
 mod keyring;
 mod mailbox;
@@ -29,7 +30,9 @@ use rustix::event::Timespec;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
+use tokio::task::JoinSet;
 
+pub(crate) use self::guests::Contact;
 pub(crate) use self::keyring::{Identity, Keyring};
 use self::mailbox::Mailbox;
 use self::switchboard::{Call, Switchboard, with_advice};
@@ -69,6 +72,9 @@ pub(crate) struct Tcp {
     /// Holds every open socket and the mailbox's bell.
     epoll: OwnedFd,
     mailbox: Arc<Mailbox>,
+    board: Arc<Switchboard>,
+    /// Those beside the first, which end with the fabric.
+    listeners: JoinSet<()>,
     calls: mpsc::UnboundedSender<Call>,
     peers: HashMap<Identity, Peer>,
     /// Connections from ranks that `add_peer` has yet to introduce.
@@ -103,17 +109,12 @@ impl Tcp {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         epoll::add(&epoll, mailbox.bell(), EventData::new_u64(BELL), EventFlags::IN)?;
 
-        // The whole job may dial at once, and a call that overflows the backlog waits a second.
-        rustix::net::listen(&listener, i32::MAX)?;
-        listener.set_nonblocking(true)?;
-        let listener = {
-            let _reactor = helper.enter();
-            tokio::net::TcpListener::from_std(listener)?
-        };
+        let listener = answering(listener, helper)?;
         let (calls, requested) = mpsc::unbounded_channel();
         let standings = Default::default();
-        let board = Switchboard { me, keys, mailbox: mailbox.clone(), patience, standings };
-        helper.spawn(board.serve(listener, requested));
+        let board =
+            Arc::new(Switchboard { me, keys, mailbox: mailbox.clone(), patience, standings });
+        helper.spawn(board.clone().serve(listener, requested));
 
         Ok(Self {
             links: Vec::new(),
@@ -121,6 +122,8 @@ impl Tcp {
             staging: Staging::new(),
             epoll,
             mailbox,
+            board,
+            listeners: JoinSet::new(),
             calls,
             peers: HashMap::new(),
             held: HashMap::new(),
@@ -311,6 +314,18 @@ impl Drop for Tcp {
             }
         }
     }
+}
+
+/// Puts `listener` in the helper's reactor.
+pub(crate) fn answering(
+    listener: TcpListener,
+    helper: &Handle,
+) -> io::Result<tokio::net::TcpListener> {
+    // The whole job may dial at once, and a call that overflows the backlog waits a second.
+    rustix::net::listen(&listener, i32::MAX)?;
+    listener.set_nonblocking(true)?;
+    let _reactor = helper.enter();
+    tokio::net::TcpListener::from_std(listener)
 }
 
 fn mark(peer: Peer) -> EventData {

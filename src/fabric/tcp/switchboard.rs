@@ -50,16 +50,15 @@ pub(super) struct Switchboard {
 impl Switchboard {
     /// Accepts and dials until the fabric drops its end of `calls`.
     pub(super) async fn serve(
-        self,
+        self: Arc<Self>,
         listener: TcpListener,
         mut calls: mpsc::UnboundedReceiver<Call>,
     ) {
-        let board = Arc::new(self);
         let mut tasks = JoinSet::new();
-        tasks.spawn(accept::serve(board.clone(), listener));
+        tasks.spawn(accept::serve(self.clone(), listener));
         while let Some((peer, addresses)) = calls.recv().await {
             while tasks.try_join_next().is_some() {}
-            tasks.spawn(dial::reach(board.clone(), peer, addresses));
+            tasks.spawn(dial::reach(self.clone(), peer, addresses));
         }
     }
 

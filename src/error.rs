@@ -108,6 +108,11 @@ pub enum Error {
         cause: String,
     },
 
+    /// Two groups could not be joined, by a spawn, a port or `intercomm`. All their ranks get the
+    /// cause.
+    #[error("{0}")]
+    Connect(String),
+
     /// The rank could not join its job.
     #[error("cannot start: {0}")]
     Start(String),

@@ -31,7 +31,11 @@ mod world;
 
 pub use rmpi_launch::rank::Fabrics;
 
-pub use self::comm::{Cart, Colour, Comm, Flight, Halo, Parts, SplitType, dims_create};
+pub use self::collective::inter::Root;
+pub use self::comm::{
+    Cart, Colour, Comm, Comparison, Flight, Graph, Group, Halo, Intercomm, Parts, SplitType,
+    dims_create,
+};
 pub use self::data::{
     Buffer, BufferMut, Element, Layout, OwnedBuffer, Partition, View, ViewMut, op,
 };

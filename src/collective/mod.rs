@@ -28,7 +28,9 @@ mod board;
 mod broadcast;
 mod entry;
 mod gather;
+pub(crate) mod inter;
 mod levels;
+pub(crate) mod neighbour;
 mod node;
 mod object;
 mod pattern;
@@ -41,6 +43,7 @@ mod select;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use allgather::allgather_among;
 pub(crate) use entry::*;
 pub(crate) use object::reduce_object;
 pub(crate) use scan::Prefix;

@@ -1,11 +1,12 @@
 //! Cartesian topologies.
 
 use std::ops::Deref;
+use std::sync::Arc;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::dims::dims_create;
-use crate::context::{Context, Members};
+use crate::context::{Context, Members, Neighbours};
 use crate::p2p::round::{Kind, Round, Signature};
 use crate::{Comm, Error, Result, collective};
 
@@ -187,7 +188,11 @@ impl Grid<'_> {
             peers: parent.local.peers.clone(),
             ids: entries.map(|entry| entry[0]).collect(),
         };
-        Ok(Comm::new(Context::new(&parent.home, parent.rank(), local, None)))
+        let mut context = Context::new(&parent.home, parent.rank(), local, None);
+        let along = |axis| [-1, 1].map(|steps| self.step(parent.rank(), axis, steps));
+        context.neighbours =
+            Some(Arc::new(Neighbours::of_grid((0..self.dims.len()).flat_map(along).collect())));
+        Ok(Comm::new(context))
     }
 }
 

@@ -3,20 +3,28 @@
 mod cart;
 mod collective;
 mod dims;
+mod graph;
+mod group;
 mod halo;
+mod intercomm;
+mod meeting;
 mod object;
 mod point_to_point;
 mod split;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 pub use self::cart::Cart;
 pub use self::collective::Parts;
 pub use self::dims::dims_create;
+pub use self::graph::Graph;
+pub use self::group::{Comparison, Group};
 pub use self::halo::{Flight, Halo};
+pub use self::intercomm::Intercomm;
+pub(crate) use self::meeting::Meeting;
 pub use self::split::{Colour, SplitType};
-use crate::context::Context;
+use crate::context::{Context, SELF_ID, WORLD_ID};
 use crate::{Error, Result};
 
 /// A group of ranks with a message space of its own: MPI's communicator.
@@ -58,6 +66,28 @@ impl Comm {
         Self { context: self.context.home.alone() }
     }
 
+    /// What this rank calls the communicator. At first that is `world`, `self`, `parent` or nothing.
+    pub fn name(&self) -> String {
+        let name = self.context.name.lock().unwrap_or_else(PoisonError::into_inner);
+        let predefined = match self.context.id() {
+            WORLD_ID => "world",
+            SELF_ID => "self",
+            _ => "",
+        };
+        name.as_deref().unwrap_or(predefined).to_owned()
+    }
+
+    /// Names the communicator on this rank. Those that are made from it do not inherit the name.
+    pub fn set_name(&self, name: &str) {
+        *self.context.name.lock().unwrap_or_else(PoisonError::into_inner) = Some(name.into());
+    }
+
+    /// Which of the job's programs this rank runs, from 0: `MPI_APPNUM`. With
+    /// `rmpirun -n 6 ocean : -n 4 air`, `world.split(world.app(), 0)` gives each its own ranks.
+    pub fn app(&self) -> usize {
+        self.context.home.job.app
+    }
+
     /// The name of this rank's host. Each virtual node has its own.
     pub fn processor_name(&self) -> &str {
         &self.context.home.job.processor_name
@@ -89,6 +119,7 @@ impl Comm {
 impl fmt::Debug for Comm {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Comm")
+            .field("name", &self.name())
             .field("rank", &self.rank())
             .field("size", &self.size())
             .finish_non_exhaustive()

@@ -3,6 +3,7 @@
 use bytemuck::cast_slice_mut;
 use smallvec::{SmallVec, smallvec};
 
+use super::intercomm::remote_entries;
 use crate::context::{Context, ContextId, Members};
 use crate::p2p::round::{Kind, Round, Signature};
 use crate::{Comm, Request, Result, collective};
@@ -127,14 +128,20 @@ impl Comm {
     }
 }
 
-async fn dup(round: Round<'_>) -> Result<Comm> {
+pub(super) async fn dup(round: Round<'_>) -> Result<Comm> {
     let parent = round.context();
     let (id, mut ids) = (parent.home.fresh_context_id(), bytemuck::zeroed_slice_box(parent.size()));
     ids[parent.rank()] = id;
     collective::allgather(round, None, cast_slice_mut(&mut ids)).await?;
-    let remote = None;
+    let remote_ids = remote_entries(round, &ids).await?;
+    let remote = parent
+        .remote
+        .as_ref()
+        .map(|remote| Members { peers: remote.peers.clone(), ids: remote_ids });
     let local = Members { peers: parent.local.peers.clone(), ids };
-    Ok(Comm::new(Context::new(&parent.home, parent.rank(), local, remote)))
+    let mut context = Context::new(&parent.home, parent.rank(), local, remote);
+    context.neighbours.clone_from(&parent.neighbours);
+    Ok(Comm::new(context))
 }
 
 /// What a rank tells the others in a split: its colour, its key, and its id for the new
@@ -152,8 +159,12 @@ async fn split(round: Round<'_>, colour: Option<usize>, key: i64) -> Result<Opti
     let mut entries: SmallVec<[Entry; INLINE_RANKS]> = smallvec![[0; 3]; parent.size()];
     entries[parent.rank()] = [colour.unwrap_or(0) as u64, key as u64, id];
     collective::allgather(round, None, cast_slice_mut(&mut entries)).await?;
+    let theirs = remote_entries(round, &entries).await?;
     let Some(colour) = colour else { return Ok(None) };
-    let remote = None;
+    let remote = parent.remote.as_ref().map(|remote| of_colour(remote, &theirs, colour));
+    if remote.as_ref().is_some_and(|remote| remote.peers.is_empty()) {
+        return Ok(None);
+    }
     let local = of_colour(&parent.local, &entries, colour);
     let rank = local.position(parent.local.peers[parent.rank()]).expect("it has its own colour");
     Ok(Some(Comm::new(Context::new(&parent.home, rank, local, remote))))

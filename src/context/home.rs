@@ -1,10 +1,14 @@
 //! What all of one rank's communicators share.
 
+use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use rmpi_launch::rank::Job;
+use tokio::runtime::Handle;
 
+use super::directory::{Directory, Process};
+use super::guests::Guests;
 use super::{Context, ContextId, Disagreement, Members, SELF_ID};
 use crate::engine::Runtime;
 use crate::fabric::Peer;
@@ -16,15 +20,6 @@ pub(crate) trait Supervisor: Send + Sync {
     fn abort(&self, code: i32, cause: &str) -> !;
 }
 
-/// Who a peer is, in terms that mean the same to every process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Process {
-    pub(crate) job: u64,
-    pub(crate) rank: u32,
-    /// Among its job's nodes.
-    pub(crate) node: u32,
-}
-
 pub(crate) struct Home {
     pub(crate) runtime: Arc<Runtime>,
     pub(crate) job: Job,
@@ -33,8 +28,13 @@ pub(crate) struct Home {
     pub(crate) node: Option<Arc<Node>>,
     /// The first that a dropped communicator found among its calls.
     pub(crate) disagreement: OnceLock<Disagreement>,
-    /// By peer: the job's own ranks first, then processes of other jobs as they become known.
-    processes: RwLock<Vec<Process>>,
+    pub(crate) directory: Arc<Directory>,
+    /// Runs tasks on the helper thread, if the rank has one.
+    pub(crate) helper: Option<Handle>,
+    pub(super) guests: Mutex<Option<Guests>>,
+    /// The intercommunicator to the job that spawned this one. It has this home, so whoever ends the
+    /// rank takes it out.
+    parent: Mutex<Option<Arc<Context>>>,
     last_context_id: AtomicU64,
     alone: Mutex<Weak<Context>>,
 }
@@ -46,19 +46,20 @@ impl Home {
         supervisor: Arc<dyn Supervisor>,
         node: Option<Arc<Node>>,
     ) -> Self {
-        let processes = (0..)
-            .zip(&job.node_of_rank)
-            .map(|(rank, &node)| Process { job: job.id, rank, node })
-            .collect();
-        let (processes, last_context_id) = (RwLock::new(processes), AtomicU64::new(SELF_ID));
+        let directory = Arc::new(Directory::new(&job));
+        let names = directory.clone();
+        runtime.enter().name_peers(move |peer| names.describe(peer));
         Self {
             runtime,
             job,
             supervisor,
             node,
             disagreement: OnceLock::new(),
-            processes,
-            last_context_id,
+            directory,
+            helper: None,
+            guests: Mutex::default(),
+            parent: Mutex::default(),
+            last_context_id: AtomicU64::new(SELF_ID),
             alone: Mutex::default(),
         }
     }
@@ -68,8 +69,15 @@ impl Home {
     }
 
     pub(crate) fn processes<'a>(&'a self, peers: &'a [Peer]) -> impl Iterator<Item = Process> + 'a {
-        let table = self.processes.read().unwrap_or_else(PoisonError::into_inner);
-        peers.iter().map(move |peer| table[peer.index()])
+        peers.iter().map(|&peer| self.directory.process(peer))
+    }
+
+    pub(crate) fn helper(&self) -> io::Result<&Handle> {
+        self.helper.as_ref().ok_or_else(|| io::Error::other("this rank has no helper thread"))
+    }
+
+    pub(crate) fn parent(&self) -> MutexGuard<'_, Option<Arc<Context>>> {
+        self.parent.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The communicator that holds only this rank.

@@ -2,14 +2,21 @@
 //! they receive.
 
 mod board;
+mod card;
+mod directory;
+mod guests;
 mod home;
+mod neighbours;
 mod node_map;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 pub(crate) use self::board::{BoardUse, Disagreement};
+pub(crate) use self::card::{Card, pack, unpack};
+pub(crate) use self::directory::Hold;
 pub(crate) use self::home::{Home, Supervisor};
+pub(crate) use self::neighbours::Neighbours;
 pub(crate) use self::node_map::NodeMap;
 use crate::engine::Runtime;
 use crate::fabric::Peer;
@@ -56,6 +63,11 @@ pub(crate) struct Context {
     pub(crate) local: Members,
     /// An intercommunicator's other group.
     pub(crate) remote: Option<Members>,
+    /// Of a communicator with a topology.
+    pub(crate) neighbours: Option<Arc<Neighbours>>,
+    /// Once the program has given one.
+    pub(crate) name: Mutex<Option<Box<str>>>,
+    pub(crate) guests: Hold,
     nodes: OnceLock<NodeMap>,
     /// Held for the length of a call.
     pub(crate) board: Mutex<BoardUse>,
@@ -75,6 +87,11 @@ impl Context {
             home: home.clone(),
             id: local.ids[rank],
             rank,
+            neighbours: None,
+            name: Default::default(),
+            guests: home
+                .directory
+                .hold(local.peers.iter().chain(remote.iter().flat_map(|remote| &*remote.peers))),
             local,
             remote,
             nodes: OnceLock::new(),
@@ -91,6 +108,22 @@ impl Context {
         let mut world = Self::new(home, home.job.rank, members, None);
         world.board = Mutex::new(BoardUse::new(home.node.as_ref().map(Board::of_world)));
         world
+    }
+
+    /// The same groups, for one call that only some members make. It takes no turn in this
+    /// communicator's sequence: `tag` gives its sequence number and the top byte of its ids.
+    pub(crate) fn aside(&self, tag: u32) -> Self {
+        /// Ids stay below this, even if a rank makes a million communicators a second for centuries.
+        const ASIDE: ContextId = 1 << 55;
+        let mark = ContextId::from(tag >> 24) << 56 | ASIDE;
+        let marked = |members: &Members| Members {
+            peers: members.peers.clone(),
+            ids: members.ids.iter().map(|id| id | mark).collect(),
+        };
+        let aside =
+            Self::new(&self.home, self.rank, marked(&self.local), self.remote.as_ref().map(marked));
+        aside.collectives_begun.store(tag & 0xFF_FFFF, Ordering::Relaxed);
+        aside
     }
 
     #[inline(always)]

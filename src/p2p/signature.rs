@@ -56,6 +56,14 @@ kinds! {
     Dup = 64 "dup",
     Split = 65 "split",
     Cart = 66 "cart",
+    Create = 67 "create",
+    CreateGroup = 68 "create_group",
+    Graph = 69 "graph",
+    Intercomm = 70 "intercomm",
+    Merge = 71 "merge",
+    Disconnect = 72 "disconnect",
+    NeighbourAllgather = 73 "neighbour_allgather",
+    NeighbourAlltoall = 74 "neighbour_alltoall",
 }
 
 impl Kind {

@@ -1,6 +1,9 @@
 //! Making communicators, and using those with a topology or two groups.
 
 mod cart;
+mod group;
+mod inter;
+mod neighbour;
 mod split;
 
 use std::sync::mpsc;

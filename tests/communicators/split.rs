@@ -1,3 +1,4 @@
+use rmpi::Comparison::{Congruent, Identical, Similar, Unequal};
 use rmpi::op::Sum;
 use rmpi::{Any, Options, SplitType};
 
@@ -53,6 +54,22 @@ fn messages_stay_in_their_communicator_when_ids_differ() {
             assert_eq!(comm.recv::<usize>(Any, Any)?.0, [index]);
             assert_eq!(comm.allreduce(index, Sum)?, 3 * index);
         }
+        Ok(())
+    });
+}
+
+#[test]
+fn communicators_compare_and_have_names() {
+    on_all_layouts(3, |world| {
+        let (copy, reversed) = (world.dup()?, world.split(0, -(world.rank() as i64))?);
+        let others = [world.clone(), copy.clone(), reversed, world.self_comm()];
+        assert_eq!(
+            others.map(|other| world.compare(&other)),
+            [Identical, Congruent, Similar, Unequal]
+        );
+        assert_eq!([world.name(), world.self_comm().name(), copy.name()], ["world", "self", ""]);
+        copy.clone().set_name("solver");
+        assert_eq!([copy.name(), copy.dup()?.name()], ["solver", ""]);
         Ok(())
     });
 }

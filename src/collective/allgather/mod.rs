@@ -87,6 +87,12 @@ async fn allgatherv_packed(round: Round<'_>, buffer: &mut [u8], starts: &[usize]
     node::broadcast(node, LEADER, buffer).await
 }
 
+/// An allgather in place for members in any order, on a context that serves for this one call.
+pub(crate) async fn allgather_among(round: Round<'_>, buffer: &mut [u8]) -> Result<()> {
+    let block_bytes = buffer.len() / round.size();
+    flat(round.sized(buffer.len()), buffer, Blocks(&|member| member * block_bytes)).await
+}
+
 /// Each member's own block is in `buffer` already.
 pub(super) async fn flat(round: Round<'_>, buffer: &mut [u8], blocks: Blocks<'_>) -> Result<()> {
     match select::allgather(round.size(), buffer.len()) {

@@ -5,6 +5,8 @@ mod alltoall;
 mod broadcast;
 mod check;
 mod gather;
+mod inter;
+mod neighbour;
 mod object;
 mod parts;
 mod reduce;
@@ -53,10 +55,7 @@ impl Comm {
     fn signature(&self, intent: Intent) -> Result<Signature> {
         let Intent { kind, element, root, operator } = intent;
         if self.context.is_inter() {
-            return Err(Error::Argument(format!(
-                "{} does not take an intercommunicator",
-                kind.name()
-            )));
+            self.require_intra(kind.name())?;
         }
         if root >= self.size() {
             return Err(Error::Rank { rank: root, size: self.size() });

@@ -1,0 +1,432 @@
+//! The collectives of an intercommunicator.
+
+use std::slice;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::neighbour::even;
+use super::{Intent, Parts, check, lengths_of, slices_of};
+use crate::collective::inter::{self, Root};
+use crate::data::op::{Elementwise, Op};
+use crate::data::{BytesMut, Element, bytes_of};
+use crate::p2p::round::{Kind, Round, Signature};
+use crate::{Intercomm, Request, Result};
+
+const COUNT_BYTES: usize = size_of::<usize>();
+
+/// # Collectives
+///
+/// All ranks of both groups make the call, and data goes from each group to the other: a rank's
+/// result holds nothing from its own. A `v` form also does the work of the form with equal lengths,
+/// which therefore has no nonblocking twin.
+///
+/// [`Comm`](crate::Comm)'s collectives that are not listed here return an error.
+impl Intercomm {
+    /// Returns once every rank of both groups has called it.
+    #[track_caller]
+    pub fn barrier(&self) -> Result<()> {
+        self.context
+            .collective(Signature::plain(Kind::Barrier), async |round| inter::barrier(round).await)
+    }
+
+    /// Starts a [`barrier`](Self::barrier).
+    #[track_caller]
+    pub fn ibarrier(&self) -> Result<Request<()>> {
+        let signature = Signature::plain(Kind::Barrier);
+        self.context
+            .start_collective(signature, |call| async move { inter::barrier(call.round()).await })
+    }
+
+    /// Copies the root's `values` over those of every rank of the other group.
+    ///
+    /// ```
+    /// use rmpi::Root;
+    ///
+    /// # rmpi::local(4, |world| {
+    /// # let side = world.rank() / 2;
+    /// # let inter = world.split(side, 0)?.intercomm(0, &world, 2 - 2 * side, 0)?;
+    /// let root = [Root::Local, Root::This, Root::Remote(1), Root::Remote(1)][world.rank()];
+    /// let mut news = [world.rank()];
+    /// inter.broadcast(root, &mut news)?;
+    /// assert_eq!(news, [[0], [1], [1], [1]][world.rank()]);
+    /// # Ok(()) }).unwrap();
+    /// ```
+    #[track_caller]
+    pub fn broadcast<T: Element>(&self, root: Root, values: &mut [T]) -> Result<()> {
+        let signature = self.rooted(Intent::moving::<T>(Kind::Broadcast), root)?;
+        self.context.collective(signature, async |round| broadcast(round, root, values).await)
+    }
+
+    /// Starts a [`broadcast`](Self::broadcast). The request gives `values` back.
+    #[track_caller]
+    pub fn ibroadcast<T: Element>(
+        &self,
+        root: Root,
+        mut values: Vec<T>,
+    ) -> Result<Request<Vec<T>>> {
+        let signature = self.rooted(Intent::moving::<T>(Kind::Broadcast), root)?;
+        self.context.start_collective(signature, |call| async move {
+            broadcast(call.round(), root, &mut values).await.map(|()| values)
+        })
+    }
+
+    /// Gives the root the other group's `value`s, combined.
+    #[track_caller]
+    pub fn reduce<T: Element>(&self, root: Root, value: T, op: impl Op<T>) -> Result<Option<T>> {
+        let mut total = value;
+        self.reduce_into(root, &[value], slice::from_mut(&mut total), op)?;
+        Ok((root == Root::This).then_some(total))
+    }
+
+    /// A [`reduce`](Self::reduce) of each element. The root uses only `output`, and the other group
+    /// only `input`.
+    #[track_caller]
+    pub fn reduce_into<T: Element>(
+        &self,
+        root: Root,
+        input: &[T],
+        output: &mut [T],
+        op: impl Op<T>,
+    ) -> Result<()> {
+        let signature = self.rooted(Intent::combining(Kind::Reduce, &op), root)?;
+        self.context
+            .collective(signature, async |round| reduce(round, root, input, output, op).await)
+    }
+
+    /// Starts a [`reduce_into`](Self::reduce_into). Of the root's `values` only the length counts.
+    #[track_caller]
+    pub fn ireduce<T: Element>(
+        &self,
+        root: Root,
+        values: Vec<T>,
+        op: impl Op<T> + 'static,
+    ) -> Result<Request<Option<Vec<T>>>> {
+        let signature = self.rooted(Intent::combining(Kind::Reduce, &op), root)?;
+        self.context.start_collective(signature, |call| async move {
+            let (input, mut output) =
+                if root == Root::This { (Vec::new(), values) } else { (values, Vec::new()) };
+            reduce(call.round(), root, &input, &mut output, op).await?;
+            Ok((root == Root::This).then_some(output))
+        })
+    }
+
+    /// Gives every rank the other group's `value`s, combined. [`Intercomm`] has an example.
+    #[track_caller]
+    pub fn allreduce<T: Element>(&self, value: T, op: impl Op<T>) -> Result<T> {
+        let mut total = value;
+        self.allreduce_into(&[value], slice::from_mut(&mut total), op)?;
+        Ok(total)
+    }
+
+    /// An [`allreduce`](Self::allreduce) of each element.
+    #[track_caller]
+    pub fn allreduce_into<T: Element>(
+        &self,
+        input: &[T],
+        output: &mut [T],
+        op: impl Op<T>,
+    ) -> Result<()> {
+        check::same_length(input.len(), output.len())?;
+        let signature = unrooted(Intent::combining(Kind::Allreduce, &op));
+        self.context.collective(signature, async |round| allreduce(round, input, output, op).await)
+    }
+
+    /// Starts an [`allreduce_into`](Self::allreduce_into).
+    #[track_caller]
+    pub fn iallreduce<T: Element>(
+        &self,
+        input: Vec<T>,
+        op: impl Op<T> + 'static,
+    ) -> Result<Request<Vec<T>>> {
+        self.context.start_collective(
+            unrooted(Intent::combining(Kind::Allreduce, &op)),
+            |call| async move {
+                let mut output = bytemuck::zeroed_vec(input.len());
+                allreduce(call.round(), &input, &mut output, op).await.map(|()| output)
+            },
+        )
+    }
+
+    /// Combines the other group's `input`s, and gives each rank of this group an equal block.
+    #[track_caller]
+    pub fn reduce_scatter<T: Element>(&self, input: &[T], op: impl Op<T>) -> Result<Vec<T>> {
+        let block = check::divides(input.len(), self.size())?;
+        self.reduce_scatterv(input, &vec![block; self.size()], op)
+    }
+
+    /// As [`reduce_scatter`](Self::reduce_scatter), but this group's rank `r` gets `counts[r]`
+    /// elements.
+    #[track_caller]
+    pub fn reduce_scatterv<T: Element>(
+        &self,
+        input: &[T],
+        counts: &[usize],
+        op: impl Op<T>,
+    ) -> Result<Vec<T>> {
+        check::add_up(counts, self.size(), input.len())?;
+        let signature = unrooted(Intent::combining(Kind::ReduceScatterv, &op));
+        self.context.collective(signature, async |round| {
+            reduce_scatter(round, input, counts[self.rank()], op).await
+        })
+    }
+
+    /// Starts a [`reduce_scatterv`](Self::reduce_scatterv).
+    #[track_caller]
+    pub fn ireduce_scatterv<T: Element>(
+        &self,
+        input: Vec<T>,
+        counts: &[usize],
+        op: impl Op<T> + 'static,
+    ) -> Result<Request<Vec<T>>> {
+        check::add_up(counts, self.size(), input.len())?;
+        let (signature, count) =
+            (unrooted(Intent::combining(Kind::ReduceScatterv, &op)), counts[self.rank()]);
+        self.context.start_collective(signature, |call| async move {
+            reduce_scatter(call.round(), &input, count, op).await
+        })
+    }
+
+    /// Gives the root the other group's `input`s, end to end.
+    #[track_caller]
+    pub fn gather<T: Element>(&self, root: Root, input: &[T]) -> Result<Option<Vec<T>>> {
+        Ok(self.gatherv(root, input)?.map(Parts::into_values))
+    }
+
+    /// Gives the root the other group's `input`s, of any lengths.
+    #[track_caller]
+    pub fn gatherv<T: Element>(&self, root: Root, input: &[T]) -> Result<Option<Parts<T>>> {
+        let signature = self.rooted(Intent::moving::<T>(Kind::Gatherv), root)?;
+        self.context.collective(signature, async |round| gather(round, root, input).await)
+    }
+
+    /// Starts a [`gatherv`](Self::gatherv).
+    #[track_caller]
+    pub fn igatherv<T: Element>(
+        &self,
+        root: Root,
+        input: Vec<T>,
+    ) -> Result<Request<Option<Parts<T>>>> {
+        let signature = self.rooted(Intent::moving::<T>(Kind::Gatherv), root)?;
+        self.context.start_collective(signature, |call| async move {
+            gather(call.round(), root, &input).await
+        })
+    }
+
+    /// Cuts the root's `input` into equal blocks for the ranks of the other group.
+    #[track_caller]
+    pub fn scatter<T: Element>(&self, root: Root, input: &[T]) -> Result<Vec<T>> {
+        self.scatterv(root, if root == Root::This { self.equal_blocks(input)? } else { Vec::new() })
+    }
+
+    /// Gives each rank of the other group its own of the root's `parts`. The root's group gets
+    /// nothing.
+    #[track_caller]
+    pub fn scatterv<T: Element>(
+        &self,
+        root: Root,
+        parts: impl IntoIterator<Item: AsRef<[T]>>,
+    ) -> Result<Vec<T>> {
+        let parts = Vec::from_iter(parts);
+        let signature = self.scatter_signature::<T>(root, parts.len())?;
+        self.context
+            .collective(signature, async |round| scatter(round, root, slices_of(&parts)).await)
+    }
+
+    /// Starts a [`scatterv`](Self::scatterv).
+    #[track_caller]
+    pub fn iscatterv<T: Element>(&self, root: Root, parts: Vec<Vec<T>>) -> Result<Request<Vec<T>>> {
+        let signature = self.scatter_signature::<T>(root, parts.len())?;
+        self.context.start_collective(signature, |call| async move {
+            scatter(call.round(), root, slices_of(&parts)).await
+        })
+    }
+
+    /// Gives every rank the other group's `input`s, end to end.
+    #[track_caller]
+    pub fn allgather<T: Element>(&self, input: &[T]) -> Result<Vec<T>> {
+        self.allgatherv(input).map(Parts::into_values)
+    }
+
+    /// Gives every rank the other group's `input`s, of any lengths.
+    #[track_caller]
+    pub fn allgatherv<T: Element>(&self, input: &[T]) -> Result<Parts<T>> {
+        let signature = unrooted(Intent::moving::<T>(Kind::Allgatherv));
+        self.context.collective(signature, async |round| allgather(round, input).await)
+    }
+
+    /// Starts an [`allgatherv`](Self::allgatherv).
+    #[track_caller]
+    pub fn iallgatherv<T: Element>(&self, input: Vec<T>) -> Result<Request<Parts<T>>> {
+        let signature = unrooted(Intent::moving::<T>(Kind::Allgatherv));
+        self.context.start_collective(signature, |call| async move {
+            allgather(call.round(), &input).await
+        })
+    }
+
+    /// Cuts `input` into equal blocks for the ranks of the other group, and returns theirs for this
+    /// one, end to end.
+    #[track_caller]
+    pub fn alltoall<T: Element>(&self, input: &[T]) -> Result<Vec<T>> {
+        self.alltoallv(self.equal_blocks(input)?).map(Parts::into_values)
+    }
+
+    /// Sends each rank of the other group its own of `parts`, and returns what each had for this one.
+    #[track_caller]
+    pub fn alltoallv<T: Element>(
+        &self,
+        parts: impl IntoIterator<Item: AsRef<[T]>>,
+    ) -> Result<Parts<T>> {
+        let parts = Vec::from_iter(parts);
+        check::one_for_each_rank("parts", parts.len(), self.remote_size())?;
+        let signature = unrooted(Intent::moving::<T>(Kind::Alltoallv));
+        self.context.collective(signature, async |round| alltoall(round, slices_of(&parts)).await)
+    }
+
+    /// Starts an [`alltoallv`](Self::alltoallv).
+    #[track_caller]
+    pub fn ialltoallv<T: Element>(&self, parts: Vec<Vec<T>>) -> Result<Request<Parts<T>>> {
+        check::one_for_each_rank("parts", parts.len(), self.remote_size())?;
+        let signature = unrooted(Intent::moving::<T>(Kind::Alltoallv));
+        self.context.start_collective(signature, |call| async move {
+            alltoall(call.round(), slices_of(&parts)).await
+        })
+    }
+
+    fn rooted(&self, intent: Intent, root: Root) -> Result<Signature> {
+        let root = match root {
+            Root::Remote(rank) => self.context.addressed().get(rank).map(|_| rank)?,
+            Root::This | Root::Local => self.rank(),
+        };
+        Ok(Signature { root: root as u32, ..unrooted(intent) })
+    }
+
+    fn scatter_signature<T: Element>(&self, root: Root, parts: usize) -> Result<Signature> {
+        if root == Root::This {
+            check::one_for_each_rank("parts", parts, self.remote_size())?;
+        }
+        self.rooted(Intent::moving::<T>(Kind::Scatterv), root)
+    }
+
+    fn equal_blocks<'a, T>(&self, input: &'a [T]) -> Result<Vec<&'a [T]>> {
+        let block = check::divides(input.len(), self.remote_size())?;
+        Ok((0..self.remote_size()).map(|rank| &input[even(rank, block)]).collect())
+    }
+}
+
+fn unrooted(Intent { kind, element, operator, .. }: Intent) -> Signature {
+    Signature { operator, element, ..Signature::plain(kind) }
+}
+
+async fn broadcast<T: Element>(round: Round<'_>, root: Root, values: &mut [T]) -> Result<()> {
+    let mut buffer = BytesMut::new(values);
+    inter::broadcast(round, root, &mut buffer).await?;
+    buffer.finish()
+}
+
+async fn reduce<T: Element>(
+    round: Round<'_>,
+    root: Root,
+    input: &[T],
+    output: &mut [T],
+    op: impl Op<T>,
+) -> Result<()> {
+    let mut output = BytesMut::new(output);
+    inter::reduce(round, root, bytes_of(input), &mut output, &Elementwise::new(op)).await?;
+    output.finish()
+}
+
+async fn allreduce<T: Element>(
+    round: Round<'_>,
+    input: &[T],
+    output: &mut [T],
+    op: impl Op<T>,
+) -> Result<()> {
+    let mut output = BytesMut::new(output);
+    inter::allreduce(round, bytes_of(input), &mut output, &Elementwise::new(op)).await?;
+    output.finish()
+}
+
+async fn reduce_scatter<T: Element>(
+    round: Round<'_>,
+    input: &[T],
+    count: usize,
+    op: impl Op<T>,
+) -> Result<Vec<T>> {
+    let mut values = bytemuck::zeroed_vec(count);
+    let mut output = BytesMut::new(&mut values);
+    inter::reduce_scatter(round, bytes_of(input), &mut output, &Elementwise::new(op)).await?;
+    output.finish().map(|()| values)
+}
+
+/// Runs `$step`, which fills `$output` at `$places`, on parts of the lengths in `$counts`.
+macro_rules! into_parts {
+    ($counts:expr, |$output:ident, $places:ident| $step:expr) => {{
+        let mut parts = Parts::<T>::zeroed($counts);
+        {
+            let (values, places) = parts.buffer_and_places();
+            let mut bytes = BytesMut::new(values);
+            let ($output, $places) = (&mut *bytes, &places);
+            $step.await?;
+            bytes.finish()?;
+        }
+        parts
+    }};
+}
+
+fn place_of_count(rank: usize) -> std::ops::Range<usize> {
+    even(rank, COUNT_BYTES)
+}
+
+async fn gather<T: Element>(round: Round<'_>, root: Root, input: &[T]) -> Result<Option<Parts<T>>> {
+    let mut counts = vec![0; if root == Root::This { round.remote().size() } else { 0 }];
+    inter::gather(
+        round,
+        root,
+        &input.len().to_ne_bytes(),
+        cast_slice_mut(&mut counts),
+        &place_of_count,
+    )
+    .await?;
+    let parts = into_parts!(&counts, |output, places| inter::gather(
+        round,
+        root,
+        bytes_of(input),
+        output,
+        places
+    ));
+    Ok((root == Root::This).then_some(parts))
+}
+
+async fn allgather<T: Element>(round: Round<'_>, input: &[T]) -> Result<Parts<T>> {
+    let mut counts = vec![0; round.remote().size()];
+    inter::allgather(
+        round,
+        &input.len().to_ne_bytes(),
+        cast_slice_mut(&mut counts),
+        &place_of_count,
+    )
+    .await?;
+    Ok(into_parts!(&counts, |output, places| inter::allgather(
+        round,
+        bytes_of(input),
+        output,
+        places
+    )))
+}
+
+async fn scatter<T: Element>(round: Round<'_>, root: Root, parts: Vec<&[T]>) -> Result<Vec<T>> {
+    let (counts, mut count) = (lengths_of(&parts), [0; COUNT_BYTES]);
+    inter::scatter(round, root, &|rank| cast_slice(&counts[rank..=rank]), &mut count).await?;
+    let mut values = bytemuck::zeroed_vec(usize::from_ne_bytes(count));
+    let mut output = BytesMut::new(&mut values);
+    inter::scatter(round, root, &|rank| bytes_of(parts[rank]), &mut output).await?;
+    output.finish().map(|()| values)
+}
+
+async fn alltoall<T: Element>(round: Round<'_>, parts: Vec<&[T]>) -> Result<Parts<T>> {
+    let (sent, mut counts) = (lengths_of(&parts), vec![0; parts.len()]);
+    let count_for = |rank| cast_slice(&sent[rank..=rank]);
+    inter::alltoall(round, &count_for, cast_slice_mut(&mut counts), &place_of_count).await?;
+    let block_for = |rank: usize| bytes_of(parts[rank]);
+    Ok(into_parts!(&counts, |output, places| inter::alltoall(round, &block_for, output, places)))
+}

@@ -1,0 +1,161 @@
+//! Communicators that join two groups.
+
+use std::ops::Deref;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::meeting::Meeting;
+use crate::collective::inter;
+use crate::context::{Context, Members};
+use crate::p2p::round::{Kind, Round, Signature};
+use crate::{Comm, Error, Group, Request, Result, collective};
+
+/// Apart from the messages of a `create_group` that has the same tag.
+const LEADERS_LANE: u8 = 1;
+
+/// A communicator between two groups that share no member, from [`Comm::intercomm`].
+///
+/// It dereferences to a [`Comm`] for point-to-point calls, in which ranks are those of the other,
+/// *remote* group. [`rank`](Comm::rank) and [`size`](Comm::size) describe this, the *local* one.
+///
+/// ```
+/// # rmpi::local(5, |world| {
+/// let is_ocean = world.rank() < 3;
+/// let model = world.split(usize::from(is_ocean), 0)?;
+/// let other = model.intercomm(0, &world, if is_ocean { 3 } else { 0 }, 0)?;
+///
+/// let their_ranks = other.allreduce(1, rmpi::op::Sum)?;
+/// assert_eq!(their_ranks, other.remote_size());
+/// assert_eq!(other.merge(!is_ocean)?.rank(), world.rank());
+/// # Ok(()) }).unwrap();
+/// ```
+#[derive(Clone, Debug)]
+pub struct Intercomm(pub(crate) Comm);
+
+impl Comm {
+    /// Joins this communicator's ranks with those of another, which make the same call:
+    /// `MPI_Intercomm_create`. [`Intercomm`] has an example.
+    ///
+    /// Each side has a `leader`. The two reach each other through `bridge`, in which the other side's
+    /// is `remote_leader`, and they give the same `tag`. Only the leaders use these three arguments.
+    #[track_caller]
+    pub fn intercomm(
+        &self,
+        leader: usize,
+        bridge: &Comm,
+        remote_leader: usize,
+        tag: u32,
+    ) -> Result<Intercomm> {
+        let swap = |ours: &[u8]| {
+            if self
+                .context
+                .local
+                .position(bridge.context.addressed().get(remote_leader)?.0)
+                .is_some()
+            {
+                return Err(Error::Argument(format!(
+                    "the remote leader, rank {remote_leader}, is in the local group"
+                )));
+            }
+            bridge.context.aside(tag).collective(Signature::plain(Kind::Intercomm), async |round| {
+                let round = round.remote().lane(LEADERS_LANE);
+                let send = round.post_send(remote_leader, ours)?;
+                let theirs = round.recv_vec(remote_leader).await?;
+                send.await.map(|()| theirs)
+            })
+        };
+        Meeting::new(self, leader, swap)?.hold(false)
+    }
+}
+
+impl Intercomm {
+    /// The number of ranks in the other group.
+    pub fn remote_size(&self) -> usize {
+        self.context.remote_size()
+    }
+
+    /// The other group.
+    pub fn remote_group(&self) -> Group {
+        Group::new(&self.context.home, self.context.addressed().peers.clone())
+    }
+
+    /// One communicator of both groups. The group that is `high` comes second; if both say the same,
+    /// their order is arbitrary. All ranks of a group must say the same.
+    #[track_caller]
+    pub fn merge(&self, high: bool) -> Result<Comm> {
+        self.context
+            .collective(Signature::plain(Kind::Merge), async |round| merge(round, high).await)
+    }
+
+    /// The same groups with a message space of their own.
+    #[track_caller]
+    pub fn dup(&self) -> Result<Intercomm> {
+        self.0.dup().map(Self)
+    }
+
+    /// Starts a [`dup`](Self::dup).
+    #[track_caller]
+    pub fn idup(&self) -> Result<Request<Intercomm>> {
+        self.context.start_collective(Signature::plain(Kind::Dup), |call| async move {
+            super::split::dup(call.round()).await.map(Self)
+        })
+    }
+
+    /// Joins the ranks of one colour on this side with those of that colour on the other, as
+    /// [`Comm::split`] orders them. A rank gets nothing if either side has no such rank.
+    #[track_caller]
+    pub fn split(&self, colour: impl Into<Option<usize>>, key: i64) -> Result<Option<Intercomm>> {
+        Ok(self.split_by(Kind::Split, colour.into(), key)?.map(Self))
+    }
+
+    /// Joins `group`, a part of this side, with the part that the other side gives. A rank gets
+    /// nothing if it is no member, or if the other part is empty.
+    #[track_caller]
+    pub fn create(&self, group: &Group) -> Result<Option<Intercomm>> {
+        Ok(self.0.create(group)?.map(Self))
+    }
+}
+
+impl Deref for Intercomm {
+    type Target = Comm;
+
+    fn deref(&self) -> &Comm {
+        &self.0
+    }
+}
+
+/// Gives this group's entries, one for each rank, for the other group's. An ordinary communicator
+/// has no other group.
+pub(super) async fn remote_entries<E: bytemuck::Pod>(
+    round: Round<'_>,
+    ours: &[E],
+) -> Result<Box<[E]>> {
+    let Some(remote) = &round.context().remote else { return Ok(Box::default()) };
+    let mut theirs = bytemuck::zeroed_slice_box(remote.peers.len());
+    // Boxed, to keep the futures of ordinary calls small.
+    Box::pin(inter::swap(round, cast_slice(ours), cast_slice_mut(&mut theirs))).await?;
+    Ok(theirs)
+}
+
+async fn merge(round: Round<'_>, high: bool) -> Result<Comm> {
+    let parent = round.context();
+    let mut ours = vec![[0; 2]; parent.size()];
+    ours[parent.rank()] = [parent.home.fresh_context_id(), u64::from(high)];
+    collective::allgather(round, None, cast_slice_mut(&mut ours)).await?;
+    let theirs = remote_entries(round, &ours).await?;
+    if [&ours[..], &theirs].iter().any(|side| side.iter().any(|entry| entry[1] != side[0][1])) {
+        return Err(Error::Argument("the ranks of one group differ on `high` in a merge".into()));
+    }
+
+    let mut sides = [(&parent.local, &ours[..]), (parent.addressed(), &theirs[..])];
+    sides.sort_by_key(|(members, entries)| {
+        let first = parent.home.processes(&members.peers).next();
+        (entries[0][1], first.map(|process| (process.job, process.rank)))
+    });
+    let members = Members {
+        peers: sides.iter().flat_map(|(members, _)| members.peers.iter().copied()).collect(),
+        ids: sides.iter().flat_map(|(_, entries)| entries.iter().map(|entry| entry[0])).collect(),
+    };
+    let rank = members.position(parent.local.peers[parent.rank()]).expect("it is on one side");
+    Ok(Comm::new(Context::new(&parent.home, rank, members, None)))
+}

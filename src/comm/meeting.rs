@@ -1,0 +1,113 @@
+//! How two groups that may know nothing of each other make an intercommunicator.
+//!
+//! Only their leaders can talk. In each of three *turns*, all ranks say something, the leaders swap
+//! what their groups said, and all ranks hear both sides:
+//!
+//! 1. their jobs, and whether they must be reachable from other hosts;
+//! 2. their ids for the new communicator, and, if there are several jobs, their addresses;
+//! 3. that they have taken the others in, so that nobody dials a rank that does not expect it.
+//!
+//! A rank that fails says so in the next turn, and all ranks of both sides return its error.
+
+use crate::context::{Card, Context, Members, pack, unpack};
+use crate::{Comm, Error, Intercomm, Result};
+
+/// What each rank of a group said.
+type Sayings = Vec<Vec<u8>>;
+
+const FINE: u8 = 0;
+const FAILED: u8 = 1;
+
+pub(crate) struct Meeting<'c, S> {
+    comm: &'c Comm,
+    leader: usize,
+    swap: S,
+}
+
+impl<'c, S: FnMut(&[u8]) -> Result<Vec<u8>>> Meeting<'c, S> {
+    /// Only the leader calls `swap`, which gives its bytes to the other leader for that one's.
+    pub(crate) fn new(comm: &'c Comm, leader: usize, swap: S) -> Result<Self> {
+        comm.require_intra("making an intercommunicator")?;
+        comm.context.local.get(leader)?;
+        Ok(Self { comm, leader, swap })
+    }
+
+    /// `across_hosts` says that this rank knows the other side to be on another host, or that it
+    /// may be.
+    #[track_caller]
+    pub(crate) fn hold(mut self, across_hosts: bool) -> Result<Intercomm> {
+        let (comm, home) = (self.comm, &self.comm.context.home);
+        let job = home.job.id.to_le_bytes();
+        let across_hosts = across_hosts || home.is_across_hosts();
+        let wishes = self.turn(Ok([&[u8::from(across_hosts)], &job[..]].concat()))?.concat();
+        let across_hosts = wishes.iter().any(|wish| wish.first() == Some(&1));
+        let is_one_job = wishes.iter().all(|wish| wish.ends_with(&job));
+
+        let card = home.card(home.fresh_context_id(), (!is_one_job).then_some(across_hosts));
+        let [ours, theirs] = self.turn(card.map(|card| card.encode()))?;
+
+        let context = decode(&ours).and_then(|ours| {
+            let theirs = decode(&theirs)?;
+            let (peers, _guests) = home.admit(&theirs)?;
+            let remote = foldhash::HashSet::from_iter(peers.iter().copied());
+            if comm.context.local.peers.iter().any(|peer| remote.contains(peer)) {
+                return Err(Error::Argument(
+                    "the two groups of an intercommunicator share a member".into(),
+                ));
+            }
+            let ids = |cards: &[Card]| cards.iter().map(|card| card.context_id).collect();
+            let local = Members { peers: comm.context.local.peers.clone(), ids: ids(&ours) };
+            Ok(Context::new(home, comm.rank(), local, Some(Members { peers, ids: ids(&theirs) })))
+        });
+        self.turn(context.as_ref().map(|_| Vec::new()).map_err(Error::clone))?;
+        Ok(Intercomm(Comm::new(context?)))
+    }
+
+    /// Returns what this side said, and what the other did.
+    #[track_caller]
+    fn turn(&mut self, saying: Result<Vec<u8>>) -> Result<[Sayings; 2]> {
+        let gathered = self.comm.gatherv(self.leader, &encode_outcome(&saying))?;
+        let swapped = gathered.map(|sayings| {
+            let ours = pack(sayings.iter());
+            Ok(pack([&ours[..], &(self.swap)(&ours)?]))
+        });
+        let mut news = swapped.as_ref().map(encode_outcome).unwrap_or_default();
+        self.comm.broadcast_vec(self.leader, &mut news)?;
+        swapped.transpose()?;
+        saying?;
+        let side = |bytes| -> Result<Sayings> {
+            let sayings =
+                unpack(bytes).filter(|sayings| !sayings.is_empty()).ok_or_else(garbled)?;
+            sayings.into_iter().map(|saying| Ok(decode_outcome(saying)?.to_vec())).collect()
+        };
+        match unpack(decode_outcome(&news)?).as_deref() {
+            Some(&[ours, theirs]) => Ok([side(ours)?, side(theirs)?]),
+            _ => Err(garbled()),
+        }
+    }
+}
+
+fn decode(sayings: &Sayings) -> Result<Vec<Card>> {
+    sayings.iter().map(|saying| Card::decode(saying).ok_or_else(garbled)).collect()
+}
+
+fn encode_outcome(outcome: &Result<Vec<u8>>) -> Vec<u8> {
+    match outcome {
+        Ok(bytes) => [&[FINE], &bytes[..]].concat(),
+        Err(error) => [&[FAILED], error.to_string().as_bytes()].concat(),
+    }
+}
+
+fn decode_outcome(bytes: &[u8]) -> Result<&[u8]> {
+    match bytes.split_first() {
+        Some((&FINE, rest)) => Ok(rest),
+        Some((&FAILED, text)) => Err(Error::Connect(String::from_utf8_lossy(text).into())),
+        _ => Err(garbled()),
+    }
+}
+
+fn garbled() -> Error {
+    Error::Connect(
+        "cannot understand the other side: build both programs with the same rmpi".into(),
+    )
+}

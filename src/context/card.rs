@@ -1,0 +1,60 @@
+//! What a process says about itself to those that it joins in an intercommunicator.
+
+use super::ContextId;
+use super::directory::Process;
+
+/// Stands for a job's secret before other jobs, and does not reveal it.
+pub(super) type Pass = [u8; 32];
+
+pub(crate) struct Card {
+    pub(super) process: Process,
+    /// Its id for the new communicator.
+    pub(crate) context_id: ContextId,
+    pub(super) host: String,
+    /// Both are empty among the ranks of one job.
+    pub(super) pass: Vec<u8>,
+    pub(super) address: Vec<u8>,
+}
+
+impl Card {
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let Process { job, rank, node } = self.process;
+        let numbers = [job, rank.into(), node.into(), self.context_id];
+        pack([bytemuck::bytes_of(&numbers), self.host.as_bytes(), &self.pass, &self.address])
+    }
+
+    pub(crate) fn decode(bytes: &[u8]) -> Option<Self> {
+        let [numbers, host, pass, address] = unpack(bytes)?.try_into().ok()?;
+        let [job, rank, node, context_id]: [u64; 4] =
+            bytemuck::try_pod_read_unaligned(numbers).ok()?;
+        Some(Self {
+            process: Process { job, rank: rank.try_into().ok()?, node: node.try_into().ok()? },
+            context_id: context_id.is_multiple_of(2).then_some(context_id)?,
+            host: String::from_utf8_lossy(host).into(),
+            pass: pass.into(),
+            address: address.into(),
+        })
+    }
+}
+
+/// Joins `fields`, each after its length.
+pub(crate) fn pack<'a>(fields: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for field in fields {
+        bytes.extend((field.len() as u32).to_le_bytes());
+        bytes.extend(field);
+    }
+    bytes
+}
+
+/// Undoes [`pack`].
+pub(crate) fn unpack(mut bytes: &[u8]) -> Option<Vec<&[u8]>> {
+    let mut fields = Vec::new();
+    while !bytes.is_empty() {
+        let (&length, rest) = bytes.split_first_chunk()?;
+        let field;
+        (field, bytes) = rest.split_at_checked(u32::from_le_bytes(length) as usize)?;
+        fields.push(field);
+    }
+    Some(fields)
+}

@@ -11,6 +11,7 @@ pub fn on_rig(services: &str, test: impl FnOnce()) {
     }
     // The rig has no network, so whatever cargo must fetch it fetches now.
     support::probe();
+    support::example("rank-probe");
     let name = std::thread::current().name().unwrap().to_owned();
     let mut rig = command(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/rig"));
     rig.arg(services).arg(std::env::current_exe().unwrap());

@@ -4,6 +4,7 @@
 
 mod hosts;
 mod pmi;
+mod ranks;
 mod slurm;
 mod ssh;
 #[path = "../support/mod.rs"]

@@ -8,3 +8,4 @@ mod placement;
 mod spawn;
 #[path = "../support/mod.rs"]
 mod support;
+mod tree;

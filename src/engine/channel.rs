@@ -108,8 +108,9 @@ impl Protocol {
             self.channels.resize_with(peer.index() + 1, || None);
         }
         let lost = self.failure.clone().map(Box::new);
+        let credit = if lost.is_some() { 0 } else { self.credit_bytes };
         self.channels[peer.index()] =
-            Some(Box::new(Channel { credit: self.credit_bytes, lost, ..Channel::default() }));
+            Some(Box::new(Channel { credit, lost, ..Channel::default() }));
     }
 
     /// `peer`'s channel, noted as having something to send, unless the peer is lost.

@@ -31,8 +31,9 @@ impl Protocol {
         let phase = op.phase;
         match (phase, &op.memory) {
             (Phase::Done, _) => {
+                let has_message = op.completion.error.is_none();
                 self.discard(id);
-                return true;
+                return has_message;
             }
             (Phase::Receiving, _) => self.release_memory(id),
             (_, Memory::Source(region)) => {

@@ -3,6 +3,7 @@
 use std::io;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::OwnedFd;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread::Thread;
 
@@ -141,10 +142,13 @@ impl Entered<'_> {
             self.share_news();
             self.engine.unlocked(|| {
                 for chore in chores {
-                    match chore {
+                    // Its panic has been printed, and must not unwind into an unrelated call, whose
+                    // operation may be half collected. Dropping the payload could panic again.
+                    let _ = catch_unwind(AssertUnwindSafe(|| match chore {
                         Chore::Wake(waker) => waker.wake(),
                         Chore::Drop(value) => drop(value),
-                    }
+                    }))
+                    .map_err(std::mem::forget);
                 }
                 tasks.run_ready();
             });

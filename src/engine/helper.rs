@@ -6,12 +6,14 @@
 //! as a waiting thread would.
 
 use std::os::fd::{AsFd, OwnedFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use super::readiness::watch_readable;
 use super::runtime::{Entered, Runtime, Watcher};
+use crate::error::{Error, panic_message};
 
 /// Timers round up, so this is one to two milliseconds.
 const TICK: Duration = Duration::from_millis(1);
@@ -69,8 +71,16 @@ impl Runtime {
             };
             // On a mere tick, a held lock says that the program is looking after the engine itself.
             let engine = if was_called { Some(self.engine.lock()) } else { self.engine.try_lock() };
-            next = engine
-                .map_or(Next::Tick, |engine| helper.take_turn(Entered { engine, runtime: self }));
+            let turn = |engine| helper.take_turn(Entered { engine, runtime: self });
+            next = match catch_unwind(AssertUnwindSafe(|| engine.map_or(Next::Tick, turn))) {
+                Ok(next) => next,
+                // The thread lives on, since it holds the control link too.
+                Err(panic) => {
+                    let cause = format!("a fabric panicked: {}", panic_message(&*panic));
+                    self.enter().shut_down(Error::other(cause));
+                    std::future::pending().await
+                }
+            };
             if matches!(next, Next::Again) && self.engine.is_wanted() {
                 std::thread::yield_now();
             }

@@ -42,9 +42,12 @@ impl Overseer {
         if self.unfinished.fetch_sub(1, Ordering::AcqRel) == 1 {
             self.runtimes().iter().for_each(|runtime| runtime.wake_waiters());
         }
-        let finished = rank.linger(|| self.unfinished.load(Ordering::Acquire) == 0);
-        finished
-            .map_err(|error| self.fail(rank.world.rank(), format!("could not finish: {error}")))
+        // A program's own fabric can panic here too.
+        let linger = |_| rank.linger(|| self.unfinished.load(Ordering::Acquire) == 0);
+        run_main(linger, rank.world.clone())
+            .map_err(|failure| {
+                self.fail(rank.world.rank(), format!("{} while finishing", failure.cause))
+            })
             .ok()?;
         Some(value)
     }

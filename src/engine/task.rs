@@ -37,14 +37,6 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Tasks {
     pub(super) fn run_ready(&self) {
-        struct Runner<'a>(&'a Tasks);
-
-        impl Drop for Runner<'_> {
-            fn drop(&mut self) {
-                lock(&self.0.0).has_runner = false;
-            }
-        }
-
         let mut ready = lock(&self.0);
         if ready.has_runner {
             return;
@@ -52,10 +44,7 @@ impl Tasks {
         while let Some(task) = ready.tasks.pop_front() {
             ready.has_runner = true;
             drop(ready);
-            // For a user's waker that panics.
-            let runner = Runner(self);
             task.run();
-            std::mem::forget(runner);
             ready = lock(&self.0);
             ready.has_runner = false;
         }

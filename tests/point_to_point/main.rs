@@ -1,0 +1,14 @@
+//! Point to point through the public API, with ranks as threads, on every fabric.
+
+mod blocking;
+mod custom_fabric;
+mod errors;
+mod flow_control;
+mod futures;
+mod harness;
+mod matching;
+mod progress;
+mod random_traffic;
+mod requests;
+mod scopes;
+mod threads;

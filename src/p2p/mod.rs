@@ -5,6 +5,8 @@
 mod address;
 mod borrowed;
 mod message;
+#[cfg(doctest)]
+mod misuse;
 mod request;
 pub(crate) mod round;
 mod scope;

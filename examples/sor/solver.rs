@@ -91,15 +91,21 @@ impl Block {
     fn relax(&mut self, colour: usize, rows: Range<usize>, columns: Range<usize>) -> f64 {
         let (stride, omega, mut largest) = (self.width + 2, self.omega, 0.0);
         for row in rows {
+            let first = columns.start + (self.parity + row + columns.start + colour) % 2;
+            if first >= columns.end {
+                continue;
+            }
             let (above, rest) = self.cells[(row - 1) * stride..].split_at_mut(stride);
-            let (here, below) = rest[..2 * stride].split_at_mut(stride);
-            let mut at = columns.start + (self.parity + row + columns.start + colour) % 2;
-            while at < columns.end {
-                let mean = 0.25 * (above[at] + below[at] + here[at - 1] + here[at + 1]);
-                let change = omega * (mean - here[at]);
-                here[at] += change;
-                largest = if change.abs() > largest { change.abs() } else { largest };
-                at += 2;
+            let (here, below) = rest.split_at_mut(stride);
+            // Each cell is paired with its right neighbour. Iterators need no bounds checks.
+            let mut left = here[first - 1];
+            let pairs = here[first..=columns.end].as_chunks_mut().0.iter_mut();
+            let around = above[first..].as_chunks().0.iter().zip(below[first..].as_chunks().0);
+            for ([cell, right], ([up, _], [down, _])) in pairs.zip(around) {
+                let change = omega * (0.25 * (up + down + left + *right) - *cell);
+                *cell += change;
+                largest = if largest > change.abs() { largest } else { change.abs() };
+                left = *right;
             }
         }
         largest

@@ -44,3 +44,8 @@ pub use self::p2p::{
     Any, Cancelled, Message, Request, Scope, Source, Status, Tag, wait_all, wait_any, wait_some,
 };
 pub use self::world::{Options, World, init, local, run};
+
+/// Makes the guide's code run as doctests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/guide.md")]
+struct Guide;

@@ -43,7 +43,7 @@ pub use self::error::{Error, Result};
 pub use self::p2p::{
     Any, Cancelled, Message, Request, Scope, Source, Status, Tag, wait_all, wait_any, wait_some,
 };
-pub use self::world::{Options, World, init, local, run};
+pub use self::world::{Command, Options, Port, Reach, ThreadPlaces, World, init, local, run};
 
 /// Makes the guide's code run as doctests.
 #[cfg(doctest)]

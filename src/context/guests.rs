@@ -10,9 +10,10 @@
 use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use hmac_sha256::HMAC;
 
 use super::card::{Card, Pass};
@@ -22,12 +23,16 @@ use crate::fabric::tcp::{Contact, Identity, Keyring, Tcp};
 use crate::fabric::{Fabric, Inbox, Peer};
 use crate::{Error, Result};
 
+/// How long a receive may wait for a guest that has died before it ever connected.
+const WATCH_INTERVAL: Duration = Duration::from_millis(500);
+
 pub(super) struct Guests {
     tcp: Arc<Mutex<Tcp>>,
     /// The fabric's index in the router.
     network: usize,
     keys: Keyring,
     is_across_hosts: bool,
+    is_watched: bool,
     /// By job, then by rank.
     peers: HashMap<u64, HashMap<u32, Peer>>,
 }
@@ -97,6 +102,7 @@ impl Home {
                     network,
                     keys,
                     is_across_hosts: across_hosts,
+                    is_watched: false,
                     peers: HashMap::default(),
                 });
                 Ok(address)
@@ -105,7 +111,7 @@ impl Home {
     }
 
     /// The peers behind `cards`, some of which may be new.
-    pub(crate) fn admit(&self, cards: &[Card]) -> Result<(Arc<[Peer]>, Hold)> {
+    pub(crate) fn admit(self: &Arc<Self>, cards: &[Card]) -> Result<(Arc<[Peer]>, Hold)> {
         let (mut guests, mut hold, mut lowest_vacant) = (lock(&self.guests), Hold::default(), 0);
         guests.iter_mut().for_each(|guests| guests.sweep(self));
         let admit = |card: &Card| {
@@ -124,6 +130,11 @@ impl Home {
             Error::Connect(format!("cannot use the other side's address: {cause}"))
         })?;
         hold.0.iter().for_each(|guest| guest.has_left.store(false, Ordering::Relaxed));
+        if let Some(guests) = &mut *guests
+            && !std::mem::replace(&mut guests.is_watched, true)
+        {
+            self.helper()?.spawn(watch(Arc::downgrade(self)));
+        }
         Ok((peers, hold))
     }
 
@@ -134,7 +145,29 @@ impl Home {
     }
 }
 
+/// No launcher reports the death of another launcher's job, and only a connection shows it. So while
+/// there are guests without one, this dials those that the rank is waiting for.
+async fn watch(home: Weak<Home>) {
+    loop {
+        tokio::time::sleep(WATCH_INTERVAL).await;
+        let Some(home) = home.upgrade() else { return };
+        if !lock(&home.guests).as_mut().is_some_and(|guests| guests.dial_awaited(&home)) {
+            return;
+        }
+    }
+}
+
 impl Guests {
+    /// Returns whether any guest is still untried.
+    fn dial_awaited(&mut self, home: &Home) -> bool {
+        let awaited: HashSet<Peer> = home.runtime.enter().awaited_peers().collect();
+        let mut tcp = lock(&self.tcp);
+        awaited.into_iter().for_each(|peer| tcp.reach(peer));
+        let mut peers = self.peers.values().flat_map(HashMap::values);
+        self.is_watched = peers.any(|&peer| tcp.is_untried(peer));
+        self.is_watched
+    }
+
     fn admit(&mut self, home: &Home, card: &Card, lowest_vacant: &mut usize) -> io::Result<Peer> {
         let Card { process, host, pass, address, .. } = card;
         if let Some(&peer) = self.peers.get(&process.job).and_then(|ranks| ranks.get(&process.rank))

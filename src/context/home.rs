@@ -4,8 +4,9 @@ use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
-use rmpi_launch::rank::Job;
+use rmpi_launch::rank::{Command, Job};
 use tokio::runtime::Handle;
+use tokio::sync::oneshot;
 
 use super::directory::{Directory, Process};
 use super::guests::Guests;
@@ -13,11 +14,22 @@ use super::{Context, ContextId, Disagreement, Members, SELF_ID};
 use crate::engine::Runtime;
 use crate::fabric::Peer;
 use crate::fabric::shm::Node;
+use crate::{Error, Result};
+
+/// Comes once all the ranks of a spawned job have joined it, or says why they never will.
+pub(crate) type Started = oneshot::Receiver<Result<(), String>>;
 
 /// Whatever started the job, and can end it.
 pub(crate) trait Supervisor: Send + Sync {
     /// Ends the job for `cause`, which completes the sentence "rank 3 ...".
     fn abort(&self, code: i32, cause: &str) -> !;
+
+    /// Asks for a new job, whose ranks are to connect to `port`.
+    fn spawn(self: Arc<Self>, _home: &Home, _commands: &[Command], _port: &str) -> Result<Started> {
+        Err(Error::Connect(
+            "a job of threads cannot spawn: start the program with `rmpi::run`".into(),
+        ))
+    }
 }
 
 pub(crate) struct Home {

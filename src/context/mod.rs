@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 pub(crate) use self::board::{BoardUse, Disagreement};
 pub(crate) use self::card::{Card, pack, unpack};
 pub(crate) use self::directory::Hold;
-pub(crate) use self::home::{Home, Supervisor};
+pub(crate) use self::home::{Home, Started, Supervisor};
 pub(crate) use self::neighbours::Neighbours;
 pub(crate) use self::node_map::NodeMap;
 use crate::engine::Runtime;

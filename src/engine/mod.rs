@@ -247,6 +247,11 @@ impl Engine {
         !is_in_use
     }
 
+    /// The peer of each unfinished operation that has one.
+    pub(crate) fn awaited_peers(&self) -> impl Iterator<Item = Peer> {
+        self.protocol.operations.iter_unfinished().filter_map(|(_, op)| op.peer)
+    }
+
     /// Whether an operation is unfinished on the communicator whose id is `context`.
     pub(crate) fn is_busy_on(&self, context: u64) -> bool {
         self.protocol

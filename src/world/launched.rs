@@ -1,19 +1,21 @@
 //! A rank that is a process: under a launcher, or alone.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::ops::Deref;
 use std::os::fd::AsFd;
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
-use rmpi_launch::rank::{Job, Link, LinkError, Notice};
+use rmpi_launch::rank::{Command, Job, Link, LinkError, Notice};
+use tokio::sync::oneshot;
 use tracing::dispatcher::DefaultGuard;
 
 use super::wiring::{Rank, Wiring};
 use super::{Failure, Options, run_main};
-use crate::context::Supervisor;
+use crate::context::{Home, Started, Supervisor};
 use crate::engine::{Runtime, watch_readable};
 use crate::{Comm, Error, Result};
 
@@ -34,20 +36,39 @@ pub struct World {
 }
 
 struct Launcher {
-    /// `None` for a world of one.
-    link: Option<Link>,
+    /// A world of one has none until it spawns.
+    link: OnceLock<Link>,
     all_finished: AtomicBool,
+    /// The spawns that await their answers, by request.
+    spawns: Mutex<HashMap<u64, oneshot::Sender<Result<(), String>>>>,
 }
 
 impl Supervisor for Launcher {
     fn abort(&self, code: i32, cause: &str) -> ! {
-        match &self.link {
+        match self.link.get() {
             Some(link) => link.abort(code, cause),
             None => {
                 eprintln!("rank 0 {cause}");
                 std::process::exit(if code != 0 && code as u8 == 0 { 1 } else { code })
             }
         }
+    }
+
+    fn spawn(self: Arc<Self>, home: &Home, commands: &[Command], port: &str) -> Result<Started> {
+        let refused = |error: LinkError| Error::Connect(format!("cannot spawn: {error}"));
+        if self.link.get().is_none()
+            && self.link.set(Link::alone(home.job.clone()).map_err(refused)?).is_ok()
+        {
+            home.helper()?.spawn(self.clone().listen(home.runtime.clone()));
+        }
+        // Any number will do that this rank never uses twice.
+        let (request, (answer, started)) = (home.fresh_context_id(), oneshot::channel());
+        self.spawns().insert(request, answer);
+        let link = self.link.get().expect("it was just set");
+        link.spawn(request, commands, port)
+            .inspect_err(|_| drop(self.spawns().remove(&request)))
+            .map_err(refused)?;
+        Ok(started)
     }
 }
 
@@ -91,9 +112,16 @@ impl World {
             .map(|(link, card)| link.exchange(card))
             .transpose()
             .map_err(link_error)?;
-        let launcher = Arc::new(Launcher { link, all_finished: AtomicBool::new(false) });
+        let launcher = Arc::new(Launcher {
+            link: link.map(OnceLock::from).unwrap_or_default(),
+            all_finished: AtomicBool::new(false),
+            spawns: Mutex::default(),
+        });
         let rank = wiring.finish(&cards.unwrap_or_default(), launcher.clone())?;
-        rank.helper.tasks.spawn(launcher.clone().listen(rank.runtime().clone()));
+        if launcher.link.get().is_some() {
+            rank.helper.tasks.spawn(launcher.clone().listen(rank.runtime().clone()));
+        }
+        rank.world.join_parent()?;
         Ok(Self { _log: rank.log.enter(), rank, launcher, is_finalized: false })
     }
 
@@ -105,7 +133,7 @@ impl World {
     }
 
     fn finish(&self) -> Result<(), Failure> {
-        let Some(link) = &self.launcher.link else { return Ok(()) };
+        let Some(link) = self.launcher.link.get() else { return Ok(()) };
         let all_finished = || self.launcher.all_finished.load(Ordering::Acquire);
         let finished =
             link.finish().map_err(Error::other).and_then(|()| self.rank.linger(all_finished));
@@ -117,7 +145,7 @@ impl World {
 
     fn fail(&self, Failure { code, cause }: Failure) -> ! {
         let lost_a_peer = self.rank.runtime().enter().first_lost_peer().is_some();
-        match &self.launcher.link {
+        match self.launcher.link.get() {
             Some(link) if lost_a_peer => link.abort_for_lost_peer(code, &cause),
             _ => self.launcher.abort(code, &cause),
         }
@@ -125,16 +153,26 @@ impl World {
 }
 
 impl Launcher {
+    fn spawns(&self) -> MutexGuard<'_, HashMap<u64, oneshot::Sender<Result<(), String>>>> {
+        self.spawns.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Runs on the helper thread.
     async fn listen(self: Arc<Self>, runtime: Arc<Runtime>) {
-        let Some(link) = &self.link else { return };
+        let Some(link) = self.link.get() else { return };
         let listening = async {
             let descriptor = watch_readable(link.descriptor())?;
             loop {
                 descriptor.readable().await?.clear_ready();
                 while let Some(notice) = link.next_notice()? {
-                    if notice == Notice::AllFinished {
-                        return Ok::<(), LinkError>(());
+                    match notice {
+                        Notice::AllFinished => return Ok::<(), LinkError>(()),
+                        Notice::Spawned { request, outcome } => {
+                            // Its caller has gone if the rank has failed.
+                            let _ =
+                                self.spawns().remove(&request).map(|answer| answer.send(outcome));
+                        }
+                        _ => {}
                     }
                 }
             }
@@ -150,7 +188,7 @@ impl Launcher {
 impl Drop for World {
     fn drop(&mut self) {
         if self.is_finalized
-            || self.launcher.link.is_none()
+            || self.launcher.link.get().is_none()
             || self.launcher.all_finished.load(Ordering::Acquire)
         {
             return;

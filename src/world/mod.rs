@@ -5,12 +5,18 @@ mod launched;
 mod local;
 mod log;
 mod options;
+mod port;
+mod spawn;
+mod threads;
 mod wiring;
 
 use std::process::ExitCode;
 
 pub use self::launched::World;
 pub use self::options::Options;
+pub use self::port::{Port, Reach};
+pub use self::spawn::Command;
+pub use self::threads::ThreadPlaces;
 use crate::{Comm, Result};
 
 /// Runs `main` as this process's rank of the job, with the world communicator.

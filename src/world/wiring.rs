@@ -9,7 +9,7 @@ use rmpi_launch::rank::Job;
 use super::Options;
 use super::helper_thread::{HelperThread, IdleHelper};
 use super::log::Log;
-use crate::context::{Context, Home, Supervisor};
+use crate::context::{Context, Home, Supervisor, pack, unpack};
 use crate::engine::{Crowding, Runtime};
 use crate::fabric::router::{Route, Router};
 use crate::fabric::shm::{Node, Shm};
@@ -80,7 +80,9 @@ impl Wiring {
                 Some(make) => make().map_err(cannot("set up the program's fabric"))?,
                 None => listen(&job, &helper).map_err(cannot("listen for tcp connections"))?,
             };
-            let card = fabric.address();
+            // One rank of each node names its host, for the others' error messages.
+            let host = if neighbours[0] == me { &job.processor_name[..] } else { "" };
+            let card = pack([host.as_bytes(), &fabric.address()]);
             network = Some((router.add_network(fabric), card));
         }
         Ok(Self { job, router, node, network, helper, log })
@@ -93,8 +95,15 @@ impl Wiring {
 
     pub(super) fn finish(self, cards: &[Vec<u8>], supervisor: Arc<dyn Supervisor>) -> Result<Rank> {
         let Self { job, mut router, node, network, helper, log } = self;
+        let mut hosts = Vec::new();
         if let Some((network, _)) = network {
             for (rank, card) in cards.iter().enumerate().filter(|&(rank, _)| rank != job.rank) {
+                let Some(&[host, card]) = unpack(card).as_deref() else {
+                    return Err(Error::Start(format!(
+                        "rank {rank} was built with another version of rmpi"
+                    )));
+                };
+                hosts.extend((!host.is_empty()).then_some((rank, host)));
                 if router.route(Peer::new(rank)) == Route::None {
                     router
                         .add_peer(Peer::new(rank), network, card)
@@ -110,7 +119,12 @@ impl Wiring {
         let helper = helper
             .start(runtime.clone(), log.clone())
             .map_err(cannot("start the helper thread"))?;
-        let world = Comm::new(Context::world(&Arc::new(Home::new(runtime, job, supervisor, node))));
+        let mut home = Home::new(runtime, job, supervisor, node);
+        home.helper = Some(helper.tasks.clone());
+        for (rank, host) in hosts {
+            home.directory.name_host(rank, &String::from_utf8_lossy(host));
+        }
+        let world = Comm::new(Context::world(&Arc::new(home)));
         Ok(Rank { world, helper, log })
     }
 }
@@ -146,5 +160,6 @@ impl Rank {
 impl Drop for Rank {
     fn drop(&mut self) {
         self.runtime().enter().shut_down(Error::Finished);
+        self.world.context.home.parent().take();
     }
 }

@@ -3,6 +3,7 @@
 //! Each test starts a rig of its own and runs itself again inside, on the host `head`.
 
 mod hosts;
+mod joining;
 mod pmi;
 mod ranks;
 mod slurm;

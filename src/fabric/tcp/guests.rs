@@ -42,6 +42,19 @@ impl Tcp {
         }
     }
 
+    /// As far as the last poll knew. It takes no mail, which a sleeping rank may be woken for.
+    pub(crate) fn is_untried(&self, peer: Peer) -> bool {
+        matches!(self.links[peer.index()], Link::Idle(_))
+    }
+
+    /// Connects to an untried peer with nothing to send, so that its death is noticed.
+    pub(crate) fn reach(&mut self, peer: Peer) {
+        if let Some(Link::Idle(call)) = self.links.get(peer.index()) {
+            // The helper ends only with the rank.
+            let _ = self.calls.send(call.clone());
+        }
+    }
+
     /// Drops all that is known of a rank that is not [`Contact::Live`]. Its peer can be added anew.
     pub(crate) fn forget(&mut self, identity: Identity) {
         if let Some(peer) = self.peers.remove(&identity) {

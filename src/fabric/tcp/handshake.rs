@@ -23,8 +23,8 @@ const VERSION: u16 = 1;
 /// Sent in native order, since payloads are too.
 const BYTE_ORDER_MARK: u16 = 0x0102;
 
-pub(super) type Preamble = [u8; 8];
-pub(super) type Nonce = [u8; 16];
+pub(crate) type Preamble = [u8; 8];
+pub(crate) type Nonce = [u8; 16];
 pub(super) type Seal = [u8; 32];
 
 /// The length of a hello after its preamble.
@@ -60,7 +60,7 @@ impl Refusal {
 }
 
 /// What each side sends first. Its layout is the same in every version.
-pub(super) fn preamble() -> Preamble {
+pub(crate) fn preamble() -> Preamble {
     let mut bytes = Preamble::default();
     bytes[..4].copy_from_slice(&MAGIC);
     bytes[4..6].copy_from_slice(&VERSION.to_be_bytes());

@@ -33,14 +33,16 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 pub(crate) use self::guests::Contact;
+pub(crate) use self::handshake::{Nonce, preamble};
 pub(crate) use self::keyring::{Identity, Keyring};
 use self::mailbox::Mailbox;
+pub(crate) use self::switchboard::fresh_nonce;
 use self::switchboard::{Call, Switchboard, with_advice};
 use self::transfer::Staging;
 use super::{Fabric, Inbox, Peer};
 
 /// Long enough for a few lost packets and a crowded peer; a user waits this long for an error.
-const PATIENCE: Duration = Duration::from_secs(25);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(25);
 /// Asking epoll first costs an arriving message a second system call; asking each socket costs an
 /// idle poll one call a socket.
 const DIRECT_SOCKETS_MAX: usize = 2;

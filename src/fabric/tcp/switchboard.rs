@@ -107,7 +107,7 @@ impl Drop for Candidate {
     }
 }
 
-pub(super) fn fresh_nonce() -> io::Result<Nonce> {
+pub(crate) fn fresh_nonce() -> io::Result<Nonce> {
     let mut nonce = Nonce::default();
     // The kernel never cuts a request of up to 256 bytes short.
     rustix::io::retry_on_intr(|| getrandom(&mut nonce, GetRandomFlags::empty()))?;

@@ -131,7 +131,7 @@ fn nonsense_from_a_fabric_loses_the_peer() {
         _ => world.recv::<u8>(0, 0).map(drop),
     };
     let error = by_post(|letter| letter.fill(0xff), main).unwrap_err().to_string();
-    assert!(error.starts_with("rank 1 failed: lost contact with process 0"), "{error}");
+    assert!(error.starts_with("rank 1 failed: lost contact with rank 0 ("), "{error}");
 }
 
 #[test]

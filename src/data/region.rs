@@ -138,8 +138,8 @@ impl<'a> Region<'a> {
     /// Appends `packed` to `to`.
     pub(crate) fn pack(&self, packed: Range<usize>, to: &mut Vec<u8>) {
         to.reserve(packed.len());
-        // SAFETY: rule 1.
         self.runs.for_each(packed, |run, place| {
+            // SAFETY: rule 1.
             to.extend_from_slice(unsafe { std::slice::from_raw_parts(run, place.len()) })
         });
     }

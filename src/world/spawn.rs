@@ -65,7 +65,7 @@ impl Comm {
     ///     rmpi::run(|world| match world.parent() {
     ///         None => {
     ///             let workers = world.spawn(0, &Command::new(std::env::current_exe()?, 3))?;
-    ///             assert_eq!(workers.reduce(Root::This, 0, Sum)?, Some(3));
+    ///             assert_eq!(workers.reduce(Root::This, 0_usize, Sum)?, Some(3));
     ///             workers.disconnect()
     ///         }
     ///         Some(parent) => {

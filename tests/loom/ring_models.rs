@@ -1,6 +1,8 @@
 //! The ring, alone and with the handshake that lets either end sleep.
 #![allow(unsafe_code)]
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use loom::thread::{self, JoinHandle};
 
 use crate::ring::{Consumer, Producer, Ring, SLOT_BYTES, Slot};
@@ -123,5 +125,21 @@ fn one_of_two_peers_wakes_a_sleeper_and_only_for_news_that_it_wants() {
         let theirs = sleep.clone();
         let other = thread::spawn(move || wakes(&theirs, News::Data));
         assert_ne!(wakes(&sleep, News::Data), other.join().unwrap());
+    });
+}
+
+#[test]
+fn whoever_must_wake_a_sleeper_knows_its_doorbell() {
+    loom::model(|| {
+        let shared = std::sync::Arc::new((Sleep(AtomicU32::new(0)), AtomicU64::new(0)));
+        let theirs = shared.clone();
+        let waker = thread::spawn(move || {
+            let (sleep, doorbell) = &*theirs;
+            assert!(!sleep.needs_waking(News::Data) || doorbell.load(Relaxed) == 7);
+        });
+        let (sleep, doorbell) = &*shared;
+        doorbell.store(7, Relaxed);
+        sleep.announce(false);
+        waker.join().unwrap();
     });
 }

@@ -82,7 +82,7 @@ impl Post {
             let magnitude = self.random.below(16);
             let mut bytes = rest.len().min(1 + self.random.below(1 << magnitude));
             match inbox.lend(peer) {
-                loan @ [_, ..] if bytes % 2 == 0 => {
+                loan @ [_, ..] if bytes.is_multiple_of(2) => {
                     bytes = bytes.min(loan.len());
                     loan[..bytes].copy_from_slice(&rest[..bytes]);
                     inbox.filled(peer, bytes);

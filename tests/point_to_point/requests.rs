@@ -96,7 +96,7 @@ fn cancel_gives_the_buffer_before_a_match_and_the_message_after() {
 
 #[test]
 fn cancels_that_race_with_messages_lose_none() {
-    let size = |index: usize| if index % 16 == 0 { 600_000 } else { index };
+    let size = |index: usize| if index.is_multiple_of(16) { 600_000 } else { index };
     everywhere(2, |world| {
         let mut buffer = vec![0; 600_000];
         for index in 0..300 {

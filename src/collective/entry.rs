@@ -5,33 +5,42 @@
 
 use super::blocks::Places;
 use super::scan::Prefix;
+use super::shortcut;
 use crate::data::op::Reducer;
 use crate::p2p::round::{Round, Running};
 
 macro_rules! entry_points {
-    ($($module:ident::$name:ident$(<$data:lifetime>)?($($argument:ident: $type:ty),*) -> $output:ty;)*) => {$(
+    ($($module:ident::$name:ident$(<$data:lifetime>)?($round:ident $(, $argument:ident: $type:ty)*) -> $output:ty $(, first $shortcut:expr)?;)*) => {$(
         #[inline(never)]
-        pub(crate) fn $name<'a $(, $data: 'a)?>(round: Round<'a>, $($argument: $type),*) -> Running<'a, $output> {
-            round.run(move || super::$module::$name(round, $($argument),*))
+        pub(crate) fn $name<'a $(, $data: 'a)?>($round: Round<'a>, $($argument: $type),*) -> Running<'a, $output> {
+            $(if let Some(result) = $shortcut {
+                return Running::Over(Some(result));
+            })?
+            $round.run(move || super::$module::$name($round, $($argument),*))
         }
     )*};
 }
 
 entry_points! {
-    barrier::barrier() -> ();
-    broadcast::broadcast(root: usize, buffer: &'a mut [u8]) -> ();
-    reduce::reduce(root: usize, input: Option<&'a [u8]>, output: &'a mut [u8], reducer: &'a dyn Reducer) -> ();
-    allreduce::allreduce(input: Option<&'a [u8]>, output: &'a mut [u8], reducer: &'a dyn Reducer) -> ();
-    reduce_scatter::reduce_scatter(input: &'a [u8], starts: &'a (dyn Fn(usize) -> usize + Sync), output: &'a mut [u8], reducer: &'a dyn Reducer) -> ();
-    scan::scan(prefix: Prefix, input: Option<&'a [u8]>, output: &'a mut [u8], reducer: &'a dyn Reducer) -> ();
-    gather::gather(root: usize, input: Option<&'a [u8]>, output: &'a mut [u8]) -> ();
-    gather::gatherv(root: usize, input: Option<&'a [u8]>, output: &'a mut [u8], places: Places<'a>) -> ();
-    scatter::scatter(root: usize, input: &'a [u8], output: Option<&'a mut [u8]>) -> ();
-    scatter::scatterv<'d>(root: usize, block_for: &'a (dyn Fn(usize) -> &'d [u8] + Sync), output: Option<&'a mut [u8]>) -> ();
-    allgather::allgather(input: Option<&'a [u8]>, output: &'a mut [u8]) -> ();
-    allgather::allgatherv(input: Option<&'a [u8]>, output: &'a mut [u8], places: Places<'a>) -> ();
-    alltoall::alltoall(input: Option<&'a [u8]>, output: &'a mut [u8]) -> ();
-    alltoall::alltoallv<'d>(block_for: &'a (dyn Fn(usize) -> &'d [u8] + Sync), output: &'a mut [u8], places: Places<'a>) -> ();
-    alltoall::alltoallv_in_place(buffer: &'a mut [u8], places: Places<'a>) -> ();
-    alltoall::alltoall_sparse(messages: &'a [(usize, &'a [u8])]) -> Vec<(usize, Vec<u8>)>;
+    barrier::barrier(round) -> (),
+        first shortcut::barrier(round);
+    broadcast::broadcast(round, root: usize, buffer: &'a mut [u8]) -> (),
+        first shortcut::broadcast(round, root, buffer);
+    reduce::reduce(round, root: usize, input: Option<&'a [u8]>, output: &'a mut [u8], reducer: &'a dyn Reducer) -> ();
+    allreduce::allreduce(round, input: Option<&'a [u8]>, output: &'a mut [u8], reducer: &'a dyn Reducer) -> (),
+        first shortcut::allreduce(round, input, output, reducer);
+    reduce_scatter::reduce_scatter(round, input: &'a [u8], starts: &'a (dyn Fn(usize) -> usize + Sync), output: &'a mut [u8], reducer: &'a dyn Reducer) -> ();
+    scan::scan(round, prefix: Prefix, input: Option<&'a [u8]>, output: &'a mut [u8], reducer: &'a dyn Reducer) -> ();
+    gather::gather(round, root: usize, input: Option<&'a [u8]>, output: &'a mut [u8]) -> ();
+    gather::gatherv(round, root: usize, input: Option<&'a [u8]>, output: &'a mut [u8], places: Places<'a>) -> ();
+    scatter::scatter(round, root: usize, input: &'a [u8], output: Option<&'a mut [u8]>) -> ();
+    scatter::scatterv<'d>(round, root: usize, block_for: &'a (dyn Fn(usize) -> &'d [u8] + Sync), output: Option<&'a mut [u8]>) -> ();
+    allgather::allgather(round, input: Option<&'a [u8]>, output: &'a mut [u8]) -> (),
+        first shortcut::allgather(round, input, output);
+    allgather::allgatherv(round, input: Option<&'a [u8]>, output: &'a mut [u8], places: Places<'a>) -> ();
+    alltoall::alltoall(round, input: Option<&'a [u8]>, output: &'a mut [u8]) -> (),
+        first shortcut::alltoall(round, input, output);
+    alltoall::alltoallv<'d>(round, block_for: &'a (dyn Fn(usize) -> &'d [u8] + Sync), output: &'a mut [u8], places: Places<'a>) -> ();
+    alltoall::alltoallv_in_place(round, buffer: &'a mut [u8], places: Places<'a>) -> ();
+    alltoall::alltoall_sparse(round, messages: &'a [(usize, &'a [u8])]) -> Vec<(usize, Vec<u8>)>;
 }

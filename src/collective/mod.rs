@@ -40,6 +40,7 @@ mod scan;
 mod scatter;
 mod scratch;
 mod select;
+mod shortcut;
 #[cfg(test)]
 mod tests;
 

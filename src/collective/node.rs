@@ -5,7 +5,7 @@
 //! they do at each collective's entry point.
 
 use super::blocks::Blocks;
-use super::board::{self, Access};
+use super::board;
 use super::levels::LEADER;
 use crate::Result;
 use crate::data::op::Reducer;
@@ -14,12 +14,10 @@ use crate::p2p::round::Round;
 /// Returns `$on_board` from the enclosing function if the call may use the board, and else goes on.
 macro_rules! try_board {
     ($node:ident, $bytes:expr, |$steps:ident| $on_board:expr) => {
-        let is_time_to_lease = match board::access($node, $bytes)? {
-            Access::Granted($steps) => return $on_board,
-            Access::Lease => true,
-            Access::Messages => false,
-        };
-        if is_time_to_lease {
+        if let Some(result) = board::run_if_leased($node, $bytes, |$steps| $on_board) {
+            return result;
+        }
+        if board::is_time_to_lease($node) {
             Box::pin(board::lease($node)).await?;
         }
     };
@@ -41,7 +39,9 @@ pub(super) async fn release(node: Round<'_>) -> Result<()> {
 }
 
 pub(super) async fn broadcast(node: Round<'_>, root: usize, buffer: &mut [u8]) -> Result<()> {
-    try_board!(node, buffer.len(), |steps| board::broadcast(steps, root, buffer));
+    if super::select::board_broadcasts(node.size(), buffer.len()) {
+        try_board!(node, buffer.len(), |steps| board::broadcast(steps, root, buffer));
+    }
     super::broadcast::flat(node, root, buffer).await
 }
 
@@ -87,10 +87,16 @@ pub(super) async fn scatter(
     node: Round<'_>,
     root: usize,
     input: &[u8],
-    output: Option<&mut [u8]>,
+    mut output: Option<&mut [u8]>,
 ) -> Result<()> {
     let block_bytes = super::gather::block_bytes(node, output.as_deref(), input);
-    try_board!(node, block_bytes, |steps| board::scatter(steps, root, input, output, block_bytes));
+    try_board!(node, block_bytes, |steps| board::scatter(
+        steps,
+        root,
+        input,
+        output.as_deref_mut(),
+        block_bytes
+    ));
     super::scatter::flat(node, root, input, output, Blocks(&|member| member * block_bytes)).await
 }
 

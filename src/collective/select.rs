@@ -220,3 +220,9 @@ pub(super) fn board_slices(members: usize, bytes: usize, is_rooted: bool) -> boo
         members > 2 && members * bytes > 32 * KIB
     }
 }
+
+/// Between two members, a long message is one copy that both share, where a board makes two.
+#[inline]
+pub(super) fn board_broadcasts(members: usize, bytes: usize) -> bool {
+    members > 2 || bytes <= 128 * KIB
+}

@@ -213,6 +213,17 @@ impl<'a> RegionMut<'a> {
         self.element_bytes
     }
 
+    #[inline(always)]
+    pub(crate) fn is_contiguous(&self) -> bool {
+        self.runs.shape.is_none()
+    }
+
+    /// All of it, if it is contiguous and any bytes are valid in it.
+    #[inline(always)]
+    pub(crate) fn as_plain_bytes(&mut self) -> Option<&mut [u8]> {
+        if self.repair.is_some() { None } else { self.slice_mut(0..self.bytes()) }
+    }
+
     /// `packed`, if the region is contiguous.
     #[inline(always)]
     pub(crate) fn slice_mut(&mut self, packed: Range<usize>) -> Option<&mut [u8]> {

@@ -12,7 +12,7 @@ use crate::fabric::shm::Ticket;
 pub(super) const SHORT_HEADER_BYTES: usize = 32;
 pub(super) const LONG_HEADER_BYTES: usize = 56;
 /// Long messages travel in frames of at most this, so that others can pass between.
-pub(super) const PAYLOAD_BYTES_MAX: usize = 1 << 20;
+pub(super) const PAYLOAD_BYTES_MAX: usize = 4 << 20;
 
 /// What a message says about itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +37,7 @@ pub(super) enum Frame {
         send: OpId,
         loan: Option<Ticket>,
     },
-    /// The receiver is pulling chunks from the front; the sender may push others from the back.
+    /// The receiver is pulling chunks from one end; the sender may push others from the other.
     Share {
         send: OpId,
         receive: OpId,
@@ -180,12 +180,21 @@ impl Frame {
         Decoded::Frame(frame, SHORT_HEADER_BYTES)
     }
 
-    /// [`decode`](Self::decode) for the commonest kind alone: its envelope and its payload's length.
+    /// The envelope and payload, if `head` and `piece` are just one eager frame, cut at most once,
+    /// after its header.
     #[inline(always)]
-    pub(super) fn decode_eager(bytes: &[u8]) -> Option<(Envelope, usize)> {
-        let kind = u64::from_ne_bytes(*bytes.first_chunk()?) as u8;
-        match (kind == EAGER).then(|| Self::decode(bytes))? {
-            Decoded::Frame(Self::Eager { envelope, bytes }, _) => Some((envelope, bytes)),
+    pub(super) fn whole_eager<'a>(head: &'a [u8], piece: &'a [u8]) -> Option<(Envelope, &'a [u8])> {
+        let (header, rest) = head.split_first_chunk::<SHORT_HEADER_BYTES>()?;
+        if u64::from_ne_bytes(*header.first_chunk()?) as u8 != EAGER {
+            return None;
+        }
+        let payload = if piece.is_empty() { rest } else { piece };
+        match Self::decode(header) {
+            Decoded::Frame(Self::Eager { envelope, bytes }, _)
+                if bytes == payload.len() && bytes == rest.len() + piece.len() =>
+            {
+                Some((envelope, payload))
+            }
             _ => None,
         }
     }

@@ -3,10 +3,11 @@
 
 use std::io;
 
-use super::frame::{Decoded, Envelope, Frame, LONG_HEADER_BYTES, SHORT_HEADER_BYTES};
+use super::frame::{Decoded, Envelope, Frame, LONG_HEADER_BYTES};
 use super::operation::{OpId, Phase};
 use super::protocol::Protocol;
 use super::receive::{Body, Message};
+use crate::fabric::router::RecordInbox;
 use crate::fabric::{Inbox, Peer};
 
 pub(super) type Violation = &'static str;
@@ -33,18 +34,24 @@ pub(super) enum Inbound {
     },
 }
 
-impl Inbox for Protocol {
+impl RecordInbox for Protocol {
     #[inline(always)]
-    fn deliver(&mut self, peer: Peer, bytes: &[u8]) {
-        // One whole small message is the case to be quick for.
+    fn deliver_record(&mut self, peer: Peer, head: &[u8], piece: &[u8]) {
+        // One whole message is the case to be quick for.
         let channel = self.channel(peer);
         if matches!(channel.inbound, Inbound::BetweenFrames)
             && channel.lost.is_none()
-            && let Some((envelope, payload_bytes)) = Frame::decode_eager(bytes)
-            && bytes.len() == SHORT_HEADER_BYTES + payload_bytes
+            && let Some((envelope, payload)) = Frame::whole_eager(head, piece)
         {
-            return self.handle_whole_eager(peer, envelope, &bytes[SHORT_HEADER_BYTES..]);
+            return self.handle_whole_eager(peer, envelope, payload);
         }
+        self.deliver_pieces(peer, head);
+        self.deliver_pieces(peer, piece);
+    }
+}
+
+impl Inbox for Protocol {
+    fn deliver(&mut self, peer: Peer, bytes: &[u8]) {
         self.deliver_pieces(peer, bytes);
     }
 

@@ -26,7 +26,7 @@ pub(crate) struct Key {
 
 impl Key {
     #[inline(always)]
-    fn admits(self, message: Key) -> bool {
+    pub(super) fn admits(self, message: Key) -> bool {
         self.context == message.context
             && (self.tag == message.tag || self.tag == ANY)
             && (self.source == message.source || self.source == ANY)
@@ -112,6 +112,11 @@ impl<T> Queue<T> {
         };
         append(&mut self.nodes, ARRIVAL, &mut self.arrival, at);
         Place(at)
+    }
+
+    #[inline(always)]
+    pub(super) fn is_empty(&self) -> bool {
+        self.arrival.next == NONE
     }
 
     pub(super) fn get(&self, place: Place) -> &T {

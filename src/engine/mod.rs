@@ -18,6 +18,7 @@ mod receive;
 mod revoke;
 mod runtime;
 mod send;
+mod short;
 mod single_copy;
 mod task;
 mod wait;
@@ -68,6 +69,11 @@ impl Engine {
         send: Send,
         region: Region<'static>,
     ) -> Result<Option<OpId>> {
+        if let Some(payload) = region.as_slice()
+            && self.try_send_short(&send, payload)
+        {
+            return Ok(None);
+        }
         self.protocol.post_send(&mut self.router, self.polls, send, region)
     }
 

@@ -6,12 +6,14 @@ use std::time::{Duration, Instant};
 /// arrives within this.
 const SPIN_TIME: Duration = Duration::from_micros(20);
 /// Reading the clock takes as long as several polls.
-const SPINS_PER_CLOCK_READ: u32 = 32;
+const SPINS_PER_CLOCK_READ: u32 = 64;
 /// Waking from sleep costs up to 100 µs, which is lost in a wait this long.
 const YIELD_TIME: Duration = Duration::from_millis(2);
 /// A yield that takes this long gave the core to somebody who is not waiting too.
 const PREEMPTION_TIME_MIN: Duration = Duration::from_micros(500);
-/// For this long after a preemption, a rank sleeps where it would yield. The kernel hands a woken
+/// One preemption is an accident; another this soon is a neighbour.
+const PREEMPTION_GAP_MAX: Duration = Duration::from_millis(10);
+/// For this long after those, a rank sleeps where it would yield. The kernel hands a woken
 /// thread the core at once, but one that yields to a busy process waits for a whole time slice.
 const WARY_TIME: Duration = Duration::from_millis(100);
 
@@ -42,16 +44,25 @@ pub(super) struct Lull {
     /// When the clock was first read, and when last.
     times: Option<(Instant, Instant)>,
     has_yielded: bool,
+    is_long: bool,
+}
+
+impl Lull {
+    /// A rank that was woken for nothing goes back to sleep at once.
+    pub(super) fn has_slept(&mut self) {
+        self.is_long = true;
+    }
 }
 
 pub(super) struct Pacing {
     crowding: Crowding,
+    last_preemption: Option<Instant>,
     wary_until: Option<Instant>,
 }
 
 impl Pacing {
     pub(super) fn new(crowding: Crowding) -> Self {
-        Self { crowding, wary_until: None }
+        Self { crowding, last_preemption: None, wary_until: None }
     }
 
     pub(super) fn is_crowded(&self) -> bool {
@@ -72,12 +83,20 @@ impl Pacing {
 
     #[inline(never)]
     fn pause_by_clock(&mut self, lull: &mut Lull) -> Pause {
+        if lull.is_long {
+            return Pause::Sleep;
+        }
         let now = Instant::now();
         let (start, last) = lull.times.unwrap_or((now, now));
         lull.times = Some((start, now));
         let waited = now - start;
         if self.crowding == Crowding::CoreEach {
-            if now - last >= PREEMPTION_TIME_MIN {
+            if now - last >= PREEMPTION_TIME_MIN
+                && self
+                    .last_preemption
+                    .replace(now)
+                    .is_some_and(|earlier| last - earlier < PREEMPTION_GAP_MAX)
+            {
                 self.wary_until = Some(now + WARY_TIME);
             }
             if waited < SPIN_TIME {

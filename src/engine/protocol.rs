@@ -129,7 +129,12 @@ impl Protocol {
         {
             op.completion.error.get_or_insert_with(|| Box::new(invalid_elements(sink.element())));
         }
-        if let Memory::Allocated(allocated) = std::mem::replace(&mut op.memory, Memory::Nothing) {
+        if matches!(&op.memory, Memory::Sink(sink) if sink.is_contiguous()) {
+            // It owns nothing, and this spares the commonest case a copy and a call.
+            std::mem::forget(std::mem::replace(&mut op.memory, Memory::Nothing));
+        } else if let Memory::Allocated(allocated) =
+            std::mem::replace(&mut op.memory, Memory::Nothing)
+        {
             op.completion.output = Some(allocated.into_vec());
         }
     }

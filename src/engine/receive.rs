@@ -82,7 +82,8 @@ impl Protocol {
 
     #[inline(always)]
     pub(super) fn take_posted(&mut self, message: Key) -> Option<OpId> {
-        self.posted.find_pattern(message).map(|place| self.posted.remove(place))
+        let place = self.posted.find_pattern(message)?;
+        Some(self.posted.remove(place))
     }
 
     #[inline(always)]

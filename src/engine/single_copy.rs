@@ -1,9 +1,12 @@
 //! Long messages within a node: one copy, straight from buffer to buffer, by both ranks at once.
 //!
-//! The message is cut into chunks. The receiver pulls them from the front, and invites the sender
-//! to push them from the back; a counter in the receiver's loan hands each chunk to one of them. So
+//! The message is cut into chunks. The receiver pulls them from one end, and invites the sender to
+//! push them from the other; a counter in the receiver's loan hands each chunk to one of them. So
 //! either can finish alone while the other computes. A chunk that the kernel refuses, or whose
 //! loan was revoked, travels in frames instead.
+//!
+//! The lower rank always starts at the front, whichever way the message goes. Buffers that two ranks
+//! use again and again then keep each half in one core's cache.
 //!
 //! Rule: an operation's memory changes only after `close_loan`, which `release_memory` calls.
 #![allow(unsafe_code)]
@@ -27,15 +30,18 @@ const PAGE_BYTES: usize = 4096;
 struct Chunks {
     message_bytes: usize,
     chunk_bytes: usize,
+    /// Whether this rank counts them from the last.
+    is_from_back: bool,
 }
 
 impl Chunks {
     /// An even number of them, so that two ranks finish together.
-    fn of(message_bytes: usize) -> Self {
+    fn of(message_bytes: usize, me: Peer, peer: Peer) -> Self {
         let count = 2 * message_bytes.div_ceil(2 * CHUNK_BYTES_MAX).max(1);
         Self {
             message_bytes,
             chunk_bytes: message_bytes.div_ceil(count).next_multiple_of(PAGE_BYTES).max(PAGE_BYTES),
+            is_from_back: me > peer,
         }
     }
 
@@ -43,7 +49,10 @@ impl Chunks {
         self.message_bytes.div_ceil(self.chunk_bytes)
     }
 
-    fn bytes(self, chunks: Range<usize>) -> Range<usize> {
+    fn bytes(self, mut chunks: Range<usize>) -> Range<usize> {
+        if self.is_from_back {
+            chunks = self.count() - chunks.end..self.count() - chunks.start;
+        }
         let start_of = |chunk: usize| self.message_bytes.min(chunk * self.chunk_bytes);
         start_of(chunks.start)..start_of(chunks.end)
     }
@@ -86,7 +95,7 @@ impl Protocol {
             return false;
         };
         let op = &mut self.operations[receive];
-        let chunks = Chunks::of(op.completion.bytes);
+        let chunks = Chunks::of(op.completion.bytes, self.me, peer);
         let Some(memory) =
             op.memory.sink().and_then(|sink| sink.slice_mut(0..chunks.message_bytes))
         else {
@@ -114,7 +123,7 @@ impl Protocol {
         }
         let op = &mut self.operations[send];
         op.owed += 1;
-        let chunks = Chunks::of(op.completion.bytes);
+        let chunks = Chunks::of(op.completion.bytes, self.me, peer);
         self.queue_copy(SingleCopy { peer, send, receive, loan, chunks, done: 0, is_pull: false });
         Ok(())
     }
@@ -193,11 +202,11 @@ impl Protocol {
     /// Returns whether there is more to do.
     fn push(&mut self, copy: &mut SingleCopy) -> bool {
         let SingleCopy { peer, send, receive, chunks, .. } = *copy;
-        let first_pushed = chunks.count() - copy.done;
+        let chunks_left = chunks.count() - copy.done;
         if let (Some(loans), Some(memory), 1..) =
-            (&mut self.loans, self.operations[send].memory.source_slice(), first_pushed)
+            (&mut self.loans, self.operations[send].memory.source_slice(), chunks_left)
         {
-            let range = chunks.bytes(first_pushed - 1..first_pushed);
+            let range = chunks.bytes(copy.done..copy.done + 1);
             match loans.push(peer, copy.loan, range.start, &memory[range.clone()]) {
                 Copied::Done => {
                     copy.done += 1;
@@ -210,7 +219,7 @@ impl Protocol {
         if copy.done > 0 {
             self.queue_control(
                 peer,
-                Frame::Pushed { receive, bytes: chunks.bytes(first_pushed..chunks.count()).len() },
+                Frame::Pushed { receive, bytes: chunks.bytes(0..copy.done).len() },
             );
         }
         self.settle(send, 1);

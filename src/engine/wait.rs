@@ -54,7 +54,10 @@ impl Entered<'_> {
             }
             match engine.attendance.pacing.next_pause(&mut lull) {
                 Pause::Spin
-                    if engine.attendance.waiters == 1 && !engine.runtime.engine.is_wanted() => {}
+                    if engine.attendance.waiters == 1 && !engine.runtime.engine.is_wanted() =>
+                {
+                    std::hint::spin_loop()
+                }
                 Pause::Spin | Pause::Yield => engine.yield_core(),
                 Pause::Sleep => {
                     let mut last_look = None;
@@ -65,7 +68,7 @@ impl Entered<'_> {
                     if let Some(value) = last_look {
                         return Ok(value);
                     }
-                    lull = Lull::default();
+                    lull.has_slept();
                 }
             }
         }

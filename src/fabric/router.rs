@@ -19,6 +19,12 @@ pub(crate) enum Route {
     Network(u32),
 }
 
+/// An inbox that can take a record of shared memory in one go.
+pub(crate) trait RecordInbox: Inbox {
+    /// As delivering `head` and then `piece`.
+    fn deliver_record(&mut self, peer: Peer, head: &[u8], piece: &[u8]);
+}
+
 #[derive(Default)]
 pub(crate) struct Router {
     shm: Option<Shm>,
@@ -68,6 +74,15 @@ impl Router {
         self.routes.get(peer.index()).copied().unwrap_or(Route::None)
     }
 
+    /// The fabric and `peer`'s index within the node, if that is its route.
+    #[inline(always)]
+    pub(crate) fn shm_to(&mut self, peer: Peer) -> Option<(&mut Shm, usize)> {
+        match (self.route(peer), &mut self.shm) {
+            (Route::Shm(index), Some(shm)) => Some((shm, index as usize)),
+            _ => None,
+        }
+    }
+
     /// Make it once.
     pub(crate) fn loans(&self) -> Option<Loans> {
         self.shm.as_ref().map(Shm::loans)
@@ -81,9 +96,9 @@ impl Router {
         header: &[u8],
         payload: &[u8],
     ) -> io::Result<usize> {
-        match (self.route(peer), &mut self.shm) {
-            (Route::Shm(index), Some(shm)) => Ok(shm.write(index as usize, header, payload)),
-            _ => self.send(peer, &[IoSlice::new(header), IoSlice::new(payload)]),
+        match self.shm_to(peer) {
+            Some((shm, index)) => Ok(shm.write(index, header, payload)),
+            None => self.send(peer, &[IoSlice::new(header), IoSlice::new(payload)]),
         }
     }
 
@@ -105,8 +120,14 @@ impl Router {
 
     /// Returns whether anything arrived. If not, every fabric was asked.
     #[inline(always)]
-    pub(crate) fn poll(&mut self, inbox: &mut impl Inbox) -> bool {
-        let moved = self.shm.as_mut().is_some_and(|shm| shm.read(inbox));
+    pub(crate) fn poll(&mut self, inbox: &mut impl RecordInbox) -> bool {
+        let moved = match &mut self.shm {
+            Some(shm) => shm.read(
+                #[inline(always)]
+                |peer, head, piece| inbox.deliver_record(peer, head, piece),
+            ),
+            None => false,
+        };
         if self.networks.is_empty() {
             return moved;
         }

@@ -6,7 +6,7 @@ use super::{Message, Site, Source, Status, Tag};
 use crate::Result;
 use crate::context::Context;
 use crate::data::{Element, ElementType, Region, RegionMut};
-use crate::engine::{Completion, Engine, Mode, Runtime};
+use crate::engine::{Completion, Engine, Mode, Runtime, Send};
 
 impl Completion {
     #[inline(always)]
@@ -36,12 +36,20 @@ impl Completion {
 
 #[inline(always)]
 fn status_of(completion: Option<Completion>, element_bytes: usize) -> Result<Status> {
-    completion
-        .map_or(Ok(Status::default()), |completion| Ok(completion.checked()?.status(element_bytes)))
+    match completion {
+        Some(Completion { error: Some(error), .. }) => Err(*error),
+        Some(completion) => Ok(completion.status(element_bytes)),
+        None => Ok(Status::default()),
+    }
+}
+
+#[inline(never)]
+fn send_and_wait(runtime: &Runtime, send: Send, region: Region<'_>) -> Result<()> {
+    transfer(runtime, Some((send, region)), None).map(drop)
 }
 
 /// `wanted` is `None` for the null peer.
-#[inline(always)]
+#[inline(never)]
 pub(super) fn receive_into(
     runtime: &Runtime,
     wanted: Option<Wanted>,
@@ -87,7 +95,12 @@ impl Context {
         let Some(send) = self.address(to, tag, region.element(), mode, site)? else {
             return Ok(());
         };
-        transfer(&self.runtime, Some((send, region)), None).map(drop)
+        if let Some(payload) = region.as_slice()
+            && self.runtime.enter().try_send_short(&send, payload)
+        {
+            return Ok(());
+        }
+        send_and_wait(&self.runtime, send, region)
     }
 
     pub(crate) fn buffered_send(
@@ -108,10 +121,19 @@ impl Context {
         &self,
         from: Source,
         tag: Tag,
-        region: RegionMut<'_>,
+        mut region: RegionMut<'_>,
         site: Site,
     ) -> Result<Status> {
-        receive_into(&self.runtime, self.pattern(from, tag, site)?.map(Wanted::Next), region)
+        let pattern = self.pattern(from, tag, site)?;
+        let (element, element_bytes) = (region.element(), region.element_bytes());
+        if let (Some(Pattern { origin, peer: Some(peer) }), Some(buffer)) =
+            (pattern, region.as_plain_bytes())
+            && let Some((envelope, bytes)) =
+                self.runtime.enter().try_receive_short(peer, origin.key, element, buffer)
+        {
+            return Ok(Status::new(envelope, bytes, element_bytes));
+        }
+        receive_into(&self.runtime, pattern.map(Wanted::Next), region)
     }
 
     /// Receives into a new vector, and expects a message of `element`s.

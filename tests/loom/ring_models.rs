@@ -1,4 +1,4 @@
-//! The ring, alone and with the handshake that lets either end sleep.
+//! The ring: alone, beside a shuttle, and with the handshake that lets either end sleep.
 #![allow(unsafe_code)]
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use loom::thread::{self, JoinHandle};
 
 use crate::ring::{Consumer, Producer, Ring, SLOT_BYTES, Slot};
+use crate::shuttle::End;
 use crate::sleep::{News, Sleep};
 use crate::sync::{AtomicU32, AtomicU64, UnsafeCell};
 
@@ -141,5 +142,35 @@ fn whoever_must_wake_a_sleeper_knows_its_doorbell() {
         doorbell.store(7, Relaxed);
         sleep.announce(false);
         waker.join().unwrap();
+    });
+}
+
+#[test]
+fn a_shuttle_keeps_its_place_before_the_ring_and_comes_back() {
+    loom::model(|| {
+        let slot = Slot { bytes: UnsafeCell::new([0; SLOT_BYTES]), turn: AtomicU32::new(0) };
+        let (ours, read) = (std::sync::Arc::new(slot), |_, bytes: &[u8; SLOT_BYTES]| bytes[0]);
+        let theirs = ours.clone();
+        let (answer, values) = run_both(
+            2,
+            move |mut producer, _| {
+                // SAFETY: the slot is zeroed, and this is its first end.
+                let mut end = unsafe { End::new(&theirs, true) };
+                end.pass(0, 0, |bytes| bytes.fill(1));
+                assert!(!end.is_holder() && push(&mut producer, 2));
+                retry(|| end.take(0, read))
+            },
+            |mut consumer, _| {
+                // SAFETY: this is its other end.
+                let mut end = unsafe { End::new(&ours, false) };
+                let values = [0, 1].map(|position| {
+                    retry(|| consumer.peek().or_else(|| end.peek(position)));
+                    end.take(position, read).or_else(|| pop(&mut consumer))
+                });
+                end.pass(0, 0, |bytes| bytes.fill(3));
+                values
+            },
+        );
+        assert_eq!((values, answer), ([Some(1), Some(2)], 3));
     });
 }

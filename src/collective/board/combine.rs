@@ -21,8 +21,9 @@ pub(in crate::collective) fn fits_board(members: usize, reducer: &dyn Reducer) -
     members.saturating_mul(reducer.element_bytes()) <= PAYLOAD_BYTES_MAX
 }
 
+#[inline]
 pub(in crate::collective) fn allreduce(
-    steps: Steps<'_>,
+    steps: &mut Steps<'_>,
     input: Option<&[u8]>,
     output: &mut [u8],
     reducer: &dyn Reducer,
@@ -30,8 +31,9 @@ pub(in crate::collective) fn allreduce(
     run(steps, None, input, output, reducer)
 }
 
+#[inline]
 pub(in crate::collective) fn reduce(
-    steps: Steps<'_>,
+    steps: &mut Steps<'_>,
     root: usize,
     input: Option<&[u8]>,
     output: &mut [u8],
@@ -43,7 +45,7 @@ pub(in crate::collective) fn reduce(
 /// Without a `root`, every member gets the result.
 #[inline(always)]
 fn run(
-    mut steps: Steps<'_>,
+    steps: &mut Steps<'_>,
     root: Option<usize>,
     input: Option<&[u8]>,
     output: &mut [u8],
@@ -59,17 +61,30 @@ fn run(
         None => select::board_exchange_piece_bytes(members),
     };
     for piece in pieces(bytes, piece_bytes, reducer.element_bytes()) {
-        let own = input.map(|input| &input[piece.clone()]);
-        // A root that works in place posts its operand too, since the result overwrites it.
-        let is_unread = root == Some(me) && own.is_some();
-        steps.post(if is_unread { &[] } else { own.unwrap_or_else(|| &output[piece.clone()]) })?;
-        if wants_result {
-            let notes = steps.read_all()?;
-            let operand = |member| {
-                own.filter(|_| member == me).unwrap_or_else(|| notes.payload(member, piece.len()))
-            };
-            fold(members, operand, &mut output[piece.clone()], reducer);
+        let own = &input.unwrap_or(output)[piece.clone()];
+        match root {
+            Some(root) if root == me => steps.post(&[])?,
+            Some(_) => steps.post_one_way(own)?,
+            None => steps.post(own)?,
         }
+        if !wants_result {
+            continue;
+        }
+        let (notes, bytes) = (steps.read_all()?, piece.len());
+        if members == 2 {
+            let (theirs, out) = (notes.payload(1 - me, bytes), &mut output[piece.clone()]);
+            match (input, me) {
+                (Some(input), 0) => reducer.combine(out, &input[piece], theirs),
+                (Some(input), _) => reducer.combine(out, theirs, &input[piece]),
+                (None, 0) => reducer.append(out, theirs),
+                (None, _) => reducer.prepend(theirs, out),
+            }
+            continue;
+        }
+        let kept = input.is_none().then(|| Scratch::copy_of(&output[piece.clone()]));
+        let own = kept.as_deref().unwrap_or_else(|| &input.unwrap_or_default()[piece.clone()]);
+        let operand = |member| if member == me { own } else { notes.payload(member, bytes) };
+        fold(members, &operand, &mut output[piece.clone()], reducer);
     }
     Ok(())
 }
@@ -77,7 +92,7 @@ fn run(
 /// A note has a slot for each member. A member's own slot holds its result for the piece before,
 /// and the others hold its operands for this piece, so one step serves both.
 fn sliced(
-    mut steps: Steps<'_>,
+    steps: &mut Steps<'_>,
     wants_result: bool,
     input: Option<&[u8]>,
     output: &mut [u8],
@@ -98,6 +113,7 @@ fn sliced(
         member * slice_bytes..member * slice_bytes + slice.len()
     };
 
+    let fill = steps.filler();
     for piece in 0..=bytes.div_ceil(note_bytes) {
         let (draft, notes) = steps.draft(note_bytes)?;
         if let Some(own) = piece.checked_sub(1).map(|before| slice(before, me)) {
@@ -105,13 +121,13 @@ fn sliced(
                 true => &input.unwrap_or(output)[own.clone()],
                 false => &notes.payload(member, note_bytes)[slot(me, &own)],
             };
-            fold(members, operand, &mut draft[slot(me, &own)], reducer);
+            fold(members, &operand, &mut draft[slot(me, &own)], reducer);
             if wants_result {
                 output[own.clone()].copy_from_slice(&draft[slot(me, &own)]);
             }
         }
         for (member, theirs) in others.clone().map(|member| (member, slice(piece, member))) {
-            draft[slot(member, &theirs)].copy_from_slice(&input.unwrap_or(output)[theirs]);
+            fill(&mut draft[slot(member, &theirs)], &input.unwrap_or(output)[theirs]);
         }
         steps.post_draft();
 
@@ -128,19 +144,15 @@ fn sliced(
 }
 
 /// Combines two or more members' operands into `out`, in the one bracketing.
-#[inline(always)]
 fn fold<'a>(
     members: usize,
-    operand: impl Fn(usize) -> &'a [u8],
+    operand: &dyn Fn(usize) -> &'a [u8],
     out: &mut [u8],
     reducer: &dyn Reducer,
 ) {
-    if members == 2 {
-        return reducer.combine(out, operand(0), operand(1));
-    }
     let bracket = Bracket::new(members, 0);
     let mut spare = Scratch::new(out.len() * bracket.seats.ilog2() as usize);
-    Fold { bracket, operand: &operand, reducer }.seats(0..bracket.seats, out, &mut spare);
+    Fold { bracket, operand, reducer }.seats(0..bracket.seats, out, &mut spare);
 }
 
 struct Fold<'f, 'a> {

@@ -13,14 +13,15 @@ mod spread;
 mod tests;
 
 use std::ops::Range;
-use std::sync::{MutexGuard, TryLockError};
+use std::sync::{MutexGuard, PoisonError, TryLockError};
 
 pub(super) use self::combine::{allreduce, fits_board, reduce};
 pub(super) use self::spread::{allgather, alltoall, broadcast, gather, scatter};
 use super::blocks::{Blocks, even};
 use crate::context::{BoardUse, Disagreement};
-use crate::data::ElementType;
+use crate::data::{ElementType, copy_bytes};
 use crate::fabric::shm::board::{Board, Caption, Lease, Notes, PAYLOAD_BYTES_MAX};
+use crate::fabric::shm::copy_for_another_core;
 use crate::p2p::round::Round;
 use crate::{Error, Result};
 
@@ -34,28 +35,22 @@ pub(super) struct Steps<'c> {
     caption: Caption,
 }
 
-pub(super) enum Access<'c> {
-    Granted(Steps<'c>),
-    /// This call is the one in which to [`lease`].
-    Lease,
-    Messages,
-}
-
-/// `bytes` is a length on which all members must agree.
+/// Runs a call on the board, if it may use one. `bytes` is a length on which all members must agree.
 #[inline(always)]
-pub(super) fn access(node: Round<'_>, bytes: usize) -> Result<Access<'_>> {
-    let context = node.context();
-    if !node.is_blocking() || node.size() == 1 || context.home.node.is_none() {
-        return Ok(Access::Messages);
+pub(super) fn run_if_leased(
+    node: Round<'_>,
+    bytes: usize,
+    run: impl FnOnce(&mut Steps<'_>) -> Result<()>,
+) -> Option<Result<()>> {
+    if !could_use_board(node) {
+        return None;
     }
-    let mut state = match context.board.try_lock() {
+    let mut state = match node.context().board.try_lock() {
         Ok(state) => state,
         Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
-        Err(TryLockError::WouldBlock) => return Err(concurrent_calls()),
+        Err(TryLockError::WouldBlock) => return Some(Err(concurrent_calls())),
     };
-    if state.board.is_none() {
-        return Ok(if state.is_time_to_lease() { Access::Lease } else { Access::Messages });
-    }
+    state.board.as_ref()?;
     let (signature, bytes) = (node.signature(), bytes as u64);
     let call = signature.stamp() ^ bytes.rotate_left(16) ^ u64::from(node.sequence()) << 40;
     state.history =
@@ -66,7 +61,18 @@ pub(super) fn access(node: Round<'_>, bytes: usize) -> Result<Access<'_>> {
         element: signature.element.code(),
         history: state.history,
     };
-    Ok(Access::Granted(Steps { node, state, caption }))
+    Some(run(&mut Steps { node, state, caption }))
+}
+
+#[inline(always)]
+fn could_use_board(node: Round<'_>) -> bool {
+    node.is_blocking() && node.size() > 1 && node.context().home.node.is_some()
+}
+
+/// Counts a call that found no board, and returns whether it is one in which to [`lease`].
+pub(super) fn is_time_to_lease(node: Round<'_>) -> bool {
+    could_use_board(node)
+        && node.context().board.lock().unwrap_or_else(PoisonError::into_inner).is_time_to_lease()
 }
 
 #[cold]
@@ -93,7 +99,7 @@ pub(super) async fn lease(node: Round<'_>) -> Result<()> {
     .await?;
     if leases.iter().all(|lease| lease.is_granted()) {
         let board = Board::new(memory, leases, node.rank());
-        context.board.lock().unwrap_or_else(std::sync::PoisonError::into_inner).board = Some(board);
+        context.board.lock().unwrap_or_else(PoisonError::into_inner).board = Some(board);
     } else {
         memory.return_unused(own);
     }
@@ -134,17 +140,45 @@ impl Steps<'_> {
         Ok(self.board().draft(bytes))
     }
 
+    /// The way to copy into a draft where all members write and read. Two members own the lines of
+    /// their drafts already.
+    #[inline(always)]
+    fn filler(&self) -> impl Fn(&mut [u8], &[u8]) + use<> {
+        let owns_lines = self.members() == 2;
+        #[inline(always)]
+        move |draft, payload| {
+            if owns_lines {
+                copy_bytes(draft, payload)
+            } else {
+                copy_for_another_core(draft, payload)
+            }
+        }
+    }
+
     /// Begins the next step, with the draft.
     #[inline(always)]
     fn post_draft(&mut self) {
         let caption = self.caption;
         self.board().post(caption);
+        // Looking too soon would take away the lines that the others are just about to write.
+        std::hint::spin_loop();
     }
 
     /// Begins the next step, with `payload`.
     #[inline(always)]
     fn post(&mut self, payload: &[u8]) -> Result<()> {
-        crate::data::copy_bytes(self.draft(payload.len())?.0, payload);
+        let fill = self.filler();
+        fill(self.draft(payload.len())?.0, payload);
+        self.post_draft();
+        Ok(())
+    }
+
+    /// As [`post`](Self::post), in a call whose data flows one way, so that the buffer's lines are with
+    /// their last readers.
+    #[inline(always)]
+    fn post_one_way(&mut self, payload: &[u8]) -> Result<()> {
+        let draft = self.draft(payload.len())?.0;
+        copy_for_another_core(draft, payload);
         self.post_draft();
         Ok(())
     }
@@ -162,7 +196,9 @@ impl Steps<'_> {
     fn read_all(&mut self) -> Result<Notes<'_>> {
         let mut next = 0;
         self.wait(|board| board.have_all_posted(&mut next))?;
-        (0..self.members()).try_for_each(|member| self.check(member))?;
+        if !self.notes().others_say(self.me(), self.caption) {
+            self.check_all()?;
+        }
         Ok(self.notes())
     }
 
@@ -170,6 +206,11 @@ impl Steps<'_> {
     fn check(&self, member: usize) -> Result<()> {
         let theirs = self.notes().caption(member).expect("it has posted");
         if theirs == self.caption { Ok(()) } else { self.check_closely(member, theirs) }
+    }
+
+    #[cold]
+    fn check_all(&self) -> Result<()> {
+        (0..self.members()).try_for_each(|member| self.check(member))
     }
 
     /// Captions may differ in their element types alone, since bytes match any.
@@ -189,7 +230,8 @@ impl Steps<'_> {
         Err(earlier.unwrap_or(current).into_error())
     }
 
-    pub(super) fn barrier(mut self) -> Result<()> {
+    #[inline(always)]
+    pub(super) fn barrier(&mut self) -> Result<()> {
         self.post(&[])?;
         self.read_all().map(drop)
     }

@@ -16,8 +16,9 @@ fn of_block(member: usize, block_bytes: usize, piece: &Range<usize>) -> Range<us
     member * block_bytes + piece.start..member * block_bytes + piece.end
 }
 
+#[inline]
 pub(in crate::collective) fn broadcast(
-    mut steps: Steps<'_>,
+    steps: &mut Steps<'_>,
     root: usize,
     buffer: &mut [u8],
 ) -> Result<()> {
@@ -25,7 +26,7 @@ pub(in crate::collective) fn broadcast(
         pieces(buffer.len(), select::board_stream_piece_bytes(steps.members(), buffer.len()), 1)
     {
         if steps.me() == root {
-            steps.post(&buffer[piece])?;
+            steps.post_one_way(&buffer[piece])?;
         } else {
             steps.post(&[])?;
             copy_bytes(&mut buffer[piece.clone()], steps.read(root, piece.len())?);
@@ -35,8 +36,9 @@ pub(in crate::collective) fn broadcast(
 }
 
 /// `input` is `None` where the root's block is in `output` already.
+#[inline]
 pub(in crate::collective) fn gather(
-    mut steps: Steps<'_>,
+    steps: &mut Steps<'_>,
     root: usize,
     input: Option<&[u8]>,
     output: &mut [u8],
@@ -47,7 +49,7 @@ pub(in crate::collective) fn gather(
     {
         let own = input.map(|input| &input[piece.clone()]);
         if steps.me() != root {
-            steps.post(own.expect("only the root gathers in place"))?;
+            steps.post_one_way(own.expect("only the root gathers in place"))?;
             continue;
         }
         steps.post(&[])?;
@@ -65,8 +67,9 @@ pub(in crate::collective) fn gather(
 }
 
 /// `output` is `None` where the root leaves its block in `input`.
+#[inline]
 pub(in crate::collective) fn scatter(
-    mut steps: Steps<'_>,
+    steps: &mut Steps<'_>,
     root: usize,
     input: &[u8],
     mut output: Option<&mut [u8]>,
@@ -77,11 +80,11 @@ pub(in crate::collective) fn scatter(
         select::board_stream_piece_bytes(members, block_bytes * (members - 1)) / (members - 1);
     for piece in pieces(block_bytes, piece_bytes, 1) {
         let own = if me == root {
-            post_for_others(&mut steps, input, block_bytes, &piece)?;
+            post_for_others(steps, input, block_bytes, &piece)?;
             &input[of_block(me, block_bytes, &piece)]
         } else {
             steps.post(&[])?;
-            read_own_part(&mut steps, root, piece.len())?
+            own_part(steps.read(root, (members - 1) * piece.len())?, me, root, piece.len())
         };
         if let Some(output) = &mut output {
             copy_bytes(&mut output[piece], own);
@@ -91,8 +94,9 @@ pub(in crate::collective) fn scatter(
 }
 
 /// Each member's own block is in `buffer` already.
+#[inline]
 pub(in crate::collective) fn allgather(
-    mut steps: Steps<'_>,
+    steps: &mut Steps<'_>,
     buffer: &mut [u8],
     block_bytes: usize,
 ) -> Result<()> {
@@ -110,8 +114,9 @@ pub(in crate::collective) fn allgather(
     Ok(())
 }
 
+#[inline]
 pub(in crate::collective) fn alltoall(
-    mut steps: Steps<'_>,
+    steps: &mut Steps<'_>,
     input: Option<&[u8]>,
     output: &mut [u8],
     block_bytes: usize,
@@ -119,16 +124,17 @@ pub(in crate::collective) fn alltoall(
     let (me, members) = (steps.me(), steps.members());
     for piece in pieces(block_bytes, select::board_exchange_piece_bytes(members) / (members - 1), 1)
     {
-        post_for_others(&mut steps, input.unwrap_or(output), block_bytes, &piece)?;
+        post_for_others(steps, input.unwrap_or(output), block_bytes, &piece)?;
         if let Some(input) = input {
             let own = of_block(me, block_bytes, &piece);
             copy_bytes(&mut output[own.clone()], &input[own]);
         }
-        steps.read_all()?;
+        let notes = steps.read_all()?;
         for member in (0..members).filter(|&member| member != me) {
+            let parts = notes.payload(member, (members - 1) * piece.len());
             copy_bytes(
                 &mut output[of_block(member, block_bytes, &piece)],
-                read_own_part(&mut steps, member, piece.len())?,
+                own_part(parts, me, member, piece.len()),
             );
         }
     }
@@ -144,9 +150,10 @@ fn post_for_others(
     piece: &Range<usize>,
 ) -> Result<()> {
     let (me, members) = (steps.me(), steps.members());
+    let fill = steps.filler();
     let draft = steps.draft((members - 1) * piece.len())?.0;
     for (part, member) in (0..members).filter(|&member| member != me).enumerate() {
-        copy_bytes(
+        fill(
             &mut draft[part * piece.len()..][..piece.len()],
             &blocks[of_block(member, block_bytes, piece)],
         );
@@ -157,11 +164,6 @@ fn post_for_others(
 
 /// This member's part of what `writer` gave to [`post_for_others`].
 #[inline(always)]
-fn read_own_part<'s>(
-    steps: &'s mut Steps<'_>,
-    writer: usize,
-    part_bytes: usize,
-) -> Result<&'s [u8]> {
-    let (part, parts) = (steps.me() - usize::from(steps.me() > writer), steps.members() - 1);
-    Ok(&steps.read(writer, parts * part_bytes)?[part * part_bytes..][..part_bytes])
+fn own_part(parts: &[u8], me: usize, writer: usize, part_bytes: usize) -> &[u8] {
+    &parts[(me - usize::from(me > writer)) * part_bytes..][..part_bytes]
 }

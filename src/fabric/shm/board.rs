@@ -1,6 +1,6 @@
 //! Boards: the flags and slots on which a communicator's ranks within a node run collectives.
 //!
-//! Each member leases a board from its own arena, and only it writes there. A call is a series of
+//! Each member leases a board from its own arena, and only it writes its notes. A call is a series of
 //! *steps*. In each, every member posts one *note*: a cache line that describes the call and holds a
 //! short payload, with a buffer behind it for a long one. Members read each other's in place.
 //!
@@ -32,6 +32,11 @@ const HEAD_BYTES: usize = 4096;
 /// How many steps a member can run ahead of the slowest with short payloads, and with long ones.
 const NOTES: u64 = 32;
 const BUFFERS: u64 = 4;
+/// Scattered, or a reader's hardware prefetcher would take the next line away before it is written.
+const LINE_OF_STEP: [u8; NOTES as usize] = [
+    0, 38, 14, 52, 26, 6, 44, 20, 58, 10, 34, 48, 2, 28, 62, 16, 40, 8, 54, 22, 36, 4, 60, 18, 46,
+    30, 12, 50, 24, 42, 56, 32,
+];
 const INLINE_BYTES_MAX: usize = 32;
 pub(crate) const PAYLOAD_BYTES_MAX: usize = (BOARD_BYTES - HEAD_BYTES) / BUFFERS as usize;
 
@@ -48,7 +53,7 @@ struct Note {
 
 #[repr(C)]
 struct Head {
-    notes: [Note; NOTES as usize],
+    notes: [Note; 2 * NOTES as usize - 1],
     /// The last lease that the owner has closed.
     closed: AtomicU64,
 }
@@ -105,26 +110,30 @@ impl Place {
 
     #[inline(always)]
     fn note(&self, step: u64) -> &Note {
-        &self.head().notes[(step % NOTES) as usize]
+        &self.head().notes[usize::from(LINE_OF_STEP[(step % NOTES) as usize])]
     }
 
     #[inline(always)]
     fn has_posted(&self, step: u64) -> bool {
         self.note(step).step.load(Acquire) >= step
     }
+}
 
-    #[inline(always)]
-    fn payload(&self, step: u64, bytes: usize) -> *mut [u8] {
-        assert!(bytes <= PAYLOAD_BYTES_MAX);
-        let start = match bytes {
-            ..=INLINE_BYTES_MAX => self.note(step).payload.get().cast(),
-            _ => self
-                .0
-                .as_ptr()
-                .wrapping_add(HEAD_BYTES + (step % BUFFERS) as usize * PAYLOAD_BYTES_MAX),
-        };
-        std::ptr::slice_from_raw_parts_mut(start, bytes)
-    }
+/// Where `member`'s payload of `step` lies. Two members swap buffers in every lap, so that each
+/// writes into the lines that it has last read, which it owns already.
+#[inline(always)]
+fn payload(places: &[Place], member: usize, step: u64, bytes: usize) -> *mut [u8] {
+    assert!(bytes <= PAYLOAD_BYTES_MAX);
+    let start = if bytes <= INLINE_BYTES_MAX {
+        places[member].note(step).payload.get().cast()
+    } else {
+        let owner = if places.len() == 2 { member ^ (step / BUFFERS % 2) as usize } else { member };
+        places[owner]
+            .0
+            .as_ptr()
+            .wrapping_add(HEAD_BYTES + (step % BUFFERS) as usize * PAYLOAD_BYTES_MAX)
+    };
+    std::ptr::slice_from_raw_parts_mut(start, bytes)
 }
 
 /// A rank's boards that no communicator uses. Board 0 is the world's.
@@ -204,8 +213,11 @@ impl Board {
     fn look_for_room(&mut self, depth: u64) -> bool {
         // Finding more than is needed now spares the next steps this look.
         let steps = [self.step + 1 - depth / 2, self.step + 2 - depth];
-        let found =
-            steps.into_iter().find(|&step| self.places.iter().all(|place| place.has_posted(step)));
+        let found = steps.into_iter().find(|&step| {
+            (0..)
+                .zip(&self.places)
+                .all(|(member, place)| member == self.me || place.has_posted(step))
+        });
         found.inspect(|&step| self.posted_by_all = step).is_some()
     }
 
@@ -217,7 +229,7 @@ impl Board {
     pub(crate) fn draft(&mut self, bytes: usize) -> (&mut [u8], Notes<'_>) {
         assert!(self.has_room(bytes));
         // SAFETY: rule 2, by `has_room`; the current step has another line and another buffer.
-        (unsafe { &mut *self.places[self.me].payload(self.step + 1, bytes) }, self.notes())
+        (unsafe { &mut *payload(&self.places, self.me, self.step + 1, bytes) }, self.notes())
     }
 
     /// Begins the next step, and wakes the members that sleep.
@@ -237,21 +249,18 @@ impl Board {
         note.step.store(self.step, Release);
         // The next line may be polled already; the one after is not.
         prefetch_for_write(std::ptr::from_ref(place.note(self.step + 2)).cast());
-        self.node.wake(
-            self.leases
-                .iter()
-                .map(|lease| lease.seat as usize)
-                .filter(|&seat| seat != self.node.me),
-        );
+        self.node.wake(self.leases.iter().map(|lease| lease.seat as usize));
     }
 
     /// Whether every member has posted the current step. `next` remembers how far the look got.
     #[inline(always)]
     pub(crate) fn have_all_posted(&mut self, next: &mut usize) -> bool {
-        *next +=
-            self.places[*next..].iter().take_while(|place| place.has_posted(self.step)).count();
-        if *next < self.places.len() {
-            return false;
+        while let Some(place) = self.places.get(*next) {
+            // Not this member's own line: a reader has probably taken it away.
+            if *next != self.me && !place.has_posted(self.step) {
+                return false;
+            }
+            *next += 1;
         }
         self.posted_by_all = self.step;
         true
@@ -310,6 +319,16 @@ impl<'b> Notes<'b> {
         place.has_posted(self.step).then(|| caption_of(place.note(self.step)))
     }
 
+    /// Whether the notes of all members but `me` say `caption`. They must have posted.
+    #[inline(always)]
+    pub(crate) fn others_say(self, me: usize, caption: Caption) -> bool {
+        let mut all = true;
+        for (member, place) in self.places.iter().enumerate() {
+            all &= member == me || caption_of(place.note(self.step)) == caption;
+        }
+        all
+    }
+
     /// The payload that `member` drafted with this length.
     ///
     /// # Panics
@@ -319,6 +338,6 @@ impl<'b> Notes<'b> {
         let place = &self.places[member];
         assert!(self.step > 0 && place.has_posted(self.step));
         // SAFETY: rule 1: the note is acquired, and posting again needs the board that `'b` borrows.
-        unsafe { &*place.payload(self.step, bytes) }
+        unsafe { &*payload(self.places, member, self.step, bytes) }
     }
 }

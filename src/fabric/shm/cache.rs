@@ -1,4 +1,4 @@
-//! Hints that move cache lines before they are needed.
+//! Hints and copies that suit the way cache lines move between cores.
 #![allow(unsafe_code)]
 
 pub(crate) const LINE_BYTES: usize = 64;
@@ -33,4 +33,51 @@ pub(crate) fn prefetch_for_read(address: *const u8) {
         std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address.addr(), options(nostack, preserves_flags, readonly));
     }
     let _ = address;
+}
+
+/// Copies into lines that another core has last read, and will read next.
+///
+/// AMD's processors take such lines back slowly, and between chiplets at a fifth of the speed of
+/// storing past the cache. On others the detour through memory is the slower way.
+#[inline(always)]
+pub(crate) fn copy_for_another_core(to: &mut [u8], from: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    if from.len() >= past_the_cache::BYTES_MIN && *past_the_cache::PAYS {
+        return past_the_cache::copy(to, from);
+    }
+    crate::data::copy_bytes(to, from);
+}
+
+#[cfg(target_arch = "x86_64")]
+mod past_the_cache {
+    use std::arch::x86_64::{__cpuid, __m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+    use std::sync::LazyLock;
+
+    use super::LINE_BYTES;
+
+    /// Below this, the latency of memory outweighs its bandwidth.
+    pub(super) const BYTES_MIN: usize = 2 << 10;
+    pub(super) static PAYS: LazyLock<bool> =
+        LazyLock::new(|| __cpuid(0).ebx == u32::from_le_bytes(*b"Auth"));
+
+    pub(super) fn copy(to: &mut [u8], from: &[u8]) {
+        assert_eq!(to.len(), from.len());
+        let lead = to.as_ptr().align_offset(LINE_BYTES).min(to.len());
+        to[..lead].copy_from_slice(&from[..lead]);
+        let (to_lines, to_rest) = to[lead..].as_chunks_mut::<LINE_BYTES>();
+        let (from_lines, from_rest) = from[lead..].as_chunks::<LINE_BYTES>();
+        to_rest.copy_from_slice(from_rest);
+        // SAFETY: SSE2 is part of x86-64, each access lies within a line of its slice, `to_lines` is
+        // aligned, and the fence follows the streaming stores before anything else touches them.
+        unsafe {
+            for (to, from) in to_lines.iter_mut().zip(from_lines) {
+                let (to, from) =
+                    (to.as_mut_ptr().cast::<__m128i>(), from.as_ptr().cast::<__m128i>());
+                for part in 0..LINE_BYTES / size_of::<__m128i>() {
+                    _mm_stream_si128(to.add(part), _mm_loadu_si128(from.add(part)));
+                }
+            }
+            _mm_sfence();
+        }
+    }
 }

@@ -7,8 +7,10 @@ mod claim;
 mod doorbell;
 mod loans;
 mod node;
+mod pair;
 mod ring;
 mod segment;
+mod shuttle;
 mod sleep;
 mod stream;
 mod sync;
@@ -17,6 +19,7 @@ use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 
+pub(crate) use self::cache::copy_for_another_core;
 pub(crate) use self::loans::{Copied, Loan, Loans, Ticket};
 pub(crate) use self::node::Node;
 pub(crate) use self::segment::Segment;
@@ -65,13 +68,33 @@ impl Shm {
         self.streams.write(index, head, body)
     }
 
-    /// [`Fabric::poll`], inlined.
+    /// Writes both parts as one record, or nothing.
     #[inline(always)]
-    pub(super) fn read<I: Inbox + ?Sized>(&mut self, inbox: &mut I) -> bool {
+    pub(crate) fn write_whole(&mut self, index: usize, head: &[u8], body: &[u8]) -> bool {
+        self.streams.write_whole(index, head, body)
+    }
+
+    /// [`Fabric::poll`], inlined, giving each record as its own bytes and its piece.
+    #[inline(always)]
+    pub(super) fn read(&mut self, mut deliver: impl FnMut(Peer, &[u8], &[u8])) -> bool {
         let peers = &self.peers;
-        self.streams.read(|from, bytes| {
-            inbox.deliver(peers[from].expect("a node's ranks are added at the start"), bytes)
-        })
+        self.streams.read(
+            #[inline(always)]
+            |from, head, piece| {
+                deliver(peers[from].expect("a node's ranks are added at the start"), head, piece)
+            },
+        )
+    }
+
+    /// Reads one record from the node's `index`th rank, if it comes within so many looks.
+    #[inline(always)]
+    pub(crate) fn read_from(
+        &mut self,
+        index: usize,
+        looks: usize,
+        deliver: impl FnMut(&[u8], &[u8]),
+    ) {
+        self.streams.read_from(index, looks, deliver);
     }
 }
 
@@ -127,7 +150,12 @@ impl Fabric for Shm {
     }
 
     fn poll(&mut self, inbox: &mut dyn Inbox) -> bool {
-        self.read(inbox)
+        self.read(|peer, head, piece| {
+            [head, piece]
+                .into_iter()
+                .filter(|part| !part.is_empty())
+                .for_each(|part| inbox.deliver(peer, part))
+        })
     }
 
     fn descriptor(&self) -> BorrowedFd<'_> {

@@ -43,7 +43,9 @@ impl Node {
     #[inline(always)]
     pub(super) fn wake(&self, ranks: impl IntoIterator<Item = usize>) {
         Sleep::news_is_published();
-        ranks.into_iter().for_each(|rank| self.wake_if_waiting(rank, News::Data));
+        for rank in ranks {
+            self.wake_if_waiting(rank, News::Data);
+        }
     }
 
     /// Follows [`Sleep::news_is_published`].

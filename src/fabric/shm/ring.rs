@@ -86,7 +86,10 @@ impl<'a> Producer<'a> {
         }
         let slot = self.ring.slot(self.position);
         // SAFETY: rule 2: `has_room` saw that the consumer has left this slot.
-        slot.bytes.with_mut(|bytes| fill(unsafe { &mut *bytes }));
+        slot.bytes.with_mut(
+            #[inline(always)]
+            |bytes| fill(unsafe { &mut *bytes }),
+        );
         slot.turn.store(turn_of(self.position) | u32::from(note), Release);
         self.position += 1;
         true
@@ -94,7 +97,7 @@ impl<'a> Producer<'a> {
 }
 
 pub(super) struct Consumer<'a> {
-    ring: Ring<'a>,
+    pub(super) ring: Ring<'a>,
     position: u64,
 }
 
@@ -117,13 +120,18 @@ impl<'a> Consumer<'a> {
         (turn & !0xff == turn_of(self.position)).then_some(turn as u8)
     }
 
+    /// Reads the next slot with its note.
+    #[inline(always)]
+    pub(super) fn look<R>(&self, read: impl FnOnce(u8, &[u8; SLOT_BYTES]) -> R) -> Option<R> {
+        let (note, slot) = (self.peek()?, self.ring.slot(self.position));
+        // SAFETY: rule 3: `peek` acquired this slot's turn.
+        Some(slot.bytes.with(|bytes| read(note, unsafe { &*bytes })))
+    }
+
     /// Reads the next slot with its note, and leaves it.
     #[inline(always)]
     pub(super) fn pop<R>(&mut self, read: impl FnOnce(u8, &[u8; SLOT_BYTES]) -> R) -> Option<R> {
-        let note = self.peek()?;
-        // SAFETY: rule 3: `peek` acquired this slot's turn.
-        let result =
-            self.ring.slot(self.position).bytes.with(|bytes| read(note, unsafe { &*bytes }));
+        let result = self.look(read)?;
         self.position += 1;
         self.ring.consumed.store(self.position, Release);
         Some(result)

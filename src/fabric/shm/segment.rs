@@ -64,9 +64,11 @@ pub(crate) struct Segment {
     bytes: usize,
     ranks: usize,
     ring_slots: usize,
+    cargo_bytes: usize,
     controls_at: usize,
     positions_at: usize,
     rings_at: usize,
+    shuttles_at: usize,
     bulks_at: usize,
     arenas_at: usize,
 }
@@ -88,8 +90,9 @@ impl Segment {
                 "a node holds at most {RANKS_MAX} ranks, not {ranks}"
             )));
         }
-        // Longer rings let a sender run further ahead; shorter ones keep a full node's memory small.
-        let ring_slots = if ranks <= 16 { 256 } else { 64 };
+        // More room lets a sender run further ahead; less keeps a full node's memory small.
+        let (ring_slots, cargo_bytes) =
+            if ranks <= 16 { (256, 64 << 10) } else { (64, PAGE_BYTES - LINE_BYTES) };
         let mut bytes = 0;
         let mut place = |part_bytes: usize| {
             let at = bytes;
@@ -100,6 +103,7 @@ impl Segment {
         let controls_at = place(ranks * size_of::<Control>());
         let positions_at = place(ranks * ranks * 2 * LINE_BYTES);
         let rings_at = place(ranks * ranks * ring_slots * LINE_BYTES);
+        let shuttles_at = place(ranks * ranks * (LINE_BYTES + cargo_bytes));
         let bulks_at = place(ranks * BULK_BYTES);
         let arenas_at = place(ranks * ARENA_BYTES);
 
@@ -116,9 +120,11 @@ impl Segment {
             bytes,
             ranks,
             ring_slots,
+            cargo_bytes,
             controls_at,
             positions_at,
             rings_at,
+            shuttles_at,
             bulks_at,
             arenas_at,
         })
@@ -162,13 +168,28 @@ impl Segment {
         }
     }
 
+    /// The slot and the cargo that `first` and `other` pass back and forth, starting with `first`.
+    pub(super) fn shuttle(&self, first: usize, other: usize) -> (&Slot, NonNull<[u8]>) {
+        assert!(first < self.ranks);
+        let shuttle_bytes = LINE_BYTES + self.cargo_bytes;
+        let slot =
+            self.piece(self.shuttles_at + first * shuttle_bytes, other, self.ranks * shuttle_bytes);
+        // SAFETY: as in `ring`.
+        unsafe {
+            (
+                slot.cast().as_ref(),
+                NonNull::slice_from_raw_parts(slot.add(LINE_BYTES), self.cargo_bytes),
+            )
+        }
+    }
+
     /// The start of [`BULK_BYTES`] that only `rank` writes.
     #[inline(always)]
     pub(super) fn bulk(&self, rank: usize) -> NonNull<u8> {
         self.piece(self.bulks_at, rank, BULK_BYTES)
     }
 
-    /// The start of [`ARENA_BYTES`] that only `rank` writes, aligned to a page.
+    /// The start of [`ARENA_BYTES`] for `rank`'s boards, aligned to a page.
     #[inline(always)]
     pub(super) fn arena(&self, rank: usize) -> NonNull<u8> {
         self.piece(self.arenas_at, rank, ARENA_BYTES)

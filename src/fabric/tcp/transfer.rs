@@ -70,6 +70,7 @@ impl Staging {
     ) -> io::Result<bool> {
         for reads in 0..READS_MAX {
             let loan = inbox.lend(peer);
+
             let (lent, staging, read) = if loan.len() >= LOAN_BYTES_MIN {
                 let (lent, staging) = (loan.len(), &mut self.0[..LOOKAHEAD_BYTES]);
                 let read = readv(socket, &mut [IoSliceMut::new(loan), IoSliceMut::new(staging)]);

@@ -1,0 +1,75 @@
+//! The commonest collectives on one node, straight from their entry point to the board.
+//!
+//! The way through the `async fn`s takes the same steps, but longer than a cache line's journey.
+//! Each function gives `None`, having done nothing, if the call has to go that way.
+
+use super::blocks::even;
+use super::board::{self, Steps};
+use super::levels::Shape;
+use crate::Result;
+use crate::data::copy_bytes;
+use crate::data::op::Reducer;
+use crate::p2p::round::Round;
+
+#[inline(always)]
+fn on_board(
+    round: Round<'_>,
+    bytes: usize,
+    run: impl FnOnce(&mut Steps<'_>) -> Result<()>,
+) -> Option<Result<()>> {
+    if !matches!(Shape::of(round), Shape::OneNode) {
+        return None;
+    }
+    board::run_if_leased(round, bytes, run)
+}
+
+#[inline(always)]
+pub(super) fn barrier(round: Round<'_>) -> Option<Result<()>> {
+    on_board(round, 0, |steps| steps.barrier())
+}
+
+#[inline(always)]
+pub(super) fn broadcast(round: Round<'_>, root: usize, buffer: &mut [u8]) -> Option<Result<()>> {
+    if !super::select::board_broadcasts(round.size(), buffer.len()) {
+        return None;
+    }
+    on_board(round, buffer.len(), |steps| board::broadcast(steps, root, buffer))
+}
+
+#[inline(always)]
+pub(super) fn allreduce(
+    round: Round<'_>,
+    input: Option<&[u8]>,
+    output: &mut [u8],
+    reducer: &dyn Reducer,
+) -> Option<Result<()>> {
+    if !board::fits_board(round.size(), reducer) {
+        return None;
+    }
+    on_board(round, output.len(), |steps| board::allreduce(steps, input, output, reducer))
+}
+
+#[inline(always)]
+pub(super) fn allgather(
+    round: Round<'_>,
+    input: Option<&[u8]>,
+    output: &mut [u8],
+) -> Option<Result<()>> {
+    let block_bytes = super::gather::block_bytes(round, input, output);
+    on_board(round, block_bytes, |steps| {
+        if let Some(input) = input {
+            copy_bytes(&mut output[even(round.rank(), block_bytes)], input);
+        }
+        board::allgather(steps, output, block_bytes)
+    })
+}
+
+#[inline(always)]
+pub(super) fn alltoall(
+    round: Round<'_>,
+    input: Option<&[u8]>,
+    output: &mut [u8],
+) -> Option<Result<()>> {
+    let block_bytes = output.len() / round.size();
+    on_board(round, block_bytes, |steps| board::alltoall(steps, input, output, block_bytes))
+}

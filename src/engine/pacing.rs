@@ -10,12 +10,14 @@ const SPINS_PER_CLOCK_READ: u32 = 64;
 /// Waking from sleep costs up to 100 µs, which is lost in a wait this long.
 const YIELD_TIME: Duration = Duration::from_millis(2);
 /// A yield that takes this long gave the core to somebody who is not waiting too.
-const PREEMPTION_TIME_MIN: Duration = Duration::from_micros(500);
+const PREEMPTION_TIME_MIN: Duration = Duration::from_micros(800);
 /// One preemption is an accident; another this soon is a neighbour.
-const PREEMPTION_GAP_MAX: Duration = Duration::from_millis(10);
-/// For this long after those, a rank sleeps where it would yield. The kernel hands a woken
-/// thread the core at once, but one that yields to a busy process waits for a whole time slice.
-const WARY_TIME: Duration = Duration::from_millis(100);
+const PREEMPTION_GAP_MAX: Duration = Duration::from_millis(5);
+/// How long a rank with a busy neighbour sleeps where it would yield, doubling while the neighbour
+/// stays. The kernel hands a woken thread the core at once, but one that yields to a busy process
+/// waits for a whole time slice.
+const WARY_TIME_RANGE: (Duration, Duration) =
+    (Duration::from_millis(4), Duration::from_millis(128));
 
 /// Whether every rank of the physical machine can have a core of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +35,8 @@ impl Crowding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Pause {
     Spin,
-    Yield,
+    /// With the time now.
+    Yield(Instant),
     Sleep,
 }
 
@@ -41,8 +44,8 @@ pub(super) enum Pause {
 #[derive(Default)]
 pub(super) struct Lull {
     spins: u32,
-    /// When the clock was first read, and when last.
-    times: Option<(Instant, Instant)>,
+    /// When the clock was first read.
+    start: Option<Instant>,
     has_yielded: bool,
     is_long: bool,
 }
@@ -56,13 +59,13 @@ impl Lull {
 
 pub(super) struct Pacing {
     crowding: Crowding,
-    last_preemption: Option<Instant>,
+    wary_time: Duration,
     wary_until: Option<Instant>,
 }
 
 impl Pacing {
     pub(super) fn new(crowding: Crowding) -> Self {
-        Self { crowding, last_preemption: None, wary_until: None }
+        Self { crowding, wary_time: Duration::ZERO, wary_until: None }
     }
 
     pub(super) fn is_crowded(&self) -> bool {
@@ -87,26 +90,30 @@ impl Pacing {
             return Pause::Sleep;
         }
         let now = Instant::now();
-        let (start, last) = lull.times.unwrap_or((now, now));
-        lull.times = Some((start, now));
-        let waited = now - start;
-        if self.crowding == Crowding::CoreEach {
-            if now - last >= PREEMPTION_TIME_MIN
-                && self
-                    .last_preemption
-                    .replace(now)
-                    .is_some_and(|earlier| last - earlier < PREEMPTION_GAP_MAX)
-            {
-                self.wary_until = Some(now + WARY_TIME);
-            }
-            if waited < SPIN_TIME {
-                return Pause::Spin;
-            }
-            if self.wary_until.is_some_and(|until| now < until) {
-                return Pause::Sleep;
-            }
+        let waited = now - *lull.start.get_or_insert(now);
+        if self.crowding == Crowding::CoreEach && waited < SPIN_TIME {
+            return Pause::Spin;
         }
         lull.has_yielded = true;
-        if waited < YIELD_TIME { Pause::Yield } else { Pause::Sleep }
+        if waited < YIELD_TIME && self.wary_until.is_none_or(|until| until <= now) {
+            Pause::Yield(now)
+        } else {
+            Pause::Sleep
+        }
+    }
+
+    /// Follows [`Pause::Yield`].
+    pub(super) fn has_yielded(&mut self, since: Instant) {
+        let now = Instant::now();
+        if now - since < PREEMPTION_TIME_MIN {
+            return;
+        }
+        let is_repeated = self.wary_until.is_some_and(|until| since < until + PREEMPTION_GAP_MAX);
+        self.wary_time = if is_repeated {
+            (2 * self.wary_time).clamp(WARY_TIME_RANGE.0, WARY_TIME_RANGE.1)
+        } else {
+            Duration::ZERO
+        };
+        self.wary_until = Some(now + self.wary_time);
     }
 }

@@ -58,7 +58,11 @@ impl Entered<'_> {
                 {
                     std::hint::spin_loop()
                 }
-                Pause::Spin | Pause::Yield => engine.yield_core(),
+                Pause::Spin => engine.yield_core(),
+                Pause::Yield(since) => {
+                    engine.yield_core();
+                    engine.attendance.pacing.has_yielded(since);
+                }
                 Pause::Sleep => {
                     let mut last_look = None;
                     engine.sleep(&mut |engine| {

@@ -52,11 +52,11 @@ pub(super) fn run_if_leased(
     };
     state.board.as_ref()?;
     let (signature, bytes) = (node.signature(), bytes as u64);
-    let call = signature.stamp() ^ bytes.rotate_left(16) ^ u64::from(node.sequence()) << 40;
+    let call = node.stamp() ^ bytes.rotate_left(16) ^ u64::from(node.sequence()) << 40;
     state.history =
         ((u64::from(state.history) << 20 ^ call).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32;
     let caption = Caption {
-        stamp: signature.stamp(),
+        stamp: node.stamp(),
         bytes,
         element: signature.element.code(),
         history: state.history,

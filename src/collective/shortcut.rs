@@ -33,7 +33,7 @@ pub(super) fn broadcast(round: Round<'_>, root: usize, buffer: &mut [u8]) -> Opt
     if !super::select::board_broadcasts(round.size(), buffer.len()) {
         return None;
     }
-    on_board(round, buffer.len(), |steps| board::broadcast(steps, root, buffer))
+    on_board(round.sized(buffer.len()), buffer.len(), |steps| board::broadcast(steps, root, buffer))
 }
 
 #[inline(always)]
@@ -46,7 +46,9 @@ pub(super) fn allreduce(
     if !board::fits_board(round.size(), reducer) {
         return None;
     }
-    on_board(round, output.len(), |steps| board::allreduce(steps, input, output, reducer))
+    on_board(round.sized(output.len()), output.len(), |steps| {
+        board::allreduce(steps, input, output, reducer)
+    })
 }
 
 #[inline(always)]
@@ -56,7 +58,7 @@ pub(super) fn allgather(
     output: &mut [u8],
 ) -> Option<Result<()>> {
     let block_bytes = super::gather::block_bytes(round, input, output);
-    on_board(round, block_bytes, |steps| {
+    on_board(round.sized(block_bytes), block_bytes, |steps| {
         if let Some(input) = input {
             copy_bytes(&mut output[even(round.rank(), block_bytes)], input);
         }
@@ -71,5 +73,7 @@ pub(super) fn alltoall(
     output: &mut [u8],
 ) -> Option<Result<()>> {
     let block_bytes = output.len() / round.size();
-    on_board(round, block_bytes, |steps| board::alltoall(steps, input, output, block_bytes))
+    on_board(round.sized(output.len()), block_bytes, |steps| {
+        board::alltoall(steps, input, output, block_bytes)
+    })
 }

@@ -145,8 +145,7 @@ pub(crate) fn describe_call(stamp: u64, element: ElementType) -> String {
 impl Disagreement {
     pub(crate) fn into_error(self) -> Error {
         let describe = |caption: Caption| {
-            let call = describe_call(caption.stamp, ElementType::from_code(caption.element));
-            if caption.bytes == 0 { call } else { format!("{call} of {} bytes", caption.bytes) }
+            describe_call(caption.stamp, ElementType::from_code(caption.element))
         };
         let (ours, mut theirs) =
             (describe(self.ours), self.theirs.map_or("no such call".into(), describe));

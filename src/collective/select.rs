@@ -226,3 +226,10 @@ pub(super) fn board_slices(members: usize, bytes: usize, is_rooted: bool) -> boo
 pub(super) fn board_broadcasts(members: usize, bytes: usize) -> bool {
     members > 2 || bytes <= 128 * KIB
 }
+
+/// Whether an alltoall's blocks are long enough to repay a system call each with the copy it saves.
+/// Two members copy quickly anyway, through lines that they own.
+#[inline]
+pub(super) fn board_pulls(members: usize, block_bytes: usize) -> bool {
+    block_bytes >= if members == 2 { 256 * KIB } else { 32 * KIB }
+}

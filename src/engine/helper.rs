@@ -20,7 +20,7 @@ const TICK: Duration = Duration::from_millis(1);
 /// A program between two bursts should not pay a system call to wake the helper again.
 const IDLE_TICKS_MAX: u32 = 8;
 /// During a transfer the next piece is this close; longer polling would rob the computation.
-const LINGER_TIME: Duration = Duration::from_micros(50);
+const LINGER_TIME: Duration = Duration::from_micros(300);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum HelperState {
@@ -135,7 +135,7 @@ impl Helper {
             self.last_moved = Instant::now();
             return Next::Again;
         }
-        if engine.attendance.urgent && self.last_moved.elapsed() < LINGER_TIME {
+        if is_pressing && self.last_moved.elapsed() < LINGER_TIME {
             engine.engine.unlocked(std::thread::yield_now);
             return Next::Again;
         }

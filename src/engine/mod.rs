@@ -106,6 +106,12 @@ impl Engine {
         }
     }
 
+    /// Follows [`push_out`](Self::push_out) if the caller is about to wait after all.
+    #[inline(always)]
+    pub(crate) fn expect_waiter(&mut self) {
+        self.attendance.urgent = false;
+    }
+
     fn flush_for(&mut self, id: OpId, bytes: usize) {
         let op = &self.protocol.operations[id];
         let (phase, Some(peer)) = (op.phase, op.peer) else { return };

@@ -81,13 +81,21 @@ impl<'b> Lent<'b> {
         self.id = Some(wanted.post(engine, unsafe { target.unbind() }));
     }
 
-    /// Posts a send, to be waited for soon.
+    /// Posts a send. Unless the caller `will_wait`, a long one wakes the helper.
     #[inline]
-    pub(super) fn send(runtime: &'b Runtime, send: Send, region: Region<'b>) -> Result<Self> {
+    pub(super) fn send(
+        runtime: &'b Runtime,
+        send: Send,
+        region: Region<'b>,
+        will_wait: bool,
+    ) -> Result<Self> {
         let (mut lent, bytes) = (Self::idle(runtime), region.bytes());
         let mut engine = runtime.enter();
         lent.post_send(&mut engine, send, region)?;
         lent.id.inspect(|&id| engine.push_out(id, bytes));
+        if will_wait {
+            engine.expect_waiter();
+        }
         drop(engine);
         Ok(lent)
     }

@@ -8,7 +8,8 @@
 
 use std::any::Any;
 use std::fmt;
-use std::mem::MaybeUninit;
+use std::mem::{ManuallyDrop, MaybeUninit};
+use std::ops::Deref;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{self, Poll};
@@ -63,8 +64,34 @@ enum State<T> {
     Spent,
 }
 
+/// A share of the runtime. A scope's request counts none, which spares it two locked instructions:
+/// it can be used only while the scope borrows the communicator.
+struct Share {
+    runtime: ManuallyDrop<Arc<Runtime>>,
+    is_counted: bool,
+}
+
+impl Deref for Share {
+    type Target = Arc<Runtime>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Arc<Runtime> {
+        &self.runtime
+    }
+}
+
+impl Drop for Share {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.is_counted {
+            // SAFETY: it is a clone of its own, and is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.runtime) }
+        }
+    }
+}
+
 struct Flight<T> {
-    runtime: Arc<Runtime>,
+    runtime: Share,
     id: OpId,
     output: Output<T>,
     on_drop: OnDrop<T>,
@@ -107,7 +134,7 @@ impl<T> Held<T> {
     #[inline(always)]
     fn into_inner(self) -> T {
         // SAFETY: it is initialised, and is not dropped again.
-        unsafe { std::mem::ManuallyDrop::new(self).0.assume_init_read() }
+        unsafe { ManuallyDrop::new(self).0.assume_init_read() }
     }
 }
 
@@ -140,7 +167,21 @@ impl<T> Request<T> {
 
     #[inline(always)]
     fn flying(runtime: &Arc<Runtime>, id: OpId, output: Output<T>, on_drop: OnDrop<T>) -> Self {
-        Self { state: State::Flying(Flight { runtime: runtime.clone(), id, output, on_drop }) }
+        let is_counted = !matches!(on_drop, OnDrop::LeaveToScope);
+        // SAFETY: an uncounted copy is never dropped, and by rule 2 is used only while the original lives.
+        let runtime = ManuallyDrop::new(if is_counted {
+            runtime.clone()
+        } else {
+            unsafe { std::ptr::read(runtime) }
+        });
+        Self {
+            state: State::Flying(Flight {
+                runtime: Share { runtime, is_counted },
+                id,
+                output,
+                on_drop,
+            }),
+        }
     }
 
     /// Blocks until the operation is done.

@@ -197,7 +197,7 @@ impl<'c> Round<'c> {
     {
         let (send, region) = self.outgoing(mode, to, bytes)?;
         Ok(Posted {
-            lent: Lent::send(&self.context.runtime, send, region)?,
+            lent: Lent::send(&self.context.runtime, send, region, self.is_blocking())?,
             round: *self,
             expected_bytes: None,
         })

@@ -114,7 +114,7 @@ impl Context {
             return Ok(());
         };
         // Revoking a send that is not done moves it to the heap.
-        Lent::send(&self.runtime, send, region).map(drop)
+        Lent::send(&self.runtime, send, region, false).map(drop)
     }
 
     pub(crate) fn receive_into(

@@ -81,10 +81,17 @@ fn run(
             }
             continue;
         }
-        let kept = input.is_none().then(|| Scratch::copy_of(&output[piece.clone()]));
-        let own = kept.as_deref().unwrap_or_else(|| &input.unwrap_or_default()[piece.clone()]);
-        let operand = |member| if member == me { own } else { notes.payload(member, bytes) };
-        fold(members, &operand, &mut output[piece.clone()], reducer);
+        with_room(if input.is_none() { bytes } else { 0 }, |kept| {
+            let own = input.map_or_else(
+                || {
+                    kept.copy_from_slice(&output[piece.clone()]);
+                    &*kept
+                },
+                |input| &input[piece.clone()],
+            );
+            let operand = |member| if member == me { own } else { notes.payload(member, bytes) };
+            fold(members, &operand, &mut output[piece.clone()], reducer);
+        });
     }
     Ok(())
 }
@@ -151,8 +158,18 @@ fn fold<'a>(
     reducer: &dyn Reducer,
 ) {
     let bracket = Bracket::new(members, 0);
-    let mut spare = Scratch::new(out.len() * bracket.seats.ilog2() as usize);
-    Fold { bracket, operand, reducer }.seats(0..bracket.seats, out, &mut spare);
+    let spare_bytes = out.len() * bracket.seats.ilog2() as usize;
+    with_room(spare_bytes, |spare| {
+        Fold { bracket, operand, reducer }.seats(0..bracket.seats, out, spare)
+    });
+}
+
+/// Lends `bytes`, from the stack if they are few.
+#[inline(always)]
+fn with_room(bytes: usize, work: impl FnOnce(&mut [u8])) {
+    let (mut near, mut far) = ([0_u128; 8], None);
+    let room = bytemuck::bytes_of_mut(&mut near).get_mut(..bytes);
+    work(room.unwrap_or_else(|| far.insert(Scratch::new(bytes))));
 }
 
 struct Fold<'f, 'a> {

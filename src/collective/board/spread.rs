@@ -122,6 +122,12 @@ pub(in crate::collective) fn alltoall(
     block_bytes: usize,
 ) -> Result<()> {
     let (me, members) = (steps.me(), steps.members());
+    if let Some(input) = input
+        && select::board_pulls(members, block_bytes)
+        && pull_blocks(steps, input, output, block_bytes)?
+    {
+        return Ok(());
+    }
     for piece in pieces(block_bytes, select::board_exchange_piece_bytes(members) / (members - 1), 1)
     {
         post_for_others(steps, input.unwrap_or(output), block_bytes, &piece)?;
@@ -139,6 +145,38 @@ pub(in crate::collective) fn alltoall(
         }
     }
     Ok(())
+}
+
+/// An alltoall in two steps and one copy: members post where their input is, read their blocks from
+/// each other's memory, and post how that went. Only the second note proves that an input was still
+/// there to be read. Returns `false`, on all members alike, if the kernel has refused any.
+#[inline(never)]
+fn pull_blocks(
+    steps: &mut Steps<'_>,
+    input: &[u8],
+    output: &mut [u8],
+    block_bytes: usize,
+) -> Result<bool> {
+    if steps.state.is_refused {
+        return Ok(false);
+    }
+    let (me, members, whole) = (steps.me(), steps.members(), 0..block_bytes);
+    steps.post(&input.as_ptr().expose_provenance().to_ne_bytes())?;
+    output[of_block(me, block_bytes, &whole)]
+        .copy_from_slice(&input[of_block(me, block_bytes, &whole)]);
+    let mut is_refused = false;
+    // Each starts with another, since readers of one process contend in the kernel.
+    for member in (me + 1..members).chain(0..me) {
+        let start: usize = bytemuck::pod_read_unaligned(steps.read(member, size_of::<usize>())?);
+        let block = &mut output[of_block(member, block_bytes, &whole)];
+        is_refused |=
+            !steps.board().read_memory(member, start.wrapping_add(me * block_bytes), block);
+    }
+    steps.post(&[is_refused.into()])?;
+    let notes = steps.read_all()?;
+    is_refused |= (0..members).any(|member| notes.payload(member, 1) != [0]);
+    steps.state.is_refused = is_refused;
+    Ok(!is_refused)
 }
 
 /// Posts `piece` of every other member's block, one after another.

@@ -271,6 +271,12 @@ impl Board {
         Notes { places: &self.places, step: self.step }
     }
 
+    /// Fills `into` from `address` in `member`'s own memory, and returns whether the kernel allowed it.
+    /// The member must have posted before.
+    pub(crate) fn read_memory(&self, member: usize, address: usize, into: &mut [u8]) -> bool {
+        self.node.read_from(self.leases[member].seat as usize, address, into)
+    }
+
     /// What `member` said in the steps that its board still shows, oldest first.
     pub(crate) fn recent_captions(&self, member: usize) -> Vec<(u64, Caption)> {
         let read = |note: &Note| (note.step.load(Acquire), caption_of(note));

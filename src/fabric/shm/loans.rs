@@ -1,10 +1,9 @@
-//! Single copies between the address spaces of a node's ranks, by `process_vm_readv` and
-//! `process_vm_writev`. Frames carry a [`Ticket`]; addresses stay in shared memory.
+//! Memory that a rank lets one peer copy to or from.
+//! Frames carry a [`Ticket`]; addresses stay in shared memory.
 //!
 //! Rules:
 //! 1. Lent memory stays valid, and unused by its owner, until [`Loans::close`] or this table's drop.
 //! 2. A peer copies only under a claim, within the loan's bounds and in the direction it allows.
-//! 3. A pid is used only after its cookie was read through it.
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
@@ -53,29 +52,16 @@ pub(crate) enum Copied {
     Refused,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Reach {
-    Untried,
-    Proven(libc::pid_t),
-    Refused,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Direction {
-    Pull,
-    Push,
-}
-
 pub(crate) struct Loans {
     node: Arc<Node>,
     free: Vec<u32>,
-    neighbours: HashMap<Peer, (usize, Reach)>,
+    neighbours: HashMap<Peer, usize>,
 }
 
 impl Loans {
     /// There must be one table for a seat. `peers` are the node's ranks, in order.
     pub(super) fn new(node: Arc<Node>, peers: impl Iterator<Item = (usize, Peer)>) -> Self {
-        let neighbours = peers.map(|(rank, peer)| (peer, (rank, Reach::Untried))).collect();
+        let neighbours = peers.map(|(rank, peer)| (peer, rank)).collect();
         Self { node, free: (0..LOANS as u32).rev().collect(), neighbours }
     }
 
@@ -85,7 +71,7 @@ impl Loans {
 
     /// Whether `peer` shares this node and the kernel has not refused us yet.
     pub(crate) fn may_reach(&self, peer: Peer) -> bool {
-        self.neighbours.get(&peer).is_some_and(|&(_, reach)| reach != Reach::Refused)
+        self.neighbours.get(&peer).is_some_and(|&rank| self.node.may_reach(rank))
     }
 
     /// Lets a peer read `memory`, unless too many loans are open.
@@ -132,85 +118,46 @@ impl Loans {
 
     /// Fills `into` from `offset` in a loan of `peer`'s.
     pub(crate) fn pull(
-        &mut self,
+        &self,
         peer: Peer,
         ticket: Ticket,
         offset: usize,
         into: &mut [u8],
     ) -> Copied {
-        let local = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };
-        self.copy(peer, ticket, offset, local, Direction::Pull)
+        let part = (offset, into.len());
+        self.under_claim(peer, ticket, part, false, |rank, address| {
+            self.node.read_from(rank, address, into)
+        })
     }
 
     /// Writes `bytes` at `offset` in a loan of `peer`'s.
-    pub(crate) fn push(
-        &mut self,
-        peer: Peer,
-        ticket: Ticket,
-        offset: usize,
-        bytes: &[u8],
-    ) -> Copied {
-        let local =
-            libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
-        self.copy(peer, ticket, offset, local, Direction::Push)
+    pub(crate) fn push(&self, peer: Peer, ticket: Ticket, offset: usize, bytes: &[u8]) -> Copied {
+        // SAFETY: rule 2.
+        let write = |rank, address| unsafe { self.node.write_to(rank, address, bytes) };
+        self.under_claim(peer, ticket, (offset, bytes.len()), true, write)
     }
 
-    fn copy(
-        &mut self,
+    fn under_claim(
+        &self,
         peer: Peer,
         ticket: Ticket,
-        offset: usize,
-        local: libc::iovec,
-        direction: Direction,
+        (offset, bytes): (usize, usize),
+        writes: bool,
+        copy: impl FnOnce(usize, usize) -> bool,
     ) -> Copied {
-        let Some((rank, pid)) = self.prove(peer) else { return Copied::Unclaimed };
+        let rank = self.neighbours.get(&peer).filter(|&&rank| self.node.proven_pid(rank).is_some());
+        let Some(&rank) = rank else { return Copied::Unclaimed };
         let record = self.record(rank, ticket);
         if !record.claim.claim(ticket.generation) {
             return Copied::Unclaimed;
         }
-        let allowed = (record.writable.load(Relaxed) != 0) == (direction == Direction::Push)
+        let is_done = (record.writable.load(Relaxed) != 0) == writes
             && offset
-                .checked_add(local.iov_len)
-                .is_some_and(|end| end as u64 <= record.bytes.load(Relaxed));
-        // SAFETY: rules 2 and 3 cover the peer's side, and `local` is a slice that our caller borrows.
-        let done = allowed
-            && unsafe {
-                transfer(pid, record.address.load(Relaxed) as usize + offset, local, direction)
-            };
+                .checked_add(bytes)
+                .is_some_and(|end| end as u64 <= record.bytes.load(Relaxed))
+            && copy(rank, record.address.load(Relaxed) as usize + offset);
         record.claim.release();
-        if done {
-            return Copied::Done;
-        }
-        self.neighbours.insert(peer, (rank, Reach::Refused));
-        Copied::Refused
-    }
-
-    fn prove(&mut self, peer: Peer) -> Option<(usize, libc::pid_t)> {
-        let (rank, reach) = self.neighbours.get_mut(&peer)?;
-        if *reach == Reach::Untried {
-            let presence = self.node.segment.presence(*rank);
-            let (pid, address) =
-                (presence.pid.load(Relaxed) as libc::pid_t, presence.cookie_address.load(Relaxed));
-            let mut cookie = 0_u64;
-            let local =
-                libc::iovec { iov_base: (&raw mut cookie).cast(), iov_len: size_of::<u64>() };
-            // SAFETY: a pull only reads the other process, and writes `cookie`.
-            let read = unsafe { transfer(pid, address as usize, local, Direction::Pull) };
-            *reach = if read && cookie == presence.cookie.load(Relaxed) {
-                Reach::Proven(pid)
-            } else {
-                Reach::Refused
-            };
-            tracing::debug!(
-                peer = peer.index(),
-                allowed = *reach != Reach::Refused,
-                "single-copy transfers"
-            );
-        }
-        match *reach {
-            Reach::Proven(pid) => Some((*rank, pid)),
-            _ => None,
-        }
+        if is_done { Copied::Done } else { Copied::Refused }
     }
 }
 
@@ -225,22 +172,4 @@ impl Drop for Loans {
                 .for_each(|record| record.claim.close());
         }
     }
-}
-
-/// # Safety
-/// The side that is written, `local` for a pull and `address` for a push, must be ours to write.
-unsafe fn transfer(
-    pid: libc::pid_t,
-    address: usize,
-    local: libc::iovec,
-    direction: Direction,
-) -> bool {
-    let remote = libc::iovec {
-        iov_base: std::ptr::with_exposed_provenance_mut(address),
-        iov_len: local.iov_len,
-    };
-    let call =
-        if direction == Direction::Pull { libc::process_vm_readv } else { libc::process_vm_writev };
-    // SAFETY: the caller's promise; the kernel checks that both ranges are mapped.
-    unsafe { call(pid, &local, 1, &remote, 1, 0) == local.iov_len as isize }
 }

@@ -8,6 +8,7 @@ mod doorbell;
 mod loans;
 mod node;
 mod pair;
+mod remote;
 mod ring;
 mod segment;
 mod shuttle;

@@ -9,6 +9,7 @@ use rustix::rand::{GetRandomFlags, getrandom};
 
 use super::board::Pool;
 use super::doorbell::Doorbell;
+use super::remote::Reach;
 use super::segment::Segment;
 use super::sleep::{News, Sleep};
 
@@ -19,6 +20,8 @@ pub(crate) struct Node {
     /// This rank's index within the node.
     pub(super) me: usize,
     pub(super) boards: Mutex<Pool>,
+    /// By index within the node.
+    pub(super) reach: Vec<Reach>,
     /// Peers read this through our pid, to prove that the pid means us in their namespace too.
     _cookie: Box<u64>,
 }
@@ -36,7 +39,14 @@ impl Node {
         presence.pid.store(std::process::id(), Relaxed);
         presence.cookie.store(*cookie, Relaxed);
         presence.cookie_address.store((&raw const *cookie).expose_provenance() as u64, Relaxed);
-        Ok(Self { segment, doorbell, me, boards: Mutex::new(Pool::new(me)), _cookie: cookie })
+        Ok(Self {
+            segment,
+            doorbell,
+            me,
+            boards: Mutex::new(Pool::new(me)),
+            reach: (0..ranks).map(|_| Reach::default()).collect(),
+            _cookie: cookie,
+        })
     }
 
     /// Wakes those of `ranks` that sleep, after a store that they may be waiting for.

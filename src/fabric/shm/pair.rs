@@ -278,6 +278,11 @@ impl Pair {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn is_in_burst(&self) -> bool {
+        self.streak > 2
+    }
+
     /// In a burst, starts fetching the slots that follow.
     #[inline(always)]
     fn read_ahead(&mut self) {

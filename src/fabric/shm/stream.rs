@@ -23,6 +23,7 @@ const PIECE_BYTES_MIN: usize = 4 << 10;
 /// About the time that the other rank needs to answer. A look before then takes the shuttle's line
 /// back, and the answer has to fetch it again.
 const PAUSES_BEFORE_ANSWER: usize = 2;
+const RECORDS_PER_READ_MAX: usize = 16;
 const UNOPENED: u32 = u32::MAX;
 
 pub(super) struct Streams {
@@ -146,8 +147,8 @@ impl Streams {
         free_blocks.pop().map(|offset| pairs[place].add_block(offset)).is_some()
     }
 
-    /// Passes on at most one record from each writer, with the writer's index. Looking further would
-    /// delay the rank's answer to the first.
+    /// Passes on records with their writer's index: outside a burst only one from each writer, since
+    /// looking further would delay the rank's answer to it.
     #[inline(always)]
     pub(super) fn read(&mut self, mut deliver: impl FnMut(usize, &[u8], &[u8])) -> bool {
         if self.has_new_senders() {
@@ -155,7 +156,10 @@ impl Streams {
         }
         let mut moved = false;
         for pair in &mut self.pairs {
-            if pair.has_record() {
+            for _ in 0..RECORDS_PER_READ_MAX {
+                if !pair.has_record() {
+                    break;
+                }
                 let from = pair.other;
                 pair.read(
                     &self.node,
@@ -163,6 +167,9 @@ impl Streams {
                     |head, piece| deliver(from, head, piece),
                 );
                 moved = true;
+                if !pair.is_in_burst() {
+                    break;
+                }
             }
         }
         moved

@@ -88,7 +88,7 @@ async fn identify(
         hello = hear_hello(board, stream) => hello?,
         _ = turned_out => return Err(io::Error::other("too many strangers are waiting")),
     };
-    stream.set_nodelay(true)?;
+    super::transfer::tune(stream)?;
     let nonce = fresh_nonce()?;
     stream.write_all(&handshake.challenge(&nonce)).await?;
     let mut proof = Seal::default();

@@ -100,7 +100,7 @@ async fn connect(board: &Switchboard, peer: Identity, address: SocketAddr) -> io
     let handshake =
         Handshake { key, dialer: board.me, listener: peer, dialer_nonce: fresh_nonce()? };
     let mut stream = TcpStream::connect(address).await?;
-    stream.set_nodelay(true)?;
+    super::transfer::tune(&stream)?;
     stream.write_all(&handshake.hello()).await?;
 
     let mut preamble = Preamble::default();

@@ -100,6 +100,14 @@ impl Staging {
     }
 }
 
+pub(super) fn tune(stream: &tokio::net::TcpStream) -> io::Result<()> {
+    if stream.peer_addr()?.ip().to_canonical().is_loopback() {
+        // Loopback has no congestion, and a default that paces, such as BBR, only slows it down.
+        let _ = socket2::SockRef::from(stream).set_tcp_congestion(b"reno");
+    }
+    stream.set_nodelay(true)
+}
+
 /// Closing a socket with unread bytes resets it, which throws away what it has yet to send.
 pub(super) fn discard_unread(socket: &OwnedFd) {
     if let Ok(unread @ 1..) = rustix::io::ioctl_fionread(socket) {

@@ -1,4 +1,4 @@
-//! What the collectives ask of the allocator once they are warm.
+//! What small messages and collectives ask of the allocator once they are warm.
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -75,6 +75,33 @@ fn a_long_reduction_needs_no_temporary_of_its_length() {
         let first_call = requested_bytes(1, || world.allreduce_in_place(&mut values, Sum))?;
         assert!(first_call < values.len() / 2, "{first_call} bytes");
         assert!(values.iter().all(|&sum| usize::from(sum) == world.size()));
+        Ok(())
+    });
+}
+
+#[test]
+fn small_sends_and_receives_allocate_nothing() {
+    on_every_layout(|world| {
+        let (rank, size) = (world.rank(), world.size());
+        let (next, previous) = ((rank + 1) % size, (rank + size - 1) % size);
+        let (out, mut into) = ([rank; 100], [0; 100]);
+        let mut owned = Some((vec![rank; 4], vec![0_usize; 4]));
+        let turn = || {
+            for count in [1, 100] {
+                world.send(next, 0, &out[..count])?;
+                world.recv_into(previous, 0, &mut into)?;
+                world.sendrecv(next, 1, &out[..count], previous, 1, &mut into)?;
+                world.scope(|scope| {
+                    scope.irecv(previous, 2, &mut into)?;
+                    scope.isend(next, 2, &out[..count]).map(drop)
+                })?;
+            }
+            let (out, into) = owned.take().unwrap();
+            let (receive, send) = (world.irecv(previous, 3, into)?, world.isend(next, 3, out)?);
+            owned = Some((send.wait()?, receive.wait()?.0));
+            Ok(())
+        };
+        assert_eq!(requested_bytes(50, turn)?, 0);
         Ok(())
     });
 }

@@ -17,7 +17,6 @@
 //!     })
 //! }
 //! ```
-#![allow(dead_code, unused_imports)]
 
 mod collective;
 mod comm;
@@ -49,3 +48,8 @@ pub use self::world::{Command, Options, Port, Reach, ThreadPlaces, World, init, 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/guide.md")]
 struct Guide;
+
+/// Likewise the README's.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -221,15 +221,17 @@ pub(super) fn board_slices(members: usize, bytes: usize, is_rooted: bool) -> boo
     }
 }
 
-/// Between two members, a long message is one copy that both share, where a board makes two.
+/// Between two members, all but short messages are quicker: they need no step from the reader.
 #[inline]
 pub(super) fn board_broadcasts(members: usize, bytes: usize) -> bool {
-    members > 2 || bytes <= 128 * KIB
+    members > 2 || bytes <= 4 * KIB
 }
 
 /// Whether an alltoall's blocks are long enough to repay a system call each with the copy it saves.
-/// Two members copy quickly anyway, through lines that they own.
+/// Two members copy quickly anyway, through lines that they own; and beyond the cache, the kernel's
+/// one copy is slower than two.
 #[inline]
 pub(super) fn board_pulls(members: usize, block_bytes: usize) -> bool {
-    block_bytes >= if members == 2 { 256 * KIB } else { 32 * KIB }
+    let bytes_min = if members == 2 { 256 * KIB } else { 64 * KIB };
+    (bytes_min..=2048 * KIB).contains(&block_bytes)
 }

@@ -242,8 +242,13 @@ impl Steps<'_> {
 #[inline(always)]
 fn pieces(bytes: usize, piece_bytes_max: usize, unit: usize) -> impl Iterator<Item = Range<usize>> {
     debug_assert!(piece_bytes_max <= PAYLOAD_BYTES_MAX);
-    let piece_bytes =
-        if bytes <= piece_bytes_max { bytes } else { (piece_bytes_max / unit).max(1) * unit };
+    let piece_bytes = if bytes <= piece_bytes_max {
+        bytes
+    } else {
+        // Of nearly one length: a last one that fits in its note would upset the swapping of buffers.
+        let (units, units_max) = (bytes / unit, (piece_bytes_max / unit).max(1));
+        units.div_ceil(units.div_ceil(units_max)).next_multiple_of(64).min(units_max) * unit
+    };
     std::iter::successors(Some(0..piece_bytes), move |last| {
         (last.end < bytes).then(|| last.end..bytes.min(last.end + piece_bytes))
     })

@@ -90,9 +90,10 @@ impl Segment {
                 "a node holds at most {RANKS_MAX} ranks, not {ranks}"
             )));
         }
-        // More room lets a sender run further ahead; less keeps a full node's memory small.
+        // More room lets a sender run further ahead; less keeps a full node's memory small. A longer
+        // cargo would lose to bulk pieces, which both cores copy at once.
         let (ring_slots, cargo_bytes) =
-            if ranks <= 16 { (256, 64 << 10) } else { (64, PAGE_BYTES - LINE_BYTES) };
+            if ranks <= 16 { (256, 16 << 10) } else { (64, PAGE_BYTES - LINE_BYTES) };
         let mut bytes = 0;
         let mut place = |part_bytes: usize| {
             let at = bytes;

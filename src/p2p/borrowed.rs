@@ -11,7 +11,7 @@ use std::task::{Context, Poll};
 
 use super::address::Pattern;
 use crate::Result;
-use crate::data::{Allocated, Element, ElementType, Region, RegionMut};
+use crate::data::{Allocated, ElementType, Region, RegionMut};
 use crate::engine::{Completion, Engine, Memory, Message, OpId, Origin, Runtime, Send};
 
 /// Where a receive puts its message.
@@ -22,10 +22,6 @@ pub(crate) enum Target<'b> {
 }
 
 impl Target<'_> {
-    pub(crate) fn vec_of<T: Element>() -> Self {
-        Self::Vec(ElementType::of::<T>(), Allocated::vec::<T>)
-    }
-
     /// # Safety
     /// The operation must be done or revoked before the borrow ends.
     #[inline(always)]

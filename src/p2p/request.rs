@@ -168,10 +168,11 @@ impl<T> Request<T> {
     #[inline(always)]
     fn flying(runtime: &Arc<Runtime>, id: OpId, output: Output<T>, on_drop: OnDrop<T>) -> Self {
         let is_counted = !matches!(on_drop, OnDrop::LeaveToScope);
-        // SAFETY: an uncounted copy is never dropped, and by rule 2 is used only while the original lives.
+
         let runtime = ManuallyDrop::new(if is_counted {
             runtime.clone()
         } else {
+            // SAFETY: the copy is never dropped, and by rule 2 is used only while the original lives.
             unsafe { std::ptr::read(runtime) }
         });
         Self {

@@ -19,7 +19,7 @@ impl Completion {
         Status::new(self.envelope, self.bytes, element_bytes)
     }
 
-    /// The vector of a receive into [`Target::vec_of`], or a nonblocking collective's result.
+    /// The vector of a receive into [`Target::Vec`], or a nonblocking collective's result.
     pub(super) fn take_output<T: 'static>(&mut self) -> T {
         *self
             .output

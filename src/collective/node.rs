@@ -41,6 +41,10 @@ pub(super) async fn release(node: Round<'_>) -> Result<()> {
 pub(super) async fn broadcast(node: Round<'_>, root: usize, buffer: &mut [u8]) -> Result<()> {
     if super::select::board_broadcasts(node.size(), buffer.len()) {
         try_board!(node, buffer.len(), |steps| board::broadcast(steps, root, buffer));
+    } else {
+        // A member with a shorter buffer is waiting on the board, and must hear of the mismatch.
+        board::run_if_leased(node, buffer.len(), |steps| board::broadcast(steps, root, &mut []))
+            .transpose()?;
     }
     super::broadcast::flat(node, root, buffer).await
 }

@@ -7,6 +7,7 @@ use super::Status;
 use super::borrowed::Wanted;
 use super::verbs::{receive_into, receive_vec};
 use crate::Result;
+use crate::context::{Context, Hold};
 use crate::data::{BufferMut, Element, ElementType};
 use crate::engine::{self, Memory, Origin, Runtime};
 
@@ -18,14 +19,16 @@ pub struct Message {
     status: Status,
     /// `None` from the null peer, and once received.
     wanted: Option<Wanted>,
+    /// Keeps a sender of another job from being forgotten, and its number from going to another.
+    _guests: Hold,
 }
 
 impl Message {
-    pub(super) fn new(runtime: &Arc<Runtime>, found: Option<(Origin, engine::Message)>) -> Self {
+    pub(super) fn new(context: &Context, found: Option<(Origin, engine::Message)>) -> Self {
         let status =
             found.as_ref().map_or_else(Status::default, |(_, message)| Status::of_probed(message));
         let wanted = found.map(|(origin, message)| Wanted::This(origin, Box::new(message)));
-        Self { runtime: runtime.clone(), status, wanted }
+        Self { runtime: context.runtime.clone(), status, wanted, _guests: context.guests.clone() }
     }
 
     /// Its sender, tag and length.

@@ -188,11 +188,11 @@ impl Context {
         site: Site,
     ) -> Result<Option<Message>> {
         let Some(pattern) = self.pattern(from, tag, site)? else {
-            return Ok(Some(Message::new(&self.runtime, None)));
+            return Ok(Some(Message::new(self, None)));
         };
         let message =
             self.look_for(pattern, block, |engine| engine.take_message(pattern.origin.key))?;
-        Ok(message.map(|message| Message::new(&self.runtime, Some((pattern.origin, message)))))
+        Ok(message.map(|message| Message::new(self, Some((pattern.origin, message)))))
     }
 
     fn look_for<T>(

@@ -122,9 +122,7 @@ pub(in crate::collective) fn alltoall(
     block_bytes: usize,
 ) -> Result<()> {
     let (me, members) = (steps.me(), steps.members());
-    if let Some(input) = input
-        && select::board_pulls(members, block_bytes)
-        && pull_blocks(steps, input, output, block_bytes)?
+    if select::board_pulls(members, block_bytes) && pull_blocks(steps, input, output, block_bytes)?
     {
         return Ok(());
     }
@@ -149,34 +147,46 @@ pub(in crate::collective) fn alltoall(
 
 /// An alltoall in two steps and one copy: members post where their input is, read their blocks from
 /// each other's memory, and post how that went. Only the second note proves that an input was still
-/// there to be read. Returns `false`, on all members alike, if the kernel has refused any.
+/// there to be read. Returns `false`, on all members alike, if any works in place or was refused by
+/// the kernel.
 #[inline(never)]
 fn pull_blocks(
     steps: &mut Steps<'_>,
-    input: &[u8],
+    input: Option<&[u8]>,
     output: &mut [u8],
     block_bytes: usize,
 ) -> Result<bool> {
+    const DONE: u8 = 0;
+    const IN_PLACE: u8 = 1;
+    const REFUSED: u8 = 2;
     if steps.state.is_refused {
         return Ok(false);
     }
     let (me, members, whole) = (steps.me(), steps.members(), 0..block_bytes);
-    steps.post(&input.as_ptr().expose_provenance().to_ne_bytes())?;
-    output[of_block(me, block_bytes, &whole)]
-        .copy_from_slice(&input[of_block(me, block_bytes, &whole)]);
-    let mut is_refused = false;
-    // Each starts with another, since readers of one process contend in the kernel.
-    for member in (me + 1..members).chain(0..me) {
-        let start: usize = bytemuck::pod_read_unaligned(steps.read(member, size_of::<usize>())?);
-        let block = &mut output[of_block(member, block_bytes, &whole)];
-        is_refused |=
-            !steps.board().read_memory(member, start.wrapping_add(me * block_bytes), block);
+    steps.post(&input.map_or(0, |input| input.as_ptr().expose_provenance()).to_ne_bytes())?;
+    let mut outcome = IN_PLACE;
+    if let Some(input) = input {
+        outcome = DONE;
+        output[of_block(me, block_bytes, &whole)]
+            .copy_from_slice(&input[of_block(me, block_bytes, &whole)]);
+        // Each starts with another, since readers of one process contend in the kernel.
+        for member in (me + 1..members).chain(0..me) {
+            let start: usize =
+                bytemuck::pod_read_unaligned(steps.read(member, size_of::<usize>())?);
+            let (address, block) = (
+                start.wrapping_add(me * block_bytes),
+                &mut output[of_block(member, block_bytes, &whole)],
+            );
+            if start != 0 && !steps.board().read_memory(member, address, block) {
+                outcome = REFUSED;
+            }
+        }
     }
-    steps.post(&[is_refused.into()])?;
+    steps.post(&[outcome])?;
     let notes = steps.read_all()?;
-    is_refused |= (0..members).any(|member| notes.payload(member, 1) != [0]);
-    steps.state.is_refused = is_refused;
-    Ok(!is_refused)
+    let worst = (0..members).map(|member| notes.payload(member, 1)[0]).fold(DONE, u8::max);
+    steps.state.is_refused = worst == REFUSED;
+    Ok(worst == DONE)
 }
 
 /// Posts `piece` of every other member's block, one after another.

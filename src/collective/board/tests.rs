@@ -57,6 +57,14 @@ fn compare_with_messages(comm: &Comm) -> Result<()> {
         comm.alltoall_into(&blocks, &mut gathered)?;
         comm.alltoall_in_place(&mut blocks)?;
         assert!(gathered == transposed && blocks == transposed, "alltoall of {count}");
+        let blocks: Vec<f64> = (0..size).flat_map(|to| terms(rank * size + to, count)).collect();
+        gathered.clone_from(&blocks);
+        if rank == root {
+            comm.alltoall_in_place(&mut gathered)?
+        } else {
+            comm.alltoall_into(&blocks, &mut gathered)?
+        }
+        assert!(gathered == transposed, "alltoall of {count}, in place on one rank");
         comm.barrier()?;
     }
     Ok(())
@@ -113,5 +121,16 @@ fn two_roots_that_read_nothing_still_fail_the_job() {
     });
     for error in [at_the_end, at_the_next_call].map(|outcome| outcome.unwrap_err().to_string()) {
         assert!(error.contains("root 0") && error.contains("root 1"), "{error}");
+    }
+}
+
+#[test]
+fn a_broadcast_whose_lengths_lie_on_both_sides_of_the_board_limit_is_an_error() {
+    let long_root =
+        job(&[0; 2], |world| world.broadcast(0, &mut vec![0_u8; [200_000, 100][world.rank()]]));
+    let short_root =
+        job(&[0; 2], |world| world.broadcast(1, &mut vec![0_u8; [200_000, 100][world.rank()]]));
+    for error in [long_root, short_root].map(|outcome| outcome.unwrap_err().to_string()) {
+        assert!(error.contains("200000 bytes") && error.contains("100 bytes"), "{error}");
     }
 }

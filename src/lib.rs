@@ -18,6 +18,8 @@
 //! }
 //! ```
 
+#[doc(hidden)]
+pub mod abi_support;
 mod collective;
 mod comm;
 mod context;

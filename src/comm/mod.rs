@@ -16,8 +16,10 @@ use std::fmt;
 use std::sync::{Arc, PoisonError};
 
 pub use self::cart::Cart;
+pub(crate) use self::cart::Grid;
 pub use self::collective::Parts;
 pub use self::dims::dims_create;
+pub(crate) use self::dims::fill_dims;
 pub use self::graph::Graph;
 pub use self::group::{Comparison, Group};
 pub use self::halo::{Flight, Halo};

@@ -22,3 +22,4 @@ pub(crate) use self::element::ElementType;
 pub use self::layout::{Layout, View, ViewMut};
 pub use self::partition::Partition;
 pub(crate) use self::region::{Allocated, Region, RegionMut};
+pub(crate) use self::shape::{Loop, Shape};

@@ -161,6 +161,12 @@ impl Engine {
         (operations.get(id)?.phase == Phase::Done).then(|| operations.remove(id))
     }
 
+    /// How an operation ended, if it is done and not yet collected.
+    pub(crate) fn peek(&self, id: OpId) -> Option<&Completion> {
+        let op = self.protocol.operations.get(id)?;
+        (op.phase == Phase::Done).then_some(&op.completion)
+    }
+
     /// Has `waker` woken when an unfinished operation is done.
     pub(crate) fn wake_when_done(&mut self, id: OpId, waker: Waker) {
         match self.protocol.operations[id].waker.replace(waker) {

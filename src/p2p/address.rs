@@ -61,9 +61,9 @@ impl From<Any> for Tag {
 /// What a receive or probe looks for.
 #[derive(Clone, Copy)]
 pub(crate) struct Pattern {
-    pub(super) origin: Origin,
+    pub(crate) origin: Origin,
     /// `None` for any source.
-    pub(super) peer: Option<Peer>,
+    pub(crate) peer: Option<Peer>,
 }
 
 #[inline(always)]
@@ -78,7 +78,7 @@ fn checked_tag(tag: u32) -> Result<u32> {
 impl Context {
     /// `None` for the null peer.
     #[inline(always)]
-    pub(super) fn address(
+    pub(crate) fn address(
         &self,
         to: Option<usize>,
         tag: u32,

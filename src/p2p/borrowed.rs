@@ -43,7 +43,7 @@ pub(crate) enum Wanted {
 
 impl Wanted {
     #[inline(always)]
-    pub(super) fn post(self, engine: &mut Engine, memory: Memory) -> OpId {
+    pub(crate) fn post(self, engine: &mut Engine, memory: Memory) -> OpId {
         match self {
             Self::Next(Pattern { origin, peer }) => engine.post_receive(origin, peer, memory),
             Self::This(origin, message) => engine.post_matched_receive(origin, *message, memory),

@@ -46,6 +46,11 @@ impl Message {
         receive_into(&self.runtime, self.wanted.take(), buffer.region_mut())
     }
 
+    /// `None` if it is from the null peer.
+    pub(crate) fn into_wanted(mut self) -> Option<Wanted> {
+        self.wanted.take()
+    }
+
     pub(crate) fn receive_vec<T: Element>(mut self, element: ElementType) -> Result<Vec<T>> {
         Ok(receive_vec(&self.runtime, self.wanted.take(), element)?.0)
     }

@@ -239,6 +239,16 @@ impl<T> Request<T> {
     }
 }
 
+impl Request<()> {
+    /// Leaves a collective that has just begun in the engine, for the caller to collect.
+    pub(crate) fn into_operation(mut self) -> OpId {
+        match std::mem::replace(&mut self.state, State::Spent) {
+            State::Flying(Flight { id, on_drop: OnDrop::FinishCollective, .. }) => id,
+            _ => unreachable!("a collective flies until it is collected"),
+        }
+    }
+}
+
 impl<B> Request<(B, Status)> {
     /// Cancels a receive and gives its buffer back. If a message has matched it already, this waits
     /// for the message instead, so that none is lost.

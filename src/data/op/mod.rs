@@ -11,7 +11,7 @@
 //! A predefined operator also takes arrays of its elements, position by position.
 
 mod located;
-mod reducer;
+pub(crate) mod reducer;
 
 pub use super::exact::{Float, Term};
 pub use located::Located;
@@ -43,8 +43,8 @@ mod sealed {
 
 /// The code of a collective that combines nothing.
 pub(crate) const NO_OPERATOR: u8 = 0;
-const CLOSURE: u8 = 1;
-const COMMUTATIVE_CLOSURE: u8 = 2;
+pub(crate) const CLOSURE: u8 = 1;
+pub(crate) const COMMUTATIVE_CLOSURE: u8 = 2;
 
 impl<T, F: Fn(T, T) -> T + Send + Sync> Operator<T> for F {
     const CODE: u8 = CLOSURE;

@@ -11,9 +11,10 @@ use super::Operator;
 
 /// Combines slices element by element. They have one length, a whole number of elements, and any
 /// alignment. `left` stands for lower ranks than `right`.
-pub(crate) trait Reducer: Sync {
+pub trait Reducer: Sync {
     /// At least one.
     fn element_bytes(&self) -> usize;
+    /// Whether the operands may be swapped.
     fn is_commutative(&self) -> bool;
     /// `out = left ∘ right`
     fn combine(&self, out: &mut [u8], left: &[u8], right: &[u8]);
@@ -24,13 +25,14 @@ pub(crate) trait Reducer: Sync {
 }
 
 /// The [`Reducer`] of the operator `O` on elements of `T`.
-pub(crate) struct Elementwise<T, O> {
+pub struct Elementwise<T, O> {
     operator: O,
     element: PhantomData<fn(T) -> T>,
 }
 
 impl<T: NoUninit + CheckedBitPattern + Zeroable, O: Operator<T>> Elementwise<T, O> {
-    pub(crate) fn new(operator: O) -> Self {
+    /// Applies `operator` to each element.
+    pub const fn new(operator: O) -> Self {
         Self { operator, element: PhantomData }
     }
 

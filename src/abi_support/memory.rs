@@ -1,0 +1,150 @@
+//! A C program's buffers.
+//!
+//! Rule: whoever makes a [`Memory`] promises what MPI asks of its caller. The bytes stay valid
+//! until every operation that was given them is done, and meanwhile nobody writes those that are
+//! sent, or uses those that are received into.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+
+use crate::data::{Element, ElementType, Loop, Region, RegionMut, Shape};
+
+/// The element type that a message announces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Label(pub(super) ElementType);
+
+impl Label {
+    /// Matches every type.
+    pub const BYTES: Self = Self(ElementType::BYTES);
+
+    /// That of a Rust buffer of `T`.
+    pub fn of<T: Element>() -> Self {
+        Self(ElementType::of::<T>())
+    }
+}
+
+/// Where a buffer's bytes lie, relative to its address.
+#[derive(Clone, Debug)]
+pub struct Layout(Arc<Shape>);
+
+impl Layout {
+    /// From blocks as (offset, length) inside loops as (count, stride), innermost first, all in
+    /// bytes. `None` on overflow.
+    pub fn new(
+        blocks: impl IntoIterator<Item = (isize, usize)>,
+        loops: impl IntoIterator<Item = (usize, isize)>,
+    ) -> Option<Self> {
+        let loops = loops.into_iter().map(|(count, stride)| Loop { count, stride });
+        Shape::new(blocks, loops).map(|shape| Self(Arc::new(shape)))
+    }
+}
+
+/// A buffer that no borrow protects.
+#[derive(Clone, Debug)]
+pub struct Memory {
+    base: *mut u8,
+    bytes: usize,
+    /// `None`: `bytes` in a row from `base`, which is not null.
+    shape: Option<Arc<Shape>>,
+    label: Label,
+}
+
+// SAFETY: the rule does not depend on the thread.
+unsafe impl Send for Memory {}
+// SAFETY: as above.
+unsafe impl Sync for Memory {}
+
+impl Memory {
+    /// No bytes.
+    pub const EMPTY: Self =
+        Self { base: std::ptr::dangling_mut(), bytes: 0, shape: None, label: Label::BYTES };
+
+    /// `bytes` in a row.
+    ///
+    /// # Safety
+    /// The module's rule, for those bytes.
+    #[inline(always)]
+    pub unsafe fn contiguous(start: *mut u8, bytes: usize, label: Label) -> Self {
+        Self { base: if bytes == 0 { Self::EMPTY.base } else { start }, bytes, shape: None, label }
+    }
+
+    /// The bytes that `layout` picks around `base`.
+    ///
+    /// # Safety
+    /// The module's rule, for those bytes.
+    pub unsafe fn laid_out(base: *mut u8, Layout(shape): Layout, label: Label) -> Self {
+        if !shape.is_contiguous() {
+            return Self { base, bytes: shape.bytes(), shape: Some(shape), label };
+        }
+        // SAFETY: the caller's promise.
+        unsafe { Self::contiguous(base.wrapping_offset(shape.span().start), shape.bytes(), label) }
+    }
+
+    /// The length of the packed form.
+    #[inline(always)]
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Copies the packed form to `packed`, which has its length.
+    pub fn pack_into(&self, packed: &mut [u8]) {
+        assert_eq!(packed.len(), self.bytes);
+        let mut rest = packed;
+        let mut copy = |offset: isize, bytes: usize| {
+            let to = rest.split_off_mut(..bytes).expect("the runs add up to the length");
+            // SAFETY: the rule.
+            unsafe { to.as_mut_ptr().copy_from(self.base.wrapping_offset(offset), bytes) };
+        };
+        match &self.shape {
+            Some(shape) => shape.for_each_run(0..self.bytes, copy),
+            None => copy(0, self.bytes),
+        }
+    }
+
+    /// The packed form.
+    pub fn to_vec(&self) -> Vec<u8> {
+        let mut packed = Vec::new();
+        self.source().pack(0..self.bytes, &mut packed);
+        packed
+    }
+
+    /// Overwrites the start of the packed form with `packed`.
+    pub fn unpack(&self, packed: &[u8]) {
+        self.sink().unpack(0, packed);
+    }
+
+    #[inline(always)]
+    pub(super) fn label(&self) -> Label {
+        self.label
+    }
+
+    /// Its first byte, if it is contiguous.
+    #[inline(always)]
+    pub(super) fn start(&self) -> Option<*mut u8> {
+        self.shape.is_none().then_some(self.base)
+    }
+
+    #[inline(always)]
+    pub(super) fn source(&self) -> Region<'static> {
+        // SAFETY: the rule.
+        let region = unsafe {
+            match &self.shape {
+                None => Region::of(std::slice::from_raw_parts(self.base, self.bytes)),
+                Some(shape) => Region::from_raw(self.base, shape),
+            }
+        };
+        region.labelled(self.label.0)
+    }
+
+    #[inline(always)]
+    pub(super) fn sink(&self) -> RegionMut<'static> {
+        // SAFETY: the rule.
+        let region = unsafe {
+            match &self.shape {
+                None => RegionMut::of(std::slice::from_raw_parts_mut(self.base, self.bytes)),
+                Some(shape) => RegionMut::from_raw(self.base, shape),
+            }
+        };
+        region.labelled(self.label.0)
+    }
+}

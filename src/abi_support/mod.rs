@@ -1,0 +1,19 @@
+//! What the C ABI in `crates/abi` needs beyond the public API: untyped memory, operations that
+//! outlive every borrow, and collectives chosen at run time.
+//!
+//! Nothing here is for other programs. It changes without notice, in any release.
+
+mod collective;
+mod inter;
+mod memory;
+mod operator;
+mod rank;
+mod stage;
+mod transfer;
+
+pub use self::collective::{Blocks, Collective, Exchange, Verb};
+pub use self::memory::{Label, Layout, Memory};
+pub use self::operator::Operator;
+pub use self::rank::*;
+pub use self::transfer::{Driver, Endpoint, Locked, Outcome, SendMode, Ticket, Tickets};
+pub use crate::data::op::reducer::{Elementwise, Reducer};

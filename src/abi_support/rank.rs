@@ -1,0 +1,71 @@
+//! Facts about a rank and its communicators that Rust programs have in types, or do not need.
+
+use std::panic::Location;
+use std::sync::OnceLock;
+
+use crate::comm::Grid;
+use crate::{Comm, Intercomm, Result};
+
+/// Gives the MPI function whose call was recorded at a site, if it was one.
+pub type SiteNamer = fn(&Location<'_>) -> Option<&'static str>;
+
+static SITE_NAMER: OnceLock<SiteNamer> = OnceLock::new();
+
+/// Has reports name a C caller's MPI function, since it has no Rust call site.
+pub fn name_sites_with(namer: SiteNamer) {
+    SITE_NAMER.get_or_init(|| namer);
+}
+
+/// The MPI function behind `site`, if the call came through the C ABI.
+pub fn function_at(site: &Location<'_>) -> Option<&'static str> {
+    SITE_NAMER.get()?(site)
+}
+
+/// Ends the job for `cause`, which completes the sentence "rank 3 ...".
+pub fn abort(comm: &Comm, code: i32, cause: &str) -> ! {
+    comm.context.home.supervisor.abort(code, cause)
+}
+
+/// Whether this rank's job runs on several hosts, or has met one on another.
+pub fn spans_hosts(comm: &Comm) -> bool {
+    comm.context.home.is_across_hosts()
+}
+
+/// A colour that this rank shares with the ranks of its job.
+pub fn job_colour(comm: &Comm) -> usize {
+    comm.context.home.job.id as usize
+}
+
+/// A colour that it shares with the ranks on its node, and whether `comm` has others.
+pub fn node_colour(comm: &Comm) -> (usize, bool) {
+    let job = &comm.context.home.job;
+    let colour = job_colour(comm).wrapping_add(job.node_of_rank[job.rank] as usize);
+    (colour, comm.context.nodes().count() > 1)
+}
+
+/// Whether it is what an [`Intercomm`] dereferences to.
+#[inline(always)]
+pub fn is_inter(comm: &Comm) -> bool {
+    comm.context.remote.is_some()
+}
+
+/// The way back from what an [`Intercomm`] dereferences to.
+pub fn as_inter(comm: &Comm) -> Option<Intercomm> {
+    is_inter(comm).then(|| Intercomm(comm.clone()))
+}
+
+/// [`dims_create`](crate::dims_create), for any number of axes.
+pub fn fill_dims(ranks: usize, dims: &mut [usize]) -> Result<()> {
+    crate::comm::fill_dims(ranks, dims)
+}
+
+/// The rank that is `steps` along an axis from `rank`, unless that is off the grid.
+pub fn grid_step(
+    dims: &[usize],
+    periodic: &[bool],
+    rank: usize,
+    axis: usize,
+    steps: i64,
+) -> Option<usize> {
+    Grid { dims, periodic }.step(rank, axis, steps.into())
+}

@@ -1,0 +1,258 @@
+//! Sends and receives on [`Memory`], and the tickets that stand for operations under way.
+
+use std::any::Any;
+use std::panic::Location;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use super::Memory;
+use crate::context::Context;
+use crate::engine::{self, Completion, Engine, Entered, Key, Mode, OpId, Origin, Runtime};
+use crate::{Comm, Error, Message, Result, Source, Status, Tag};
+
+/// A channel's number goes above every context id that a process lives to see.
+const CHANNEL_SHIFT: u32 = 44;
+
+/// When a send counts as done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SendMode {
+    /// Once its buffer may be reused.
+    Standard,
+    /// Once a receive has matched it.
+    Synchronous,
+    /// At once, with a copy if need be.
+    Buffered,
+}
+
+/// An operation in the engine. It must be collected, withdrawn or detached, or else it leaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ticket(pub(super) OpId);
+
+/// How an operation ended. All but `error` are a receive's.
+#[derive(Debug)]
+pub struct Outcome {
+    /// The sender's rank.
+    pub source: u32,
+    /// The message's tag.
+    pub tag: u32,
+    /// The message's length.
+    pub bytes: usize,
+    /// Why it failed.
+    pub error: Option<Box<Error>>,
+}
+
+impl Outcome {
+    #[inline(always)]
+    fn new(completion: &Completion, error: Option<Box<Error>>) -> Self {
+        let Key { source, tag, .. } = completion.envelope.key;
+        Self { source, tag, bytes: completion.bytes, error }
+    }
+}
+
+/// A communicator's point-to-point calls.
+#[derive(Clone, Copy)]
+pub struct Endpoint<'c> {
+    context: &'c Context,
+    channel_bits: u64,
+}
+
+impl<'c> Endpoint<'c> {
+    /// It matches the communicator's own messages.
+    #[inline(always)]
+    pub fn of(comm: &'c Comm) -> Self {
+        Self { context: &comm.context, channel_bits: 0 }
+    }
+
+    /// One whose nonblocking calls match only those with the same `channel`, which wraps, and never
+    /// the communicator's own.
+    pub fn on_channel(self, channel: u64) -> Self {
+        Self { channel_bits: 1 << 63 | channel << CHANNEL_SHIFT, ..self }
+    }
+
+    /// How many ranks can be addressed.
+    #[inline(always)]
+    pub fn peers(self) -> usize {
+        self.context.addressed().peers.len()
+    }
+
+    /// Fails if a call that addresses `rank` would.
+    pub fn check_rank(self, rank: Source) -> Result<()> {
+        self.context.pattern(rank, crate::Any.into(), Location::caller()).map(drop)
+    }
+
+    /// A blocking send. `to` is `None` for the null peer.
+    #[track_caller]
+    #[inline(always)]
+    pub fn send(self, to: Option<usize>, tag: u32, memory: &Memory, mode: SendMode) -> Result<()> {
+        let (region, site) = (memory.source(), Location::caller());
+        match mode {
+            SendMode::Standard => self.context.send(to, tag, region, Mode::Blocking, site),
+            SendMode::Synchronous => self.context.send(to, tag, region, Mode::Synchronous, site),
+            SendMode::Buffered => self.context.buffered_send(to, tag, region, site),
+        }
+    }
+
+    /// A blocking receive.
+    #[track_caller]
+    #[inline(always)]
+    pub fn receive(self, from: Source, tag: Tag, memory: &Memory) -> Result<Status> {
+        self.context.receive_into(from, tag, memory.sink(), Location::caller())
+    }
+
+    /// Both at once.
+    #[track_caller]
+    #[inline(always)]
+    pub fn send_and_receive(
+        self,
+        (to, send_tag, out): (Option<usize>, u32, &Memory),
+        (from, receive_tag, into): (Source, Tag, &Memory),
+    ) -> Result<Status> {
+        let (send, receive) = ((to, send_tag, out.source()), (from, receive_tag, into.sink()));
+        self.context.send_and_receive(send, receive, Location::caller())
+    }
+
+    /// Starts a send. `None` if it is done already.
+    #[track_caller]
+    #[inline(always)]
+    pub fn start_send(
+        self,
+        to: Option<usize>,
+        tag: u32,
+        memory: &Memory,
+        mode: SendMode,
+    ) -> Result<Option<Ticket>> {
+        let mode = match mode {
+            SendMode::Standard => Mode::Nonblocking,
+            SendMode::Synchronous => Mode::Synchronous,
+            SendMode::Buffered => return self.send(to, tag, memory, mode).map(|()| None),
+        };
+        let send = self.context.address(to, tag, memory.label().0, mode, Location::caller())?;
+        let Some(mut send) = send else { return Ok(None) };
+        send.envelope.key.context |= self.channel_bits;
+        let mut engine = self.context.runtime.enter();
+        let Some(id) = engine.post_send(send, memory.source())? else { return Ok(None) };
+        engine.push_out(id, memory.bytes());
+        Ok(Some(Ticket(id)))
+    }
+
+    /// Starts a receive. `None` for the null peer.
+    #[track_caller]
+    #[inline(always)]
+    pub fn start_receive(self, from: Source, tag: Tag, memory: &Memory) -> Result<Option<Ticket>> {
+        let pattern = self.context.pattern(from, tag, Location::caller())?;
+        let Some(mut pattern) = pattern else { return Ok(None) };
+        pattern.origin.key.context |= self.channel_bits;
+        let sink = engine::Memory::Sink(memory.sink());
+        let mut engine = self.context.runtime.enter();
+        let id = engine.post_receive(pattern.origin, pattern.peer, sink);
+        engine.push_out(id, memory.bytes());
+        Ok(Some(Ticket(id)))
+    }
+
+    /// Starts receiving a message of this communicator. `None` if it is from the null peer.
+    pub fn start_matched_receive(self, message: Message, memory: &Memory) -> Option<Ticket> {
+        let wanted = message.into_wanted()?;
+        let mut engine = self.context.runtime.enter();
+        let id = wanted.post(&mut engine, engine::Memory::Sink(memory.sink()));
+        engine.push_out(id, memory.bytes());
+        Some(Ticket(id))
+    }
+
+    /// Has the engine run `steps`, which may await only this rank's requests.
+    #[track_caller]
+    pub fn start_task(self, steps: Pin<Box<dyn Future<Output = Result<()>> + Send>>) -> Ticket {
+        let key = Key { context: self.context.id() + 1, source: engine::ANY, tag: 0 };
+        let steps = async { steps.await.map(|()| Box::new(()) as Box<dyn Any + Send>) };
+        let origin = Origin { site: Location::caller(), key };
+        Ticket(self.context.runtime.spawn(origin, Box::pin(steps)))
+    }
+}
+
+/// A rank's engine.
+pub struct Driver(Arc<Runtime>);
+
+impl Driver {
+    /// That of the rank which holds `comm`.
+    pub fn of(comm: &Comm) -> Self {
+        Self(comm.context.runtime.clone())
+    }
+
+    /// Whether `comm` is this rank's.
+    pub fn serves(&self, comm: &Comm) -> bool {
+        Arc::ptr_eq(&self.0, &comm.context.runtime)
+    }
+
+    /// Takes the engine's lock. Its holder may make no other call, and drop no communicator.
+    #[inline(always)]
+    pub fn lock(&self) -> Locked<'_> {
+        Locked(self.0.enter())
+    }
+
+    /// Has every waiting thread look at its condition again.
+    pub fn wake_waiters(&self) {
+        self.0.wake_waiters();
+    }
+}
+
+/// The engine, for asking about tickets.
+pub struct Tickets<'e>(&'e Engine);
+
+impl Tickets<'_> {
+    /// One that has left the engine counts as done.
+    #[inline(always)]
+    pub fn is_done(&self, ticket: Ticket) -> bool {
+        self.0.is_done(ticket.0)
+    }
+}
+
+/// The engine, locked.
+pub struct Locked<'d>(Entered<'d>);
+
+impl Locked<'_> {
+    /// Drives the engine until `is_over`.
+    #[inline(always)]
+    pub fn wait(&mut self, mut is_over: impl FnMut(&Tickets<'_>) -> bool) -> Result<()> {
+        self.0.wait(|engine| is_over(&Tickets(engine)).then_some(()))
+    }
+
+    /// Drives the engine while it need not wait, and returns whether `is_over`.
+    pub fn test(&mut self, is_over: &mut dyn FnMut(&Tickets<'_>) -> bool) -> bool {
+        self.0.test(|engine| is_over(&Tickets(engine)).then_some(())).is_some()
+    }
+
+    /// For asking without driving.
+    #[inline(always)]
+    pub fn tickets(&self) -> Tickets<'_> {
+        Tickets(&self.0)
+    }
+
+    /// Takes a finished operation out of the engine. `None` if it is not done, or has left.
+    #[inline(always)]
+    pub fn collect(&mut self, ticket: Ticket) -> Option<Outcome> {
+        let mut completion = self.0.collect(ticket.0)?;
+        let error = completion.error.take();
+        Some(Outcome::new(&completion, error))
+    }
+
+    /// As [`collect`](Self::collect), but leaves the operation where it is.
+    pub fn peek(&self, ticket: Ticket) -> Option<Outcome> {
+        self.0.peek(ticket.0).map(|completion| Outcome::new(completion, completion.error.clone()))
+    }
+
+    /// Takes back a receive that has no match yet, and returns whether it did.
+    pub fn withdraw(&mut self, ticket: Ticket) -> bool {
+        self.0.withdraw(ticket.0)
+    }
+
+    /// Lets an operation finish uncollected.
+    pub fn detach(&mut self, ticket: Ticket) {
+        if self.0.peek(ticket.0).is_some() || !self.0.is_done(ticket.0) {
+            self.0.adopt(ticket.0, Box::new(()));
+        }
+    }
+
+    /// Lets a send finish uncollected, from a copy.
+    pub fn detach_from_buffer(&mut self, ticket: Ticket) {
+        self.0.revoke(ticket.0);
+    }
+}

@@ -1,0 +1,100 @@
+//! What each Rust parameter type is in C.
+
+/// A type that differs in the large-count form: in C, and as the exported function takes it.
+struct Widening {
+    kind: &'static str,
+    c: [&'static str; 2],
+    rust: [&'static str; 2],
+}
+
+const fn widening(kind: &'static str, c: [&'static str; 2], rust: [&'static str; 2]) -> Widening {
+    Widening { kind, c, rust }
+}
+
+/// `@` is where the parameter's name goes.
+const WIDENINGS: [Widening; 11] = [
+    widening("Count", ["int @", "MPI_Count @"], ["i32", "i64"]),
+    widening("CountOut", ["int *@", "MPI_Count *@"], ["Out<i32>", "Out<i64>"]),
+    widening("Counts", ["const int @[]", "const MPI_Count @[]"], ["Array<i32>", "Array<i64>"]),
+    widening("Displs", ["const int @[]", "const MPI_Aint @[]"], ["Array<i32>", "Array<i64>"]),
+    widening("ByteCount", ["MPI_Aint @", "MPI_Count @"], ["i64"; 2]),
+    widening("ByteCountOut", ["MPI_Aint *@", "MPI_Count *@"], ["Out<i64>"; 2]),
+    widening("ByteCounts", ["const MPI_Aint @[]", "const MPI_Count @[]"], ["Array<i64>"; 2]),
+    widening("DispUnit", ["int @", "MPI_Aint @"], ["i32", "i64"]),
+    widening("DispUnitOut", ["int *@", "MPI_Aint *@"], ["Out<i32>", "Out<i64>"]),
+    widening(
+        "UserFunction",
+        ["MPI_User_function *@", "MPI_User_function_c *@"],
+        ["UserFunction"; 2],
+    ),
+    widening(
+        "ConversionFunction",
+        ["MPI_Datarep_conversion_function *@", "MPI_Datarep_conversion_function_c *@"],
+        ["ConversionFunction"; 2],
+    ),
+];
+
+const FIXED: [(&str, &str); 18] = [
+    ("i32", "int @"),
+    ("f64", "double @"),
+    ("LargeCount", "MPI_Count @"),
+    ("SendBuffer", "const void *@"),
+    ("Buffer", "void *@"),
+    ("Address", "void *@"),
+    ("AddressOut", "void *@"),
+    ("Text", "const char *@"),
+    ("TextOut", "char *@"),
+    ("Texts", "char *@[]"),
+    ("TextLists", "char **@[]"),
+    ("ArgvInOut", "char ***@"),
+    ("StatusIn", "const MPI_Status *@"),
+    ("StatusOut", "MPI_Status *@"),
+    ("Statuses", "MPI_Status *@"),
+    ("Ranges", "int @[][3]"),
+    ("Weights", "const int *@"),
+    ("WeightsOut", "int *@"),
+];
+
+fn widening_of(kind: &str) -> Option<&'static Widening> {
+    WIDENINGS.iter().find(|widening| widening.kind == kind)
+}
+
+pub fn widens(kind: &str) -> bool {
+    widening_of(kind).is_some()
+}
+
+/// The type that the exported function takes. It converts into `kind`.
+pub fn exported(kind: &str, is_large: bool) -> &str {
+    widening_of(kind).map_or(kind, |widening| widening.rust[usize::from(is_large)])
+}
+
+/// The C declaration of `name`.
+pub fn declaration(kind: &str, name: &str, is_large: bool) -> String {
+    let inside = |wrapper: &str| kind.strip_prefix(wrapper)?.strip_prefix('<')?.strip_suffix('>');
+    if let Some(widening) = widening_of(kind) {
+        widening.c[usize::from(is_large)].replace('@', name)
+    } else if let Some((_, pattern)) = FIXED.iter().find(|(fixed, _)| *fixed == kind) {
+        pattern.replace('@', name)
+    } else if let Some(target) = inside("Out").or(inside("InOut")) {
+        declaration(target, &format!("*{name}"), is_large)
+    } else if let Some(element) = inside("Array") {
+        format!("const {}", declaration(element, &format!("{name}[]"), is_large))
+    } else if let Some(element) = inside("ArrayMut") {
+        declaration(element, &format!("{name}[]"), is_large)
+    } else {
+        let pointer = if kind.ends_with("Function") { "*" } else { "" };
+        format!("{} {pointer}{name}", standard_name(kind))
+    }
+}
+
+/// `CommErrhandlerFunction` is `MPI_Comm_errhandler_function`.
+fn standard_name(kind: &str) -> String {
+    let mut name = format!("MPI_{}", &kind[..1]);
+    for letter in kind[1..].chars() {
+        if letter.is_uppercase() {
+            name.push('_');
+        }
+        name.push(letter.to_ascii_lowercase());
+    }
+    name
+}

@@ -1,0 +1,73 @@
+//! The exported symbols. Each function takes one line, so a call site's line number names it.
+
+use crate::c_types;
+use crate::definition::{Body, Function, Parameter};
+
+/// A failure goes to the error handler of the first parameter of one of these types.
+const WITH_HANDLERS: [&str; 4] = ["Comm", "Session", "Win", "File"];
+
+pub fn source(functions: &[Function]) -> String {
+    functions.iter().enumerate().map(|(index, function)| line(index, function)).collect()
+}
+
+/// An array of the names, by line.
+pub fn names(functions: &[Function]) -> String {
+    let names: Vec<_> = functions.iter().map(|function| format!("MPI_{}", function.name)).collect();
+    format!("{names:?}")
+}
+
+fn line(index: usize, function: &Function) -> String {
+    let Function { name, chapter, definition, is_large, .. } = function;
+    let (mut declared, mut passed) = (String::new(), String::new());
+    if !matches!(function.body, Body::Unsupported) {
+        for Parameter { name, kind } in function.c_parameters() {
+            declared += &format!("{name}: {}, ", c_types::exported(kind, *is_large));
+            passed += &format!("{name}, ");
+        }
+    }
+    let call =
+        format!("api::{chapter}::{definition}({})", arguments(&function.parameters, function));
+    let checked = |call: &str| {
+        let blamed = function.parameters.iter().find(|parameter| has_handler(&parameter.kind));
+        let blamed = blamed.map_or("()", |parameter| &parameter.name);
+        format!(
+            "match {call} {{ Ok(()) => 0, Err(error) => error.raise(NAMES[{index}], &{blamed}) }}"
+        )
+    };
+    let (result, body) = match &function.body {
+        Body::Value(kind) => (kind.as_str(), call),
+        Body::Checked => ("i32", checked(&call)),
+        Body::Method(method) => {
+            let extras = arguments(&function.extras, function);
+            let then = format!("Ok(ref mut it) => it.{method}({extras}), Err(error) => Err(error)");
+            ("i32", checked(&format!("(match {call} {{ {then} }})")))
+        }
+        Body::Unsupported => ("i32", format!("api::{chapter}::refuse(NAMES[{index}])")),
+    };
+    // A profiler that replaces one name must not be entered through the other.
+    let signature = format!("({declared}) -> {result}");
+    let exports = ["MPI", "PMPI"].map(|prefix| {
+        format!(
+            "#[unsafe(no_mangle)] extern \"C\" fn {prefix}_{name}{signature} {{ {name}({passed}) }}"
+        )
+    });
+    format!(
+        "#[inline(never)] extern \"C\" fn {name}{signature} {{ {body} }} {}\n",
+        exports.join(" ")
+    )
+}
+
+fn has_handler(kind: &str) -> bool {
+    let target = kind.strip_prefix("InOut<").map_or(kind, |rest| rest.trim_end_matches('>'));
+    WITH_HANDLERS.contains(&target)
+}
+
+fn arguments(parameters: &[Parameter], function: &Function) -> String {
+    let argument = |Parameter { name, kind }: &Parameter| match kind.as_str() {
+        "Form" if function.is_large => "Form::Large, ".to_owned(),
+        "Form" => "Form::Plain, ".to_owned(),
+        kind if c_types::widens(kind) => format!("{name}.into(), "),
+        _ => format!("{name}, "),
+    };
+    parameters.iter().map(argument).collect()
+}

@@ -1,0 +1,403 @@
+//! Collectives that move data.
+
+use rmpi::Root;
+use rmpi::abi_support::{self, Blocks, Memory, Verb};
+
+use crate::object::datatype::too_large;
+use crate::prelude::*;
+
+/// A communicator, as a collective call sees it.
+#[derive(Clone, Copy)]
+pub(super) struct Party {
+    pub comm: &'static Object<Communicator>,
+    pub rank: usize,
+    /// How many ranks data comes from or goes to: in an intercommunicator, the other group's.
+    pub peers: usize,
+    pub is_inter: bool,
+}
+
+/// What a rank does in a call that has a root.
+pub(super) struct Part {
+    pub root: Root,
+    pub is_root: bool,
+    /// It gives a block to the root, or gets one.
+    pub has_own: bool,
+}
+
+impl Party {
+    #[inline(always)]
+    pub(super) fn of(comm: Comm) -> Result<Self> {
+        let comm = comm.get()?;
+        let core = comm.core()?;
+        let (peers, is_inter) = (comm.endpoint()?.peers(), abi_support::is_inter(core));
+        Ok(Self { comm, rank: core.rank(), peers, is_inter })
+    }
+
+    #[inline(always)]
+    pub(super) fn part(self, root: i32) -> Result<Part> {
+        match (usize::try_from(root), root) {
+            (Ok(rank), _) if rank < self.peers => Ok(Part {
+                root: Root::Remote(rank),
+                is_root: !self.is_inter && rank == self.rank,
+                has_own: true,
+            }),
+            (_, ROOT) if self.is_inter => {
+                Ok(Part { root: Root::This, is_root: true, has_own: false })
+            }
+            (_, PROC_NULL) if self.is_inter => {
+                Ok(Part { root: Root::Local, is_root: false, has_own: false })
+            }
+            _ => fail!(ERR_ROOT, "root {root} is out of range: there are {} ranks", self.peers),
+        }
+    }
+
+    /// This rank's own buffer, or `None` for `MPI_IN_PLACE` where that is allowed.
+    #[inline(always)]
+    pub(super) fn own(
+        self,
+        buffer: Buffer,
+        count: Count,
+        datatype: Datatype,
+    ) -> Result<Option<Memory>> {
+        if buffer.is_in_place() && !self.is_inter {
+            Ok(None)
+        } else {
+            buffer.memory(count, datatype).map(Some)
+        }
+    }
+
+    /// The same in a call that has a root, where only the root may say `MPI_IN_PLACE`.
+    #[inline(always)]
+    pub(super) fn own_in(
+        self,
+        part: &Part,
+        buffer: Buffer,
+        count: Count,
+        datatype: Datatype,
+    ) -> Result<Option<Memory>> {
+        match (part.has_own, part.is_root) {
+            (false, _) => Ok(Some(Memory::EMPTY)),
+            (true, true) => self.own(buffer, count, datatype),
+            (true, false) => buffer.memory(count, datatype).map(Some),
+        }
+    }
+
+    /// `count` elements for each peer.
+    #[inline(always)]
+    fn whole(self, buffer: Buffer, count: Count, datatype: Datatype) -> Result<Memory> {
+        buffer.memory(count.saturating_mul(self.peers as i64), datatype)
+    }
+
+    /// Fails unless what this rank sends itself is as long as what it expects.
+    #[inline(always)]
+    fn check_own(self, own: &Option<Memory>, expected: impl FnOnce() -> usize) -> Result<()> {
+        match own.as_ref().filter(|_| !self.is_inter).map(|own| (own.bytes(), expected())) {
+            Some((one, other)) if one != other => {
+                fail!(
+                    ERR_TRUNCATE,
+                    "this rank's send and receive arguments differ: {one} and {other} bytes"
+                )
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A gather or a scatter, with a block for each rank if this is the root.
+    fn rooted(
+        self,
+        part: Part,
+        verb: fn(Blocks) -> Verb,
+        own: Option<Memory>,
+        blocks: impl FnOnce() -> Result<Blocks>,
+    ) -> Result<Plan> {
+        let blocks = if part.is_root { blocks()? } else { Blocks::new() };
+        if part.is_root {
+            self.check_own(&own, || blocks[self.rank].bytes())?;
+        }
+        Ok(Plan::new(self.comm, verb(blocks), own, Memory::EMPTY).rooted(part.root))
+    }
+
+    /// The same where blocks have one length, on an ordinary communicator.
+    fn rooted_even(
+        self,
+        part: Part,
+        verb: Verb,
+        own: Option<Memory>,
+        all: impl FnOnce() -> Result<Memory>,
+    ) -> Result<Plan> {
+        let all = if part.is_root { all()? } else { Memory::EMPTY };
+        if part.is_root {
+            self.check_own(&own, || all.bytes() / self.peers)?;
+        }
+        Ok(Plan::new(self.comm, verb, own, all).rooted(part.root))
+    }
+}
+
+/// Blocks of `count` elements, one after the other.
+pub(super) fn even_blocks(
+    blocks: usize,
+    buffer: Buffer,
+    count: Count,
+    datatype: Datatype,
+) -> Result<Blocks> {
+    let places = (0..blocks as i64).map(|block| (count, block.saturating_mul(count)));
+    blocks_at(places, buffer, datatype)
+}
+
+pub(super) fn uneven_blocks(
+    blocks: usize,
+    buffer: Buffer,
+    counts: Counts,
+    displs: Displs,
+    datatype: Datatype,
+) -> Result<Blocks> {
+    blocks_at(counts.to_vec(blocks)?.into_iter().zip(displs.to_vec(blocks)?), buffer, datatype)
+}
+
+/// Places are counts and displacements, in elements.
+fn blocks_at(
+    places: impl Iterator<Item = (Count, i64)>,
+    buffer: Buffer,
+    datatype: Datatype,
+) -> Result<Blocks> {
+    let block = |(count, displacement): (Count, i64)| {
+        let datatype = datatype.get()?;
+        let offset = displacement.checked_mul(datatype.map.extent()).ok_or_else(too_large)?;
+        buffer.memory_at(offset, count, datatype)
+    };
+    places.map(block).collect()
+}
+
+/// Blocks with a datatype each, at displacements in bytes.
+pub(super) fn typed_blocks(
+    blocks: usize,
+    buffer: Buffer,
+    counts: Counts,
+    offsets: Displs,
+    datatypes: Array<Datatype>,
+) -> Result<Blocks> {
+    let places = counts.to_vec(blocks)?.into_iter().zip(offsets.to_vec(blocks)?);
+    let block = |((count, offset), datatype): ((Count, Aint), &Datatype)| match count {
+        0 => Ok(Memory::EMPTY),
+        _ => buffer.memory_at(offset, count, datatype.get()?),
+    };
+    places.zip(datatypes.slice(blocks)?).map(block).collect()
+}
+
+#[inline(always)]
+pub fn barrier(comm: Comm) -> Result<Plan> {
+    Ok(Plan::new(comm.get()?, Verb::Barrier, None, Memory::EMPTY))
+}
+
+#[inline(always)]
+pub fn bcast(
+    buffer: Buffer,
+    count: Count,
+    datatype: Datatype,
+    root: i32,
+    comm: Comm,
+) -> Result<Plan> {
+    let party = Party::of(comm)?;
+    let root = party.part(root)?.root;
+    let memory =
+        if root == Root::Local { Memory::EMPTY } else { buffer.memory(count, datatype)? };
+    Ok(Plan::new(party.comm, Verb::Broadcast, None, memory).rooted(root))
+}
+
+pub fn gather(
+    sendbuf: SendBuffer,
+    sendcount: Count,
+    sendtype: Datatype,
+    recvbuf: Buffer,
+    recvcount: Count,
+    recvtype: Datatype,
+    root: i32,
+    comm: Comm,
+) -> Result<Plan> {
+    let party = Party::of(comm)?;
+    let part = party.part(root)?;
+    let own = party.own_in(&part, sendbuf, sendcount, sendtype)?;
+    if party.is_inter {
+        return party.rooted(part, Verb::Gatherv, own, || {
+            even_blocks(party.peers, recvbuf, recvcount, recvtype)
+        });
+    }
+    party.rooted_even(part, Verb::Gather, own, || party.whole(recvbuf, recvcount, recvtype))
+}
+
+pub fn gatherv(
+    sendbuf: SendBuffer,
+    sendcount: Count,
+    sendtype: Datatype,
+    recvbuf: Buffer,
+    recvcounts: Counts,
+    displs: Displs,
+    recvtype: Datatype,
+    root: i32,
+    comm: Comm,
+) -> Result<Plan> {
+    let party = Party::of(comm)?;
+    let part = party.part(root)?;
+    let own = party.own_in(&part, sendbuf, sendcount, sendtype)?;
+    party.rooted(part, Verb::Gatherv, own, || {
+        uneven_blocks(party.peers, recvbuf, recvcounts, displs, recvtype)
+    })
+}
+
+pub fn scatter(
+    sendbuf: SendBuffer,
+    sendcount: Count,
+    sendtype: Datatype,
+    recvbuf: Buffer,
+    recvcount: Count,
+    recvtype: Datatype,
+    root: i32,
+    comm: Comm,
+) -> Result<Plan> {
+    let party = Party::of(comm)?;
+    let part = party.part(root)?;
+    let own = party.own_in(&part, recvbuf, recvcount, recvtype)?;
+    if party.is_inter {
+        return party.rooted(part, Verb::Scatterv, own, || {
+            even_blocks(party.peers, sendbuf, sendcount, sendtype)
+        });
+    }
+    party.rooted_even(part, Verb::Scatter, own, || party.whole(sendbuf, sendcount, sendtype))
+}
+
+pub fn scatterv(
+    sendbuf: SendBuffer,
+    sendcounts: Counts,
+    displs: Displs,
+    sendtype: Datatype,
+    recvbuf: Buffer,
+    recvcount: Count,
+    recvtype: Datatype,
+    root: i32,
+    comm: Comm,
+) -> Result<Plan> {
+    let party = Party::of(comm)?;
+    let part = party.part(root)?;
+    let own = party.own_in(&part, recvbuf, recvcount, recvtype)?;
+    party.rooted(part, Verb::Scatterv, own, || {
+        uneven_blocks(party.peers, sendbuf, sendcounts, displs, sendtype)
+    })
+}
+
+#[inline(always)]
+pub fn allgather(
+    sendbuf: SendBuffer,
+    sendcount: Count,
+    sendtype: Datatype,
+    recvbuf: Buffer,
+    recvcount: Count,
+    recvtype: Datatype,
+    comm: Comm,
+) -> Result<Plan> {
+    let party = Party::of(comm)?;
+    let own = party.own(sendbuf, sendcount, sendtype)?;
+    if party.is_inter {
+        let blocks = even_blocks(party.peers, recvbuf, recvcount, recvtype)?;
+        return Ok(Plan::new(party.comm, Verb::Allgatherv(blocks), own, Memory::EMPTY));
+    }
+    let all = party.whole(recvbuf, recvcount, recvtype)?;
+    party.check_own(&own, || all.bytes() / party.peers)?;
+    Ok(Plan::new(party.comm, Verb::Allgather, own, all))
+}
+
+pub fn allgatherv(
+    sendbuf: SendBuffer,
+    sendcount: Count,
+    sendtype: Datatype,
+    recvbuf: Buffer,
+    recvcounts: Counts,
+    displs: Displs,
+    recvtype: Datatype,
+    comm: Comm,
+) -> Result<Plan> {
+    let party = Party::of(comm)?;
+    let own = party.own(sendbuf, sendcount, sendtype)?;
+    let blocks = uneven_blocks(party.peers, recvbuf, recvcounts, displs, recvtype)?;
+    party.check_own(&own, || blocks[party.rank].bytes())?;
+    Ok(Plan::new(party.comm, Verb::Allgatherv(blocks), own, Memory::EMPTY))
+}
+
+#[inline(always)]
+pub fn alltoall(
+    sendbuf: SendBuffer,
+    sendcount: Count,
+    sendtype: Datatype,
+    recvbuf: Buffer,
+    recvcount: Count,
+    recvtype: Datatype,
+    comm: Comm,
+) -> Result<Plan> {
+    let party = Party::of(comm)?;
+    if party.is_inter {
+        let received = even_blocks(party.peers, recvbuf, recvcount, recvtype)?;
+        return exchange(
+            party,
+            sendbuf,
+            || even_blocks(party.peers, sendbuf, sendcount, sendtype),
+            received,
+        );
+    }
+    let sent = party.own(sendbuf, sendcount.saturating_mul(party.peers as i64), sendtype)?;
+    let received = party.whole(recvbuf, recvcount, recvtype)?;
+    party.check_own(&sent, || received.bytes())?;
+    Ok(Plan::new(party.comm, Verb::Alltoall, sent, received))
+}
+
+fn exchange(
+    party: Party,
+    sendbuf: SendBuffer,
+    sent: impl FnOnce() -> Result<Blocks>,
+    received: Blocks,
+) -> Result<Plan> {
+    let sent = (party.is_inter || !sendbuf.is_in_place()).then(sent).transpose()?;
+    let own = sent.as_ref().and_then(|sent| sent.get(party.rank).cloned());
+    party.check_own(&own, || received[party.rank].bytes())?;
+    Ok(Plan::new(party.comm, Verb::Alltoallv(sent, received), None, Memory::EMPTY))
+}
+
+pub fn alltoallv(
+    sendbuf: SendBuffer,
+    sendcounts: Counts,
+    sdispls: Displs,
+    sendtype: Datatype,
+    recvbuf: Buffer,
+    recvcounts: Counts,
+    rdispls: Displs,
+    recvtype: Datatype,
+    comm: Comm,
+) -> Result<Plan> {
+    let party = Party::of(comm)?;
+    let received = uneven_blocks(party.peers, recvbuf, recvcounts, rdispls, recvtype)?;
+    exchange(
+        party,
+        sendbuf,
+        || uneven_blocks(party.peers, sendbuf, sendcounts, sdispls, sendtype),
+        received,
+    )
+}
+
+pub fn alltoallw(
+    sendbuf: SendBuffer,
+    sendcounts: Counts,
+    sdispls: Displs,
+    sendtypes: Array<Datatype>,
+    recvbuf: Buffer,
+    recvcounts: Counts,
+    rdispls: Displs,
+    recvtypes: Array<Datatype>,
+    comm: Comm,
+) -> Result<Plan> {
+    let party = Party::of(comm)?;
+    let received = typed_blocks(party.peers, recvbuf, recvcounts, rdispls, recvtypes)?;
+    exchange(
+        party,
+        sendbuf,
+        || typed_blocks(party.peers, sendbuf, sendcounts, sdispls, sendtypes),
+        received,
+    )
+}

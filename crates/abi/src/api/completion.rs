@@ -1,0 +1,298 @@
+//! Waiting for requests, testing them, and asking about them.
+
+use rmpi::abi_support::{Locked, Tickets};
+
+use crate::object::request::{Ending, Look};
+use crate::prelude::*;
+use crate::process;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Patience {
+    Wait,
+    Test,
+    Ask,
+}
+
+/// The requests of one call.
+#[derive(Clone, Copy)]
+struct Batch {
+    requests: ArrayMut<Request>,
+    count: usize,
+    patience: Patience,
+}
+
+/// Those of a call's requests that failed, by the place of their status.
+type Failures = Vec<(usize, Error)>;
+
+impl Batch {
+    #[inline(always)]
+    fn new(count: i32, requests: ArrayMut<Request>, patience: Patience) -> Result<Self> {
+        let count = length(count)?;
+        for index in 0..count {
+            requests.at(index).get()?.optional()?;
+        }
+        Ok(Self { requests, count, patience })
+    }
+
+    #[inline(always)]
+    fn active(self, index: usize) -> Option<&'static Object<Operation>> {
+        self.requests.at(index).get().ok()?.find().filter(|request| request.is_active())
+    }
+
+    fn is_done(self, index: usize, tickets: &Tickets<'_>) -> bool {
+        self.active(index).is_some_and(|request| request.is_done(tickets))
+    }
+
+    fn is_idle(self) -> bool {
+        (0..self.count).all(|index| self.active(index).is_none())
+    }
+
+    /// Gives the engine, still locked, if `is_over` within this call's patience.
+    #[track_caller]
+    #[inline(always)]
+    fn drive(
+        self,
+        mut is_over: impl FnMut(&Tickets<'_>) -> bool,
+    ) -> Result<Option<Locked<'static>>> {
+        let mut engine = process::get()?.driver.lock();
+        if self.patience == Patience::Wait {
+            engine.wait(is_over)?;
+        } else if !engine.test(&mut is_over) {
+            return Ok(None);
+        }
+        Ok(Some(engine))
+    }
+
+    /// Reports on the requests at `indices`, which are done or inactive, and retires them.
+    #[inline(always)]
+    fn conclude(
+        self,
+        mut engine: Locked<'_>,
+        indices: impl Iterator<Item = usize> + Clone,
+        statuses: Statuses,
+    ) -> Result<Failures> {
+        let look = if self.patience == Patience::Ask { Look::Peek } else { Look::Complete };
+        let mut failures = Failures::new();
+        let mut record = |place: usize, request: &Operation, ending: Option<Ending>| {
+            let Some(Ending { status, error }) = ending else { return };
+            statuses.at(place).report(status);
+            if let Some(error) = error {
+                failures.push((place, request.blame(error)));
+            }
+        };
+        for (place, index) in indices.clone().enumerate() {
+            match self.active(index) {
+                Some(request) => record(place, request, request.conclude_locked(&mut engine, look)),
+                None => statuses.at(place).update(|status| *status = Status::EMPTY),
+            }
+        }
+        // What follows may run the program's callbacks, or drop a communicator.
+        drop(engine);
+        for (place, index) in indices.enumerate() {
+            let Some(request) = self.active(index) else { continue };
+            record(place, request, request.conclude_unlocked(look));
+            if look == Look::Complete {
+                request.retire(self.requests.at(index))?;
+            }
+        }
+        Ok(failures)
+    }
+
+    /// `None` if some are not done.
+    #[track_caller]
+    #[inline(always)]
+    fn all(self, statuses: Statuses) -> Result<Option<Failures>> {
+        let mut next = 0;
+        let engine = self.drive(|tickets| {
+            while next < self.count
+                && self.active(next).is_none_or(|request| request.is_done(tickets))
+            {
+                next += 1;
+            }
+            next == self.count
+        })?;
+        engine.map(|engine| self.conclude(engine, 0..self.count, statuses)).transpose()
+    }
+
+    fn all_flagged(self, flag: Out<i32>, statuses: Statuses) -> Result<Failures> {
+        flag.check()?;
+        let failures = self.all(statuses)?;
+        flag.set(failures.is_some().into())?;
+        Ok(failures.unwrap_or_default())
+    }
+
+    #[track_caller]
+    fn any(self, index: Out<i32>, flag: Option<Out<i32>>, status: StatusOut) -> Result<()> {
+        let flag = |is_set: bool| flag.map_or(Ok(()), |flag| flag.set(is_set.into()));
+        index.set(UNDEFINED)?;
+        if self.is_idle() {
+            status.update(|status| *status = Status::EMPTY);
+            return flag(true);
+        }
+        let mut found = None;
+        let engine = self.drive(|tickets| {
+            found = (0..self.count).find(|&index| self.is_done(index, tickets));
+            found.is_some()
+        })?;
+        flag(engine.is_some())?;
+        let Some((engine, found)) = engine.zip(found) else { return Ok(()) };
+        index.set(found as i32)?;
+        as_error(self.conclude(engine, found..found + 1, status.as_array())?)
+    }
+
+    #[track_caller]
+    fn some(self, outcount: Out<i32>, indices: ArrayMut<i32>, statuses: Statuses) -> Result<()> {
+        if self.is_idle() {
+            return outcount.set(UNDEFINED);
+        }
+        let engine =
+            self.drive(|tickets| (0..self.count).any(|index| self.is_done(index, tickets)))?;
+        let Some(engine) = engine else { return outcount.set(0) };
+        let done: Vec<_> =
+            (0..self.count).filter(|&index| self.is_done(index, &engine.tickets())).collect();
+        outcount.set(done.len() as i32)?;
+        indices.fill(done.iter().map(|&index| index as i32))?;
+        in_statuses(self.conclude(engine, done.iter().copied(), statuses)?, statuses, done.len())
+    }
+}
+
+/// For a call that completes one request.
+#[inline(always)]
+fn as_error(mut failures: Failures) -> Result<()> {
+    failures.pop().map_or(Ok(()), |(_, error)| Err(error))
+}
+
+/// For a call that has filled `count` statuses.
+#[inline(always)]
+fn in_statuses(failures: Failures, statuses: Statuses, count: usize) -> Result<()> {
+    #[cold]
+    fn report(mut failures: Failures, statuses: Statuses, count: usize) -> Error {
+        (0..count).for_each(|place| statuses.at(place).update(|status| status.error = SUCCESS));
+        for (place, error) in &failures {
+            statuses.at(*place).update(|status| status.error = error.code());
+        }
+        failures.swap_remove(0).1.classed(ERR_IN_STATUS)
+    }
+    if failures.is_empty() { Ok(()) } else { Err(report(failures, statuses, count)) }
+}
+
+#[track_caller]
+pub fn wait(request: InOut<Request>, status: StatusOut) -> Result<()> {
+    let batch = Batch::new(1, request.as_array(), Patience::Wait)?;
+    as_error(batch.all(status.as_array())?.unwrap_or_default())
+}
+
+pub fn test(request: InOut<Request>, flag: Out<i32>, status: StatusOut) -> Result<()> {
+    as_error(
+        Batch::new(1, request.as_array(), Patience::Test)?.all_flagged(flag, status.as_array())?,
+    )
+}
+
+pub fn request_get_status(request: Request, flag: Out<i32>, status: StatusOut) -> Result<()> {
+    ArrayMut::with_one(request, |requests| {
+        as_error(Batch::new(1, requests, Patience::Ask)?.all_flagged(flag, status.as_array())?)
+    })
+}
+
+#[track_caller]
+pub fn waitall(
+    count: i32,
+    array_of_requests: ArrayMut<Request>,
+    array_of_statuses: Statuses,
+) -> Result<()> {
+    let batch = Batch::new(count, array_of_requests, Patience::Wait)?;
+    in_statuses(batch.all(array_of_statuses)?.unwrap_or_default(), array_of_statuses, batch.count)
+}
+
+pub fn testall(
+    count: i32,
+    array_of_requests: ArrayMut<Request>,
+    flag: Out<i32>,
+    array_of_statuses: Statuses,
+) -> Result<()> {
+    let batch = Batch::new(count, array_of_requests, Patience::Test)?;
+    in_statuses(batch.all_flagged(flag, array_of_statuses)?, array_of_statuses, batch.count)
+}
+
+pub fn request_get_status_all(
+    count: i32,
+    array_of_requests: Array<Request>,
+    flag: Out<i32>,
+    array_of_statuses: Statuses,
+) -> Result<()> {
+    let batch = Batch::new(count, array_of_requests.unwritten(), Patience::Ask)?;
+    in_statuses(batch.all_flagged(flag, array_of_statuses)?, array_of_statuses, batch.count)
+}
+
+#[track_caller]
+pub fn waitany(
+    count: i32,
+    array_of_requests: ArrayMut<Request>,
+    indx: Out<i32>,
+    status: StatusOut,
+) -> Result<()> {
+    Batch::new(count, array_of_requests, Patience::Wait)?.any(indx, None, status)
+}
+
+pub fn testany(
+    count: i32,
+    array_of_requests: ArrayMut<Request>,
+    indx: Out<i32>,
+    flag: Out<i32>,
+    status: StatusOut,
+) -> Result<()> {
+    Batch::new(count, array_of_requests, Patience::Test)?.any(indx, Some(flag), status)
+}
+
+pub fn request_get_status_any(
+    count: i32,
+    array_of_requests: Array<Request>,
+    indx: Out<i32>,
+    flag: Out<i32>,
+    status: StatusOut,
+) -> Result<()> {
+    Batch::new(count, array_of_requests.unwritten(), Patience::Ask)?.any(indx, Some(flag), status)
+}
+
+#[track_caller]
+pub fn waitsome(
+    incount: i32,
+    array_of_requests: ArrayMut<Request>,
+    outcount: Out<i32>,
+    array_of_indices: ArrayMut<i32>,
+    array_of_statuses: Statuses,
+) -> Result<()> {
+    Batch::new(incount, array_of_requests, Patience::Wait)?.some(
+        outcount,
+        array_of_indices,
+        array_of_statuses,
+    )
+}
+
+pub fn testsome(
+    incount: i32,
+    array_of_requests: ArrayMut<Request>,
+    outcount: Out<i32>,
+    array_of_indices: ArrayMut<i32>,
+    array_of_statuses: Statuses,
+) -> Result<()> {
+    Batch::new(incount, array_of_requests, Patience::Test)?.some(
+        outcount,
+        array_of_indices,
+        array_of_statuses,
+    )
+}
+
+pub fn request_get_status_some(
+    incount: i32,
+    array_of_requests: Array<Request>,
+    outcount: Out<i32>,
+    array_of_indices: ArrayMut<i32>,
+    array_of_statuses: Statuses,
+) -> Result<()> {
+    Batch::new(incount, array_of_requests.unwritten(), Patience::Ask)?.some(
+        outcount,
+        array_of_indices,
+        array_of_statuses,
+    )
+}

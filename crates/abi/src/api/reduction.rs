@@ -1,0 +1,150 @@
+//! Collectives that combine data, and their operators.
+
+use rmpi::Root;
+use rmpi::abi_support::{Memory, Verb};
+
+use super::collective::Party;
+use crate::object::datatype::too_large;
+use crate::prelude::*;
+
+pub fn reduce(
+    sendbuf: SendBuffer,
+    recvbuf: Buffer,
+    count: Count,
+    datatype: Datatype,
+    op: Op,
+    root: i32,
+    comm: Comm,
+) -> Result<Plan> {
+    let party = Party::of(comm)?;
+    let part = party.part(root)?;
+    // A rank that takes no part need not give an operator.
+    let operator = if part.root == Root::Local { SUM.on(INT) } else { op.on(datatype) }?;
+    let input = party.own_in(&part, sendbuf, count, datatype)?;
+    let output = if part.is_root { recvbuf.memory(count, datatype)? } else { Memory::EMPTY };
+    Ok(Plan::new(party.comm, Verb::Reduce(operator), input, output).rooted(part.root))
+}
+
+#[inline(always)]
+pub fn allreduce(
+    sendbuf: SendBuffer,
+    recvbuf: Buffer,
+    count: Count,
+    datatype: Datatype,
+    op: Op,
+    comm: Comm,
+) -> Result<Plan> {
+    let party = Party::of(comm)?;
+    let (input, output) = (party.own(sendbuf, count, datatype)?, recvbuf.memory(count, datatype)?);
+    Ok(Plan::new(party.comm, Verb::Allreduce(op.on(datatype)?), input, output))
+}
+
+pub fn reduce_scatter_block(
+    sendbuf: SendBuffer,
+    recvbuf: Buffer,
+    recvcount: Count,
+    datatype: Datatype,
+    op: Op,
+    comm: Comm,
+) -> Result<Plan> {
+    let counts = vec![recvcount; comm.get()?.core()?.size()];
+    scatter_reduced(sendbuf, recvbuf, &counts, datatype, op, comm)
+}
+
+pub fn reduce_scatter(
+    sendbuf: SendBuffer,
+    recvbuf: Buffer,
+    recvcounts: Counts,
+    datatype: Datatype,
+    op: Op,
+    comm: Comm,
+) -> Result<Plan> {
+    let counts = recvcounts.to_vec(comm.get()?.core()?.size())?;
+    scatter_reduced(sendbuf, recvbuf, &counts, datatype, op, comm)
+}
+
+fn scatter_reduced(
+    sendbuf: SendBuffer,
+    recvbuf: Buffer,
+    counts: &[Count],
+    datatype: Datatype,
+    op: Op,
+    comm: Comm,
+) -> Result<Plan> {
+    let (party, mut total, mut starts) = (Party::of(comm)?, 0_i64, vec![0]);
+    for &count in counts {
+        total = total.checked_add(length(count)? as i64).ok_or_else(too_large)?;
+        starts.push(datatype.get()?.bytes_of(total)? as usize);
+    }
+    let input = party.own(sendbuf, total, datatype)?;
+    let output =
+        recvbuf.memory(if input.is_some() { counts[party.rank] } else { total }, datatype)?;
+    Ok(Plan::new(party.comm, Verb::ReduceScatter(op.on(datatype)?, starts), input, output))
+}
+
+pub fn scan(
+    sendbuf: SendBuffer,
+    recvbuf: Buffer,
+    count: Count,
+    datatype: Datatype,
+    op: Op,
+    comm: Comm,
+) -> Result<Plan> {
+    let party = comm.get()?.intra().and(Party::of(comm))?;
+    let (input, output) = (party.own(sendbuf, count, datatype)?, recvbuf.memory(count, datatype)?);
+    Ok(Plan::new(party.comm, Verb::Scan(op.on(datatype)?), input, output))
+}
+
+pub fn exscan(
+    sendbuf: SendBuffer,
+    recvbuf: Buffer,
+    count: Count,
+    datatype: Datatype,
+    op: Op,
+    comm: Comm,
+) -> Result<Plan> {
+    let party = comm.get()?.intra().and(Party::of(comm))?;
+    let input = party.own(sendbuf, count, datatype)?;
+    let output = if party.rank == 0 && input.is_some() {
+        Memory::EMPTY
+    } else {
+        recvbuf.memory(count, datatype)?
+    };
+    Ok(Plan::new(party.comm, Verb::Exscan(op.on(datatype)?), input, output))
+}
+
+pub fn reduce_local(
+    inbuf: SendBuffer,
+    inoutbuf: Buffer,
+    count: Count,
+    datatype: Datatype,
+    op: Op,
+) -> Result<()> {
+    let (left, right) = (inbuf.memory(count, datatype)?, inoutbuf.memory(count, datatype)?);
+    match **op.get()? {
+        Reduction::Custom { function, .. } => {
+            function.apply(inbuf, inoutbuf, count, datatype.get()?)
+        }
+        Reduction::Predefined => op.on(datatype)?.prepend(&left, &right),
+    }
+    Ok(())
+}
+
+pub fn op_create(user_fn: UserFunction, commute: i32, op: Out<Op>) -> Result<()> {
+    if user_fn.is_null() {
+        return fail!(ERR_ARG, "the operator's function is null");
+    }
+    op.set(Handle::new(Reduction::Custom { function: user_fn, is_commutative: commute != 0 }))
+}
+
+pub fn op_free(op: InOut<Op>) -> Result<()> {
+    op.freeable()?;
+    op.take().map(drop)
+}
+
+pub fn op_commutative(op: Op, commute: Out<i32>) -> Result<()> {
+    commute.set(i32::from(match **op.get()? {
+        Reduction::Custom { is_commutative, .. } => is_commutative,
+        Reduction::Predefined => op != REPLACE && op != NO_OP,
+    }))
+}

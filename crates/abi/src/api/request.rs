@@ -1,0 +1,70 @@
+//! Starting, cancelling and freeing requests, and those that are partitioned or generalised.
+
+use crate::object::request::{Generalized, Persistent};
+use crate::prelude::*;
+
+const PARTITIONED: &str = "partitioned";
+
+#[track_caller]
+pub fn start(request: InOut<Request>) -> Result<()> {
+    let request = request.get()?.get()?;
+    request.activity::<Persistent>("persistent")?.start().map_err(|error| request.blame(error))
+}
+
+#[track_caller]
+pub fn startall(count: i32, array_of_requests: ArrayMut<Request>) -> Result<()> {
+    for index in 0..length(count)? {
+        start(array_of_requests.at(index))?;
+    }
+    Ok(())
+}
+
+pub fn cancel(request: InOut<Request>) -> Result<()> {
+    let request = request.get()?.get()?;
+    request.cancel().map_err(|error| request.blame(error))
+}
+
+pub fn request_free(request: InOut<Request>) -> Result<()> {
+    Operation::abandon(request)
+}
+
+#[track_caller]
+pub fn pready(partition: i32, request: Request) -> Result<()> {
+    let request = request.get()?;
+    request
+        .activity::<Persistent>(PARTITIONED)?
+        .mark_ready(partition)
+        .map_err(|error| request.blame(error))
+}
+
+pub fn pready_range(partition_low: i32, partition_high: i32, request: Request) -> Result<()> {
+    (partition_low..=partition_high).try_for_each(|partition| pready(partition, request))
+}
+
+pub fn pready_list(count: i32, array_of_partitions: Array<i32>, request: Request) -> Result<()> {
+    array_of_partitions
+        .slice(length(count)?)?
+        .iter()
+        .try_for_each(|&partition| pready(partition, request))
+}
+
+pub fn parrived(request: Request, partition: i32, flag: Out<i32>) -> Result<()> {
+    let Some(request) = request.optional()? else { return flag.set(1) };
+    let arrived = request.activity::<Persistent>(PARTITIONED)?.has_arrived(partition);
+    flag.set(arrived.map_err(|error| request.blame(error))?.into())
+}
+
+pub fn grequest_start(
+    query_fn: GrequestQueryFunction,
+    free_fn: GrequestFreeFunction,
+    cancel_fn: GrequestCancelFunction,
+    extra_state: Address,
+    request: Out<Request>,
+) -> Result<()> {
+    request
+        .set(Operation::request(None, Generalized::new(query_fn, free_fn, cancel_fn, extra_state)))
+}
+
+pub fn grequest_complete(request: Request) -> Result<()> {
+    request.get()?.share().activity::<Generalized>("generalised")?.complete()
+}

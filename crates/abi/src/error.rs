@@ -1,0 +1,146 @@
+//! Failures, and their way to an error handler.
+
+use std::cell::RefCell;
+use std::fmt;
+
+use crate::prelude::*;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// An error of a class, with a formatted cause.
+macro_rules! error {
+    ($class:expr, $($cause:tt)*) => {
+        $crate::error::Error::new($class, format_args!($($cause)*))
+    };
+}
+
+/// The same in an `Err`.
+macro_rules! fail {
+    ($($arguments:tt)*) => {
+        Err(error!($($arguments)*))
+    };
+}
+
+pub struct Error(Box<Fault>);
+
+struct Fault {
+    code: i32,
+    cause: String,
+    /// Set if the call's own arguments do not say whose handler it is for.
+    culprit: Option<Culprit>,
+}
+
+/// An error handler, and the handle that it is given.
+pub struct Culprit(pub Ref<Handler>, pub usize);
+
+/// An argument that may have an error handler. If it has none, that of `MPI_COMM_SELF` is used.
+pub trait Blame {
+    fn culprit(&self) -> Option<Culprit>;
+}
+
+impl Blame for () {
+    fn culprit(&self) -> Option<Culprit> {
+        None
+    }
+}
+
+impl<T: Kind> Blame for Handle<T> {
+    fn culprit(&self) -> Option<Culprit> {
+        Some(Culprit(self.get().ok()?.handler()?.get(), self.word()))
+    }
+}
+
+impl<T: Kind> Blame for InOut<Handle<T>> {
+    fn culprit(&self) -> Option<Culprit> {
+        self.get().ok()?.culprit()
+    }
+}
+
+thread_local! {
+    /// A code is only its class, so that programs can compare it. `MPI_Error_string` adds this.
+    static LATEST: RefCell<(i32, String)> = const { RefCell::new((SUCCESS, String::new())) };
+}
+
+/// What happened at this thread's latest error, if it had `code`.
+pub fn latest_cause(code: i32) -> Option<String> {
+    let cause = |latest: &RefCell<(i32, String)>| {
+        let (latest, cause) = &*latest.borrow();
+        (*latest == code && code != SUCCESS).then(|| cause.clone())
+    };
+    LATEST.try_with(cause).ok().flatten()
+}
+
+impl Error {
+    #[cold]
+    #[inline(never)]
+    pub fn new(code: i32, cause: fmt::Arguments<'_>) -> Self {
+        Self(Box::new(Fault { code, cause: cause.to_string(), culprit: None }))
+    }
+
+    pub fn code(&self) -> i32 {
+        self.0.code
+    }
+
+    /// The same cause under another class.
+    pub fn classed(mut self, code: i32) -> Self {
+        self.0.code = code;
+        self
+    }
+
+    /// Sends it to the handler of `blamed`.
+    #[cold]
+    pub fn through(mut self, blamed: &dyn Blame) -> Self {
+        self.0.culprit = self.0.culprit.or_else(|| blamed.culprit());
+        self
+    }
+
+    /// Runs the error handler, and gives what `function` returns.
+    #[cold]
+    #[inline(never)]
+    pub fn raise(self, function: &str, blamed: &dyn Blame) -> i32 {
+        let Fault { code, cause, culprit } = *self.through(blamed).through(&COMM_SELF).0;
+        let cause = format!("{function}: {cause}");
+        let _ = LATEST.try_with(|latest| latest.replace((code, cause.clone())));
+        if let Some(Culprit(handler, handle)) = culprit {
+            handler.invoke(handle, code, &cause);
+        }
+        code
+    }
+}
+
+impl Blame for Culprit {
+    fn culprit(&self) -> Option<Culprit> {
+        Some(Culprit(self.0.clone(), self.1))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.cause)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "error {}: {self}", self.code())
+    }
+}
+
+impl From<rmpi::Error> for Error {
+    #[cold]
+    #[inline(never)]
+    fn from(error: rmpi::Error) -> Self {
+        use rmpi::Error::*;
+        let class = match error {
+            Rank { .. } => ERR_RANK,
+            Truncated { .. } => ERR_TRUNCATE,
+            ElementType { .. } | InvalidData(_) => ERR_TYPE,
+            Collective { .. } => ERR_NOT_SAME,
+            Argument(_) => ERR_ARG,
+            OutOfMemory { .. } => ERR_NO_MEM,
+            PeerLost { .. } | RankFailed { .. } => ERR_PROC_ABORTED,
+            _ => ERR_OTHER,
+        };
+        Self::new(class, format_args!("{error}"))
+    }
+}

@@ -1,0 +1,142 @@
+//! Buffers, which a count and a datatype turn into the core's [`Memory`].
+
+use rmpi::abi_support::{Label, Memory};
+
+use crate::prelude::*;
+
+const IN_PLACE: usize = 1;
+
+/// A `void *` to data.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Buffer(*mut u8);
+
+/// A `const void *` to data.
+pub type SendBuffer = Buffer;
+
+impl Buffer {
+    #[inline(always)]
+    pub fn is_in_place(self) -> bool {
+        self.0.addr() == IN_PLACE
+    }
+
+    pub fn address(self) -> usize {
+        self.0.addr()
+    }
+
+    /// `count` elements of `datatype`.
+    #[inline(always)]
+    pub fn memory(self, count: Count, datatype: Datatype) -> Result<Memory> {
+        self.memory_at(0, count, datatype.get()?)
+    }
+
+    /// `count` elements of `datatype`, from `offset` bytes on.
+    #[inline(always)]
+    pub fn memory_at(self, offset: Aint, count: Count, datatype: &Type) -> Result<Memory> {
+        // A count below 2^31 cannot overflow with a type that has `dense_bytes`.
+        match datatype.dense_bytes() {
+            Some(bytes) if (0..1 << 31).contains(&count) && self.0.addr() > IN_PLACE => {
+                let start = self.0.wrapping_offset(offset as isize);
+                // SAFETY: rule 1.
+                Ok(unsafe { Memory::contiguous(start, bytes * count as usize, datatype.label()) })
+            }
+            _ => self.any_memory(offset, count, datatype),
+        }
+    }
+
+    #[inline(never)]
+    fn any_memory(self, offset: Aint, count: Count, datatype: &Type) -> Result<Memory> {
+        if datatype.bytes_of(count)? == 0 {
+            return Ok(Memory::EMPTY);
+        }
+        if self.is_in_place() {
+            return fail!(ERR_BUFFER, "MPI_IN_PLACE is not allowed for this buffer");
+        }
+        // With `MPI_BOTTOM` the datatype holds addresses, and none of those is zero.
+        if self.0.is_null() && offset.wrapping_add(datatype.map.data.start) == 0 {
+            return fail!(ERR_BUFFER, "the buffer is null, but the count is {count}");
+        }
+        let base = std::ptr::with_exposed_provenance_mut::<u8>(self.0.expose_provenance());
+        let (base, layout) = (base.wrapping_offset(offset as isize), datatype.layout(count)?);
+        // SAFETY: rule 1.
+        Ok(unsafe { Memory::laid_out(base, layout, datatype.label()) })
+    }
+
+    /// `length` bytes from `offset` on, for the length of the call.
+    pub fn with_bytes<R>(
+        self,
+        offset: usize,
+        length: usize,
+        work: impl FnOnce(&mut [u8]) -> R,
+    ) -> Result<R> {
+        match (length, self.0.addr() > IN_PLACE) {
+            (0, _) => Ok(work(&mut [])),
+            (_, true) => {
+                // SAFETY: rule 1.
+                Ok(work(unsafe { std::slice::from_raw_parts_mut(self.0.add(offset), length) }))
+            }
+            (_, false) => fail!(ERR_BUFFER, "the buffer is null"),
+        }
+    }
+}
+
+/// Zeroed room for elements of a datatype in their own layout, as a user's operator expects them.
+pub struct Unpacked {
+    memory: Memory,
+    base: *mut u8,
+    _room: Vec<u128>,
+}
+
+impl Unpacked {
+    /// The elements whose packed form is `packed`.
+    pub fn new(datatype: &Type, count: Count, packed: &[u8]) -> Result<Self> {
+        // Whole extents too, since an operator may well copy whole structs.
+        let all = datatype.map.repeated(count, datatype.map.extent())?;
+        let reach = [all.data.start, all.data.end, all.bounds.start, all.bounds.end];
+        let [low, high] = [i64::min, i64::max].map(|pick| reach.into_iter().fold(reach[0], pick));
+        let low = low - low.rem_euclid(size_of::<u128>() as i64);
+        let mut room = vec![0_u128; (high - low) as usize / size_of::<u128>() + 1];
+        let base = room.as_mut_ptr().cast::<u8>().wrapping_offset(-low as isize);
+        // SAFETY: every element lies within `room`, which lives as long as the memory is used.
+        let memory = unsafe { Memory::laid_out(base, datatype.layout(count)?, Label::BYTES) };
+        memory.unpack(packed);
+        Ok(Self { memory, base, _room: room })
+    }
+
+    pub fn pack_into(&self, packed: &mut [u8]) {
+        self.memory.pack_into(packed);
+    }
+
+    pub fn buffer(&self) -> Buffer {
+        Buffer(self.base)
+    }
+}
+
+impl UserFunction {
+    /// `accumulator = left ∘ accumulator` on packed elements of `datatype`.
+    pub fn apply_packed(self, datatype: &Object<Type>, left: &[u8], accumulator: &mut [u8]) {
+        let count = (left.len() / datatype.map.bytes as usize) as i64;
+        let is_aligned =
+            |bytes: &[u8]| bytes.as_ptr().addr().is_multiple_of(datatype.map.alignment);
+        if datatype.dense_bytes().is_some() && is_aligned(left) && is_aligned(accumulator) {
+            let (left, accumulator) = (left.as_ptr().cast_mut(), accumulator.as_mut_ptr());
+            return self.apply(Buffer(left), Buffer(accumulator), count, datatype);
+        }
+        let [left, result] = [left, accumulator].map(|packed| {
+            Unpacked::new(datatype, count, packed).expect("the call's buffers held as many")
+        });
+        self.apply(left.buffer(), result.buffer(), count, datatype);
+        result.pack_into(accumulator);
+    }
+
+    /// `accumulator = left ∘ accumulator` on `count` elements in their own layout.
+    pub fn apply(self, left: Buffer, accumulator: Buffer, count: Count, datatype: &Object<Type>) {
+        // So that every length fits the `int` of the plain form.
+        for first in (0..count).step_by(i32::MAX as usize) {
+            let at =
+                |buffer: Buffer| buffer.0.wrapping_offset((first * datatype.map.extent()) as isize);
+            let length = (count - first).min(i32::MAX.into());
+            self.call(at(left), at(accumulator), length, datatype.handle());
+        }
+    }
+}

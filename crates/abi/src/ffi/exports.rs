@@ -1,0 +1,18 @@
+//! The `MPI_` and `PMPI_` symbols, which the build script derives from [`crate::api`].
+#![allow(non_snake_case, unused_parens, clippy::all)]
+
+use std::panic::Location;
+
+use crate::api;
+use crate::prelude::*;
+
+/// By line of `mpi_functions.rs`.
+const NAMES: &[&str] = &include!(concat!(env!("OUT_DIR"), "/mpi_names.rs"));
+
+include!(concat!(env!("OUT_DIR"), "/mpi_functions.rs"));
+
+/// The MPI function that made a call which the core recorded at `site`.
+pub fn function_at(site: &Location<'_>) -> Option<&'static str> {
+    let is_ours = site.file() == concat!(env!("OUT_DIR"), "/mpi_functions.rs");
+    NAMES.get(site.line() as usize - 1).copied().filter(|_| is_ours)
+}

@@ -1,0 +1,30 @@
+//! The MPI 5.0 standard ABI on top of [`rmpi`]: `libmpi_abi.so.1`, `mpi.h` and `rmpicc`.
+//!
+//! C and Python programs need nothing from this page. A Rust program that calls a C library which
+//! uses MPI links this crate, so that the library's `MPI_` symbols are the program's own, and hands
+//! it communicators through [`attach`] and [`CComm`]:
+//!
+//! ```
+//! fn main() -> std::process::ExitCode {
+//!     rmpi::run(|world| {
+//!         mpi_abi::attach(&world)?;
+//!         let solver = mpi_abi::CComm::new(world.dup()?)?;
+//!         let _argument_for_c: *mut std::ffi::c_void = solver.as_raw();
+//!         Ok(())
+//!     })
+//! }
+//! ```
+
+#[macro_use]
+mod error;
+
+mod api;
+mod embed;
+mod ffi;
+mod guarded;
+mod object;
+mod prelude;
+mod process;
+mod service_names;
+
+pub use self::embed::{CComm, attach};

@@ -1,0 +1,145 @@
+//! Communicators: the core's, with what C hangs on them.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use rmpi::abi_support::{self, Endpoint};
+
+use crate::prelude::*;
+use crate::process;
+
+pub struct Communicator {
+    /// Unset before `MPI_Init`, and until an `MPI_Comm_idup` is done.
+    pub core: OnceLock<rmpi::Comm>,
+    pub topology: Option<Arc<Topology>>,
+    /// The one that it derives from.
+    pub session: Option<Ref<SessionState>>,
+    pub handler: HandlerSlot,
+    pub attributes: Attributes,
+    pub name: Name,
+    pub hints: Hints,
+    pub buffer: AttachedBuffer,
+    /// How many partitioned requests there have been, by whether they send, rank and tag.
+    partitioned: Guarded<BTreeMap<(bool, i32, i32), u64>>,
+}
+
+static WORLD: Object<Communicator> = Object::predefined(COMM_WORLD, Communicator::pending());
+static ALONE: Object<Communicator> = Object::predefined(COMM_SELF, Communicator::pending());
+
+impl Kind for Communicator {
+    const NULL: Comm = COMM_NULL;
+    const NOUN: &str = "communicator";
+    const CLASS: i32 = ERR_COMM;
+
+    #[inline(always)]
+    fn predefined(handle: Comm) -> Option<&'static Object<Self>> {
+        if handle == COMM_WORLD { Some(&WORLD) } else { (handle == COMM_SELF).then_some(&ALONE) }
+    }
+
+    fn handler(&self) -> Option<&HandlerSlot> {
+        Some(&self.handler)
+    }
+}
+
+impl Communicator {
+    /// Promises that a program can make, and that `MPI_Comm_get_info` gives back.
+    pub const HINTS: &[&str] = &[
+        "mpi_assert_no_any_tag",
+        "mpi_assert_no_any_source",
+        "mpi_assert_exact_length",
+        "mpi_assert_allow_overtaking",
+        "mpi_assert_strict_persistent_collective_ordering",
+        "mpi_assert_memory_alloc_kinds",
+    ];
+
+    const fn pending() -> Self {
+        Self {
+            core: OnceLock::new(),
+            topology: None,
+            session: None,
+            handler: HandlerSlot::new(),
+            attributes: Attributes::new(),
+            name: Name::new(),
+            hints: Hints::new(),
+            buffer: AttachedBuffer::new(),
+            partitioned: Guarded::new(BTreeMap::new()),
+        }
+    }
+
+    pub fn new(core: rmpi::Comm) -> Self {
+        Self { core: core.into(), ..Self::pending() }
+    }
+
+    /// Gives the predefined ones their ranks.
+    pub fn initialize(world: &rmpi::Comm) {
+        WORLD.core.get_or_init(|| world.clone());
+        ALONE.core.get_or_init(|| world.self_comm());
+    }
+
+    /// One that inherits from this one, and has no ranks yet.
+    pub fn heir(&self, topology: Option<Arc<Topology>>) -> Self {
+        let heir = Self { topology, session: self.session.clone(), ..Self::pending() };
+        heir.handler.set(self.handler.get());
+        heir
+    }
+
+    /// The handle of a communicator that was made from this one, or the null handle.
+    pub fn derive(&self, core: Option<rmpi::Comm>, topology: Option<Topology>) -> Comm {
+        let derived =
+            |core: rmpi::Comm| Self { core: core.into(), ..self.heir(topology.map(Arc::new)) };
+        core.map(derived).map_or(COMM_NULL, Handle::new)
+    }
+
+    #[inline(always)]
+    pub fn core(&self) -> Result<&rmpi::Comm> {
+        #[cold]
+        fn unset() -> Error {
+            if process::phase() == process::Phase::Before && !process::has_sessions() {
+                return process::not_initialized();
+            }
+            Error::new(ERR_COMM, format_args!("the communicator awaits MPI_Comm_idup or MPI_Init"))
+        }
+        self.core.get().ok_or_else(unset)
+    }
+
+    #[inline(always)]
+    pub fn endpoint(&self) -> Result<Endpoint<'_>> {
+        self.core().map(Endpoint::of)
+    }
+
+    /// The core's, which must not be an intercommunicator.
+    pub fn intra(&self) -> Result<&rmpi::Comm> {
+        match self.core()? {
+            core if abi_support::is_inter(core) => {
+                fail!(ERR_COMM, "this call does not take an intercommunicator")
+            }
+            core => Ok(core),
+        }
+    }
+
+    /// The core's, which must be an intercommunicator.
+    pub fn inter(&self) -> Result<rmpi::Intercomm> {
+        abi_support::as_inter(self.core()?)
+            .map_or_else(|| fail!(ERR_COMM, "this call needs an intercommunicator"), Ok)
+    }
+
+    /// The channel of a new partitioned request. Those match in the order in which they were made.
+    pub fn next_channel(&self, is_send: bool, rank: i32, tag: i32) -> u64 {
+        let mut counts = self.partitioned.lock();
+        let count = counts.entry((is_send, rank, tag)).or_default();
+        std::mem::replace(count, *count + 1)
+    }
+
+    /// Fails unless a buffered send of `bytes` has a buffer to go through.
+    pub fn check_buffer(&self, bytes: usize) -> Result<()> {
+        let of_session = || self.session.as_ref()?.buffer.room();
+        match self.buffer.room().or_else(of_session).or_else(|| AttachedBuffer::of_process().room())
+        {
+            room if bytes <= room.unwrap_or(0) => Ok(()),
+            Some(room) => {
+                fail!(ERR_BUFFER, "the message has {bytes} bytes, but the attached buffer {room}")
+            }
+            None => fail!(ERR_BUFFER, "no buffer is attached: call MPI_Buffer_attach first"),
+        }
+    }
+}

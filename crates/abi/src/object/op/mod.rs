@@ -1,0 +1,93 @@
+//! Reduction operators.
+
+mod predefined;
+
+use rmpi::abi_support::{Operator, Reducer};
+
+use crate::prelude::*;
+
+pub enum Reduction {
+    Predefined,
+    Custom { function: UserFunction, is_commutative: bool },
+}
+
+macro_rules! by_handle {
+    ($($name:ident)*) => {{
+        let mut table = [None; 32];
+        $(
+            static $name: Object<Reduction> =
+                Object::predefined(crate::prelude::$name, Reduction::Predefined);
+            table[crate::prelude::$name.word() - OP_NULL.word()] = Some(&$name);
+        )*
+        table
+    }};
+}
+
+static PREDEFINED: [Option<&Object<Reduction>>; 32] =
+    by_handle!(SUM MIN MAX PROD BAND BOR BXOR LAND LOR LXOR MINLOC MAXLOC REPLACE NO_OP);
+
+impl Kind for Reduction {
+    const NULL: Op = OP_NULL;
+    const NOUN: &str = "operator";
+    const CLASS: i32 = ERR_OP;
+
+    #[inline(always)]
+    fn predefined(handle: Op) -> Option<&'static Object<Self>> {
+        *PREDEFINED.get(handle.word().wrapping_sub(OP_NULL.word()))?
+    }
+}
+
+impl Op {
+    /// What combines packed buffers of `datatype`.
+    #[inline(always)]
+    pub fn on(self, datatype: Datatype) -> Result<Operator> {
+        let datatype = datatype.get()?;
+        match **self.get()? {
+            Reduction::Predefined => predefined::operator(self, datatype),
+            Reduction::Custom { function, is_commutative } => {
+                Ok(custom(function, is_commutative, datatype.share()))
+            }
+        }
+    }
+}
+
+fn custom(function: UserFunction, is_commutative: bool, datatype: Ref<Type>) -> Operator {
+    let element_bytes = datatype.map.bytes.max(1) as usize;
+    let prepend =
+        move |left: &[u8], right: &mut [u8]| function.apply_packed(&datatype, left, right);
+    Operator::custom(Prepending { element_bytes, is_commutative, prepend })
+}
+
+/// A reducer made of the one step that C has: `right = left ∘ right`.
+struct Prepending<F> {
+    element_bytes: usize,
+    is_commutative: bool,
+    prepend: F,
+}
+
+impl<F: Fn(&[u8], &mut [u8]) + Sync> Reducer for Prepending<F> {
+    fn element_bytes(&self) -> usize {
+        self.element_bytes
+    }
+
+    fn is_commutative(&self) -> bool {
+        self.is_commutative
+    }
+
+    fn combine(&self, out: &mut [u8], left: &[u8], right: &[u8]) {
+        out.copy_from_slice(right);
+        self.prepend(left, out);
+    }
+
+    /// Even a commutative operator keeps its sides, so that all ranks get the same bits.
+    fn append(&self, accumulator: &mut [u8], right: &[u8]) {
+        let left = accumulator.to_vec();
+        self.combine(accumulator, &left, right);
+    }
+
+    fn prepend(&self, left: &[u8], accumulator: &mut [u8]) {
+        if !left.is_empty() {
+            (self.prepend)(left, accumulator);
+        }
+    }
+}

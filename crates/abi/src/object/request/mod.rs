@@ -1,0 +1,221 @@
+//! Requests.
+//!
+//! The common ones are a [`Flight`], whose state lies in the engine, so they need no lock and their
+//! memory is pooled. All others implement [`Activity`].
+
+mod flight;
+mod generalized;
+mod pair;
+mod partitioned;
+mod persistent;
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use rmpi::abi_support::{Locked, Tickets};
+
+pub use self::flight::{Ending, Flight};
+pub use self::generalized::Generalized;
+pub use self::pair::Pair;
+pub use self::partitioned::Partitions;
+pub use self::persistent::{Persistent, Work};
+use crate::prelude::*;
+use crate::process;
+
+/// Enough for deep windows of requests, in well under a megabyte a thread.
+const POOLED_MAX: usize = 8192;
+
+/// Whether a call completes a request, or only asks about it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Look {
+    Complete,
+    Peek,
+}
+
+/// A request that is more than one operation in the engine.
+pub trait Activity: Any + Send + Sync {
+    /// It is asked under the engine's lock. Whoever makes it true outside the engine must wake the
+    /// waiters.
+    fn is_done(&self, tickets: &Tickets<'_>) -> bool;
+
+    /// How it ended, once it is done.
+    fn conclude(&self, look: Look) -> Ending;
+
+    fn cancel(&self) -> Result<()>;
+
+    /// The program gives up `request`, which holds this, whether or not it is done.
+    fn abandon(&self, request: Ref<Operation>) -> Result<()>;
+
+    /// `Some` if it is persistent.
+    fn is_started(&self) -> Option<bool> {
+        None
+    }
+}
+
+pub struct Operation {
+    /// Whose error handler it uses.
+    comm: Option<Ref<Communicator>>,
+    body: Body,
+}
+
+enum Body {
+    /// With whether a cancelled send has let go of its buffer.
+    Flight(Flight, AtomicBool),
+    Activity(Box<dyn Activity>),
+}
+
+/// Shared by all operations that were done as soon as they were posted.
+static OVER: Object<Operation> = Operation::constant(0x181, Flight::Over);
+static FROM_NOBODY: Object<Operation> = Operation::constant(0x182, Flight::FromNobody);
+
+thread_local! {
+    static POOL: RefCell<Vec<Spare<Operation>>> = const { RefCell::new(Vec::new()) };
+}
+
+impl Kind for Operation {
+    const NULL: Request = REQUEST_NULL;
+    const NOUN: &str = "request";
+    const CLASS: i32 = ERR_REQUEST;
+
+    #[inline(always)]
+    fn predefined(handle: Request) -> Option<&'static Object<Self>> {
+        match handle.word() {
+            0x181 => Some(&OVER),
+            0x182 => Some(&FROM_NOBODY),
+            _ => None,
+        }
+    }
+}
+
+impl Operation {
+    /// A request that is done already.
+    pub const OVER: Request = Handle::constant(0x181);
+    const FROM_NOBODY: Request = Handle::constant(0x182);
+
+    const fn constant(word: usize, flight: Flight) -> Object<Self> {
+        let body = Body::Flight(flight, AtomicBool::new(false));
+        Object::predefined(Handle::constant(word), Self { comm: None, body })
+    }
+
+    #[inline(always)]
+    pub fn flying(comm: &'static Object<Communicator>, flight: Flight) -> Request {
+        match flight {
+            Flight::Over => Self::OVER,
+            Flight::FromNobody => Self::FROM_NOBODY,
+            _ => {
+                let pooled = POOL.try_with(|pool| pool.borrow_mut().pop()).ok().flatten();
+                let body = Body::Flight(flight, AtomicBool::new(false));
+                let operation = Self { comm: Some(comm.share()), body };
+                pooled.unwrap_or_else(Spare::new).fill(operation).into_handle()
+            }
+        }
+    }
+
+    pub fn request(
+        comm: Option<&'static Object<Communicator>>,
+        activity: impl Activity,
+    ) -> Request {
+        Handle::new(Self {
+            comm: comm.map(Object::share),
+            body: Body::Activity(Box::new(activity)),
+        })
+    }
+
+    /// The request as an `A`, which messages call `noun`.
+    pub fn activity<A: Activity>(&self, noun: &str) -> Result<&A> {
+        let found = match &self.body {
+            Body::Activity(activity) => (&**activity as &dyn Any).downcast_ref(),
+            Body::Flight(..) => None,
+        };
+        found.map_or_else(
+            || Err(self.blame(Error::new(ERR_REQUEST, format_args!("the request is not {noun}")))),
+            Ok,
+        )
+    }
+
+    /// Sends `error` to this request's error handler.
+    #[cold]
+    pub fn blame(&self, error: Error) -> Error {
+        match &self.comm {
+            Some(comm) => error.through(&comm.handle()),
+            None => error,
+        }
+    }
+
+    #[inline(always)]
+    fn is_started(&self) -> Option<bool> {
+        if let Body::Activity(activity) = &self.body { activity.is_started() } else { None }
+    }
+
+    /// False for a persistent request that has not been started.
+    #[inline(always)]
+    pub fn is_active(&self) -> bool {
+        self.is_started().unwrap_or(true)
+    }
+
+    #[inline(always)]
+    pub fn is_done(&self, tickets: &Tickets<'_>) -> bool {
+        match &self.body {
+            Body::Flight(flight, is_released) => {
+                flight.is_done(tickets) || is_released.load(Acquire)
+            }
+            Body::Activity(activity) => activity.is_done(tickets),
+        }
+    }
+
+    /// How it ended, if it is of the kind that can say so under the engine's lock.
+    #[inline(always)]
+    pub fn conclude_locked(&self, engine: &mut Locked<'_>, look: Look) -> Option<Ending> {
+        if let Body::Flight(flight, _) = &self.body {
+            Some(flight.conclude(engine, look))
+        } else {
+            None
+        }
+    }
+
+    /// How it ended, if it is of the other kind.
+    #[inline(always)]
+    pub fn conclude_unlocked(&self, look: Look) -> Option<Ending> {
+        if let Body::Activity(activity) = &self.body { Some(activity.conclude(look)) } else { None }
+    }
+
+    /// Frees a request that has been completed, unless it is persistent.
+    #[inline(always)]
+    pub fn retire(&self, request: InOut<Request>) -> Result<()> {
+        if self.is_started().is_none()
+            && let Some(spare) = request.take()?.into_spare()
+        {
+            let _ = POOL.try_with(|pool| {
+                let mut pool = pool.borrow_mut();
+                if pool.len() < POOLED_MAX {
+                    pool.push(spare);
+                }
+            });
+        }
+        Ok(())
+    }
+
+    pub fn cancel(&self) -> Result<()> {
+        match &self.body {
+            Body::Flight(flight, is_released) => {
+                if flight.cancel()? {
+                    is_released.store(true, Release);
+                    process::get()?.driver.wake_waiters();
+                }
+                Ok(())
+            }
+            Body::Activity(activity) => activity.cancel(),
+        }
+    }
+
+    pub fn abandon(request: InOut<Request>) -> Result<()> {
+        let this = request.take()?;
+        let outcome = match &this.body {
+            Body::Flight(flight, _) => flight.abandon(),
+            Body::Activity(activity) => activity.abandon(this.clone()),
+        };
+        outcome.map_err(|error| this.blame(error))
+    }
+}

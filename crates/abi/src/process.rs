@@ -1,0 +1,134 @@
+//! The process's one rank, which `MPI_Init`, sessions and a Rust host all share.
+
+use std::sync::OnceLock;
+use std::thread::ThreadId;
+
+use rmpi::abi_support::{self, Driver};
+
+use crate::prelude::*;
+
+pub struct Process {
+    pub world: rmpi::Comm,
+    pub driver: Driver,
+}
+
+/// Where `MPI_COMM_WORLD` is in its life.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    Before,
+    Running { thread_level: i32, main_thread: ThreadId },
+    Finalized,
+}
+
+struct Life {
+    phase: Phase,
+    /// `None` if a Rust host owns the rank, and once it has finished.
+    owned: Option<rmpi::World>,
+    has_finished: bool,
+    open_sessions: usize,
+    had_session: bool,
+}
+
+static PROCESS: OnceLock<Process> = OnceLock::new();
+static LIFE: Guarded<Life> = Guarded::new(Life {
+    phase: Phase::Before,
+    owned: None,
+    has_finished: false,
+    open_sessions: 0,
+    had_session: false,
+});
+
+#[inline(always)]
+pub fn get() -> Result<&'static Process> {
+    PROCESS.get().ok_or_else(not_initialized)
+}
+
+#[cold]
+pub fn not_initialized() -> Error {
+    Error::new(ERR_OTHER, format_args!("MPI_Init has not been called"))
+}
+
+pub fn phase() -> Phase {
+    LIFE.lock().phase
+}
+
+impl Life {
+    /// Joins the job, as `host` if there is one.
+    fn join(&mut self, host: Option<&rmpi::Comm>) -> Result<&'static Process> {
+        if self.has_finished {
+            return fail!(ERR_OTHER, "MPI_Finalize has ended this rank: start a session before it");
+        }
+        if let Some(process) = PROCESS.get() {
+            return Ok(process);
+        }
+        let world = match host {
+            Some(world) => world.clone(),
+            None => rmpi::Comm::clone(self.owned.insert(rmpi::init()?)),
+        };
+        abi_support::name_sites_with(function_at);
+        Ok(PROCESS.get_or_init(|| Process { driver: Driver::of(&world), world }))
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.has_finished = true;
+        Ok(self.owned.take().map_or(Ok(()), rmpi::World::finalize)?)
+    }
+}
+
+pub fn initialize(thread_level: i32, host: Option<&rmpi::Comm>) -> Result<()> {
+    let mut life = LIFE.lock();
+    if life.phase != Phase::Before {
+        return fail!(ERR_OTHER, "MPI has been initialised already, and can be only once");
+    }
+    Communicator::initialize(&life.join(host)?.world);
+    life.phase = Phase::Running { thread_level, main_thread: std::thread::current().id() };
+    Ok(())
+}
+
+/// A process that uses sessions may open another at any time, so its rank lasts until it exits.
+pub fn finalize() -> Result<()> {
+    let mut life = LIFE.lock();
+    life.phase = Phase::Finalized;
+    if life.had_session { Ok(()) } else { life.finish() }
+}
+
+pub fn open_session() -> Result<()> {
+    let mut life = LIFE.lock();
+    life.join(None)?;
+    life.open_sessions += 1;
+    if !std::mem::replace(&mut life.had_session, true) {
+        system::at_exit(finish_at_exit);
+    }
+    Ok(())
+}
+
+pub fn close_session() {
+    LIFE.lock().open_sessions -= 1;
+}
+
+pub fn has_sessions() -> bool {
+    LIFE.lock().had_session
+}
+
+/// A process that exits with MPI still in use does not wait: the launcher ends the job for it.
+extern "C" fn finish_at_exit() {
+    let mut life = LIFE.lock();
+    if life.open_sessions == 0
+        && !matches!(life.phase, Phase::Running { .. })
+        && let Err(error) = life.finish()
+    {
+        eprintln!("rmpi: {error}");
+    }
+}
+
+/// Ends the job. `cause` completes the sentence "rank 3 ...".
+pub fn abort(code: i32, cause: &str) -> ! {
+    system::flush_stdio();
+    match PROCESS.get() {
+        Some(process) => abi_support::abort(&process.world, code, cause),
+        None => {
+            eprintln!("rmpi: this process {cause}");
+            std::process::exit(if code as u8 == 0 && code != 0 { 1 } else { code })
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! Copies the C interface and the launcher into a prefix.
+
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::{fs, io};
+
+use super::{HEADER, LIBRARY};
+
+const PROGRAMS: [&str; 3] = ["rmpirun", "rmpicc", "rmpicxx"];
+/// It finds its prefix from its own place, so the prefix can be moved.
+const PKG_CONFIG: &str = concat!(
+    "prefix=${pcfiledir}/../..\n",
+    "includedir=${prefix}/include\n",
+    "libdir=${prefix}/lib\n\n",
+    "Name: rmpi\n",
+    "Description: MPI 5.0, in its standard ABI\n",
+    "Version: ",
+    env!("CARGO_PKG_VERSION"),
+    "\n",
+    "Cflags: -I${includedir}\n",
+    "Libs: -L${libdir} -Wl,-rpath,${libdir} -lmpi_abi\n",
+);
+
+pub fn install(binaries: &Path, from: &Path, to: &Path) -> io::Result<()> {
+    let programs = PROGRAMS.map(|name| (binaries.join(name), to.join("bin").join(name)));
+    let files = [HEADER, LIBRARY].map(|file| (from.join(file), to.join(file)));
+    if let Some((missing, _)) = programs.iter().find(|(program, _)| !program.exists()) {
+        let missing = missing.display();
+        return Err(io::Error::other(format!("there is no {missing}: build with --workspace")));
+    }
+    for (original, copy) in programs.iter().chain(&files) {
+        replace(copy, |fresh| fs::copy(original, fresh).map(drop))?;
+    }
+    replace(&to.join("lib/libmpi_abi.so"), |fresh| symlink("libmpi_abi.so.1", fresh))?;
+    replace(&to.join("lib/pkgconfig/rmpi.pc"), |fresh| fs::write(fresh, PKG_CONFIG))
+}
+
+/// By renaming, so that a running program keeps the file that it has mapped.
+fn replace(path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
+    let fresh = path.with_added_extension(format!("new{}", std::process::id()));
+    let made = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| make(&fresh));
+    made.and_then(|()| fs::rename(&fresh, path)).map_err(|cause| {
+        let _ = fs::remove_file(&fresh);
+        io::Error::other(format!("cannot write {}: {cause}", path.display()))
+    })
+}

@@ -1,0 +1,70 @@
+/* With an argument it makes that fatal mistake. With none it checks the errors that are returned. */
+#include "check.h"
+
+static int handled, deleted;
+
+static void note(MPI_Comm *comm, int *code, ...) { (void)comm, handled = *code; }
+
+static int count_deletion(MPI_Comm comm, int key, void *value, void *state) {
+    (void)comm, (void)key, (void)value, (void)state;
+    return deleted++, MPI_SUCCESS;
+}
+
+static int explains(int code, const char *words) {
+    char text[MPI_MAX_ERROR_STRING];
+    int length;
+    MPI_Error_string(code, text, &length);
+    return strstr(text, words) != NULL;
+}
+
+static void returned(void) {
+    int values[2] = {0}, key;
+    float real;
+    MPI_Comm comm, copy;
+    MPI_Errhandler handler;
+    MPI_Request requests[2];
+    MPI_Status statuses[2];
+    MPI_Datatype pair;
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_create_errhandler(note, &handler);
+    MPI_Comm_set_errhandler(comm, handler);
+    MPI_Errhandler_free(&handler);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+
+    CHECK(MPI_Send(values, 1, MPI_INT, size, 0, comm) == MPI_ERR_RANK && handled == MPI_ERR_RANK);
+    CHECK(explains(MPI_ERR_RANK, "MPI_Send: rank"));
+    CHECK(MPI_Send(values, -1, MPI_INT, 0, 0, comm) == MPI_ERR_COUNT);
+    CHECK(MPI_Send(NULL, 1, MPI_INT, 0, 0, comm) == MPI_ERR_BUFFER);
+    CHECK(MPI_Bsend(values, 1, MPI_INT, 0, 0, comm) == MPI_ERR_BUFFER);
+    CHECK(MPI_Send(values, 1, MPI_INT, 0, -7, comm) == MPI_ERR_TAG);
+    CHECK(MPI_Send(values, 1, (MPI_Datatype)comm, 0, 0, comm) == MPI_ERR_TYPE);
+    CHECK(MPI_Barrier(MPI_COMM_NULL) == MPI_ERR_COMM);
+    CHECK(MPI_Bcast(values, 1, MPI_INT, size, comm) == MPI_ERR_ROOT);
+    CHECK(MPI_Allreduce(MPI_IN_PLACE, &real, 1, MPI_FLOAT, MPI_BAND, comm) == MPI_ERR_OP);
+    MPI_Type_contiguous(2, MPI_INT, &pair);
+    CHECK(MPI_Send(values, 1, pair, 0, 0, comm) == MPI_ERR_TYPE && explains(MPI_ERR_TYPE, "MPI_Type_commit"));
+    CHECK(MPI_Sendrecv(values, 1, MPI_INT, next, 0, &real, 1, MPI_FLOAT, previous, 0, comm, statuses) == MPI_ERR_TYPE);
+    CHECK(MPI_T_finalize() == MPI_ERR_UNSUPPORTED_OPERATION);
+
+    MPI_Isend(values, 2, MPI_INT, next, 0, comm, &requests[0]);
+    MPI_Irecv(&key, 1, MPI_INT, previous, 0, comm, &requests[1]);
+    CHECK(MPI_Waitall(2, requests, statuses) == MPI_ERR_IN_STATUS && handled == MPI_ERR_IN_STATUS);
+    CHECK(statuses[0].MPI_ERROR == MPI_SUCCESS && statuses[1].MPI_ERROR == MPI_ERR_TRUNCATE);
+
+    MPI_Comm_create_keyval(MPI_COMM_DUP_FN, count_deletion, &key, NULL);
+    MPI_Comm_set_attr(comm, key, values);
+    MPI_Comm_free_keyval(&key);
+    MPI_Comm_dup(comm, &copy);
+    CHECK(MPI_Comm_fromint(MPI_Comm_toint(copy)) == copy);
+    MPI_Comm_free(&comm), MPI_Comm_free(&copy);
+    CHECK(deleted == 2);
+}
+
+int main(int argc, char **argv) {
+    if (argc > 1 && !strcmp(argv[1], "early")) MPI_Barrier(WORLD);
+    begin();
+    if (argc == 1) returned();
+    else if (!strcmp(argv[1], "rank") && rank == 1) MPI_Send(&rank, 1, MPI_INT, 5, 0, WORLD);
+    else if (!strcmp(argv[1], "abort") && rank == 1) printf("last words\n"), MPI_Abort(WORLD, 42);
+    return end();
+}

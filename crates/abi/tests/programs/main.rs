@@ -1,0 +1,131 @@
+//! C programs, built with `rmpicc` and run under `rmpirun`.
+
+mod host;
+mod wrapper;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+const RMPICC: &str = env!("CARGO_BIN_EXE_rmpicc");
+const SECONDS_MAX: &str = "120";
+const PLACEMENTS: [&[&str]; 4] =
+    [&["-n", "1"], &["-n", "2"], &["-n", "3"], &["-n", "4", "-npernode", "2"]];
+
+fn source(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/c/{name}.c"))
+}
+
+/// An empty directory for one test.
+fn scratch(test: &str) -> PathBuf {
+    let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("abi").join(test);
+    let _ = std::fs::remove_dir_all(&directory);
+    std::fs::create_dir_all(&directory).unwrap();
+    directory
+}
+
+/// It gets no library path from cargo: what `rmpicc` builds must need none.
+fn timed(program: impl AsRef<Path>) -> Command {
+    let mut command = Command::new("timeout");
+    command.arg(SECONDS_MAX).arg(program.as_ref()).env_remove("LD_LIBRARY_PATH");
+    command
+}
+
+fn launcher() -> Command {
+    let rmpirun = Path::new(RMPICC).with_file_name("rmpirun");
+    assert!(rmpirun.exists(), "these tests need the launcher: run them with --workspace");
+    timed(rmpirun)
+}
+
+#[track_caller]
+fn succeed(command: &mut Command) -> String {
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    let stdout = String::from_utf8_lossy(&stdout);
+    assert!(
+        status.success(),
+        "{command:?}: {status}\n{stdout}{}",
+        String::from_utf8_lossy(&stderr)
+    );
+    stdout.into_owned()
+}
+
+fn build(name: &str, test: &str, flags: &[&str]) -> PathBuf {
+    let program = scratch(test).join(name);
+    let strict = ["-std=c11", "-Wall", "-Wextra", "-Werror"];
+    succeed(timed(RMPICC).args(strict).args(flags).arg(source(name)).arg("-o").arg(&program));
+    program
+}
+
+fn passes_everywhere(name: &str) {
+    let program = build(name, name, &[]);
+    assert_eq!(succeed(&mut timed(&program)), "ok\n");
+    for placement in &PLACEMENTS[1..] {
+        assert_eq!(succeed(launcher().args(*placement).arg(&program)), "ok\n");
+    }
+}
+
+/// The exit code and all that was printed.
+fn outcome_of(mistake: &str) -> (Option<i32>, String) {
+    let output = launcher()
+        .args(["-n", "2"])
+        .arg(build("mistakes", mistake, &[]))
+        .arg(mistake)
+        .output()
+        .unwrap();
+    (output.status.code(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into())
+}
+
+#[test]
+fn point_to_point() {
+    passes_everywhere("point_to_point");
+}
+
+#[test]
+fn datatypes() {
+    passes_everywhere("datatypes");
+}
+
+#[test]
+fn collectives() {
+    passes_everywhere("collectives");
+}
+
+#[test]
+fn sessions() {
+    passes_everywhere("sessions");
+}
+
+#[test]
+fn mistakes_return_their_classes() {
+    passes_everywhere("mistakes");
+}
+
+#[test]
+fn spawn_ports_and_names() {
+    let program = build("dynamic", "dynamic", &[]);
+    let names = program.with_file_name("names");
+    for placement in &PLACEMENTS[..2] {
+        let mut launcher = launcher();
+        launcher.env("RMPI_NAMES", &names).args(["-x", "RMPI_NAMES"]).args(*placement);
+        assert_eq!(succeed(launcher.arg(&program)), "ok\n");
+    }
+}
+
+#[test]
+fn a_fatal_error_names_rank_function_and_cause() {
+    let (code, text) = outcome_of("rank");
+    assert_eq!(code, Some(6), "{text}");
+    for words in ["rank 1", "MPI_Send: rank 5 is out of range", "MPI_ERR_RANK"] {
+        assert!(text.contains(words), "{text}");
+    }
+    let (code, text) = outcome_of("early");
+    assert!(
+        code != Some(0) && text.contains("MPI_Barrier: MPI_Init has not been called"),
+        "{text}"
+    );
+}
+
+#[test]
+fn abort_gives_its_code_and_loses_no_output() {
+    let (code, text) = outcome_of("abort");
+    assert!(code == Some(42) && text.contains("last words"), "{code:?}: {text}");
+}

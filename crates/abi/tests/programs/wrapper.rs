@@ -1,0 +1,50 @@
+//! `rmpicc` itself.
+
+use crate::{RMPICC, scratch, source, succeed, timed};
+
+#[test]
+fn show_prints_a_command_that_a_shell_can_run() {
+    let program = scratch("show").join("it's a program");
+    let line = succeed(timed(RMPICC).arg("-show").arg(source("datatypes")).arg("-o").arg(&program));
+    assert!(!program.exists());
+    succeed(timed("sh").args(["-c", &line]));
+    assert_eq!(succeed(&mut timed(program)), "ok\n");
+    assert!(!succeed(timed(RMPICC).args(["-show", "-c", "a.c"])).contains("-lmpi_abi"));
+}
+
+#[test]
+fn a_missing_compiler_is_named() {
+    let output = timed(RMPICC).env("RMPI_CC", "no-such-compiler").arg("a.c").output().unwrap();
+    assert!(!output.status.success());
+    assert!(String::from_utf8_lossy(&output.stderr).contains("cannot run `no-such-compiler`"));
+}
+
+#[test]
+fn an_installed_prefix_can_be_moved_and_serves_pkg_config() {
+    let directory = scratch("install");
+    let (first, prefix) = (directory.join("first"), directory.join("moved"));
+    succeed(timed(RMPICC).arg("--install").arg(&first));
+    std::fs::rename(first, &prefix).unwrap();
+
+    let flags = succeed(
+        timed("pkg-config")
+            .env("PKG_CONFIG_PATH", prefix.join("lib/pkgconfig"))
+            .args(["--cflags", "--libs", "rmpi"]),
+    );
+    for (compiler, flags) in [(prefix.join("bin/rmpicc"), ""), ("cc".into(), &flags)] {
+        let program = directory.join("program");
+        succeed(
+            timed(compiler)
+                .arg(source("collectives"))
+                .arg("-o")
+                .arg(&program)
+                .args(flags.split_whitespace()),
+        );
+        assert!(succeed(timed("ldd").arg(&program)).contains(prefix.to_str().unwrap()));
+        assert_eq!(
+            succeed(timed(prefix.join("bin/rmpirun")).args(["-n", "2"]).arg(program)),
+            "ok\n"
+        );
+    }
+    std::fs::remove_dir_all(directory).unwrap();
+}

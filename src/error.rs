@@ -113,6 +113,10 @@ pub enum Error {
     #[error("{0}")]
     Connect(String),
 
+    /// A [`local`](crate::local) job has deadlocked. The text says who waits for whom.
+    #[error("{0}")]
+    Deadlock(String),
+
     /// The rank could not join its job.
     #[error("cannot start: {0}")]
     Start(String),

@@ -24,6 +24,7 @@ mod collective;
 mod comm;
 mod context;
 mod data;
+mod diagnosis;
 mod engine;
 mod error;
 pub mod fabric;
@@ -40,6 +41,8 @@ pub use self::comm::{
 pub use self::data::{
     Buffer, BufferMut, Element, Layout, OwnedBuffer, Partition, View, ViewMut, op,
 };
+#[doc(hidden)]
+pub use self::engine::name_calls;
 pub use self::error::{Error, Result};
 pub use self::p2p::{
     Any, Cancelled, Message, Request, Scope, Source, Status, Tag, wait_all, wait_any, wait_some,

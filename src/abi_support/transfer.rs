@@ -212,7 +212,10 @@ impl Locked<'_> {
     /// Drives the engine until `is_over`.
     #[inline(always)]
     pub fn wait(&mut self, mut is_over: impl FnMut(&Tickets<'_>) -> bool) -> Result<()> {
-        self.0.wait(|engine| is_over(&Tickets(engine)).then_some(()))
+        self.0.wait_for(
+            || engine::Wait::vague("wait"),
+            |engine| is_over(&Tickets(engine)).then_some(()),
+        )
     }
 
     /// Drives the engine while it need not wait, and returns whether `is_over`.

@@ -223,6 +223,7 @@ impl<T: Element> Halo<T> {
         self.start(grid)?.finish(grid)
     }
 
+    #[track_caller]
     fn wait(&mut self) -> Result<()> {
         for neighbour in &mut self.neighbours {
             if let Some(receiving) = neighbour.receiving.take() {
@@ -264,6 +265,7 @@ pub struct Flight<'a, T> {
 
 impl<T: Element> Flight<'_, T> {
     /// Waits for the neighbours' edges, and writes them to the ghosts of `grid`.
+    #[track_caller]
     pub fn finish(self, grid: &mut [T]) -> Result<()> {
         self.halo.check_length(grid)?;
         self.halo.wait()?;

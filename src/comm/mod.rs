@@ -41,7 +41,7 @@ pub struct Comm {
 
 impl Comm {
     pub(crate) fn new(context: Context) -> Self {
-        Self { context: Arc::new(context) }
+        Self { context: context.enrol() }
     }
 
     pub(crate) fn require_intra(&self, call: &str) -> Result<()> {

@@ -47,6 +47,10 @@ pub(crate) struct Home {
     /// The intercommunicator to the job that spawned this one. It has this home, so whoever ends the
     /// rank takes it out.
     parent: Mutex<Option<Arc<Context>>>,
+    /// `--check`: standard sends are synchronous, and collectives are compared before they run.
+    pub(crate) is_checked: bool,
+    /// For reports. Those that were dropped go when the vector is full.
+    contexts: Mutex<Vec<Weak<Context>>>,
     last_context_id: AtomicU64,
     alone: Mutex<Weak<Context>>,
 }
@@ -71,6 +75,8 @@ impl Home {
             helper: None,
             guests: Mutex::default(),
             parent: Mutex::default(),
+            is_checked: false,
+            contexts: Mutex::default(),
             last_context_id: AtomicU64::new(SELF_ID),
             alone: Mutex::default(),
         }
@@ -92,15 +98,37 @@ impl Home {
         self.parent.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// The rank's live communicators.
+    pub(crate) fn contexts(&self) -> Vec<Arc<Context>> {
+        let contexts = self.contexts.lock().unwrap_or_else(PoisonError::into_inner);
+        contexts.iter().filter_map(Weak::upgrade).collect()
+    }
+
     /// The communicator that holds only this rank.
     pub(crate) fn alone(self: &Arc<Self>) -> Arc<Context> {
         let mut known = self.alone.lock().unwrap_or_else(PoisonError::into_inner);
         known.upgrade().unwrap_or_else(|| {
             let members =
                 Members { peers: [Peer::new(self.job.rank)].into(), ids: [SELF_ID].into() };
-            let context = Arc::new(Context::new(self, 0, members, None));
+            let context = Context::new(self, 0, members, None).enrol();
             *known = Arc::downgrade(&context);
             context
         })
+    }
+}
+
+impl Context {
+    /// Shares it, and lets [`Home::contexts`] find it.
+    pub(crate) fn enrol(self) -> Arc<Self> {
+        let context = Arc::new(self);
+        let mut contexts = context.home.contexts.lock().unwrap_or_else(PoisonError::into_inner);
+        if contexts.len() == contexts.capacity() {
+            contexts.retain(|context| context.strong_count() > 0);
+            let live = contexts.len();
+            contexts.reserve(live);
+        }
+        contexts.push(Arc::downgrade(&context));
+        drop(contexts);
+        context
     }
 }

@@ -8,6 +8,7 @@ mod guests;
 mod home;
 mod neighbours;
 mod node_map;
+mod recent_calls;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -18,6 +19,8 @@ pub(crate) use self::directory::Hold;
 pub(crate) use self::home::{Home, Started, Supervisor};
 pub(crate) use self::neighbours::Neighbours;
 pub(crate) use self::node_map::NodeMap;
+use self::recent_calls::RecentCalls;
+pub(crate) use self::recent_calls::Recollection;
 use crate::engine::Runtime;
 use crate::fabric::Peer;
 use crate::fabric::shm::board::Board;
@@ -31,6 +34,9 @@ pub(crate) type ContextId = u64;
 
 pub(crate) const WORLD_ID: ContextId = 0;
 pub(crate) const SELF_ID: ContextId = 2;
+/// Marks the ids of a [`Context::aside`]. Others stay below it, even if a rank makes a million
+/// communicators a second for centuries.
+pub(crate) const ASIDE: ContextId = 1 << 55;
 
 /// One group of a communicator, by rank.
 #[derive(Clone)]
@@ -72,6 +78,9 @@ pub(crate) struct Context {
     /// Held for the length of a call.
     pub(crate) board: Mutex<BoardUse>,
     collectives_begun: AtomicU32,
+    recent_calls: RecentCalls,
+    /// The home's, at hand.
+    pub(crate) is_checked: bool,
 }
 
 impl Context {
@@ -97,6 +106,8 @@ impl Context {
             nodes: OnceLock::new(),
             board: Mutex::new(BoardUse::new(None)),
             collectives_begun: AtomicU32::new(0),
+            recent_calls: RecentCalls::default(),
+            is_checked: home.is_checked,
         }
     }
 
@@ -113,8 +124,6 @@ impl Context {
     /// The same groups, for one call that only some members make. It takes no turn in this
     /// communicator's sequence: `tag` gives its sequence number and the top byte of its ids.
     pub(crate) fn aside(&self, tag: u32) -> Self {
-        /// Ids stay below this, even if a rank makes a million communicators a second for centuries.
-        const ASIDE: ContextId = 1 << 55;
         let mark = ContextId::from(tag >> 24) << 56 | ASIDE;
         let marked = |members: &Members| Members {
             peers: members.peers.clone(),

@@ -65,6 +65,7 @@ pub(super) struct Channel {
     /// What the peer has spent on messages that this rank has consumed since.
     pub(super) credit_owed: usize,
     pub(super) backlogged: bool,
+    pub(super) awaits_pong: bool,
     /// The engine's count of polls when a nonblocking send last went out at once.
     pub(super) last_write_poll: Option<u64>,
     pub(super) lost: Option<Box<Error>>,

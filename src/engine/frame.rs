@@ -64,12 +64,17 @@ pub(super) enum Frame {
     Credit {
         bytes: usize,
     },
+    /// Asks for a `Pong`, which shows that all frames before it have arrived.
+    Ping,
+    Pong,
 }
 
 const EAGER: u8 = 1;
 const DATA: u8 = 2;
 const PUSHED: u8 = 3;
 const CREDIT: u8 = 4;
+const PING: u8 = 5;
+const PONG: u8 = 6;
 /// Kinds with this bit have the long header.
 const LONG: u8 = 0x80;
 const OFFER: u8 = LONG | 1;
@@ -145,6 +150,8 @@ impl Frame {
                 [first(PUSHED, 0), receive.encode(), bytes as u64, 0, 0, 0, 0]
             }
             Self::Credit { bytes } => [first(CREDIT, 0), bytes as u64, 0, 0, 0, 0, 0],
+            Self::Ping => [first(PING, 0), 0, 0, 0, 0, 0, 0],
+            Self::Pong => [first(PONG, 0), 0, 0, 0, 0, 0, 0],
         })
     }
 
@@ -174,6 +181,8 @@ impl Frame {
             DATA => Self::Data { receive: op(1), offset: words[2] as usize, bytes: payload_bytes },
             PUSHED => Self::Pushed { receive: op(1), bytes: words[2] as usize },
             CREDIT => Self::Credit { bytes: words[1] as usize },
+            PING => Self::Ping,
+            PONG => Self::Pong,
             OFFER | SHARE | ACCEPT => return Self::decode_long(kind, envelope, bytes),
             _ => return Decoded::Invalid("a frame of an unknown kind"),
         };

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
+use super::observation::QUIET_TIME;
 use super::readiness::watch_readable;
 use super::runtime::{Entered, Runtime, Watcher};
 use crate::error::{Error, panic_message};
@@ -60,6 +61,7 @@ impl Runtime {
                 Next::Watch(descriptors) => {
                     tokio::select! {
                         () = any_readable(&descriptors) => {}
+                        () = self.ring_once_quiet() => {}
                         () = self.helper_call.notified() => {}
                     }
                     true
@@ -85,6 +87,13 @@ impl Runtime {
                 std::thread::yield_now();
             }
         }
+    }
+
+    /// Never returns.
+    async fn ring_once_quiet(&self) {
+        tokio::time::sleep(QUIET_TIME).await;
+        self.quiet.notify_one();
+        std::future::pending().await
     }
 }
 

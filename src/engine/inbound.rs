@@ -212,6 +212,8 @@ impl Protocol {
                 self.settle(receive, bytes)
             }
             Frame::Pushed { .. } => return Err("data that no receive asked for"),
+            Frame::Ping => self.queue_control(peer, Frame::Pong),
+            Frame::Pong => (self.channel(peer).awaits_pong, self.news) = (false, true),
             Frame::Credit { bytes } => {
                 let channel = self.channel(peer);
                 channel.credit = channel.credit.saturating_add(bytes);

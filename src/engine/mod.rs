@@ -5,11 +5,13 @@
 //! helper.
 
 mod channel;
+mod farewell;
 mod frame;
 mod helper;
 mod inbound;
 mod lock;
 mod matching;
+mod observation;
 mod operation;
 mod pacing;
 mod protocol;
@@ -28,6 +30,10 @@ use std::task::Waker;
 
 pub(crate) use self::frame::Envelope;
 pub(crate) use self::matching::{ANY, Key};
+pub use self::observation::name_calls;
+pub(crate) use self::observation::{
+    Form, Need, Observation, Sleeper, Unmet, Wait, kernel_thread_id,
+};
 use self::operation::Phase;
 pub(crate) use self::operation::{Completion, Memory, OpId, Origin};
 pub(crate) use self::pacing::Crowding;

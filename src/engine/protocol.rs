@@ -48,6 +48,8 @@ pub(super) struct Protocol {
     /// Set once, when the rank can communicate no more.
     pub(super) failure: Option<Error>,
     pub(super) first_lost_peer: Option<Error>,
+    /// The first that failed a collective whose result nobody took.
+    pub(super) unread_disagreement: Option<Error>,
     pub(super) describe_peer: Box<dyn Fn(Peer) -> String + Send>,
 }
 
@@ -70,6 +72,7 @@ impl Protocol {
             news: false,
             failure: None,
             first_lost_peer: None,
+            unread_disagreement: None,
             describe_peer: Box::new(|peer| format!("rank {}", peer.index())),
         }
     }
@@ -115,7 +118,13 @@ impl Protocol {
 
     /// Vacates an operation that is done, unread.
     pub(super) fn discard(&mut self, id: OpId) {
-        self.chores.extend(self.operations.remove(id).output.map(Chore::Drop));
+        let completion = self.operations.remove(id);
+        if let Some(error) =
+            completion.error.filter(|error| matches!(**error, Error::Collective { .. }))
+        {
+            self.unread_disagreement.get_or_insert(*error);
+        }
+        self.chores.extend(completion.output.map(Chore::Drop));
     }
 
     /// Takes an operation's memory away from the engine and from its peer.

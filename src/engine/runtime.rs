@@ -12,6 +12,7 @@ use tokio::sync::Notify;
 
 use super::helper::HelperState;
 use super::lock::{Guard, Lock};
+use super::observation::Sleeper;
 use super::pacing::{Crowding, Pacing};
 use super::protocol::{Chore, Protocol};
 use super::task::Tasks;
@@ -36,6 +37,8 @@ pub(super) struct Attendance {
     pub(super) watcher: Watcher,
     /// Waiters that sleep while another thread is the watcher.
     pub(super) sleepers: Vec<Thread>,
+    /// What each sleeping waiter waits for, the watcher too.
+    pub(super) asleep: Vec<Sleeper>,
     pub(super) helper: HelperState,
     /// A long transfer was posted, and nobody has waited since.
     pub(super) urgent: bool,
@@ -51,6 +54,8 @@ pub(crate) struct Runtime {
     /// Wakes the thread that is the watcher.
     pub(super) nudge: OwnedFd,
     pub(super) helper_call: Notify,
+    /// Rings when a sleep on the fabrics has become a long one.
+    pub(super) quiet: Notify,
 }
 
 impl Runtime {
@@ -65,6 +70,7 @@ impl Runtime {
             waiters: 0,
             watcher: Watcher::Nobody,
             sleepers: Vec::new(),
+            asleep: Vec::with_capacity(1),
             helper: HelperState::Called,
             urgent: false,
             pacing: Pacing::new(crowding),
@@ -84,6 +90,7 @@ impl Runtime {
             tasks: Tasks::default(),
             nudge: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
             helper_call: Notify::new(),
+            quiet: Notify::new(),
         }))
     }
 

@@ -1,10 +1,12 @@
 //! The one wait function: spin, yield, then sleep until any fabric has news.
 
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
 use smallvec::SmallVec;
 
 use super::Engine;
 use super::helper::HelperState;
+use super::observation::{Need, QUIET_TIME, Sleeper, Wait};
 use super::pacing::{Lull, Pause};
 use super::runtime::{Entered, Watcher};
 use crate::Result;
@@ -20,13 +22,20 @@ impl Drop for Waiter<'_, '_> {
 }
 
 impl Entered<'_> {
-    /// Drives the engine until `outcome` gives something, or the rank is shut down.
+    /// [`wait_for`](Self::wait_for) something that comes from outside the job.
+    pub(crate) fn wait<T>(&mut self, outcome: impl FnMut(&mut Engine) -> Option<T>) -> Result<T> {
+        self.wait_for(|| Wait::single("waiting for another job", Need::Outside), outcome)
+    }
+
+    /// Drives the engine until `outcome` gives something, or the rank is shut down. Before each
+    /// sleep, `describe` says what for, in case that turns out to be a deadlock.
     ///
     /// `outcome` may also look at shared memory whose writer wakes this rank, or at state whose
     /// writer calls [`wake_waiters`](super::Runtime::wake_waiters).
     #[inline(always)]
-    pub(crate) fn wait<T>(
+    pub(crate) fn wait_for<T>(
         &mut self,
+        describe: impl Fn() -> Wait,
         mut outcome: impl FnMut(&mut Engine) -> Option<T>,
     ) -> Result<T> {
         if self.protocol.has_own_work() {
@@ -65,7 +74,7 @@ impl Entered<'_> {
                 }
                 Pause::Sleep => {
                     let mut last_look = None;
-                    engine.sleep(&mut |engine| {
+                    engine.sleep_in(&describe, &mut |engine| {
                         last_look = outcome(engine);
                         last_look.is_some()
                     });
@@ -78,7 +87,7 @@ impl Entered<'_> {
         }
     }
 
-    /// As [`wait`](Self::wait), but gives up once nothing moves. A crowded rank then yields, since
+    /// As [`wait_for`](Self::wait_for), but gives up once nothing moves. A crowded rank then yields, since
     /// its caller may be testing in a loop for a peer that needs this core.
     pub(crate) fn test<T>(
         &mut self,
@@ -99,6 +108,15 @@ impl Entered<'_> {
     fn yield_core(&mut self) {
         self.share_news();
         self.engine.unlocked(std::thread::yield_now);
+    }
+
+    #[cold]
+    fn sleep_in(&mut self, wait: &dyn Fn() -> Wait, is_over: &mut dyn FnMut(&mut Engine) -> bool) {
+        let me = Sleeper::me(wait());
+        let id = me.id;
+        self.attendance.asleep.push(me);
+        self.sleep(is_over);
+        self.attendance.asleep.retain(|sleeper| sleeper.id != id);
     }
 
     /// Sleeps until there is news, unless `is_over` after the fabrics know of the sleep.
@@ -125,8 +143,15 @@ impl Entered<'_> {
         let mut watched: SmallVec<[PollFd<'_>; 4]> =
             descriptors.iter().chain([nudge]).map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
         self.attendance.watcher = Watcher::Thread;
-        // A signal ends the sleep too, at the cost of one more look.
-        let _ = self.engine.unlocked(|| poll(&mut watched, None));
+        let quiet = &self.runtime.quiet;
+        self.engine.unlocked(|| {
+            // A signal, as from a profiler's timer, cuts this short and only brings the report early.
+            if !matches!(poll(&mut watched, Timespec::try_from(QUIET_TIME).ok().as_ref()), Ok(1..))
+            {
+                quiet.notify_one();
+                let _ = retry_on_intr(|| poll(&mut watched, None));
+            }
+        });
         if std::mem::replace(&mut self.attendance.watcher, Watcher::Nobody) == Watcher::NudgedThread
         {
             let _ = rustix::io::read(nudge, &mut [0; 8]);

@@ -3,6 +3,8 @@
 use std::io::{self, IoSlice};
 use std::os::fd::OwnedFd;
 
+use rmpi_launch::diagnosis::Flow;
+
 use super::shm::{Loans, Shm};
 use super::{Fabric, Inbox, Peer};
 
@@ -30,6 +32,8 @@ pub(crate) struct Router {
     shm: Option<Shm>,
     networks: Vec<Box<dyn Fabric>>,
     routes: Vec<Route>,
+    /// By peer, through networks only: a deadlock needs every such byte to have arrived.
+    traffic: Vec<Flow>,
     network_polls_skipped: u32,
 }
 
@@ -65,6 +69,7 @@ impl Router {
     fn set_route(&mut self, peer: Peer, route: Route) {
         if self.routes.len() <= peer.index() {
             self.routes.resize(peer.index() + 1, Route::None);
+            self.traffic.resize(peer.index() + 1, Flow::default());
         }
         self.routes[peer.index()] = route;
     }
@@ -81,6 +86,10 @@ impl Router {
             (Route::Shm(index), Some(shm)) => Some((shm, index as usize)),
             _ => None,
         }
+    }
+
+    pub(crate) fn traffic(&self) -> &[Flow] {
+        &self.traffic
     }
 
     /// Make it once.
@@ -115,6 +124,9 @@ impl Router {
                 fabric.name()
             )));
         }
+        if let Route::Network(_) = self.route(peer) {
+            self.traffic[peer.index()].sent += taken as u64;
+        }
         Ok(taken)
     }
 
@@ -145,6 +157,7 @@ impl Router {
             moved |= fabric.poll(&mut OwnPeers {
                 inbox,
                 routes: &self.routes,
+                traffic: &mut self.traffic,
                 route: Route::Network(index as u32),
             });
         }
@@ -179,6 +192,7 @@ impl Router {
 struct OwnPeers<'a> {
     inbox: &'a mut dyn Inbox,
     routes: &'a [Route],
+    traffic: &'a mut [Flow],
     route: Route,
 }
 
@@ -191,6 +205,7 @@ impl OwnPeers<'_> {
 impl Inbox for OwnPeers<'_> {
     fn deliver(&mut self, peer: Peer, bytes: &[u8]) {
         if self.owns(peer) {
+            self.traffic[peer.index()].received += bytes.len() as u64;
             self.inbox.deliver(peer, bytes);
         }
     }
@@ -201,6 +216,8 @@ impl Inbox for OwnPeers<'_> {
 
     fn filled(&mut self, peer: Peer, count: usize) {
         if self.owns(peer) {
+            let flow = &mut self.traffic[peer.index()];
+            flow.received = flow.received.wrapping_add(count as u64);
             self.inbox.filled(peer, count);
         }
     }

@@ -12,7 +12,9 @@ use std::task::{Context, Poll};
 use super::address::Pattern;
 use crate::Result;
 use crate::data::{Allocated, ElementType, Region, RegionMut};
-use crate::engine::{Completion, Engine, Memory, Message, OpId, Origin, Runtime, Send};
+use crate::engine::{
+    Completion, Engine, Memory, Message, Mode, Need, OpId, Origin, Runtime, Send, Wait,
+};
 
 /// Where a receive puts its message.
 pub(crate) enum Target<'b> {
@@ -121,10 +123,9 @@ impl<'b> Lent<'b> {
     /// `None` if there was nothing left to wait for.
     #[inline]
     pub(super) fn wait(&mut self) -> Result<Option<Completion>> {
-        if self.id.is_none() {
-            return Ok(None);
-        }
-        self.runtime.enter().wait(|engine| self.collect(engine)).map(Some)
+        let Some(id) = self.id else { return Ok(None) };
+        let describe = || Wait::single("wait", Need::Operation(id));
+        self.runtime.enter().wait_for(describe, |engine| self.collect(engine)).map(Some)
     }
 
     /// As [`wait`](Self::wait), but leaves the engine for others to drive.
@@ -167,6 +168,7 @@ pub(super) fn transfer(
     receive: Option<(Wanted, Target<'_>)>,
 ) -> Result<Option<Completion>> {
     let (mut sending, mut receiving) = (Lent::idle(runtime), Lent::idle(runtime));
+    let mode = send.as_ref().map(|(send, _)| send.mode);
     // Declared last, so dropped first: rule 2.
     let mut engine = runtime.enter();
     if let Some((send, region)) = send {
@@ -177,9 +179,24 @@ pub(super) fn transfer(
         None if sending.id.is_none() => return Ok(None),
         None => {}
     }
-    engine.wait(|engine| (receiving.is_done(engine) && sending.is_done(engine)).then_some(()))?;
+    let ids = (sending.id, receiving.id);
+    let describe = move || describe_transfer(ids, mode);
+    engine.wait_for(describe, |engine| {
+        (receiving.is_done(engine) && sending.is_done(engine)).then_some(())
+    })?;
     if let Some(Completion { error: Some(error), .. }) = sending.collect(&mut engine) {
         return Err(*error);
     }
     Ok(receiving.collect(&mut engine))
+}
+
+/// `mode` is the send's, even if that was done at once.
+#[cold]
+fn describe_transfer((send, receive): (Option<OpId>, Option<OpId>), mode: Option<Mode>) -> Wait {
+    match (send.map(Need::Operation), receive.map(Need::Operation), mode) {
+        (Some(send), None, Some(Mode::Synchronous)) => Wait::single("ssend", send),
+        (Some(send), None, _) => Wait::single("send", send),
+        (None, Some(receive), None) => Wait::single("recv", receive),
+        (send, receive, _) => Wait::all("sendrecv", send.into_iter().chain(receive)),
+    }
 }

@@ -4,6 +4,8 @@
 
 mod address;
 mod borrowed;
+pub(crate) mod calls;
+mod comparison;
 mod message;
 #[cfg(doctest)]
 mod misuse;

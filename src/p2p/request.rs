@@ -18,7 +18,7 @@ use super::borrowed::{Target, Wanted};
 use super::{Site, Source, Status, Tag};
 use crate::context::Context;
 use crate::data::{Allocated, Buffer, BufferMut, ElementType, Labelled, OwnedBuffer};
-use crate::engine::{Completion, Engine, ListId, Mode, OpId, Runtime};
+use crate::engine::{Completion, Engine, ListId, Mode, Need, OpId, Runtime, Wait};
 use crate::{Error, Result};
 
 /// An operation under way, which gives a `T` when it is done.
@@ -186,9 +186,14 @@ impl<T> Request<T> {
     }
 
     /// Blocks until the operation is done.
+    #[track_caller]
     pub fn wait(mut self) -> Result<T> {
+        let site = std::panic::Location::caller();
         let completion = match self.flight() {
-            Some((runtime, id)) => Some(runtime.enter().wait(|engine| engine.collect(id))?),
+            Some((runtime, id)) => {
+                let describe = || Wait::all("wait", [Need::Operation(id)]).at(site);
+                Some(runtime.enter().wait_for(describe, |engine| engine.collect(id))?)
+            }
             None => None,
         };
         self.finish(completion)
@@ -252,6 +257,7 @@ impl Request<()> {
 impl<B> Request<(B, Status)> {
     /// Cancels a receive and gives its buffer back. If a message has matched it already, this waits
     /// for the message instead, so that none is lost.
+    #[track_caller]
     pub fn cancel(mut self) -> Result<Cancelled<B>> {
         if !self.flight().is_some_and(|(runtime, id)| runtime.enter().withdraw(id)) {
             return self.wait().map(|(buffer, status)| Cancelled::Received(buffer, status));

@@ -13,18 +13,19 @@ use std::task::{self, Poll, Wake, Waker};
 
 use super::address::Pattern;
 use super::borrowed::{Lent, Target, Wanted, transfer};
+use super::comparison::compare_calls;
 pub(crate) use super::signature::{Kind, Signature};
 use super::signature::{LENGTH_SHIFT, describe_call, length_code};
 use super::{Request, Site};
 use crate::context::{Context, Members};
 use crate::data::{Allocated, ElementType, Region, RegionMut};
-use crate::engine::{ANY, Completion, Envelope, Key, Mode, Origin, Runtime, Send};
+use crate::engine::{ANY, Completion, Envelope, Key, Mode, Need, Origin, Runtime, Send, Wait};
 use crate::{Error, Result};
 
 /// A tag is the sequence number, then whether it crosses between two groups, then the lane.
 const LANES: u8 = 4;
 const REMOTE: u8 = LANES;
-const SEQUENCE_SHIFT: u32 = 3;
+pub(super) const SEQUENCE_SHIFT: u32 = 3;
 
 /// An exchange checks what it received before it waits for a longer send than this, which a member
 /// that disagrees may never match.
@@ -267,6 +268,15 @@ impl<'c> Round<'c> {
         Error::Collective { rank: self.context.rank(), ours, other, theirs }
     }
 
+    /// Describes a wait for the part of each of `members` that no message brings.
+    pub(crate) fn describe_wait(&self, members: impl IntoIterator<Item = usize>) -> Wait {
+        let part = |member| {
+            let origin = self.origin(Some(member));
+            Need::Unposted(origin, self.group().peers.get(origin.key.source as usize).copied())
+        };
+        Wait::all("collective", members.into_iter().map(part))
+    }
+
     #[inline(always)]
     fn group(&self) -> &'c Members {
         if self.channel & REMOTE == 0 { &self.context.local } else { self.context.addressed() }
@@ -415,7 +425,7 @@ impl<'c> Round<'c> {
         algorithm: impl FnOnce() -> F,
     ) -> Running<'c, T> {
         if self.waits_in_place {
-            Running::Over(Some(run_to_end(&self.context.runtime, pin!(algorithm()))))
+            Running::Over(Some(run_to_end(self.context, self.header, pin!(algorithm()))))
         } else {
             Running::Boxed(Box::pin(algorithm()))
         }
@@ -444,6 +454,12 @@ impl Call {
     pub(crate) fn round(&self) -> Round<'_> {
         Round::new(&self.context, &self.header)
     }
+
+    #[cold]
+    fn comparison(&self) -> Running<'static, ()> {
+        let call = Self { context: self.context.clone(), header: self.header };
+        Running::Boxed(Box::pin(async move { compare_calls(call.round()).await }))
+    }
 }
 
 impl Context {
@@ -452,7 +468,14 @@ impl Context {
     fn begin(&self, signature: Signature, is_blocking: bool) -> Header {
         let site = Location::caller();
         tracing::trace!(kind = ?signature.kind, %site, "collective");
-        Header { signature, sequence: self.begin_collective(), site, is_blocking }
+        let sequence = self.begin_collective();
+        self.remember_call(sequence, signature.word());
+        Header { signature, sequence, site, is_blocking }
+    }
+
+    #[cold]
+    fn compare_now(&self, header: &Header) -> Result<()> {
+        run_to_end(self, header, pin!(compare_calls(Round::new(self, header))))
     }
 
     /// Runs a collective to its end on this thread.
@@ -464,7 +487,10 @@ impl Context {
         algorithm: impl AsyncFnOnce(Round<'_>) -> Result<T>,
     ) -> Result<T> {
         let header = self.begin(signature, true);
-        run_to_end(&self.runtime, pin!(algorithm(Round::new(self, &header))))
+        if self.is_checked {
+            self.compare_now(&header)?;
+        }
+        run_to_end(self, &header, pin!(algorithm(Round::new(self, &header))))
     }
 
     /// Starts a collective that the engine drives.
@@ -479,21 +505,29 @@ impl Context {
     ) -> Result<Request<T>> {
         let call = Call { context: self.clone(), header: self.begin(signature, false) };
         let origin = call.round().origin(None);
+        let comparison = self.is_checked.then(|| call.comparison());
         let steps = algorithm(call);
-        let steps =
-            Box::pin(async move { Ok(Box::new(steps.await?) as Box<dyn Any + std::marker::Send>) });
+        let steps = Box::pin(async move {
+            if let Some(comparison) = comparison {
+                comparison.await?;
+            }
+            Ok(Box::new(steps.await?) as Box<dyn Any + std::marker::Send>)
+        });
         Ok(Request::of_collective(&self.runtime, self.runtime.spawn(origin, steps)))
     }
 }
 
 #[inline(always)]
 fn run_to_end<T>(
-    runtime: &Arc<Runtime>,
+    context: &Context,
+    header: &Header,
     mut steps: Pin<&mut impl Future<Output = Result<T>>>,
 ) -> Result<T> {
     match steps.as_mut().poll(&mut task::Context::from_waker(Waker::noop())) {
         Poll::Ready(result) => result,
-        Poll::Pending => finish_racing(runtime, steps),
+        Poll::Pending => {
+            finish_racing(&context.runtime, Round::new(context, header).origin(None), steps)
+        }
     }
 }
 
@@ -501,6 +535,7 @@ fn run_to_end<T>(
 #[cold]
 fn finish_racing<T>(
     runtime: &Arc<Runtime>,
+    origin: Origin,
     mut steps: Pin<&mut dyn Future<Output = Result<T>>>,
 ) -> Result<T> {
     struct Signal(AtomicBool, Arc<Runtime>);
@@ -518,7 +553,8 @@ fn finish_racing<T>(
         if let Poll::Ready(result) = steps.as_mut().poll(&mut task::Context::from_waker(&waker)) {
             return result;
         }
-        runtime.enter().wait(|_| signal.0.load(Ordering::Acquire).then_some(()))?;
+        let describe = || Wait::single("collective", Need::Steps(origin));
+        runtime.enter().wait_for(describe, |_| signal.0.load(Ordering::Acquire).then_some(()))?;
         signal.0.swap(false, Ordering::AcqRel);
     }
 }

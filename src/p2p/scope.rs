@@ -12,7 +12,7 @@ use super::{Request, Source, Status, Tag};
 use crate::Result;
 use crate::context::Context;
 use crate::data::{Buffer, BufferMut};
-use crate::engine::{ListId, Mode, Runtime};
+use crate::engine::{ListId, Mode, Need, Runtime, Wait};
 
 /// Posts nonblocking operations on borrowed buffers. [`Comm::scope`](crate::Comm::scope) makes one,
 /// and waits for them all.
@@ -96,10 +96,13 @@ struct OpenList<'a> {
 }
 
 impl OpenList<'_> {
+    #[track_caller]
     fn wait_and_close(&mut self, list: ListId) -> Result<()> {
         let mut error = None;
         let mut engine = self.runtime.enter();
-        engine.wait(|engine| engine.collect_list(list, &mut error).then_some(()))?;
+        let site = Location::caller();
+        let describe = || Wait::all("end of scope", [Need::List(list)]).at(site);
+        engine.wait_for(describe, |engine| engine.collect_list(list, &mut error).then_some(()))?;
         engine.close_list(list);
         self.list = None;
         error.map_or(Ok(()), |error| Err(*error))
@@ -116,6 +119,7 @@ impl Drop for OpenList<'_> {
 }
 
 impl Context {
+    #[track_caller]
     #[inline]
     pub(crate) fn scope<'env, T>(
         &'env self,

@@ -6,7 +6,7 @@ use super::{Message, Site, Source, Status, Tag};
 use crate::Result;
 use crate::context::Context;
 use crate::data::{Element, ElementType, Region, RegionMut};
-use crate::engine::{Completion, Engine, Mode, Runtime, Send};
+use crate::engine::{Completion, Engine, Mode, Need, Runtime, Send, Wait};
 
 impl Completion {
     #[inline(always)]
@@ -114,7 +114,7 @@ impl Context {
             return Ok(());
         };
         // Revoking a send that is not done moves it to the heap.
-        Lent::send(&self.runtime, send, region, false).map(drop)
+        Lent::send(&self.runtime, Send { mode: Mode::Blocking, ..send }, region, false).map(drop)
     }
 
     pub(crate) fn receive_into(
@@ -205,6 +205,11 @@ impl Context {
             look(engine).map(Ok).or_else(|| engine.obstacle(pattern.peer).map(Err))
         };
         let mut engine = self.runtime.enter();
-        if block { engine.wait(outcome)?.map(Some) } else { engine.test(&mut outcome).transpose() }
+        let describe = || Wait::single("probe", Need::Unposted(pattern.origin, pattern.peer));
+        if block {
+            engine.wait_for(describe, outcome)?.map(Some)
+        } else {
+            engine.test(&mut outcome).transpose()
+        }
     }
 }

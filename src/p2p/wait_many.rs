@@ -3,16 +3,21 @@
 use std::sync::Arc;
 
 use super::Request;
-use crate::engine::{Completion, Engine};
+use crate::engine::{Completion, Engine, Need, Wait};
 use crate::{Error, Result};
 
 /// Waits for all of `requests`, and gives their results in the same order.
 ///
 /// The first error ends the wait and drops the remaining requests.
+#[track_caller]
 pub fn wait_all<T>(requests: impl IntoIterator<Item = Request<T>>) -> Result<Vec<T>> {
     // A lazy iterator must post all its operations before the first wait.
     let requests: Vec<_> = requests.into_iter().collect();
-    requests.into_iter().map(Request::wait).collect()
+    let mut results = Vec::with_capacity(requests.len());
+    for request in requests {
+        results.push(request.wait()?);
+    }
+    Ok(results)
 }
 
 /// Waits for one of `requests`, and gives its index and result.
@@ -33,12 +38,14 @@ pub fn wait_all<T>(requests: impl IntoIterator<Item = Request<T>>) -> Result<Vec
 /// })?;
 /// # Ok::<(), rmpi::Error>(())
 /// ```
+#[track_caller]
 pub fn wait_any<T>(requests: &mut [Request<T>]) -> Result<Option<(usize, T)>> {
     let ready =
         requests.iter().position(|request| request.flight().is_none() && !request.is_spent());
     let found = match ready {
         Some(index) => Some((index, None)),
-        None => wait_for_flying(requests)?.map(|(index, completion)| (index, Some(completion))),
+        None => wait_for_flying("wait_any", requests)?
+            .map(|(index, completion)| (index, Some(completion))),
     };
     found.map(|(index, completion)| Ok((index, requests[index].finish(completion)?))).transpose()
 }
@@ -47,10 +54,11 @@ pub fn wait_any<T>(requests: &mut [Request<T>]) -> Result<Option<(usize, T)>> {
 ///
 /// That spends them, as with [`wait_any`]; the vector is empty only if all were spent before. Each
 /// has a result of its own, so that one failure loses no other message.
+#[track_caller]
 pub fn wait_some<T>(requests: &mut [Request<T>]) -> Result<Vec<(usize, Result<T>)>> {
     let any_ready =
         requests.iter().any(|request| request.flight().is_none() && !request.is_spent());
-    let mut first = if any_ready { None } else { wait_for_flying(requests)? };
+    let mut first = if any_ready { None } else { wait_for_flying("wait_some", requests)? };
     let mut done = Vec::new();
     for (index, request) in
         requests.iter_mut().enumerate().filter(|(_, request)| !request.is_spent())
@@ -66,7 +74,11 @@ pub fn wait_some<T>(requests: &mut [Request<T>]) -> Result<Vec<(usize, Result<T>
 }
 
 /// Collects the first request that is done. `None` if none is under way.
-fn wait_for_flying<T>(requests: &[Request<T>]) -> Result<Option<(usize, Completion)>> {
+#[track_caller]
+fn wait_for_flying<T>(
+    call: &'static str,
+    requests: &[Request<T>],
+) -> Result<Option<(usize, Completion)>> {
     let flights = || {
         requests.iter().enumerate().filter_map(|(index, request)| Some((index, request.flight()?)))
     };
@@ -78,5 +90,7 @@ fn wait_for_flying<T>(requests: &[Request<T>]) -> Result<Option<(usize, Completi
     let first_done = |engine: &mut Engine| {
         flights.iter().find_map(|&(index, id)| Some((index, engine.collect(id)?)))
     };
-    runtime.enter().wait(first_done).map(Some)
+    let site = std::panic::Location::caller();
+    let describe = || Wait::any(call, flights.iter().map(|&(_, id)| Need::Operation(id))).at(site);
+    runtime.enter().wait_for(describe, first_done).map(Some)
 }

@@ -9,13 +9,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
+use rmpi_launch::diagnosis::Inquiry;
 use rmpi_launch::rank::{Command, Job, Link, LinkError, Notice};
+use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 use tracing::dispatcher::DefaultGuard;
 
+use super::watch::watch_here;
 use super::wiring::{Rank, Wiring};
 use super::{Failure, Options, run_main};
 use crate::context::{Home, Started, Supervisor};
+use crate::diagnosis::Threads;
 use crate::engine::{Runtime, watch_readable};
 use crate::{Comm, Error, Result};
 
@@ -41,6 +45,8 @@ struct Launcher {
     all_finished: AtomicBool,
     /// The spawns that await their answers, by request.
     spawns: Mutex<HashMap<u64, oneshot::Sender<Result<(), String>>>>,
+    /// To the rank's witness, if the launcher takes its reports.
+    inquiries: OnceLock<UnboundedSender<Inquiry>>,
 }
 
 impl Supervisor for Launcher {
@@ -116,8 +122,11 @@ impl World {
             link: link.map(OnceLock::from).unwrap_or_default(),
             all_finished: AtomicBool::new(false),
             spawns: Mutex::default(),
+            inquiries: OnceLock::new(),
         });
-        let rank = wiring.finish(&cards.unwrap_or_default(), launcher.clone())?;
+        let rank =
+            wiring.finish(&cards.unwrap_or_default(), launcher.clone(), Threads::WholeProcess)?;
+        launcher.watch(&rank);
         if launcher.link.get().is_some() {
             rank.helper.tasks.spawn(launcher.clone().listen(rank.runtime().clone()));
         }
@@ -133,12 +142,15 @@ impl World {
     }
 
     fn finish(&self) -> Result<(), Failure> {
-        let Some(link) = self.launcher.link.get() else { return Ok(()) };
+        let unfinished = |error| Failure { code: 1, cause: format!("could not finish: {error}") };
+        self.rank.wind_up().map_err(unfinished)?;
+        let Some(link) = self.launcher.link.get() else {
+            return self.rank.linger(|| true).map_err(unfinished);
+        };
         let all_finished = || self.launcher.all_finished.load(Ordering::Acquire);
         let finished =
             link.finish().map_err(Error::other).and_then(|()| self.rank.linger(all_finished));
-        finished
-            .map_err(|error| Failure { code: 1, cause: format!("could not finish: {error}") })?;
+        finished.map_err(unfinished)?;
         link.close();
         Ok(())
     }
@@ -157,6 +169,19 @@ impl Launcher {
         self.spawns.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Has `rmpirun` look out for deadlocks, or a world of one look out for itself.
+    fn watch(self: &Arc<Self>, rank: &Rank) {
+        rank.witness.adopt_main_thread();
+        let launcher = self.clone();
+        if self.link.get().is_some_and(Link::takes_reports) {
+            let report = move |report| launcher.link.get().map_or((), |link| link.report(report));
+            self.inquiries.get_or_init(|| rank.report_to(report));
+        } else if rank.world.size() == 1 {
+            let end = move |report| launcher.abort(1, &format!("is in a {report}"));
+            watch_here(std::slice::from_ref(rank), true, end);
+        }
+    }
+
     /// Runs on the helper thread.
     async fn listen(self: Arc<Self>, runtime: Arc<Runtime>) {
         let Some(link) = self.link.get() else { return };
@@ -171,6 +196,9 @@ impl Launcher {
                             // Its caller has gone if the rank has failed.
                             let _ =
                                 self.spawns().remove(&request).map(|answer| answer.send(outcome));
+                        }
+                        Notice::Inquiry(inquiry) => {
+                            _ = self.inquiries.get().map(|witness| witness.send(inquiry))
                         }
                         _ => {}
                     }

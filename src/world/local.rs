@@ -7,9 +7,11 @@ use std::thread;
 
 use rmpi_launch::rank::{Fabrics, Job};
 
+use super::watch::watch_here;
 use super::wiring::{Rank, Wiring, cannot};
 use super::{Options, run_main};
 use crate::context::{NodeMap, Supervisor};
+use crate::diagnosis::{Census, Threads};
 use crate::engine::Runtime;
 use crate::fabric::shm::Segment;
 use crate::{Comm, Error, Result};
@@ -30,26 +32,40 @@ impl Overseer {
     }
 
     fn fail(&self, rank: usize, cause: String) {
-        let failure = self.first_failure.get_or_init(|| Error::RankFailed { rank, cause });
+        self.end(Error::RankFailed { rank, cause });
+    }
+
+    fn end(&self, failure: Error) {
+        let failure = self.first_failure.get_or_init(|| failure);
         self.runtimes().iter().for_each(|runtime| runtime.enter().shut_down(failure.clone()));
     }
 
     fn run_rank<T>(&self, rank: &Rank, main: impl FnOnce(Comm) -> Result<T>) -> Option<T> {
         let _log = rank.log.enter();
+        rank.witness.adopt_main_thread();
         let value = run_main(main, rank.world.clone())
             .map_err(|failure| self.fail(rank.world.rank(), failure.cause))
             .ok()?;
-        if self.unfinished.fetch_sub(1, Ordering::AcqRel) == 1 {
-            self.runtimes().iter().for_each(|runtime| runtime.wake_waiters());
-        }
         // A program's own fabric can panic here too.
-        let linger = |_| rank.linger(|| self.unfinished.load(Ordering::Acquire) == 0);
-        run_main(linger, rank.world.clone())
+        let finish = |world| {
+            // While a communicator is left, the rank might still send.
+            drop(world);
+            self.finish(rank)
+        };
+        run_main(finish, rank.world.clone())
             .map_err(|failure| {
                 self.fail(rank.world.rank(), format!("{} while finishing", failure.cause))
             })
             .ok()?;
         Some(value)
+    }
+
+    fn finish(&self, rank: &Rank) -> Result<()> {
+        rank.wind_up()?;
+        if self.unfinished.fetch_sub(1, Ordering::AcqRel) == 1 {
+            self.runtimes().iter().for_each(|runtime| runtime.wake_waiters());
+        }
+        rank.linger(|| self.unfinished.load(Ordering::Acquire) == 0)
     }
 }
 
@@ -76,6 +92,10 @@ pub(super) fn run<T: Send>(
         first_failure: OnceLock::new(),
     });
     let ranks = wire(options, size, &overseer)?;
+    let ender = overseer.clone();
+    watch_here(&ranks, options.tolerates_probable_deadlock, move |report| {
+        ender.end(Error::Deadlock(report))
+    });
     let values: Vec<Option<T>> = thread::scope(|scope| {
         let start = |rank| {
             let (index, overseer, main) = (Rank::index(rank), &overseer, &main);
@@ -123,8 +143,10 @@ fn wire(options: &Options, size: usize, overseer: &Arc<Overseer>) -> Result<Vec<
     };
     let wirings: Vec<Wiring> = (0..size).map(begin).collect::<Result<_>>()?;
     let cards: Vec<Vec<u8>> = wirings.iter().filter_map(Wiring::card).map(<[u8]>::to_vec).collect();
+    let census = Arc::<Census>::default();
     let finish = |(rank, wiring): (usize, Wiring)| {
-        wiring.finish(&cards, Arc::new(Seat { overseer: overseer.clone(), rank }))
+        let seat = Arc::new(Seat { overseer: overseer.clone(), rank });
+        wiring.finish(&cards, seat, Threads::with_new_mark(&census))
     };
     let ranks: Vec<Rank> = wirings.into_iter().enumerate().map(finish).collect::<Result<_>>()?;
     overseer.runtimes.get_or_init(|| ranks.iter().map(|rank| rank.runtime().clone()).collect());

@@ -8,6 +8,7 @@ mod options;
 mod port;
 mod spawn;
 mod threads;
+mod watch;
 mod wiring;
 
 use std::process::ExitCode;
@@ -54,7 +55,8 @@ pub fn init() -> Result<World> {
 /// Runs a job of `ranks` threads in this process, on the real fabrics, and gives their results by
 /// rank. It needs no launcher, so it suits `cargo test`.
 ///
-/// If a rank fails or panics, the others' calls fail too, and the error names the first.
+/// If a rank fails or panics, the others' calls fail too, and the error names the first. If the
+/// ranks deadlock, the error is [`Deadlock`](crate::Error::Deadlock), and says who waits for whom.
 ///
 /// ```
 /// let ranks = rmpi::local(3, |world| Ok(world.rank()))?;

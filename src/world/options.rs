@@ -25,6 +25,8 @@ pub struct Options {
     pub(super) nodes: Option<Vec<usize>>,
     pub(super) fabrics: Option<Fabrics>,
     pub(super) network: Option<Arc<MakeFabric>>,
+    pub(super) check: Option<bool>,
+    pub(super) tolerates_probable_deadlock: bool,
 }
 
 impl Options {
@@ -58,6 +60,32 @@ impl Options {
         Self { network: Some(Arc::new(move || Ok(Box::new(make()?)))), ..self }
     }
 
+    /// What `rmpirun --check` does, in place of `RMPI_CHECK`: every standard send waits for its
+    /// receive, and every collective is compared between its ranks before it runs. A program that
+    /// works only because of buffering then deadlocks at any size. All ranks must choose alike.
+    ///
+    /// ```
+    /// let both_send_first = |world: rmpi::Comm| {
+    ///     world.send(1 - world.rank(), 0, &[1.0])?;
+    ///     world.recv::<f64>(1 - world.rank(), 0)
+    /// };
+    /// assert!(rmpi::local(2, both_send_first).is_ok());
+    /// let checked = rmpi::Options::new().check(true).local(2, both_send_first);
+    /// assert!(matches!(checked, Err(rmpi::Error::Deadlock(_))));
+    /// ```
+    #[must_use]
+    pub fn check(self, check: bool) -> Self {
+        Self { check: Some(check), ..self }
+    }
+
+    /// Lets a [`local`](Self::local) job go on after a *probable* deadlock, which is then only
+    /// printed: all ranks have waited for 10 s, but some have other threads that could still act.
+    /// By default that fails the job. Under a launcher, a job always goes on.
+    #[must_use]
+    pub fn tolerate_probable_deadlock(self, tolerate: bool) -> Self {
+        Self { tolerates_probable_deadlock: tolerate, ..self }
+    }
+
     /// [`run`](crate::run) with these settings.
     pub fn run(&self, main: impl FnOnce(Comm) -> Result<()>) -> ExitCode {
         launched::run(self, main)
@@ -83,6 +111,8 @@ impl fmt::Debug for Options {
         f.debug_struct("Options")
             .field("nodes", &self.nodes)
             .field("fabrics", &self.fabrics)
+            .field("check", &self.check)
+            .field("tolerates_probable_deadlock", &self.tolerates_probable_deadlock)
             .finish_non_exhaustive()
     }
 }

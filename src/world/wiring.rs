@@ -10,7 +10,8 @@ use super::Options;
 use super::helper_thread::{HelperThread, IdleHelper};
 use super::log::Log;
 use crate::context::{Context, Home, Supervisor, pack, unpack};
-use crate::engine::{Crowding, Runtime};
+use crate::diagnosis::{Threads, Witness, audit_leftovers, check_from_environment};
+use crate::engine::{Crowding, Runtime, Wait};
 use crate::fabric::router::{Route, Router};
 use crate::fabric::shm::{Node, Shm};
 use crate::fabric::tcp::{Identity, Keyring, Tcp};
@@ -24,12 +25,14 @@ pub(super) struct Wiring {
     node: Option<Arc<Node>>,
     /// The network's index in the router, and this rank's card.
     network: Option<(usize, Vec<u8>)>,
+    is_checked: bool,
     helper: IdleHelper,
     log: Log,
 }
 
 pub(super) struct Rank {
     pub(super) world: Comm,
+    pub(super) witness: Arc<Witness>,
     pub(super) helper: HelperThread,
     pub(super) log: Log,
 }
@@ -55,6 +58,7 @@ impl Wiring {
         options: &Options,
     ) -> Result<Self> {
         let log = Log::from_environment(job.rank)?;
+        let is_checked = options.check.map_or_else(check_from_environment, Ok)?;
         let helper = IdleHelper::new().map_err(cannot("set up the helper thread"))?;
         let my_node = job.node_of_rank[job.rank];
         let neighbours: Vec<Peer> = (0..job.size)
@@ -85,7 +89,7 @@ impl Wiring {
             let card = pack([host.as_bytes(), &fabric.address()]);
             network = Some((router.add_network(fabric), card));
         }
-        Ok(Self { job, router, node, network, helper, log })
+        Ok(Self { job, router, node, network, is_checked, helper, log })
     }
 
     /// What the other ranks need to reach this one. `None` if no rank needs any.
@@ -93,8 +97,13 @@ impl Wiring {
         self.network.as_ref().map(|(_, card)| &card[..])
     }
 
-    pub(super) fn finish(self, cards: &[Vec<u8>], supervisor: Arc<dyn Supervisor>) -> Result<Rank> {
-        let Self { job, mut router, node, network, helper, log } = self;
+    pub(super) fn finish(
+        self,
+        cards: &[Vec<u8>],
+        supervisor: Arc<dyn Supervisor>,
+        threads: Threads,
+    ) -> Result<Rank> {
+        let Self { job, mut router, node, network, is_checked, helper, log } = self;
         let mut hosts = Vec::new();
         if let Some((network, _)) = network {
             for (rank, card) in cards.iter().enumerate().filter(|&(rank, _)| rank != job.rank) {
@@ -124,8 +133,9 @@ impl Wiring {
         for (rank, host) in hosts {
             home.directory.name_host(rank, &String::from_utf8_lossy(host));
         }
+        home.is_checked = is_checked;
         let world = Comm::new(Context::world(&Arc::new(home)));
-        Ok(Rank { world, helper, log })
+        Ok(Rank { witness: Witness::new(&world.context, threads), world, helper, log })
     }
 }
 
@@ -146,14 +156,25 @@ impl Rank {
         &self.world.context.runtime
     }
 
+    /// Ends the program's part. Only after this may the rank say that it has finished.
+    pub(super) fn wind_up(&self) -> Result<()> {
+        let mut engine = self.runtime().enter();
+        engine.finish_collectives()?;
+        self.witness.finish();
+        engine.confirm_deliveries(self.world.size())
+    }
+
     /// Keeps serving the other ranks until `all_finished`. Whoever makes that true wakes the waiters.
     pub(super) fn linger(&self, all_finished: impl Fn() -> bool) -> Result<()> {
-        self.runtime().enter().wait(|_| all_finished().then_some(()))?;
+        self.runtime()
+            .enter()
+            .wait_for(|| Wait::all("shutdown", []), |_| all_finished().then_some(()))?;
         tracing::info!("finished");
         let world = &self.world.context;
         let disagreement =
             world.home.disagreement.get().copied().or_else(|| world.audit_board(true));
-        disagreement.map_or(Ok(()), |disagreement| Err(disagreement.into_error()))
+        disagreement.map_or(Ok(()), |disagreement| Err(disagreement.into_error()))?;
+        audit_leftovers(&world.home)
     }
 }
 

@@ -162,7 +162,11 @@ fn garbled_headers_never_write_outside_a_buffer_or_make_an_invalid_bool() {
             assert_eq!([&raw[..GUARD], &raw[GUARD + bytes..]], [[1; GUARD]; 2]);
             Ok(())
         });
-        outcome.unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+        // The audit at shutdown may notice the garbling, and that is the only failure allowed.
+        let complaint = outcome.err().map(|error| error.to_string());
+        let is_audit =
+            |text: &str| text.contains("garbled the last frames") || text.contains("disagree");
+        assert!(complaint.as_deref().is_none_or(is_audit), "seed {seed}: {complaint:?}");
     }
 }
 

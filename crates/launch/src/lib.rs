@@ -8,6 +8,8 @@
 mod binding;
 mod cli;
 mod daemon;
+#[doc(hidden)]
+pub mod diagnosis;
 mod head;
 mod hosts;
 mod node_map;

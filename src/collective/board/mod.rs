@@ -12,6 +12,7 @@ mod spread;
 #[cfg(test)]
 mod tests;
 
+use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::{MutexGuard, PoisonError, TryLockError};
 
@@ -20,6 +21,7 @@ pub(super) use self::spread::{allgather, alltoall, broadcast, gather, scatter};
 use super::blocks::{Blocks, even};
 use crate::context::{BoardUse, Disagreement};
 use crate::data::{ElementType, copy_bytes};
+use crate::engine::Wait;
 use crate::fabric::shm::board::{Board, Caption, Lease, Notes, PAYLOAD_BYTES_MAX};
 use crate::fabric::shm::copy_for_another_core;
 use crate::p2p::round::Round;
@@ -127,16 +129,30 @@ impl Steps<'_> {
         self.state.board.as_ref().expect("access was granted").notes()
     }
 
+    /// `describe` names members that must post before it is over, for deadlock reports.
     #[inline(always)]
-    fn wait(&mut self, mut is_over: impl FnMut(&mut Board) -> bool) -> Result<()> {
-        let (runtime, board) = (&self.node.context().runtime, self.board());
-        if is_over(board) { Ok(()) } else { runtime.enter().wait(|_| is_over(board).then_some(())) }
+    fn wait(
+        &mut self,
+        describe: impl Fn(&Round<'_>, &Board) -> Wait,
+        mut is_over: impl FnMut(&mut Board) -> bool,
+    ) -> Result<()> {
+        if is_over(self.board()) {
+            return Ok(());
+        }
+        let (node, board) = (&self.node, self.state.board.as_mut().expect("access was granted"));
+        let board = RefCell::new(board);
+        let describe = || describe(node, &board.borrow());
+        let mut engine = node.context().runtime.enter();
+        engine.wait_for(describe, |_| is_over(&mut board.borrow_mut()).then_some(()))
     }
 
     /// The payload of the next note, beside the notes of the current step.
     #[inline(always)]
     fn draft(&mut self, bytes: usize) -> Result<(&mut [u8], Notes<'_>)> {
-        self.wait(|board| board.has_room(bytes))?;
+        self.wait(
+            |node, board| node.describe_wait(board.laggards(true)),
+            |board| board.has_room(bytes),
+        )?;
         Ok(self.board().draft(bytes))
     }
 
@@ -186,7 +202,10 @@ impl Steps<'_> {
     /// Waits for `member`'s note of this step, and gives its payload.
     #[inline(always)]
     fn read(&mut self, member: usize, bytes: usize) -> Result<&[u8]> {
-        self.wait(|board| board.notes().caption(member).is_some())?;
+        self.wait(
+            |node, _| node.describe_wait([member]),
+            |board| board.notes().caption(member).is_some(),
+        )?;
         self.check(member)?;
         Ok(self.notes().payload(member, bytes))
     }
@@ -195,7 +214,10 @@ impl Steps<'_> {
     #[inline(always)]
     fn read_all(&mut self) -> Result<Notes<'_>> {
         let mut next = 0;
-        self.wait(|board| board.have_all_posted(&mut next))?;
+        self.wait(
+            |node, board| node.describe_wait(board.laggards(false)),
+            |board| board.have_all_posted(&mut next),
+        )?;
         if !self.notes().others_say(self.me(), self.caption) {
             self.check_all()?;
         }

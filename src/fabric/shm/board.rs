@@ -277,6 +277,16 @@ impl Board {
         self.node.read_from(self.leases[member].seat as usize, address, into)
     }
 
+    /// The members that have not posted the current step, or with `for_room` those of them that are
+    /// furthest behind.
+    pub(crate) fn laggards(&self, for_room: bool) -> impl Iterator<Item = usize> {
+        let behind = move |step| {
+            (0..self.places.len()).filter(move |&member| !self.places[member].has_posted(step))
+        };
+        let first = if for_room { self.posted_by_all + 1 } else { self.step };
+        (first..=self.step).find(|&step| behind(step).next().is_some()).into_iter().flat_map(behind)
+    }
+
     /// What `member` said in the steps that its board still shows, oldest first.
     pub(crate) fn recent_captions(&self, member: usize) -> Vec<(u64, Caption)> {
         let read = |note: &Note| (note.step.load(Acquire), caption_of(note));

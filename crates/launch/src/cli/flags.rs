@@ -158,6 +158,10 @@ const JOB: &[Flag] = &[
     flag(&["--timeout"], "SECONDS", "end the job after this long, with exit code 124", |o, w| {
         set(&mut o.timeout, Some(seconds(w)?))
     }),
+    flag(&["--check"], "", "make standard sends synchronous, and compare collectives", |o, _| {
+        o.env.push((crate::diagnosis::CHECK_VARIABLE.into(), "1".into()));
+        Ok(())
+    }),
     flag(&["--allow-run-as-root"], "", "accepted; root may always run", |_, _| Ok(())),
     flag(&["--mca", "--gmca", "--prtemca", "--pmixmca"], "NAME VALUE", "ignored", |o, w| {
         let (name, value) = (text(w)?, text(w)?);

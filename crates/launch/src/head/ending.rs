@@ -23,6 +23,8 @@ const TIMED_OUT: i32 = 124;
 pub(super) struct Ending {
     code: Option<i32>,
     timeout: Option<Instant>,
+    /// The time is up, and the ranks are being asked what they are doing.
+    timed_out: bool,
     /// A secondhand failure, and when it is believed.
     suspicion: Option<(Instant, i32, String)>,
     stopping: bool,
@@ -110,10 +112,17 @@ impl Head {
         self.daemon.obey(Down::Stop { job: None, signal, grace_ms: grace.as_millis() as u64 });
     }
 
-    pub(super) fn handle_deadlines(&mut self, now: Instant) {
-        if self.ending.timeout.take_if(|when| *when <= now).is_some() {
+    pub(super) fn time_out_once_pictured(&mut self) {
+        if !self.watch.is_taking_pictures() && std::mem::take(&mut self.ending.timed_out) {
             let seconds = self.options.timeout.unwrap_or_default().as_secs_f64();
             self.insist(TIMED_OUT, &format!("the job timed out after {seconds} s"), libc::SIGTERM);
+        }
+    }
+
+    pub(super) fn handle_deadlines(&mut self, now: Instant) {
+        if self.ending.timeout.take_if(|when| *when <= now).is_some() {
+            self.ending.timed_out = true;
+            self.open_pictures();
         }
         if let Some((_, code, text)) = self.ending.suspicion.take_if(|(when, ..)| *when <= now) {
             self.fail(code, &text);

@@ -11,6 +11,7 @@ mod ranks;
 mod roster;
 mod spawn;
 mod stdin;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -23,6 +24,7 @@ use self::job::Job;
 use self::mailbox::{Letter, Mailbox};
 use self::roster::Roster;
 use self::stdin::StdinReader;
+use self::watch::Watch;
 use crate::binding::Binding;
 use crate::cli::Options;
 use crate::daemon::{Daemon, Token};
@@ -81,6 +83,7 @@ struct Head {
     jobs: BTreeMap<usize, Job>,
     jobs_launched: usize,
     ending: Ending,
+    watch: Watch,
 }
 
 impl Head {
@@ -93,6 +96,7 @@ impl Head {
             roster: Roster::new(),
             console: Console::new(&options, mailbox.source.sender()),
             ending: Ending::new(options.timeout),
+            watch: Watch::default(),
             signals: None,
             stdin: None,
             jobs: BTreeMap::new(),
@@ -106,15 +110,18 @@ impl Head {
 
     fn serve(&mut self) -> io::Result<u8> {
         loop {
-            while let Some(news) = self.daemon.next_news() {
-                self.hear(news);
-            }
+            self.hear_all();
+            self.keep_watch(Instant::now());
+            self.time_out_once_pictured();
+            self.hear_all();
             if let Some(code) = self.exit_code() {
                 self.daemon.shut_down();
                 return Ok(code);
             }
-            let deadline =
-                [self.daemon.deadline(), self.ending.deadline()].into_iter().flatten().min();
+            let deadline = [self.daemon.deadline(), self.ending.deadline(), self.watch.deadline()]
+                .into_iter()
+                .flatten()
+                .min();
             for token in self.poller.wait(deadline)? {
                 match Token::from(token) {
                     Token::Owner => self.read_mail(),
@@ -124,6 +131,12 @@ impl Head {
             }
             self.daemon.handle_timers();
             self.handle_deadlines(Instant::now());
+        }
+    }
+
+    fn hear_all(&mut self) {
+        while let Some(news) = self.daemon.next_news() {
+            self.hear(news);
         }
     }
 
@@ -173,6 +186,7 @@ impl Head {
                     let _ = rustix::process::kill_process(rustix::process::getpid(), stop);
                 }
                 libc::SIGTTIN => {}
+                libc::SIGUSR1 if self.open_pictures() => {}
                 _ => self.daemon.obey(Down::Signal { signal }),
             }
         }

@@ -69,6 +69,7 @@ impl Head {
                 let text = self.blame(number, rank, &cause);
                 if secondhand { self.suspect(code, text) } else { self.fail(code, &text) }
             }
+            FromRank::Report { report } => self.hear_report(number, rank, report),
             FromRank::Spawn { request, commands, directory, parent } => {
                 let caller = Caller { job: number, rank, request };
                 if let Err(why) = self.spawn(caller, commands, &directory, parent) {

@@ -7,6 +7,7 @@
 use std::path::PathBuf;
 
 use super::wire::{messages, record};
+use crate::diagnosis::{Inquiry, Report};
 use crate::node_map::NodeMap;
 use crate::rank::{Command, Fabrics, Network};
 
@@ -49,6 +50,7 @@ messages! {
         1 => Cards { cards: Vec<Vec<u8>> },
         2 => AllFinished,
         3 => Spawned { request: u64, error: Option<String> },
+        4 => Inquiry { inquiry: Inquiry },
     }
 }
 
@@ -63,5 +65,6 @@ messages! {
         /// With `secondhand`, another rank's failure is the likely cause, and is awaited briefly.
         3 => Abort { code: i32, cause: String, secondhand: bool },
         4 => Spawn { request: u64, commands: Vec<Command>, directory: PathBuf, parent: String },
+        5 => Report { report: Report },
     }
 }

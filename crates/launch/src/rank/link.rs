@@ -12,6 +12,7 @@ use super::channel::Channel;
 use super::claim::{self, Inherited};
 use super::unmanaged::Unmanaged;
 use super::{Command, Job, LinkError, pmi};
+use crate::diagnosis::{Inquiry, Report};
 use crate::protocol::link::{BIG_ENDIAN, CARD_BYTES_MAX, FromRank, ToRank, VERSION};
 use crate::sys::{raw, socket};
 
@@ -32,6 +33,9 @@ pub enum Notice {
         /// those that had started are killed.
         outcome: Result<(), String>,
     },
+    /// The launcher wants a [`Link::report`].
+    #[doc(hidden)]
+    Inquiry(Inquiry),
 }
 
 /// A rank's link to `rmpirun`, or to a launcher that speaks PMI-1.
@@ -122,9 +126,12 @@ impl Link {
             },
             Launcher::Rmpirun(channel) => {
                 channel.send(&FromRank::Card { card: card.to_vec() }, None)?;
-                match channel.receive(&mut None)? {
-                    ToRank::Cards { cards } if cards.len() == self.job.size => Ok(cards),
-                    _ => Err(LinkError::Protocol("expected a card for each rank".into())),
+                loop {
+                    return match channel.receive(&mut None)? {
+                        ToRank::Cards { cards } if cards.len() == self.job.size => Ok(cards),
+                        ToRank::Inquiry { .. } => continue,
+                        _ => Err(LinkError::Protocol("expected a card for each rank".into())),
+                    };
                 }
             }
         }
@@ -150,6 +157,7 @@ impl Link {
             ToRank::Spawned { request, error } => {
                 Ok(Notice::Spawned { request, outcome: error.map_or(Ok(()), Err) })
             }
+            ToRank::Inquiry { inquiry } => Ok(Notice::Inquiry(inquiry)),
             ToRank::Welcome { .. } | ToRank::Cards { .. } => {
                 Err(LinkError::Protocol("a message out of turn".into()))
             }
@@ -180,6 +188,24 @@ impl Link {
             Launcher::Rmpirun(channel) => channel.send(&message, None),
             Launcher::Other(other) => other.spawn(&self.job, &message),
         }
+    }
+
+    /// Whether the launcher is `rmpirun`, the only one that watches for deadlocks.
+    #[doc(hidden)]
+    pub fn takes_reports(&self) -> bool {
+        matches!(self.launcher, Launcher::Rmpirun(_))
+    }
+
+    /// Tells `rmpirun` of this rank's waits. If it is gone, the notices say so.
+    #[doc(hidden)]
+    pub fn report(&self, report: Report) {
+        let Launcher::Rmpirun(channel) = &self.launcher else { return };
+        if matches!(&report, Report::Answer { snapshot, .. } if snapshot.still && snapshot.other_threads == 0)
+        {
+            // The rank may be about to be killed, and no thread of it can hold a stream's lock.
+            raw::flush_c_streams();
+        }
+        let _ = channel.send(&FromRank::Report { report }, None);
     }
 
     /// Blocks for the next notice. It is for a caller that alone takes this link's notices.

@@ -1,0 +1,216 @@
+//! When to ask the ranks, and what their answers prove.
+//!
+//! A *survey* is one snapshot of every rank. The snapshots are not simultaneous, but if each rank is
+//! still in two successive surveys and did nothing between them, then at the moment between the
+//! surveys all were still at once. With no byte on its way then, nothing can ever happen again.
+
+use std::time::{Duration, Instant};
+
+use super::picture::{draw, name_ranks};
+use super::{Inquiry, Report, Snapshot};
+
+/// Between a survey that proves nothing and the next. It bounds how late a deadlock is found.
+const PAUSE: Duration = Duration::from_millis(300);
+/// A large job is asked more rarely, so that the head has time for its output.
+const PAUSE_PER_RANK: Duration = Duration::from_micros(100);
+/// How long a standstill that other threads could end lasts before it is shown.
+const PROBABLE_AFTER: Duration = Duration::from_secs(10);
+
+/// What the owner of an [`Inquest`] has to do.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Finding {
+    /// Put this to every rank.
+    Ask(Inquiry),
+    /// End the job with this report.
+    Deadlock(String),
+    /// Show this report. It comes once.
+    Probable(String),
+}
+
+#[derive(Clone, Copy, Default)]
+struct Standing {
+    parked: bool,
+    finished: bool,
+}
+
+struct Survey {
+    inquiry: Inquiry,
+    answers: Vec<Option<Snapshot>>,
+    missing: usize,
+}
+
+/// Watches one job.
+pub struct Inquest {
+    standings: Vec<Standing>,
+    /// How many ranks are parked: those that have not finished, and those that have.
+    parked: [usize; 2],
+    inquiries: u64,
+    survey: Option<Survey>,
+    /// The survey before the one under way, if it looked like a deadlock.
+    earlier: Option<Vec<Snapshot>>,
+    /// The last survey had a rank that waits for a finished one.
+    saw_forsaken: bool,
+    not_before: Instant,
+    /// When the whole job was first seen still, with these activities.
+    standstill: Option<(Instant, Vec<u64>)>,
+    has_warned: bool,
+    picture: Option<Survey>,
+}
+
+impl Inquest {
+    /// For a job of `size` ranks.
+    pub fn new(size: usize) -> Self {
+        Self {
+            standings: vec![Standing::default(); size],
+            parked: [0; 2],
+            inquiries: 0,
+            survey: None,
+            earlier: None,
+            saw_forsaken: false,
+            not_before: Instant::now(),
+            standstill: None,
+            has_warned: false,
+            picture: None,
+        }
+    }
+
+    /// Takes what `rank` says. [`poll`](Self::poll) comes next.
+    pub fn hear(&mut self, rank: usize, report: Report) {
+        let (parked, finished) = match &report {
+            Report::Parked { finished } => (true, *finished),
+            Report::Answer { snapshot, .. } => (snapshot.parked, snapshot.finished),
+        };
+        let before = std::mem::replace(&mut self.standings[rank], Standing { parked, finished });
+        self.parked[usize::from(before.finished)] -= usize::from(before.parked);
+        self.parked[usize::from(finished)] += usize::from(parked);
+
+        let Report::Answer { inquiry, snapshot } = report else { return };
+        let mut open = self.survey.iter_mut().chain(&mut self.picture);
+        if let Some(survey) = open.find(|survey| survey.inquiry.number == inquiry) {
+            survey.missing -= usize::from(survey.answers[rank].replace(*snapshot).is_none());
+        }
+    }
+
+    /// When to [`poll`](Self::poll) even if nothing is heard.
+    pub fn deadline(&self) -> Option<Instant> {
+        let [waiting, finished] = self.parked;
+        let is_suspect =
+            waiting + finished == self.standings.len() || (waiting > 0 && finished > 0);
+        (is_suspect && self.survey.is_none()).then_some(self.not_before)
+    }
+
+    /// What to do now, if anything.
+    pub fn poll(&mut self, now: Instant) -> Option<Finding> {
+        if let Some(survey) = self.survey.take_if(|survey| survey.missing == 0) {
+            self.not_before = now + PAUSE + PAUSE_PER_RANK * self.standings.len() as u32;
+            return self.weigh(survey, now);
+        }
+        self.deadline().filter(|&due| due <= now).map(|_| self.ask(None))
+    }
+
+    fn ask(&mut self, focus: Option<usize>) -> Finding {
+        let survey = self.open_survey(focus);
+        Finding::Ask(self.survey.insert(survey).inquiry)
+    }
+
+    fn open_survey(&mut self, focus: Option<usize>) -> Survey {
+        self.inquiries += 1;
+        let (inquiry, size) = (Inquiry { number: self.inquiries, focus }, self.standings.len());
+        Survey { inquiry, answers: vec![None; size], missing: size }
+    }
+
+    fn weigh(&mut self, Survey { inquiry, answers, .. }: Survey, now: Instant) -> Option<Finding> {
+        let ranks: Vec<Snapshot> = answers.into_iter().flatten().collect();
+        let report = |headline: &str| draw(headline, &ranks.iter().map(Some).collect::<Vec<_>>());
+        if let Some(earlier) = self.earlier.take() {
+            let is_unchanged =
+                |rank: usize| earlier[rank].still && earlier[rank].activity == ranks[rank].activity;
+            if is_stuck(&earlier) && is_stuck(&ranks) && (0..ranks.len()).all(is_unchanged) {
+                return Some(Finding::Deadlock(report("deadlock: no rank can ever proceed")));
+            }
+            if let Some(rank) = inquiry.focus.filter(|&rank| is_unchanged(rank)) {
+                let has_said_all = |other: usize| {
+                    let (ours, theirs) =
+                        (ranks[rank].flow_with(other), ranks[other].flow_with(rank));
+                    is_unchanged(other)
+                        && (ours.sent, ours.received) == (theirs.received, theirs.sent)
+                };
+                if is_forsaken(&ranks, rank, has_said_all) {
+                    let headline = format!("deadlock: rank {rank} can never proceed");
+                    return Some(Finding::Deadlock(report(&headline)));
+                }
+            }
+        } else {
+            let focus = (0..ranks.len()).find(|&rank| is_forsaken(&ranks, rank, |_| true));
+            // One pause lets the other ranks reach their own waits, for a picture that shows them.
+            let has_lasted = std::mem::replace(&mut self.saw_forsaken, focus.is_some());
+            if is_stuck(&ranks) || (focus.is_some() && has_lasted) {
+                self.earlier = Some(ranks);
+                return Some(self.ask(focus));
+            }
+        }
+        self.has_long_stood_still(&ranks, now).then(|| {
+            let doubtful = (0..ranks.len()).filter(|&rank| ranks[rank].other_threads > 0);
+            Finding::Probable(report(&format!(
+                "probable deadlock: nothing has moved for {} s, but other threads of {} could still act",
+                PROBABLE_AFTER.as_secs(),
+                name_ranks(doubtful),
+            )))
+        })
+    }
+
+    /// It is true once at most.
+    fn has_long_stood_still(&mut self, ranks: &[Snapshot], now: Instant) -> bool {
+        if self.has_warned || !stands_still(ranks) || is_stuck(ranks) {
+            self.standstill = None;
+            return false;
+        }
+        let activities: Vec<u64> = ranks.iter().map(|rank| rank.activity).collect();
+        self.standstill.take_if(|(_, earlier)| *earlier != activities);
+        let (since, _) = self.standstill.get_or_insert((now, activities));
+        self.has_warned = now - *since >= PROBABLE_AFTER;
+        self.has_warned
+    }
+
+    /// Begins a picture of the running job. The inquiry goes to every rank.
+    pub fn open_picture(&mut self) -> Inquiry {
+        let survey = self.open_survey(None);
+        self.picture.insert(survey).inquiry
+    }
+
+    /// Whether a picture is open that lacks a rank.
+    pub fn picture_is_incomplete(&self) -> bool {
+        self.picture.as_ref().is_some_and(|picture| picture.missing > 0)
+    }
+
+    /// The open picture, as far as it has come.
+    pub fn close_picture(&mut self, headline: &str) -> Option<String> {
+        let answers = self.picture.take()?.answers;
+        Some(draw(headline, &answers.iter().map(Option::as_ref).collect::<Vec<_>>()))
+    }
+}
+
+/// Only a thread that is not parked could set the job going again. Ranks that have all finished and
+/// need nothing of each other are about to be told so.
+fn stands_still(ranks: &[Snapshot]) -> bool {
+    let under_way = ranks.iter().fold(0_u64, |bytes, rank| {
+        bytes.wrapping_add(rank.traffic.sent).wrapping_sub(rank.traffic.received)
+    });
+    under_way == 0
+        && ranks.iter().all(|rank| rank.still && !rank.open_ended)
+        && ranks.iter().any(|rank| !rank.finished || !rank.lifelines.is_empty())
+}
+
+fn is_stuck(ranks: &[Snapshot]) -> bool {
+    stands_still(ranks) && ranks.iter().all(|rank| rank.other_threads == 0)
+}
+
+/// Whether `rank` waits for ranks that will never act again. Neither its other threads nor the rest
+/// of the job can help it then.
+fn is_forsaken(ranks: &[Snapshot], rank: usize, has_said_all: impl Fn(usize) -> bool) -> bool {
+    let is_gone = |&other: &usize| {
+        ranks.get(other).is_some_and(|other| other.sealed && other.still) && has_said_all(other)
+    };
+    ranks[rank].still
+        && ranks[rank].lifelines.iter().any(|any| !any.is_empty() && any.iter().all(is_gone))
+}

@@ -1,0 +1,89 @@
+//! From the context in a message's key back to its communicator.
+
+use std::collections::HashMap;
+use std::sync::{Arc, PoisonError};
+
+use rmpi_launch::diagnosis::name_ranks;
+
+use crate::context::{Context, ContextId, Home, Members, SELF_ID, WORLD_ID};
+use crate::engine::Key;
+use crate::fabric::Peer;
+use crate::p2p::calls::is_collective;
+
+/// The bits of an id below those that mark a call aside, or a channel of the C interface.
+const UNMARKED: ContextId = (1 << 44) - 1;
+
+/// One rank's live communicators.
+pub(super) struct Communicators {
+    by_id: HashMap<ContextId, Arc<Context>>,
+    job_size: usize,
+}
+
+fn id_of(key: Key) -> ContextId {
+    key.context - u64::from(is_collective(key))
+}
+
+impl Communicators {
+    pub(super) fn of(home: &Home) -> Self {
+        let by_id = home.contexts().into_iter().map(|context| (context.id(), context)).collect();
+        Self { by_id, job_size: home.job.size }
+    }
+
+    pub(super) fn get(&self, key: Key) -> Option<&Context> {
+        self.by_id.get(&id_of(key)).map(Arc::as_ref)
+    }
+
+    /// As [`get`](Self::get), or else the communicator whose id was marked to make this one.
+    fn parent(&self, key: Key) -> Option<&Context> {
+        self.by_id.get(&(id_of(key) & UNMARKED)).map(Arc::as_ref)
+    }
+
+    /// Its rank in the world, unless it belongs to another job.
+    pub(super) fn world_rank(&self, peer: Peer) -> Option<usize> {
+        Some(peer.index()).filter(|&rank| rank < self.job_size)
+    }
+
+    pub(super) fn name_peer(&self, peer: Peer) -> String {
+        self.world_rank(peer).map_or("another job".into(), |rank| format!("rank {rank}"))
+    }
+
+    /// Whether a process of another job could send on it.
+    pub(super) fn spans_jobs(&self, key: Key) -> bool {
+        let has_stranger = |context: &Context| {
+            let mut peers = context.local.peers.iter().chain(context.addressed().peers.iter());
+            peers.any(|&peer| self.world_rank(peer).is_none())
+        };
+        self.parent(key).is_none_or(has_stranger)
+    }
+
+    /// The same on all its members. Its number counts those that its first member has made.
+    pub(super) fn name(&self, key: Key) -> String {
+        let context = match (id_of(key) & UNMARKED, self.parent(key)) {
+            (WORLD_ID, _) => return "world".into(),
+            (SELF_ID, _) => return "self".into(),
+            (_, None) => return "a communicator that is not alive here".into(),
+            (_, Some(context)) => context,
+        };
+        if let Some(name) = &*context.name.lock().unwrap_or_else(PoisonError::into_inner) {
+            return format!("{name:?}");
+        }
+        let number = |group: &Members| group.ids[0].saturating_sub(SELF_ID) / 2;
+        let Some(remote) = &context.remote else {
+            let group = &context.local;
+            return format!("communicator {} ({})", number(group), self.name_group(group));
+        };
+        let mut groups = [&context.local, remote];
+        groups.sort_by_key(|group| group.peers[0]);
+        let [first, second] = groups.map(|group| self.name_group(group));
+        format!("intercommunicator {} ({first} with {second})", number(groups[0]))
+    }
+
+    fn name_group(&self, group: &Members) -> String {
+        let ranks: Vec<_> = group.peers.iter().filter_map(|&peer| self.world_rank(peer)).collect();
+        match ranks.len() {
+            0 => "another job".into(),
+            own if own < group.peers.len() => format!("{} and another job", name_ranks(ranks)),
+            _ => name_ranks(ranks),
+        }
+    }
+}

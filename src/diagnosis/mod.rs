@@ -1,0 +1,58 @@
+//! Says what went wrong: deadlocks while a job runs, and what is left over when it ends.
+//!
+//! Each rank's [`Witness`] runs on its helper thread. It reports once the rank has been parked for a
+//! while, and answers inquiries with snapshots. The launcher's crate has the inquest that weighs
+//! them; a job without a launcher runs one itself, with [`hold_inquest`].
+
+mod communicators;
+mod hints;
+mod leftovers;
+mod needs;
+mod threads;
+mod witness;
+
+use std::time::Instant;
+
+use rmpi_launch::diagnosis::{CHECK_VARIABLE, Finding, Inquest, Inquiry, Report};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+
+pub(crate) use self::leftovers::audit_leftovers;
+pub(crate) use self::threads::{Census, Threads};
+pub(crate) use self::witness::Witness;
+use crate::{Error, Result};
+
+/// Whether `--check` was given.
+pub(crate) fn check_from_environment() -> Result<bool> {
+    let setting = std::env::var_os(CHECK_VARIABLE).unwrap_or_default();
+    match setting.to_string_lossy().trim() {
+        "" | "0" => Ok(false),
+        "1" => Ok(true),
+        _ => Err(Error::Start(format!("{CHECK_VARIABLE} is {setting:?}, but must be 0 or 1"))),
+    }
+}
+
+/// Watches the ranks of this process, and returns the report of their deadlock if they have one.
+/// `is_fatal` gets the report of a probable one, and says whether to return that.
+pub(crate) async fn hold_inquest(
+    witnesses: Vec<UnboundedSender<Inquiry>>,
+    mut reports: UnboundedReceiver<(usize, Report)>,
+    is_fatal: impl Fn(&str) -> bool,
+) -> Option<String> {
+    let mut inquest = Inquest::new(witnesses.len());
+    loop {
+        match inquest.poll(Instant::now()) {
+            Some(Finding::Ask(inquiry)) => witnesses.iter().for_each(|rank| _ = rank.send(inquiry)),
+            Some(Finding::Probable(report)) if !is_fatal(&report) => {}
+            Some(Finding::Probable(report) | Finding::Deadlock(report)) => return Some(report),
+            None => {}
+        }
+        let heard = match inquest.deadline() {
+            Some(due) => tokio::time::timeout_at(due.into(), reports.recv()).await,
+            None => Ok(reports.recv().await),
+        };
+        if let Ok(heard) = heard {
+            let (rank, report) = heard?;
+            inquest.hear(rank, report);
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! A rank's part in the search for deadlocks.
+
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, Weak};
+
+use rmpi_launch::diagnosis::{Flow, Inquiry, Report, Snapshot, Wait};
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::communicators::Communicators;
+use super::hints;
+use super::needs::Describer;
+use super::threads::{Threads, ticks_used};
+use crate::context::{Context, Home};
+use crate::engine::{Observation, Runtime, Sleeper, Unmet, kernel_thread_id};
+
+/// A rank with a thread for each of many peers would fill the report alone.
+const THREADS_SHOWN_MAX: usize = 4;
+
+pub(crate) struct Witness {
+    runtime: Arc<Runtime>,
+    /// Weak, so that their counts show whether the program has a communicator left.
+    world: Weak<Context>,
+    home: Weak<Home>,
+    threads: Threads,
+    main_thread: AtomicU32,
+    has_finished: AtomicBool,
+}
+
+impl Witness {
+    pub(crate) fn new(world: &Arc<Context>, threads: Threads) -> Arc<Self> {
+        Arc::new(Self {
+            runtime: world.runtime.clone(),
+            world: Arc::downgrade(world),
+            home: Arc::downgrade(&world.home),
+            threads,
+            main_thread: AtomicU32::new(0),
+            has_finished: AtomicBool::new(false),
+        })
+    }
+
+    /// This thread runs the rank's `main`: the rank cannot finish while it waits.
+    pub(crate) fn adopt_main_thread(&self) {
+        self.threads.join();
+        self.main_thread.store(kernel_thread_id(), Ordering::Release);
+    }
+
+    /// The program's part is over, on this thread.
+    pub(crate) fn finish(&self) {
+        self.main_thread.store(kernel_thread_id(), Ordering::Release);
+        self.has_finished.store(true, Ordering::Release);
+    }
+
+    /// Runs on the helper thread, until no inquiry can come any more.
+    pub(crate) async fn testify(
+        self: Arc<Self>,
+        mut inquiries: UnboundedReceiver<Inquiry>,
+        report: impl Fn(Report),
+    ) -> Option<()> {
+        // While the inquest takes the rank to be parked: whether also to be finished.
+        let mut reported = None;
+        loop {
+            tokio::select! {
+                () = self.runtime.fell_quiet() => {
+                    let finished = self.has_finished.load(Ordering::Acquire);
+                    if reported.replace(finished) != Some(finished) {
+                        report(Report::Parked { finished });
+                    }
+                }
+                inquiry = inquiries.recv() => {
+                    let inquiry = inquiry?;
+                    let snapshot = Box::new(self.snapshot(inquiry)?);
+                    reported = snapshot.parked.then_some(snapshot.finished);
+                    report(Report::Answer { inquiry: inquiry.number, snapshot });
+                }
+            }
+        }
+    }
+
+    /// `None` once the rank is gone.
+    fn snapshot(&self, inquiry: Inquiry) -> Option<Snapshot> {
+        // Read first: what a sealed rank has sent is then in the observation.
+        let finished = self.has_finished.load(Ordering::Acquire);
+        let sealed = finished && self.world.strong_count() == 1 && self.home.strong_count() == 1;
+        // Threads are listed before the look that counts, so that none can act and end in between.
+        let threads = self.runtime.observe().is_quiet.then(|| self.threads.list(inquiry.number));
+        let (seen, home) = (self.runtime.observe(), self.home.upgrade()?);
+        let (rank, size) = (home.job.rank, home.job.size);
+        let communicators = Communicators::of(&home);
+        let describer = Describer::new(&seen, &communicators, home.is_checked);
+
+        let main_thread = self.main_thread.load(Ordering::Acquire);
+        let is_main = |sleeper: &&Sleeper<Unmet>| sleeper.kernel_id == main_thread;
+        let needs = || seen.sleepers.iter().flat_map(|sleeper| sleeper.wait.needs.iter().copied());
+        let only_futures_wait = seen.waiters == 0 && awaited(&seen).next().is_some();
+        let still = seen.is_quiet && threads.is_some() && (seen.waiters > 0 || only_futures_wait);
+        // A program that computes beside a future is not waiting for it.
+        let computing = only_futures_wait.then(|| ticks_used(main_thread)).flatten().unwrap_or(0);
+
+        let flows = || seen.traffic.iter().copied().take(size).enumerate();
+        let is_in_focus = |&(other, flow): &(usize, Flow)| {
+            flow != Flow::default()
+                && inquiry.focus.is_some_and(|focus| focus == rank || focus == other)
+        };
+        let mut unmet = needs().chain(seen.operations.iter().map(|&(unmet, _)| unmet));
+        let hint =
+            || hints::find(rank, needs().chain(awaited(&seen)), &seen.messages, &communicators);
+        Some(Snapshot {
+            activity: seen.activity + computing,
+            parked: seen.is_parked,
+            still,
+            open_ended: unmet.any(|unmet| describer.is_open_ended(unmet)),
+            other_threads: if still { count_awake(threads.flatten(), &seen) } else { 0 },
+            finished,
+            sealed,
+            checked: home.is_checked,
+            traffic: flows().fold(Flow::default(), |sum, (_, flow)| Flow {
+                sent: sum.sent.wrapping_add(flow.sent),
+                received: sum.received.wrapping_add(flow.received),
+            }),
+            flows: flows().filter(is_in_focus).collect(),
+            lifelines: seen
+                .sleepers
+                .iter()
+                .filter(is_main)
+                .flat_map(|main| describer.lifelines(main))
+                .collect(),
+            waits: describe_waits(&seen, &describer, finished.then_some(main_thread)),
+            hints: still.then(hint).flatten().into_iter().collect(),
+        })
+    }
+}
+
+/// If the threads are unknown, there may be one.
+fn count_awake(threads: Option<Vec<u32>>, seen: &Observation) -> usize {
+    let is_awake = |id: &u32| !seen.sleepers.iter().any(|sleeper| sleeper.kernel_id == *id);
+    let count = threads.map_or(1, |ids| ids.into_iter().filter(is_awake).count());
+    count.max(usize::from(seen.sleepers.is_empty()))
+}
+
+/// The requests that the program's futures await.
+fn awaited(seen: &Observation) -> impl Iterator<Item = Unmet> {
+    let awaited =
+        seen.operations.iter().filter(|(unmet, is_awaited)| *is_awaited && !unmet.is_step());
+    awaited.map(|&(unmet, _)| unmet)
+}
+
+/// The wait of the thread that has `finished` is no concern of the program's.
+fn describe_waits(
+    seen: &Observation,
+    describer: &Describer<'_>,
+    finished: Option<u32>,
+) -> Vec<Wait> {
+    let plain = |lead: String| Wait { lead, ..Wait::default() };
+    let sleepers = seen.sleepers.iter().filter(|sleeper| Some(sleeper.kernel_id) != finished);
+    let mut sleepers: Vec<_> = sleepers.collect();
+    sleepers.sort_by_key(|sleeper| sleeper.kernel_id);
+    let (shown, rest) = sleepers.split_at(sleepers.len().min(THREADS_SHOWN_MAX));
+    let mut waits: Vec<_> =
+        shown.iter().map(|sleeper| describer.describe_sleeper(sleeper)).collect();
+    if !rest.is_empty() {
+        waits.push(plain(format!("{} more waiting threads", rest.len())));
+    }
+    if awaited(seen).next().is_some() {
+        waits.push(describer.describe_requests("awaiting", awaited(seen)));
+    }
+    if waits.is_empty() && finished.is_none() {
+        let doing = if seen.waiters > 0 { "communicating" } else { "running outside rmpi" };
+        let requests =
+            seen.operations.iter().map(|&(unmet, _)| unmet).filter(|unmet| !unmet.is_step());
+        let pending = describer.describe_requests(&format!("{doing}, with unfinished"), requests);
+        waits.push(if pending.needs.is_empty() || seen.waiters > 0 {
+            plain(doing.into())
+        } else {
+            pending
+        });
+    }
+    waits
+}

@@ -1,0 +1,65 @@
+//! From the key of a collective's message back to the call, for reports.
+
+use super::round::SEQUENCE_SHIFT;
+use super::signature::{LENGTH_SHIFT, Signature, describe_call};
+use crate::Error;
+use crate::context::{Context, Recollection};
+use crate::data::ElementType;
+use crate::engine::{Envelope, Key};
+
+/// The bits of a sequence number that a tag has room for.
+const SEQUENCE_MASK: u32 = u32::MAX >> (SEQUENCE_SHIFT + 1);
+/// The bits of a stamp that a [`Signature`] sets.
+const SIGNATURE_MASK: u64 = (1 << LENGTH_SHIFT) - 1;
+
+impl Signature {
+    /// All of it, for [`Context::remember_call`].
+    #[inline(always)]
+    pub(super) fn word(self) -> u64 {
+        self.stamp() | u64::from(self.element.code()) << LENGTH_SHIFT
+    }
+}
+
+pub(crate) fn is_collective(key: Key) -> bool {
+    key.context % 2 == 1
+}
+
+pub(crate) fn sequence_of(key: Key) -> u32 {
+    key.tag >> SEQUENCE_SHIFT
+}
+
+fn recall(context: &Context, key: Key) -> Recollection {
+    context.recall(sequence_of(key), SEQUENCE_MASK)
+}
+
+/// This rank's call under `key`, if it was among its last few.
+pub(crate) fn name_own_call(context: &Context, key: Key) -> Option<String> {
+    let Recollection::Call(word) = recall(context, key) else { return None };
+    Some(describe_call(
+        word & SIGNATURE_MASK,
+        ElementType::from_code((word >> LENGTH_SHIFT) as u32),
+    ))
+}
+
+pub(crate) fn describe_their_call(Envelope { stamp, element, .. }: Envelope) -> String {
+    describe_call(stamp, element)
+}
+
+/// Whether this rank is known to have made another call than the sender of `envelope`.
+pub(crate) fn differs_from_own_call(context: &Context, envelope: Envelope) -> bool {
+    let differs = |word: u64| (word ^ envelope.stamp) & SIGNATURE_MASK != 0;
+    !context.is_inter()
+        && matches!(recall(context, envelope.key), Recollection::Call(word) if differs(word))
+}
+
+/// For a message that no call of this rank's has consumed.
+pub(crate) fn disagreement(context: &Context, envelope: Envelope) -> Error {
+    let ours = name_own_call(context, envelope.key).unwrap_or_else(|| {
+        match recall(context, envelope.key) {
+            Recollection::NotMade => "no such call".into(),
+            _ => "another call, long past (--check shows which)".into(),
+        }
+    });
+    let (rank, other) = (context.rank(), envelope.key.source as usize);
+    Error::Collective { rank, ours, other, theirs: describe_their_call(envelope) }
+}

@@ -14,6 +14,8 @@ mod head;
 mod hosts;
 mod node_map;
 mod placement;
+#[doc(hidden)]
+pub mod profile;
 mod protocol;
 pub mod rank;
 mod sys;

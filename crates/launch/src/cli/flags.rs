@@ -162,6 +162,13 @@ const JOB: &[Flag] = &[
         o.env.push((crate::diagnosis::CHECK_VARIABLE.into(), "1".into()));
         Ok(())
     }),
+    flag(&["--report"], "", "print at exit where each rank's time went", |o, _| {
+        set(&mut o.report, true)
+    }),
+    flag(&["--trace"], "FILE.json", "write a timeline of the job, for Perfetto", trace),
+    flag(&["--trace-events"], "N", "most events in the timeline (default: 2000000)", |o, w| {
+        set(&mut o.trace_events, Some(count(&text(w)?)?))
+    }),
     flag(&["--allow-run-as-root"], "", "accepted; root may always run", |_, _| Ok(())),
     flag(&["--mca", "--gmca", "--prtemca", "--pmixmca"], "NAME VALUE", "ignored", |o, w| {
         let (name, value) = (text(w)?, text(w)?);
@@ -239,6 +246,15 @@ fn bind_to(options: &mut Options, words: &mut Words) -> Result<(), String> {
         }
     };
     set(&mut options.bind, Some(level))
+}
+
+/// The suffix keeps a forgotten value from overwriting the program.
+fn trace(options: &mut Options, words: &mut Words) -> Result<(), String> {
+    let path = word(words)?;
+    if !path.as_bytes().to_ascii_lowercase().ends_with(b".json") {
+        return Err(format!("`{}` does not end in .json", path.display()));
+    }
+    set(&mut options.trace, Some(path.into()))
 }
 
 /// Before the first program it is for the whole job; later, for one program.

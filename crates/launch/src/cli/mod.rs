@@ -5,6 +5,7 @@ mod dry_run;
 mod flags;
 mod options;
 mod parse;
+mod recording;
 mod resolve;
 
 use std::ffi::OsString;
@@ -51,6 +52,7 @@ fn launch(args: Vec<OsString>) -> Result<u8, (u8, String)> {
     if options.mode == Mode::DryRun {
         return print(&dry_run::map(&options, &placement, &binding).map_err(usage)?);
     }
+    recording::prepare(&mut options).map_err(usage)?;
     cargo::build_targets(&mut options.programs).map_err(|why| (1, why))?;
     if placement.virtual_nodes {
         let (nodes, fabrics) = (placement.host_of_node.len(), options.fabrics);

@@ -55,6 +55,9 @@ pub(crate) struct Options {
     pub(crate) tag_output: bool,
     pub(crate) output_dir: Option<PathBuf>,
     pub(crate) timeout: Option<Duration>,
+    pub(crate) report: bool,
+    pub(crate) trace: Option<PathBuf>,
+    pub(crate) trace_events: Option<usize>,
 }
 
 #[derive(Clone, Default)]

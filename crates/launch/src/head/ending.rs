@@ -130,9 +130,13 @@ impl Head {
         self.ending.given_up |= self.ending.give_up.take_if(|when| *when <= now).is_some();
     }
 
+    pub(super) fn awaits_no_rank(&self) -> bool {
+        self.jobs.is_empty() || self.ending.given_up
+    }
+
     /// The exit code, once there is nothing more to wait for.
     pub(super) fn exit_code(&mut self) -> Option<u8> {
-        if !self.jobs.is_empty() && !self.ending.given_up {
+        if !self.awaits_no_rank() {
             return None;
         }
         if let Some((_, code, text)) = self.ending.suspicion.take() {

@@ -7,6 +7,7 @@ mod ending;
 mod job;
 mod launch;
 mod mailbox;
+mod profile;
 mod ranks;
 mod roster;
 mod spawn;
@@ -22,6 +23,7 @@ use self::console::Console;
 use self::ending::Ending;
 use self::job::Job;
 use self::mailbox::{Letter, Mailbox};
+use self::profile::Profile;
 use self::roster::Roster;
 use self::stdin::StdinReader;
 use self::watch::Watch;
@@ -84,6 +86,8 @@ struct Head {
     jobs_launched: usize,
     ending: Ending,
     watch: Watch,
+    /// With `--report` or `--trace`, until they are written.
+    profile: Option<Profile>,
 }
 
 impl Head {
@@ -97,6 +101,7 @@ impl Head {
             console: Console::new(&options, mailbox.source.sender()),
             ending: Ending::new(options.timeout),
             watch: Watch::default(),
+            profile: (options.report || options.trace.is_some()).then(Profile::new),
             signals: None,
             stdin: None,
             jobs: BTreeMap::new(),
@@ -114,6 +119,7 @@ impl Head {
             self.keep_watch(Instant::now());
             self.time_out_once_pictured();
             self.hear_all();
+            self.publish_records();
             if let Some(code) = self.exit_code() {
                 self.daemon.shut_down();
                 return Ok(code);

@@ -4,6 +4,7 @@ use std::mem::replace;
 
 use super::Head;
 use super::job::{Caller, Job};
+use crate::profile::now_ns;
 use crate::protocol::link::{BIG_ENDIAN, CARD_BYTES_MAX, FromRank, ToRank};
 use crate::protocol::tree::{Down, End, processor_name};
 use crate::sys::signals;
@@ -70,6 +71,10 @@ impl Head {
                 if secondhand { self.suspect(code, text) } else { self.fail(code, &text) }
             }
             FromRank::Report { report } => self.hear_report(number, rank, report),
+            FromRank::AskClock { asked } => {
+                self.tell_rank(number, rank, ToRank::Clock { asked, told: now_ns() });
+            }
+            FromRank::Records { records } => self.hear_records(number, rank, *records),
             FromRank::Spawn { request, commands, directory, parent } => {
                 let caller = Caller { job: number, rank, request };
                 if let Err(why) = self.spawn(caller, commands, &directory, parent) {

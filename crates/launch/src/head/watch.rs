@@ -80,6 +80,6 @@ impl Head {
     }
 }
 
-fn of_job(job: usize, text: &str) -> String {
+pub(super) fn of_job(job: usize, text: &str) -> String {
     if job == 0 { text.to_owned() } else { format!("spawned job {job}: {text}") }
 }

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use super::wire::{messages, record};
 use crate::diagnosis::{Inquiry, Report};
 use crate::node_map::NodeMap;
+use crate::profile::Records;
 use crate::rank::{Command, Fabrics, Network};
 
 /// Rises when ranks come to need something that older launchers lack.
@@ -51,6 +52,8 @@ messages! {
         2 => AllFinished,
         3 => Spawned { request: u64, error: Option<String> },
         4 => Inquiry { inquiry: Inquiry },
+        /// The head's time when it heard [`FromRank::AskClock`].
+        5 => Clock { asked: u64, told: u64 },
     }
 }
 
@@ -66,5 +69,8 @@ messages! {
         3 => Abort { code: i32, cause: String, secondhand: bool },
         4 => Spawn { request: u64, commands: Vec<Command>, directory: PathBuf, parent: String },
         5 => Report { report: Report },
+        /// `asked` is the rank's time, which comes back with the answer.
+        6 => AskClock { asked: u64 },
+        7 => Records { records: Box<Records> },
     }
 }

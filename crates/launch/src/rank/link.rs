@@ -13,6 +13,7 @@ use super::claim::{self, Inherited};
 use super::unmanaged::Unmanaged;
 use super::{Command, Job, LinkError, pmi};
 use crate::diagnosis::{Inquiry, Report};
+use crate::profile::{Records, RoundTrip, now_ns};
 use crate::protocol::link::{BIG_ENDIAN, CARD_BYTES_MAX, FromRank, ToRank, VERSION};
 use crate::sys::{raw, socket};
 
@@ -36,6 +37,9 @@ pub enum Notice {
     /// The launcher wants a [`Link::report`].
     #[doc(hidden)]
     Inquiry(Inquiry),
+    /// The answer to [`Link::ask_clock`].
+    #[doc(hidden)]
+    Clock(RoundTrip),
 }
 
 /// A rank's link to `rmpirun`, or to a launcher that speaks PMI-1.
@@ -158,6 +162,9 @@ impl Link {
                 Ok(Notice::Spawned { request, outcome: error.map_or(Ok(()), Err) })
             }
             ToRank::Inquiry { inquiry } => Ok(Notice::Inquiry(inquiry)),
+            ToRank::Clock { asked, told } => {
+                Ok(Notice::Clock(RoundTrip { asked, told, answered: now_ns() }))
+            }
             ToRank::Welcome { .. } | ToRank::Cards { .. } => {
                 Err(LinkError::Protocol("a message out of turn".into()))
             }
@@ -206,6 +213,36 @@ impl Link {
             raw::flush_c_streams();
         }
         let _ = channel.send(&FromRank::Report { report }, None);
+    }
+
+    /// Gives `rmpirun` what this rank has recorded.
+    #[doc(hidden)]
+    pub fn hand_over(&self, records: Records) {
+        self.tell_rmpirun(&FromRank::Records { records: Box::new(records) });
+    }
+
+    /// Asks `rmpirun` for a [`Notice::Clock`].
+    #[doc(hidden)]
+    pub fn ask_clock(&self) {
+        self.tell_rmpirun(&FromRank::AskClock { asked: now_ns() });
+    }
+
+    /// Asks for the clock, and blocks for the answer. It comes before the [`exchange`](Self::exchange).
+    #[doc(hidden)]
+    pub fn compare_clocks(&self) -> Result<RoundTrip, LinkError> {
+        self.ask_clock();
+        loop {
+            if let Notice::Clock(trip) = self.wait_notice()? {
+                return Ok(trip);
+            }
+        }
+    }
+
+    /// If it is gone, the notices say so.
+    fn tell_rmpirun(&self, message: &FromRank) {
+        if let Launcher::Rmpirun(channel) = &self.launcher {
+            let _ = channel.send(message, None);
+        }
     }
 
     /// Blocks for the next notice. It is for a caller that alone takes this link's notices.

@@ -29,6 +29,7 @@ mod engine;
 mod error;
 pub mod fabric;
 mod p2p;
+mod profile;
 mod world;
 
 pub use rmpi_launch::rank::Fabrics;
@@ -47,6 +48,7 @@ pub use self::error::{Error, Result};
 pub use self::p2p::{
     Any, Cancelled, Message, Request, Scope, Source, Status, Tag, wait_all, wait_any, wait_some,
 };
+pub use self::profile::trace_layer;
 pub use self::world::{Command, Options, Port, Reach, ThreadPlaces, World, init, local, run};
 
 /// Makes the guide's code run as doctests.

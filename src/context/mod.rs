@@ -81,6 +81,8 @@ pub(crate) struct Context {
     recent_calls: RecentCalls,
     /// The home's, at hand.
     pub(crate) is_checked: bool,
+    /// Its collectives are checked or recorded: one flag, for one branch.
+    pub(crate) is_watched: bool,
 }
 
 impl Context {
@@ -108,6 +110,7 @@ impl Context {
             collectives_begun: AtomicU32::new(0),
             recent_calls: RecentCalls::default(),
             is_checked: home.is_checked,
+            is_watched: home.is_checked || home.runtime.recorder().is_some(),
         }
     }
 

@@ -17,6 +17,7 @@ mod pacing;
 mod protocol;
 mod readiness;
 mod receive;
+mod recording;
 mod revoke;
 mod runtime;
 mod send;
@@ -40,6 +41,7 @@ pub(crate) use self::pacing::Crowding;
 use self::protocol::{Chore, Protocol};
 pub(crate) use self::readiness::watch_readable;
 pub(crate) use self::receive::Message;
+pub(crate) use self::recording::name_call;
 use self::runtime::Attendance;
 pub(crate) use self::runtime::{Entered, Runtime};
 pub(crate) use self::send::{Mode, Send};
@@ -75,6 +77,9 @@ impl Engine {
         send: Send,
         region: Region<'static>,
     ) -> Result<Option<OpId>> {
+        if self.protocol.recorder.is_some() {
+            return self.post_recorded_send(send, region);
+        }
         if let Some(payload) = region.as_slice()
             && self.try_send_short(&send, payload)
         {

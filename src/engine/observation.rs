@@ -36,6 +36,10 @@ pub fn name_calls(name: Option<&'static str>) {
     CALL_NAME.set(name);
 }
 
+pub(super) fn call_name() -> Option<&'static str> {
+    CALL_NAME.get()
+}
+
 /// This thread, as `/proc` numbers it.
 pub(crate) fn kernel_thread_id() -> u32 {
     KERNEL_ID.with(|&id| id)

@@ -3,6 +3,7 @@
 
 use std::any::Any;
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::task::Waker;
 
 use super::channel::Channel;
@@ -14,6 +15,7 @@ use crate::Error;
 use crate::data::invalid_elements;
 use crate::fabric::Peer;
 use crate::fabric::shm::Loans;
+use crate::profile::Recorder;
 
 /// Eager bytes that all peers together may have waiting at one rank, unless they are very many.
 const UNEXPECTED_BYTES_MAX: usize = 32 << 20;
@@ -50,6 +52,9 @@ pub(super) struct Protocol {
     pub(super) first_lost_peer: Option<Error>,
     /// The first that failed a collective whose result nobody took.
     pub(super) unread_disagreement: Option<Error>,
+    pub(super) recorder: Option<Arc<Recorder>>,
+    /// All ones with a recorder. Or-ed into a length, it closes a shortcut without another branch.
+    pub(super) recording_mask: usize,
     pub(super) describe_peer: Box<dyn Fn(Peer) -> String + Send>,
 }
 
@@ -73,6 +78,8 @@ impl Protocol {
             failure: None,
             first_lost_peer: None,
             unread_disagreement: None,
+            recorder: None,
+            recording_mask: 0,
             describe_peer: Box::new(|peer| format!("rank {}", peer.index())),
         }
     }

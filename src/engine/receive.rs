@@ -169,8 +169,15 @@ impl Protocol {
         let op = &mut self.operations[id];
         (op.phase, op.peer, op.owed) = (Phase::Receiving, Some(peer), bytes);
         (op.completion.envelope, op.completion.bytes) = (envelope, bytes);
-        let plainly_fits = matches!(&op.memory, Memory::Sink(sink) if sink.element() == envelope.element && bytes <= sink.bytes());
-        if !plainly_fits && let Err(error) = fit(&mut op.memory, envelope, bytes) {
+        let plainly_fits = matches!(&op.memory, Memory::Sink(sink) if sink.element() == envelope.element && bytes | self.recording_mask <= sink.bytes());
+        if plainly_fits { &mut self.operations[id] } else { self.bind_closely(id) }
+    }
+
+    #[inline(never)]
+    fn bind_closely(&mut self, id: OpId) -> &mut Operation {
+        self.record_match(id);
+        let op = &mut self.operations[id];
+        if let Err(error) = fit(&mut op.memory, op.completion.envelope, op.completion.bytes) {
             (op.memory, op.completion.error) = (Memory::Nothing, Some(Box::new(error)));
         }
         op
@@ -178,7 +185,6 @@ impl Protocol {
 }
 
 /// Checks a message against a receive's memory, allocating that if need be.
-#[inline(never)]
 fn fit(
     memory: &mut Memory,
     Envelope { key, element, .. }: Envelope,

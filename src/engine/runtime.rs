@@ -4,7 +4,7 @@ use std::io;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::OwnedFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
 
 use rustix::event::{EventfdFlags, eventfd};
@@ -19,6 +19,7 @@ use super::task::Tasks;
 use super::{DRAIN_ROUNDS_MAX, Engine};
 use crate::fabric::Peer;
 use crate::fabric::router::Router;
+use crate::profile::Recorder;
 
 /// Who sleeps on the fabrics' descriptors. Only one may, since waking consumes the signal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +57,8 @@ pub(crate) struct Runtime {
     pub(super) helper_call: Notify,
     /// Rings when a sleep on the fabrics has become a long one.
     pub(super) quiet: Notify,
+    /// The protocol's, for those who do not hold the lock.
+    pub(super) recorder: OnceLock<Arc<Recorder>>,
 }
 
 impl Runtime {
@@ -91,6 +94,7 @@ impl Runtime {
             nudge: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
             helper_call: Notify::new(),
             quiet: Notify::new(),
+            recorder: OnceLock::new(),
         }))
     }
 

@@ -25,7 +25,7 @@ impl Engine {
         let Some(Some(channel)) = self.protocol.channels.get_mut(send.peer.index()) else {
             return false;
         };
-        let cost = credit_cost(payload.len());
+        let cost = credit_cost(payload.len()) | self.protocol.recording_mask;
         if send.mode == Mode::Synchronous || cost > channel.credit || !channel.is_clear() {
             return false;
         }
@@ -48,7 +48,7 @@ impl Engine {
         element: ElementType,
         buffer: &mut [u8],
     ) -> Option<(Envelope, usize)> {
-        if buffer.len() > RECEIVED_BYTES_MAX
+        if buffer.len() | self.protocol.recording_mask > RECEIVED_BYTES_MAX
             || self.has_work()
             || !self.protocol.unexpected.is_empty()
         {

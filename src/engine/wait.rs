@@ -36,6 +36,18 @@ impl Entered<'_> {
     pub(crate) fn wait_for<T>(
         &mut self,
         describe: impl Fn() -> Wait,
+        outcome: impl FnMut(&mut Engine) -> Option<T>,
+    ) -> Result<T> {
+        if self.protocol.recorder.is_some() {
+            return self.wait_recorded(describe, outcome);
+        }
+        self.wait_unrecorded(describe, outcome)
+    }
+
+    #[inline(always)]
+    pub(super) fn wait_unrecorded<T>(
+        &mut self,
+        describe: impl Fn() -> Wait,
         mut outcome: impl FnMut(&mut Engine) -> Option<T>,
     ) -> Result<T> {
         if self.protocol.has_own_work() {

@@ -79,6 +79,15 @@ impl Router {
         self.routes.get(peer.index()).copied().unwrap_or(Route::None)
     }
 
+    /// `None` if no fabric reaches `peer`.
+    pub(crate) fn fabric_name(&self, peer: Peer) -> Option<&'static str> {
+        match self.route(peer) {
+            Route::None => None,
+            Route::Shm(_) => self.shm.as_ref().map(Shm::name),
+            Route::Network(index) => Some(self.networks[index as usize].name()),
+        }
+    }
+
     /// The fabric and `peer`'s index within the node, if that is its route.
     #[inline(always)]
     pub(crate) fn shm_to(&mut self, peer: Peer) -> Option<(&mut Shm, usize)> {

@@ -9,6 +9,7 @@ mod comparison;
 mod message;
 #[cfg(doctest)]
 mod misuse;
+mod recording;
 mod request;
 pub(crate) mod round;
 mod scope;

@@ -14,6 +14,7 @@ use std::task::{self, Poll, Wake, Waker};
 use super::address::Pattern;
 use super::borrowed::{Lent, Target, Wanted, transfer};
 use super::comparison::compare_calls;
+use super::recording::TimedCall;
 pub(crate) use super::signature::{Kind, Signature};
 use super::signature::{LENGTH_SHIFT, describe_call, length_code};
 use super::{Request, Site};
@@ -474,8 +475,12 @@ impl Context {
     }
 
     #[cold]
-    fn compare_now(&self, header: &Header) -> Result<()> {
-        run_to_end(self, header, pin!(compare_calls(Round::new(self, header))))
+    fn watch_call(&self, header: &Header) -> Result<Option<TimedCall<'_>>> {
+        let timed = self.time_collective(header.signature.kind, header.site);
+        if self.is_checked {
+            run_to_end(self, header, pin!(compare_calls(Round::new(self, header))))?;
+        }
+        Ok(timed)
     }
 
     /// Runs a collective to its end on this thread.
@@ -487,9 +492,7 @@ impl Context {
         algorithm: impl AsyncFnOnce(Round<'_>) -> Result<T>,
     ) -> Result<T> {
         let header = self.begin(signature, true);
-        if self.is_checked {
-            self.compare_now(&header)?;
-        }
+        let _timed = if self.is_watched { self.watch_call(&header)? } else { None };
         run_to_end(self, &header, pin!(algorithm(Round::new(self, &header))))
     }
 
@@ -504,6 +507,8 @@ impl Context {
         algorithm: impl FnOnce(Call) -> F,
     ) -> Result<Request<T>> {
         let call = Call { context: self.clone(), header: self.begin(signature, false) };
+        let _timed =
+            self.is_watched.then(|| self.time_collective(signature.kind, call.header.site));
         let origin = call.round().origin(None);
         let comparison = self.is_checked.then(|| call.comparison());
         let steps = algorithm(call);

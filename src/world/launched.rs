@@ -21,6 +21,7 @@ use super::{Failure, Options, run_main};
 use crate::context::{Home, Started, Supervisor};
 use crate::diagnosis::Threads;
 use crate::engine::{Runtime, watch_readable};
+use crate::profile::{Courier, SpanCapture};
 use crate::{Comm, Error, Result};
 
 /// Time for a `main` that dropped its [`World`] to print its error and exit with its own code.
@@ -37,6 +38,7 @@ pub struct World {
     launcher: Arc<Launcher>,
     is_finalized: bool,
     _log: Option<DefaultGuard>,
+    _spans: Option<SpanCapture>,
 }
 
 struct Launcher {
@@ -47,10 +49,13 @@ struct Launcher {
     spawns: Mutex<HashMap<u64, oneshot::Sender<Result<(), String>>>>,
     /// To the rank's witness, if the launcher takes its reports.
     inquiries: OnceLock<UnboundedSender<Inquiry>>,
+    /// With `--report` or `--trace`.
+    courier: Option<Courier>,
 }
 
 impl Supervisor for Launcher {
     fn abort(&self, code: i32, cause: &str) -> ! {
+        self.hand_over(false);
         match self.link.get() {
             Some(link) => link.abort(code, cause),
             None => {
@@ -111,18 +116,21 @@ impl World {
             let _ = rustix::process::set_ptracer(rustix::process::PTracer::ProcessID(tracer));
         }
 
-        let wiring = Wiring::begin(job, node_memory.as_ref().map(AsFd::as_fd), options)?;
+        let courier = link.as_ref().map_or(Ok(None), Courier::from_environment)?;
+        let mut wiring = Wiring::begin(job, node_memory.as_ref().map(AsFd::as_fd), options)?;
         let cards = link
             .as_ref()
             .zip(wiring.card())
             .map(|(link, card)| link.exchange(card))
             .transpose()
             .map_err(link_error)?;
+        wiring.recorder = courier.as_ref().map(|courier| courier.recorder().clone());
         let launcher = Arc::new(Launcher {
             link: link.map(OnceLock::from).unwrap_or_default(),
             all_finished: AtomicBool::new(false),
             spawns: Mutex::default(),
             inquiries: OnceLock::new(),
+            courier,
         });
         let rank =
             wiring.finish(&cards.unwrap_or_default(), launcher.clone(), Threads::WholeProcess)?;
@@ -130,8 +138,15 @@ impl World {
         if launcher.link.get().is_some() {
             rank.helper.tasks.spawn(launcher.clone().listen(rank.runtime().clone()));
         }
+        let mut spans = None;
+        if let Some(courier) = &launcher.courier {
+            rank.helper.tasks.spawn(launcher.clone().send_courier());
+            spans = SpanCapture::begin(courier.recorder(), rank.log.dispatch());
+        }
         rank.world.join_parent()?;
-        Ok(Self { _log: rank.log.enter(), rank, launcher, is_finalized: false })
+        // The capture of spans passes events on to the log.
+        let _log = spans.is_none().then(|| rank.log.enter()).flatten();
+        Ok(Self { _log, _spans: spans, rank, launcher, is_finalized: false })
     }
 
     /// Waits until every rank has finished, and lets this rank's unfinished sends complete meanwhile.
@@ -144,6 +159,7 @@ impl World {
     fn finish(&self) -> Result<(), Failure> {
         let unfinished = |error| Failure { code: 1, cause: format!("could not finish: {error}") };
         self.rank.wind_up().map_err(unfinished)?;
+        self.launcher.hand_over(true);
         let Some(link) = self.launcher.link.get() else {
             return self.rank.linger(|| true).map_err(unfinished);
         };
@@ -158,7 +174,10 @@ impl World {
     fn fail(&self, Failure { code, cause }: Failure) -> ! {
         let lost_a_peer = self.rank.runtime().enter().first_lost_peer().is_some();
         match self.launcher.link.get() {
-            Some(link) if lost_a_peer => link.abort_for_lost_peer(code, &cause),
+            Some(link) if lost_a_peer => {
+                self.launcher.hand_over(false);
+                link.abort_for_lost_peer(code, &cause)
+            }
             _ => self.launcher.abort(code, &cause),
         }
     }
@@ -182,6 +201,18 @@ impl Launcher {
         }
     }
 
+    fn hand_over(&self, is_last: bool) {
+        if let Some((courier, link)) = self.courier.as_ref().zip(self.link.get()) {
+            courier.hand_over(link, is_last);
+        }
+    }
+
+    async fn send_courier(self: Arc<Self>) {
+        if let Some((courier, link)) = self.courier.as_ref().zip(self.link.get()) {
+            courier.make_rounds(link).await;
+        }
+    }
+
     /// Runs on the helper thread.
     async fn listen(self: Arc<Self>, runtime: Arc<Runtime>) {
         let Some(link) = self.link.get() else { return };
@@ -197,7 +228,12 @@ impl Launcher {
                             let _ =
                                 self.spawns().remove(&request).map(|answer| answer.send(outcome));
                         }
+                        Notice::Clock(trip) => {
+                            self.courier.iter().for_each(|courier| courier.hear_clock(trip))
+                        }
                         Notice::Inquiry(inquiry) => {
+                            // The answer may end the job.
+                            self.hand_over(false);
                             _ = self.inquiries.get().map(|witness| witness.send(inquiry))
                         }
                         _ => {}

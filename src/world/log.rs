@@ -46,6 +46,10 @@ impl Log {
         ))
     }
 
+    pub(super) fn dispatch(&self) -> Option<Dispatch> {
+        self.0.clone()
+    }
+
     /// Logs this thread's events while the guard lives.
     pub(super) fn enter(&self) -> Option<DefaultGuard> {
         self.0.as_ref().map(dispatcher::set_default)

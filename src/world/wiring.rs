@@ -16,6 +16,7 @@ use crate::fabric::router::{Route, Router};
 use crate::fabric::shm::{Node, Shm};
 use crate::fabric::tcp::{Identity, Keyring, Tcp};
 use crate::fabric::{Fabric, Peer};
+use crate::profile::Recorder;
 use crate::{Comm, Error, Result};
 
 /// A rank that has its fabrics, and needs the other ranks' cards.
@@ -26,6 +27,7 @@ pub(super) struct Wiring {
     /// The network's index in the router, and this rank's card.
     network: Option<(usize, Vec<u8>)>,
     is_checked: bool,
+    pub(super) recorder: Option<Arc<Recorder>>,
     helper: IdleHelper,
     log: Log,
 }
@@ -89,7 +91,7 @@ impl Wiring {
             let card = pack([host.as_bytes(), &fabric.address()]);
             network = Some((router.add_network(fabric), card));
         }
-        Ok(Self { job, router, node, network, is_checked, helper, log })
+        Ok(Self { job, router, node, network, is_checked, recorder: None, helper, log })
     }
 
     /// What the other ranks need to reach this one. `None` if no rank needs any.
@@ -103,7 +105,7 @@ impl Wiring {
         supervisor: Arc<dyn Supervisor>,
         threads: Threads,
     ) -> Result<Rank> {
-        let Self { job, mut router, node, network, is_checked, helper, log } = self;
+        let Self { job, mut router, node, network, is_checked, recorder, helper, log } = self;
         let mut hosts = Vec::new();
         if let Some((network, _)) = network {
             for (rank, card) in cards.iter().enumerate().filter(|&(rank, _)| rank != job.rank) {
@@ -125,6 +127,7 @@ impl Wiring {
         tracing::info!(size = job.size, node = job.node_of_rank[job.rank], fabrics = ?job.fabrics, ?crowding, "started");
         let runtime = Runtime::new(Peer::new(job.rank), job.size, router, crowding)
             .map_err(cannot("set up the engine"))?;
+        recorder.into_iter().for_each(|recorder| runtime.record_with(recorder));
         let helper = helper
             .start(runtime.clone(), log.clone())
             .map_err(cannot("start the helper thread"))?;

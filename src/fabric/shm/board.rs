@@ -203,6 +203,10 @@ impl Board {
         Self { places, leases, me, step: 0, posted_by_all: 0, node: node.clone() }
     }
 
+    pub(crate) fn steps_posted(&self) -> u64 {
+        self.step
+    }
+
     /// Whether the next note can take `bytes` yet.
     #[inline(always)]
     pub(crate) fn has_room(&mut self, bytes: usize) -> bool {

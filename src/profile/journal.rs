@@ -1,0 +1,76 @@
+//! A rank's events, up to a fixed number for the whole run.
+
+use std::thread::ThreadId;
+
+use foldhash::HashMap;
+use rmpi_launch::profile::{Event, Label, Records};
+
+/// A call or a span, and where the program has it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Name {
+    pub(crate) text: &'static str,
+    /// File, line and column.
+    pub(crate) place: Option<(&'static str, u32, u32)>,
+    pub(crate) is_span: bool,
+}
+
+impl Name {
+    pub(crate) const fn unplaced(text: &'static str) -> Self {
+        Self { text, place: None, is_span: false }
+    }
+
+    pub(super) fn label(self) -> Label {
+        let site = self.place.map(|(file, line, _)| format!("{file}:{line}"));
+        Label { name: self.text.into(), site: site.unwrap_or_default(), is_span: self.is_span }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Journal {
+    /// `None` if no trace is wanted.
+    room: Option<usize>,
+    dropped: u64,
+    labels: HashMap<Name, u32>,
+    threads: HashMap<ThreadId, u32>,
+    /// What has not been handed over yet.
+    fresh: Records,
+}
+
+impl Journal {
+    pub(super) fn new(room: Option<usize>) -> Self {
+        Self { room, ..Self::default() }
+    }
+
+    pub(super) fn has_room(&self) -> bool {
+        self.room.is_some_and(|room| room > 0)
+    }
+
+    /// Keeps an event of this thread, which `make` gives from the numbers of thread and name.
+    pub(super) fn note(&mut self, name: Name, make: impl FnOnce(u32, u32) -> Event) {
+        let room = match &mut self.room {
+            None => return,
+            Some(0) => return self.dropped += 1,
+            Some(room) => room,
+        };
+        let (me, Records { labels, threads, events, .. }) =
+            (std::thread::current(), &mut self.fresh);
+        let (next_thread, next_label) = (self.threads.len() as u32, self.labels.len() as u32);
+        let thread = *self.threads.entry(me.id()).or_insert_with(|| {
+            threads.push(me.name().map_or_else(|| format!("thread {next_thread}"), Into::into));
+            next_thread
+        });
+        let label = *self.labels.entry(name).or_insert_with(|| {
+            labels.push(name.label());
+            next_label
+        });
+        let event = make(thread, label);
+        let text_bytes = if let Event::Begin { fields, .. } = &event { fields.len() } else { 0 };
+        *room = room.saturating_sub(1 + text_bytes.div_ceil(size_of::<Event>()));
+        events.push(event);
+    }
+
+    /// The fresh labels, threads and events, and how many events were dropped in all.
+    pub(super) fn take(&mut self) -> (Records, u64) {
+        (std::mem::take(&mut self.fresh), self.dropped)
+    }
+}

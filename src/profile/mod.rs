@@ -1,0 +1,15 @@
+//! A rank's side of `--report` and `--trace`.
+//!
+//! The engine and the collectives tell a [`Recorder`] what they do, if the rank has one, and so do
+//! the program's spans. A [`Courier`] takes its records to the launcher, which draws the results.
+
+mod courier;
+mod journal;
+mod recorder;
+mod spans;
+
+pub(crate) use self::courier::Courier;
+pub(crate) use self::journal::Name;
+pub(crate) use self::recorder::{Recorder, Timed};
+pub(crate) use self::spans::SpanCapture;
+pub use self::spans::trace_layer;

@@ -1,0 +1,224 @@
+//! Counts and times what a rank does.
+//!
+//! Its lock may be taken under the engine's, and nothing runs under it but this module.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::ThreadId;
+
+use foldhash::HashMap;
+use rmpi_launch::profile::{Event, Passage, Records, SiteTotals, Timing, Totals, Traffic, now_ns};
+
+use super::journal::{Journal, Name};
+
+/// The slice that spans a rank's whole run.
+const RUN: Name = Name::unplaced("run");
+
+pub(crate) struct Recorder(Mutex<State>);
+
+struct State {
+    /// All but `sites`, and the waits that are under way.
+    totals: Totals,
+    sites: Sites,
+    /// At most one a thread: the waits within a collective are part of it.
+    waits: Vec<OpenWait>,
+    /// Since when `waits` has not been empty.
+    waiting_since: u64,
+    journal: Journal,
+}
+
+#[derive(Clone, Copy)]
+struct OpenWait {
+    thread: ThreadId,
+    name: Name,
+    began: u64,
+    /// It is only the posting of a send, for which the same call may wait next.
+    is_post: bool,
+}
+
+/// Keyed by place alone where there is one, so that a call's post and its wait share an entry.
+#[derive(Clone, Default)]
+struct Sites(HashMap<Name, Site>);
+
+#[derive(Clone, Copy)]
+struct Site {
+    name: Name,
+    posts: Timing,
+    waits: Timing,
+}
+
+impl Sites {
+    fn add(&mut self, OpenWait { name, began, is_post, .. }: OpenWait, now: u64) {
+        let key = if name.place.is_some() { Name { text: "", ..name } } else { name };
+        let blank = Site { name, posts: Timing::default(), waits: Timing::default() };
+        let site = self.0.entry(key).or_insert(blank);
+        if is_post {
+            site.posts.add(Timing::once(now - began));
+        } else {
+            site.name = name;
+            site.waits.add(Timing::once(now - began));
+        }
+    }
+}
+
+impl Site {
+    fn totals(mut self) -> SiteTotals {
+        let count = self.posts.count.max(self.waits.count);
+        self.waits.add(self.posts);
+        SiteTotals { label: self.name.label(), timing: Timing { count, ..self.waits } }
+    }
+}
+
+impl State {
+    fn is_waiting(&self, thread: ThreadId) -> bool {
+        self.waits.iter().any(|wait| wait.thread == thread)
+    }
+
+    fn open_wait(&mut self, wait: OpenWait) {
+        if self.waits.is_empty() {
+            self.waiting_since = wait.began;
+        }
+        self.waits.push(wait);
+    }
+
+    /// Returns how long it took.
+    fn close_wait(&mut self, thread: ThreadId, now: u64) -> u64 {
+        let index = self.waits.iter().position(|wait| wait.thread == thread);
+        let wait = self.waits.swap_remove(index.expect("this thread opened one"));
+        self.sites.add(wait, now);
+        if self.waits.is_empty() {
+            self.totals.waiting_ns += now - self.waiting_since;
+        }
+        now - wait.began
+    }
+
+    fn begin(&mut self, name: Name, fields: &str) -> u64 {
+        let time = now_ns();
+        let event = |thread, label| Event::Begin { time, thread, label, fields: fields.into() };
+        self.journal.note(name, event);
+        time
+    }
+
+    fn end(&mut self, name: Name) -> u64 {
+        let time = now_ns();
+        self.journal.note(name, |thread, label| Event::End { time, thread, label });
+        time
+    }
+}
+
+impl Recorder {
+    /// `events_max` is `None` if only totals are wanted. The calling thread is the rank's first.
+    pub(super) fn start(events_max: Option<usize>) -> Arc<Self> {
+        let mut state = State {
+            totals: Totals::default(),
+            sites: Sites::default(),
+            waits: Vec::new(),
+            waiting_since: 0,
+            journal: Journal::new(events_max),
+        };
+        state.totals.began = state.begin(RUN, "");
+        Arc::new(Self(Mutex::new(state)))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn keeps_events(&self) -> bool {
+        self.state().journal.has_room()
+    }
+
+    /// `None` if this thread is waiting already.
+    pub(crate) fn wait(&self, name: impl FnOnce() -> Name) -> Option<Timed<'_>> {
+        let thread = std::thread::current().id();
+        if self.state().is_waiting(thread) {
+            return None;
+        }
+        let name = name();
+        let mut state = self.state();
+        let began = state.begin(name, "");
+        state.open_wait(OpenWait { thread, name, began, is_post: false });
+        Some(Timed { recorder: self, name, waiter: Some(thread), is_on_board: false })
+    }
+
+    /// Counts a message, and times its posting.
+    pub(crate) fn send(&self, name: Name, fabric: &str, passage: Passage) -> Timed<'_> {
+        let (thread, mut state) = (std::thread::current().id(), self.state());
+        let (sent, message) = (&mut state.totals.sent, one_message(passage));
+        match sent.iter_mut().find(|(name, _)| name == fabric) {
+            Some((_, traffic)) => traffic.add(message),
+            None => sent.push((fabric.into(), message)),
+        }
+        let time = now_ns();
+        state.journal.note(name, |thread, label| Event::Send { time, thread, label, passage });
+        // The steps of a nonblocking collective are posted beside the program, by any thread.
+        let waiter = (!passage.is_collective && !state.is_waiting(thread)).then_some(thread);
+        if waiter.is_some() {
+            state.open_wait(OpenWait { thread, name, began: time, is_post: true });
+        }
+        Timed { recorder: self, name, waiter, is_on_board: false }
+    }
+
+    /// Counts a message that has met its receive.
+    pub(crate) fn matched(&self, name: Name, passage: Passage) {
+        let mut state = self.state();
+        state.totals.received.add(one_message(passage));
+        let time = now_ns();
+        state.journal.note(name, |thread, label| Event::Match { time, thread, label, passage });
+    }
+
+    pub(crate) fn count_collective(&self) {
+        self.state().totals.collectives += 1;
+    }
+
+    pub(super) fn enter_span(&self, name: Name, fields: &str) {
+        self.state().begin(name, fields);
+    }
+
+    pub(super) fn exit_span(&self, name: Name) {
+        self.state().end(name);
+    }
+
+    /// The totals up to now, and the events since the last call.
+    pub(super) fn take(&self, is_finished: bool) -> Records {
+        let mut state = self.state();
+        let until = if is_finished { state.end(RUN) } else { now_ns() };
+        let (records, events_dropped) = state.journal.take();
+        let mut totals = Totals { until, is_finished, events_dropped, ..state.totals.clone() };
+        let mut sites = state.sites.clone();
+        state.waits.iter().for_each(|&wait| sites.add(wait, until));
+        if !state.waits.is_empty() {
+            totals.waiting_ns += until - state.waiting_since;
+        }
+        drop(state);
+        totals.sites = sites.0.into_values().map(Site::totals).collect();
+        Records { totals, ..records }
+    }
+}
+
+fn one_message(passage: Passage) -> Traffic {
+    Traffic { messages: 1, bytes: passage.bytes }
+}
+
+/// Part of a call, which lasts until this is dropped.
+#[must_use]
+pub(crate) struct Timed<'a> {
+    recorder: &'a Recorder,
+    name: Name,
+    /// `None` if it does not count as waiting.
+    waiter: Option<ThreadId>,
+    /// It is a collective that used shared memory in place of messages.
+    pub(crate) is_on_board: bool,
+}
+
+impl Drop for Timed<'_> {
+    #[cold]
+    fn drop(&mut self) {
+        let mut state = self.recorder.state();
+        let now = state.end(self.name);
+        let Some(thread) = self.waiter else { return };
+        let ns = state.close_wait(thread, now);
+        if self.is_on_board {
+            state.totals.on_boards.add(Timing::once(ns));
+        }
+    }
+}

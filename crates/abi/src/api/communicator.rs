@@ -2,6 +2,7 @@
 
 use rmpi::abi_support;
 
+use super::environment::NODE_RESOURCE;
 use super::group::comparison_code;
 use crate::error::Culprit;
 use crate::object::request::Flight;
@@ -138,15 +139,21 @@ pub fn comm_split_type(
     info: Info,
     newcomm: Out<Comm>,
 ) -> Result<()> {
+    const RESOURCE_KEY: &str = "mpi_hw_resource_type";
     let core = comm.get()?.core()?;
     let (node, has_other_nodes) = abi_support::node_colour(core);
-    let resource = info.hint("mpi_hw_resource_type")?;
-    let is_node =
-        resource.is_some_and(|resource| resource == super::environment::NODE_RESOURCE.as_bytes());
+    let resource = info.hint(RESOURCE_KEY)?;
+    let is_node = resource.is_some_and(|resource| resource == NODE_RESOURCE.as_bytes());
     let colour = match (split_type, info.hint("mpi_pset_name")?.as_deref()) {
         (UNDEFINED, _) => None,
         (COMM_TYPE_SHARED, _) => Some(node),
-        (COMM_TYPE_HW_UNGUIDED, _) => has_other_nodes.then_some(node),
+        (COMM_TYPE_HW_UNGUIDED, _) if !has_other_nodes => None,
+        (COMM_TYPE_HW_UNGUIDED, _) => {
+            // The program learns from its own info object what the split went by.
+            info.optional()?
+                .inspect(|hints| hints.set(RESOURCE_KEY.as_bytes(), NODE_RESOURCE.as_bytes()));
+            Some(node)
+        }
         (COMM_TYPE_RESOURCE_GUIDED, Some(b"mpi://WORLD")) => Some(abi_support::job_colour(core)),
         (COMM_TYPE_RESOURCE_GUIDED, Some(b"mpi://SELF")) => Some(core.rank()),
         (COMM_TYPE_HW_GUIDED | COMM_TYPE_RESOURCE_GUIDED, _) => is_node.then_some(node),

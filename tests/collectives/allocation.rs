@@ -84,7 +84,7 @@ fn small_sends_and_receives_allocate_nothing() {
     on_every_layout(|world| {
         let (rank, size) = (world.rank(), world.size());
         let (next, previous) = ((rank + 1) % size, (rank + size - 1) % size);
-        let (out, mut into) = ([rank; 100], [0; 100]);
+        let (out, mut into) = ([rank; 100], [0_usize; 100]);
         let mut owned = Some((vec![rank; 4], vec![0_usize; 4]));
         let turn = || {
             for count in [1, 100] {

@@ -49,6 +49,7 @@ fn push(producer: &mut Producer<'_>, value: u8) -> bool {
 }
 
 fn pop(consumer: &mut Consumer<'_>) -> Option<u8> {
+    consumer.take_line();
     consumer.pop(|note, bytes| {
         assert_eq!(*bytes, [note; SLOT_BYTES]);
         note

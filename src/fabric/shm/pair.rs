@@ -32,7 +32,7 @@ pub(super) const BYTES_BEFORE_PIECE_MAX: usize = SLOT_BYTES - 8;
 const RECORDS_PER_ROOM_CHECK: u64 = 32;
 /// Enough lines in flight to hide their journeys behind each other in a burst.
 const SLOTS_WRITTEN_AHEAD: u64 = 8;
-const SLOTS_READ_AHEAD: u64 = 6;
+
 const PREFETCH_BYTES_MAX: usize = 1 << 10;
 
 struct HeldBlock {
@@ -244,7 +244,7 @@ impl Pair {
                 (end.take(record, copying_to(&mut slot)), *cargo)
             }
             None => {
-                self.read_ahead();
+                self.streak = self.streak.saturating_add(1);
                 (
                     self.consumer.look(copying_to(&mut slot)),
                     NonNull::slice_from_raw_parts(self.other_bulk, BULK_BYTES),
@@ -268,6 +268,9 @@ impl Pair {
         deliver(&slot[..usize::from(note & !HAS_PIECE)], piece);
 
         if arrived.is_none() {
+            if self.is_in_burst() {
+                self.consumer.take_line();
+            }
             self.consumer.pop(|_, _| ());
             if note & HAS_PIECE != 0
                 || self.consumer.position().is_multiple_of(RECORDS_PER_ROOM_CHECK)
@@ -280,24 +283,7 @@ impl Pair {
 
     #[inline(always)]
     pub(super) fn is_in_burst(&self) -> bool {
-        self.streak > 2
-    }
-
-    /// In a burst, starts fetching the slots that follow.
-    #[inline(always)]
-    fn read_ahead(&mut self) {
-        self.streak = self.streak.saturating_add(1);
-        let first = match self.streak {
-            1 => return,
-            2 => 2,
-            _ => SLOTS_READ_AHEAD,
-        };
-        for ahead in first..SLOTS_READ_AHEAD + 1 {
-            prefetch_for_read(
-                std::ptr::from_ref(self.consumer.ring.slot(self.consumer.position() + ahead))
-                    .cast(),
-            );
-        }
+        self.streak > 1
     }
 }
 

@@ -8,7 +8,7 @@
 //! 3. The consumer owns it from acquiring that `turn` until it releases `consumed > p`.
 #![allow(unsafe_code)]
 
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::sync::{AtomicU32, AtomicU64, UnsafeCell};
 
@@ -97,7 +97,7 @@ impl<'a> Producer<'a> {
 }
 
 pub(super) struct Consumer<'a> {
-    pub(super) ring: Ring<'a>,
+    ring: Ring<'a>,
     position: u64,
 }
 
@@ -126,6 +126,18 @@ impl<'a> Consumer<'a> {
         let (note, slot) = (self.peek()?, self.ring.slot(self.position));
         // SAFETY: rule 3: `peek` acquired this slot's turn.
         Some(slot.bytes.with(|bytes| read(note, unsafe { &*bytes })))
+    }
+
+    /// Writes the next slot's turn again, which takes its line out of the producer's cache. A
+    /// processor may ignore a prefetch for writing of a line that it still holds a copy of.
+    #[inline(always)]
+    pub(super) fn take_line(&self) {
+        if let Some(note) = self.peek() {
+            self.ring
+                .slot(self.position)
+                .turn
+                .store(turn_of(self.position) | u32::from(note), Relaxed);
+        }
     }
 
     /// Reads the next slot with its note, and leaves it.

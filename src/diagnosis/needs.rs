@@ -203,5 +203,6 @@ impl<'a> Describer<'a> {
 }
 
 fn name_site(site: &std::panic::Location<'_>) -> String {
-    format!("{}:{}", site.file(), site.line())
+    let function = crate::abi_support::function_at(site);
+    function.map_or_else(|| format!("{}:{}", site.file(), site.line()), str::to_owned)
 }

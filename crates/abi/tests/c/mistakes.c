@@ -66,5 +66,7 @@ int main(int argc, char **argv) {
     if (argc == 1) returned();
     else if (!strcmp(argv[1], "rank") && rank == 1) MPI_Send(&rank, 1, MPI_INT, 5, 0, WORLD);
     else if (!strcmp(argv[1], "abort") && rank == 1) printf("last words\n"), MPI_Abort(WORLD, 42);
+    else if (!strcmp(argv[1], "deadlock") && rank == 0) MPI_Recv(&size, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
+    else if (!strcmp(argv[1], "deadlock")) MPI_Barrier(WORLD);
     return end();
 }

@@ -129,3 +129,12 @@ fn abort_gives_its_code_and_loses_no_output() {
     let (code, text) = outcome_of("abort");
     assert!(code == Some(42) && text.contains("last words"), "{code:?}: {text}");
 }
+
+#[test]
+fn a_deadlock_report_names_the_functions() {
+    let (code, text) = outcome_of("deadlock");
+    assert_ne!(code, Some(0), "{text}");
+    for words in ["deadlock", "MPI_Recv", "MPI_Barrier"] {
+        assert!(text.contains(words), "{text}");
+    }
+}

@@ -12,6 +12,7 @@ mod daemon;
 pub mod diagnosis;
 mod head;
 mod hosts;
+mod liveness;
 mod node_map;
 mod placement;
 #[doc(hidden)]

@@ -13,6 +13,7 @@ mod guests;
 mod handshake;
 mod keyring;
 mod mailbox;
+mod silence;
 mod switchboard;
 #[cfg(test)]
 mod tests;
@@ -114,8 +115,15 @@ impl Tcp {
         let listener = answering(listener, helper)?;
         let (calls, requested) = mpsc::unbounded_channel();
         let standings = Default::default();
-        let board =
-            Arc::new(Switchboard { me, keys, mailbox: mailbox.clone(), patience, standings });
+        let silence = rmpi_launch::rank::silence_timeout().map_err(io::Error::other)?;
+        let board = Arc::new(Switchboard {
+            me,
+            keys,
+            mailbox: mailbox.clone(),
+            patience,
+            silence,
+            standings,
+        });
         helper.spawn(board.clone().serve(listener, requested));
 
         Ok(Self {

@@ -22,7 +22,7 @@ use tokio::task::JoinSet;
 use super::handshake::Nonce;
 use super::keyring::{Identity, Keyring};
 use super::mailbox::Mailbox;
-use super::{accept, dial};
+use super::{accept, dial, silence};
 
 const KEEP: u8 = b'k';
 
@@ -44,6 +44,8 @@ pub(super) struct Switchboard {
     pub mailbox: Arc<Mailbox>,
     /// How long a connection may take to come about.
     pub patience: Duration,
+    /// How long a connection's other host may leave it unanswered.
+    pub silence: Duration,
     pub standings: Mutex<HashMap<Identity, watch::Sender<Standing>>>,
 }
 
@@ -75,6 +77,8 @@ impl Switchboard {
             return Err(io::ErrorKind::InvalidData.into());
         }
         let stream = stream.into_std()?;
+        // This fails only on a broken connection, whose last bytes must still be read.
+        let _ = silence::watch(&stream, peer, self.silence, &self.mailbox);
         let mut outcome = Ok(());
         candidate.0.send_modify(|standing| {
             if standing.connected {

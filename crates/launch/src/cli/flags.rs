@@ -134,6 +134,12 @@ const NETWORK: &[Flag] = &[
         "how long a host may take to answer (default: 30)",
         |o, w| set(&mut o.launch_timeout, seconds(w)?),
     ),
+    flag(
+        &["--silence-timeout"],
+        "SECONDS",
+        "how long a host or link may be silent (default: 60)",
+        silence_timeout,
+    ),
 ];
 
 const JOB: &[Flag] = &[
@@ -310,6 +316,14 @@ fn parsed<T: std::str::FromStr<Err: ToString>>(words: &mut Words) -> Result<T, S
 fn count(text: &str) -> Result<usize, String> {
     let count = text.trim().parse().ok().filter(|&count| count > 0);
     count.ok_or_else(|| format!("`{text}` is no whole number above 0"))
+}
+
+/// The ranks watch their own connections, so they are told too.
+fn silence_timeout(options: &mut Options, words: &mut Words) -> Result<(), String> {
+    let given = text(words)?;
+    options.silence_timeout = crate::liveness::parse_timeout(&given)?;
+    options.env.push((crate::liveness::SILENCE_VARIABLE.into(), given.into()));
+    Ok(())
 }
 
 fn seconds(words: &mut Words) -> Result<Duration, String> {

@@ -46,6 +46,7 @@ pub(crate) struct Options {
     pub(crate) ssh_fanout: usize,
     pub(crate) remote_rmpirun: Option<PathBuf>,
     pub(crate) launch_timeout: Duration,
+    pub(crate) silence_timeout: Duration,
     pub(crate) preload: bool,
 
     /// For every rank, spawned ones too.
@@ -83,6 +84,7 @@ impl Options {
                 ssh: setting("RMPI_SSH", split_command)?,
                 ssh_fanout: SSH_FANOUT,
                 launch_timeout: LAUNCH_TIMEOUT,
+                silence_timeout: crate::liveness::silence_timeout()?,
                 stdin: Some(0),
                 ..Self::default()
             })

@@ -16,6 +16,7 @@ use super::connection::Connection;
 use super::context::{Context, Event, Token};
 use super::program::{c_string, entry, find_program};
 use super::remote_command::RemoteCommand;
+use crate::liveness::{self, Silence};
 use crate::protocol::stream::Inbox;
 use crate::protocol::tree::{Down, End, Reach, Remote, Up};
 use crate::protocol::wire::Message;
@@ -45,7 +46,7 @@ pub(super) struct Branch {
     streams: HashMap<String, DaemonStream>,
     /// Daemons that have yet to greet.
     awaited: usize,
-    /// The hosts that srun says have failed.
+    /// The hosts that have fallen silent, or that srun says have failed.
     culprits: Option<String>,
 }
 
@@ -54,6 +55,7 @@ struct DaemonStream {
     /// What has come while there is no greeting.
     before_greeting: Vec<u8>,
     inbox: Option<Inbox>,
+    silence: Silence,
 }
 
 impl Branch {
@@ -102,6 +104,7 @@ impl Branch {
         };
         link.send(first_words.into());
         context.set_timer(Duration::from_millis(reach.patience_ms), token(Event::Overdue));
+        context.set_timer(liveness::beat(reach.silence_ms), token(Event::Beat));
         Ok(Self {
             key,
             reach: reach.clone(),
@@ -175,6 +178,7 @@ impl Branch {
                     _ => format!("{tool} ended"),
                 })
             }
+            Event::Beat => self.beat(context),
             Event::Unlinked => Err(format!("{tool} closed the link")),
             Event::Overdue if self.awaited > 0 => {
                 let seconds = self.reach.patience_ms as f64 / 1000.0;
@@ -182,6 +186,26 @@ impl Branch {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Gives a sign of life, and fails if a daemon that has greeted has given none for too long.
+    fn beat(&mut self, context: &mut Context) -> Result<(), String> {
+        let timeout_ms = self.reach.silence_ms;
+        context.set_timer(liveness::beat(timeout_ms), Token::Branch(self.key, Event::Beat));
+        if self.leads_to(None) {
+            self.send(Down::Beat { timeout_ms }.encode().into());
+        }
+        let is_silent = |one: &&Remote| {
+            let stream = self.streams.get_mut(&one.name);
+            stream.is_some_and(|stream| stream.inbox.is_some() && stream.silence.lengthen())
+        };
+        let silent: Vec<Remote> = self.hosts.iter().filter(is_silent).cloned().collect();
+        if silent.is_empty() {
+            return Ok(());
+        }
+        self.culprits = Some(names(&silent));
+        let seconds = timeout_ms as f64 / 1000.0;
+        Err(format!("no sign of life for {seconds} s (see --silence-timeout)"))
     }
 
     /// Reads once, and says whether there was anything.
@@ -215,10 +239,13 @@ impl Branch {
     /// Takes the next bytes of the daemon on host `name`.
     fn take(&mut self, name: &str, bytes: &[u8], news: &mut VecDeque<Up>) -> Result<(), String> {
         let stream = self.streams.get_mut(name).ok_or(format!("a daemon answered from {name}"))?;
+        if !bytes.is_empty() {
+            stream.silence.end();
+        }
         let had_greeted = stream.inbox.is_some();
         let Some(inbox) = stream.extend(bytes)? else { return Ok(()) };
         while let Some(message) = inbox.next().map_err(|error| error.to_string())? {
-            news.push_back(message);
+            news.extend(Some(message).filter(|message| !matches!(message, Up::Beat)));
         }
         if !had_greeted {
             self.awaited -= 1;
@@ -229,6 +256,9 @@ impl Branch {
                 let (host, hosts) = (self.hosts[0].host, self.hosts[1..].to_vec());
                 self.send(Down::YouAre { host }.encode().into());
                 self.send(Down::Grow { host, reach: self.reach.clone(), hosts }.encode().into());
+            }
+            if self.awaited == 0 {
+                self.send(Down::Beat { timeout_ms: self.reach.silence_ms }.encode().into());
             }
         }
         Ok(())

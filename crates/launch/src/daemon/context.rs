@@ -39,6 +39,8 @@ pub(crate) enum Event {
     Unlinked,
     /// A timer: a line has been left unfinished for a while.
     Prompt,
+    /// A timer: it is time for a sign of life.
+    Beat,
 }
 
 impl Event {

@@ -73,7 +73,7 @@ impl Daemon {
     fn carry_out(&mut self, order: Down) {
         let (ranks, context) = (self.ranks.values_mut(), &mut self.context);
         match order {
-            Down::YouAre { .. } | Down::Roll { .. } => {}
+            Down::YouAre { .. } | Down::Roll { .. } | Down::Beat { .. } => {}
             Down::Grow { reach, hosts, .. } => self.grow(&reach, &hosts),
             Down::Launch { job, plan } => {
                 let started = launch::launch(job, &plan, ranks.len(), context);

@@ -169,6 +169,7 @@ impl Rank {
             Event::Stdout => self.read_output(Stream::Stdout, context),
             Event::Stderr => self.read_output(Stream::Stderr, context),
             Event::Prompt => self.show_prompts(context),
+            Event::Beat => {}
         }
     }
 

@@ -1,12 +1,14 @@
 //! The loop of a daemon that ssh or srun started. Its parent is at the other end of stdin and
-//! stdout, and when that link ends, so do the host's ranks.
+//! stdout, and when that link ends or falls silent, so do the host's ranks.
 
 use std::io;
+use std::time::Instant;
 
 use rustix::event::PollFlags;
 use rustix::io::Errno;
 
 use super::{Daemon, Token, armour};
+use crate::liveness::Vigil;
 use crate::protocol::stream::Inbox;
 use crate::protocol::tree::{Down, Up};
 use crate::protocol::wire::Wire;
@@ -19,11 +21,13 @@ pub(crate) const SRUN_DAEMON_FLAG: &str = "--internal-srun-daemon";
 
 pub(crate) fn serve(under_srun: bool) -> io::Result<()> {
     let slurm_name = std::env::var("SLURMD_NODENAME").unwrap_or_else(|_| sys::hostname());
-    let mut uplink =
-        Uplink { inbox: Inbox::default(), slurm_name: under_srun.then_some(slurm_name) };
+    let mut uplink = Uplink { slurm_name: under_srun.then_some(slurm_name), ..Uplink::default() };
     uplink.write(&armour::greeting())?;
     let Some(host) = uplink.learn_host()? else { return Ok(()) };
 
+    // A write to a link that has been cut would never return.
+    rustix::io::ioctl_fionbio(io::stdin(), true)?;
+    rustix::io::ioctl_fionbio(io::stdout(), true)?;
     sys::raise_descriptor_limit();
     let poller = Poller::new()?;
     let signals = poller.watch(Signals::catch()?, Token::Signals.into())?;
@@ -43,14 +47,28 @@ fn relay(
 ) -> io::Result<()> {
     loop {
         while let Some(order) = uplink.inbox.next().map_err(io::Error::other)? {
-            daemon.obey(order);
+            match order {
+                Down::Beat { timeout_ms } => uplink.vigil.hear_beat(timeout_ms),
+                order => {
+                    uplink.vigil.is_excused |= order == Down::Signal { signal: libc::SIGSTOP };
+                    daemon.obey(order);
+                }
+            }
+        }
+        let beat_is_due = uplink.vigil.take_beat(Instant::now()).map_err(io::Error::other)?;
+        if beat_is_due && uplink.unsent.is_empty() {
+            daemon.context.news.push_back(Up::Beat);
         }
         let mut bytes = Vec::new();
         daemon.context.news.drain(..).for_each(|news| news.put(&mut bytes));
-        // This may block, but not for long: a parent always reads.
         uplink.write(&bytes)?;
+        let room =
+            (!uplink.unsent.is_empty()).then(|| poller.watch(io::stdout(), Token::Owner.into()));
+        let mut room = room.transpose()?;
+        room.iter_mut().for_each(|stdout| stdout.want(false, true));
 
-        for token in poller.wait(daemon.deadline())? {
+        let deadline = [daemon.deadline(), uplink.vigil.deadline()].into_iter().flatten().min();
+        for token in poller.wait(deadline)? {
             match Token::from(token) {
                 Token::Owner if !uplink.read(&mut daemon.context.buffer)? => return Ok(()),
                 Token::Signals => match signals.next() {
@@ -70,25 +88,42 @@ fn relay(
     }
 }
 
+#[derive(Default)]
 struct Uplink {
     inbox: Inbox,
+    /// No more than the output that the head has allowed, and control messages.
+    unsent: Vec<u8>,
+    vigil: Vigil,
     /// This node's name, if srun started the daemon.
     slurm_name: Option<String>,
 }
 
 impl Uplink {
-    fn write(&self, bytes: &[u8]) -> io::Result<()> {
+    /// Sends what there is room for, and keeps the rest.
+    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         match &self.slurm_name {
-            Some(name) => sys::write_all(io::stdout(), &armour::wrap(name, bytes)),
-            None => sys::write_all(io::stdout(), bytes),
+            Some(name) => self.unsent.extend(armour::wrap(name, bytes)),
+            None => self.unsent.extend_from_slice(bytes),
         }
+        while !self.unsent.is_empty() {
+            match rustix::io::write(io::stdout(), &self.unsent) {
+                Ok(count) => drop(self.unsent.drain(..count)),
+                Err(Errno::AGAIN) => break,
+                Err(Errno::INTR) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
     }
 
     /// Reads once; false at the link's end.
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<bool> {
         match rustix::io::read(io::stdin(), &mut *buffer) {
             Ok(0) | Err(Errno::CONNRESET) => return Ok(false),
-            Ok(count) => self.inbox.extend(&buffer[..count]),
+            Ok(count) => {
+                self.inbox.extend(&buffer[..count]);
+                self.vigil.silence.end();
+            }
             Err(Errno::AGAIN | Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }

@@ -163,7 +163,8 @@ impl Head {
             None => Some(self.find_rmpirun()?),
         };
         let patience_ms = options.launch_timeout.as_millis() as u64;
-        Ok(Reach { ssh, fanout: options.ssh_fanout, daemon, patience_ms })
+        let silence_ms = options.silence_timeout.as_millis() as u64;
+        Ok(Reach { ssh, fanout: options.ssh_fanout, daemon, patience_ms, silence_ms })
     }
 
     /// An embedded head looks beside its program, where cargo builds it, and on the `PATH`.

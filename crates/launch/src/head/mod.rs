@@ -161,6 +161,7 @@ impl Head {
                 let who = format!("the daemon on {}", self.roster.name(host));
                 self.interrupt(&who, signal);
             }
+            Up::Beat => {}
             Up::Note { text } => self.console.say(&text),
         }
     }

@@ -35,6 +35,8 @@ messages! {
         8 => Written { host: usize, bytes: usize },
         /// For the rank that reads stdin; empty at its end. The next waits for `InputTaken`.
         9 => Input { host: usize, bytes: Vec<u8> },
+        /// The parent is alive. It goes no further.
+        10 => Beat { timeout_ms: u64 },
     }
 }
 
@@ -68,6 +70,8 @@ messages! {
         7 => Signalled { host: usize, signal: i32 },
         /// A line for the user.
         8 => Note { text: String },
+        /// The child is alive. It goes no further.
+        9 => Beat,
     }
 }
 
@@ -160,6 +164,8 @@ record! {
         /// Where `rmpirun` is on the hosts, or `None` to send them a copy of this one.
         pub daemon: Option<PathBuf>,
         pub patience_ms: u64,
+        /// How long a daemon and its parent may hear nothing of each other.
+        pub silence_ms: u64,
     }
 }
 

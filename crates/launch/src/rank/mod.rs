@@ -22,6 +22,7 @@ mod pmi;
 mod spawn;
 mod unmanaged;
 
+pub use crate::liveness::silence_timeout;
 pub use error::LinkError;
 pub use job::{Fabrics, Job};
 pub use link::{Link, Notice};

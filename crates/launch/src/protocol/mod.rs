@@ -1,5 +1,7 @@
 //! What ranks, daemons and the head say to each other, and how it is encoded.
 
+#[cfg(test)]
+mod fuzz;
 pub(crate) mod link;
 pub(crate) mod stream;
 #[cfg(test)]

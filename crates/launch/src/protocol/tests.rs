@@ -9,13 +9,13 @@ use super::wire::{Malformed, Message, messages};
 use crate::node_map::NodeMap;
 use crate::rank::{Command, Fabrics, Network};
 
-fn read_all<M: Message>(bytes: &[u8]) -> Result<Vec<M>, Malformed> {
+pub(super) fn read_all<M: Message>(bytes: &[u8]) -> Result<Vec<M>, Malformed> {
     let mut inbox = Inbox::default();
     inbox.extend(bytes);
     std::iter::from_fn(|| inbox.next().transpose()).collect()
 }
 
-fn welcome() -> ToRank {
+pub(super) fn welcome() -> ToRank {
     let welcome = Welcome {
         version: 1,
         big_endian: false,

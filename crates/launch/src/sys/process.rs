@@ -51,17 +51,9 @@ pub(crate) struct Process {
 impl Process {
     /// Also returns a descriptor that becomes readable when the process has ended.
     pub(crate) fn start(recipe: &Recipe<'_>) -> io::Result<(Self, OwnedFd)> {
-        let process = Self { _lifeline: io::pipe()?, pid: vfork_exec(recipe)? };
-        // When one end of a pipe closes, the kernel signals the owner of the other. So the group
-        // is signalled even if we die of SIGKILL, in whichever order our descriptors are closed.
-        for end in [process._lifeline.0.as_raw_fd(), process._lifeline.1.as_raw_fd()] {
-            // SAFETY: these take no pointers, and the descriptor is ours.
-            unsafe {
-                libc::fcntl(end, libc::F_SETOWN, -process.pid.as_raw_pid());
-                libc::fcntl(end, F_SETSIG, recipe.orphan_signal);
-                libc::fcntl(end, libc::F_SETFL, libc::O_ASYNC);
-            }
-        }
+        let lifeline = io::pipe()?;
+        let pid = vfork_exec(recipe, [lifeline.0.as_raw_fd(), lifeline.1.as_raw_fd()])?;
+        let process = Self { pid, _lifeline: lifeline };
         let ended = rustix::process::pidfd_open(process.pid, PidfdFlags::empty())
             .or_else(|_| process.watch_from_a_thread())?;
         Ok((process, ended))
@@ -120,16 +112,18 @@ struct Child<'a> {
     recipe: &'a Recipe<'a>,
     args: Vec<*const c_char>,
     env: Vec<*const c_char>,
+    lifeline: [RawFd; 2],
     keep_ignoring_hangup: bool,
     error: AtomicI32,
 }
 
-fn vfork_exec(recipe: &Recipe<'_>) -> io::Result<Pid> {
+fn vfork_exec(recipe: &Recipe<'_>, lifeline: [RawFd; 2]) -> io::Result<Pid> {
     let end = [std::ptr::null()];
     let child = Child {
         recipe,
         args: recipe.args.iter().map(|arg| arg.as_ptr()).chain(end).collect(),
         env: recipe.env.iter().map(|entry| entry.as_ptr()).chain(end).collect(),
+        lifeline,
         keep_ignoring_hangup: signals::is_ignored(libc::SIGHUP),
         error: AtomicI32::new(0),
     };
@@ -174,6 +168,14 @@ fn exec(child: &Child<'_>) -> io::Result<std::convert::Infallible> {
     unsafe {
         // Covers the moment before the lifeline is tied.
         libc::prctl(libc::PR_SET_PDEATHSIG, recipe.orphan_signal as libc::c_ulong);
+        // When one end of a pipe closes, the kernel signals the owner of the other. So the group is
+        // signalled even if the parent dies of SIGKILL, in whichever order its descriptors close.
+        // Tying it here leaves the program no moment in which to start a child that escapes.
+        for end in child.lifeline {
+            libc::fcntl(end, libc::F_SETOWN, -rustix::process::getpid().as_raw_pid());
+            libc::fcntl(end, F_SETSIG, recipe.orphan_signal);
+            libc::fcntl(end, libc::F_SETFL, libc::O_ASYNC);
+        }
         for (target, source) in (0..).zip(recipe.stdio).chain(link) {
             check(libc::dup2(source.as_fd().as_raw_fd(), target))?;
             check(libc::fcntl(target, libc::F_SETFD, 0))?;

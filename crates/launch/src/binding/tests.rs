@@ -8,6 +8,8 @@ const ALTERNATING: &str = include_str!("topologies/alternating-sockets");
 const FOUR_NUMA: &str = include_str!("topologies/four-numa-nodes");
 const SMT4: &str = include_str!("topologies/smt4");
 const HYBRID: &str = include_str!("topologies/hybrid");
+const EPYC: &str = include_str!("topologies/epyc-7451");
+const XEON: &str = include_str!("topologies/xeon-x7550");
 
 fn machine(lscpu: &str, cpuset: &str) -> Topology {
     let mut topology = Topology::from_lscpu(lscpu).unwrap();
@@ -36,6 +38,11 @@ fn objects() {
         (SMT4, "0-15", Core, Hwthread, 1, "0 4 8 12 1"),
         (SMT4, "0-15", Core, Hwthread, 2, "0-1 2-3 4-5"),
         (HYBRID, "0-7", Core, Core, 1, "0-1 2-3 4 5"),
+        (EPYC, "0-95", Socket, Core, 1, "0,48 24,72 1,49"),
+        (EPYC, "0-95", Numa, Numa, 1, "0-5,48-53 6-11,54-59"),
+        (EPYC, "22-25,70-71", Core, Core, 1, "22,70 23,71 24 25"),
+        (XEON, "0-63", Core, Core, 1, "0,32 4,36 8,40"),
+        (XEON, "0-63", Socket, Core, 1, "0,32 1,33 2,34 3,35 4,36"),
     ] {
         let binding = Binding::Objects { map, bind, width };
         let count = expected.split(' ').count();
@@ -54,6 +61,8 @@ fn affinities() {
         (ALTERNATING, "0-15", "granularity=fine,compact,1,0", "0 2 4 6 1 3 5 7 8"),
         (ALTERNATING, "0-15", "granularity=fine,compact,0,3", "10 4"),
         (ALTERNATING, "1,3,4,9", "scatter,granularity=fine", "4 1 3 9 4"),
+        (EPYC, "0-95", "granularity=fine,compact", "0 48 1 49"),
+        (XEON, "0-63", "granularity=fine,scatter", "0 1 2 3 4"),
         (SMT4, "0-7", "granularity=fine,balanced", "0 4"),
         (SMT4, "0-7", "granularity=fine,balanced", "0 1 2 4 5"),
         (SMT4, "0-15", "balanced", "0-3 0-3 4-7 8-11 8-11 12-15"),

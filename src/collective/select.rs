@@ -3,7 +3,7 @@
 //! The thresholds weigh messages against bytes as tcp prices them: a message costs as much as
 //! about 8 KiB of payload.
 
-use crate::fabric::shm::board::cell_bytes;
+use crate::fabric::shm::board::{PAYLOAD_BYTES_MAX, cell_bytes};
 
 const KIB: usize = 1 << 10;
 
@@ -115,6 +115,11 @@ pub(super) fn chain_piece_bytes() -> usize {
     256 * KIB
 }
 
+/// What a broadcast among `nodes` hands on within each at a time: even half of it fills their chain.
+pub(super) fn nested_broadcast_piece_bytes(nodes: usize) -> usize {
+    2 * nodes * chain_piece_bytes()
+}
+
 /// Whether a chain spends longer full than filling.
 fn fills_chain(members: usize, bytes: usize) -> bool {
     members > 2 && bytes / chain_piece_bytes() >= members
@@ -205,13 +210,17 @@ pub(super) fn scan(members: usize, bytes: usize) -> Scan {
 /// A board's piece where data flows one way. Short ones start the readers sooner; among many
 /// members, who may be sharing cores, each step costs more than that gains.
 pub(super) fn board_stream_piece_bytes(members: usize, bytes: usize) -> usize {
-    if members == 2 { (bytes / 8).next_multiple_of(64).clamp(4 * KIB, 64 * KIB) } else { 240 * KIB }
+    if members == 2 {
+        (bytes / 8).next_multiple_of(64).clamp(4 * KIB, 64 * KIB)
+    } else {
+        PAYLOAD_BYTES_MAX
+    }
 }
 
 /// A board's piece where all members write, then read. A short one stays in cache; a long one
 /// pays less often for the step.
 pub(super) fn board_exchange_piece_bytes(members: usize) -> usize {
-    if members == 2 { 64 * KIB } else { 240 * KIB }
+    if members == 2 { 64 * KIB } else { PAYLOAD_BYTES_MAX }
 }
 
 /// A board's piece for each pair of members.
@@ -234,10 +243,10 @@ pub(super) fn board_slices(members: usize, bytes: usize, is_rooted: bool) -> boo
     }
 }
 
-/// Between two members, all but short messages are quicker: they need no step from the reader.
+/// Between two members, a long message is quicker: its reader starts before its writer is done.
 #[inline]
 pub(super) fn board_broadcasts(members: usize, bytes: usize) -> bool {
-    members > 2 || bytes < 2 * KIB
+    members > 2 || bytes <= 32 * KIB
 }
 
 /// Whether the members' outputs are so long that fetching their lines first would only evict others.

@@ -10,7 +10,8 @@ pub(crate) struct BoardUse {
     pub(crate) board: Option<Board>,
     /// The digest of the calls made on the board.
     pub(crate) history: u32,
-
+    /// Of the last broadcast.
+    pub(crate) last_root: usize,
     calls_without: u64,
 }
 
@@ -27,7 +28,7 @@ pub(crate) struct Disagreement {
 
 impl BoardUse {
     pub(super) fn new(board: Option<Board>) -> Self {
-        Self { board, history: 0, calls_without: 0 }
+        Self { board, history: 0, last_root: 0, calls_without: 0 }
     }
 
     /// Counts a call without a board, and returns whether the members try to lease one in it. They

@@ -64,6 +64,7 @@ impl Engine {
         shm.read_from(
             index,
             looks,
+            buffer.len(),
             #[inline(always)]
             |head, piece| match Frame::whole_eager(head, piece) {
                 Some((envelope, payload))

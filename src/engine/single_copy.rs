@@ -18,13 +18,13 @@ use super::frame::Frame;
 use super::inbound::Violation;
 use super::operation::{OpId, Phase};
 use super::protocol::Protocol;
+use crate::data::PAGE_BYTES;
 use crate::fabric::Peer;
 use crate::fabric::shm::{Copied, Ticket};
 
 /// Larger chunks spread a system call thinner; smaller ones share the work more evenly and make a
 /// revocation wait less.
 const CHUNK_BYTES_MAX: usize = 512 << 10;
-const PAGE_BYTES: usize = 4096;
 
 #[derive(Clone, Copy)]
 struct Chunks {

@@ -28,7 +28,8 @@ impl Entered<'_> {
     }
 
     /// Drives the engine until `outcome` gives something, or the rank is shut down. Before each
-    /// sleep, `describe` says what for, in case that turns out to be a deadlock.
+    /// sleep, `describe` says what for, in case that turns out to be a deadlock. One more look at
+    /// `outcome` always follows it, so `describe` is also the place to ask a peer for a wake-up.
     ///
     /// `outcome` may also look at shared memory whose writer wakes this rank, or at state whose
     /// writer calls [`wake_waiters`](super::Runtime::wake_waiters).
@@ -127,7 +128,7 @@ impl Entered<'_> {
     fn sleep_in(&mut self, wait: &dyn Fn() -> Wait, is_over: &mut dyn FnMut(&mut Engine) -> bool) {
         self.sleep(&mut |engine| {
             // After the sleep was announced, so that any later change ends it; and before the last
-            // look, since describing a wait for a lock announces it there.
+            // look, as `wait_for` promises.
             let wait = wait();
             let is_over = is_over(engine);
             if !is_over {

@@ -9,10 +9,11 @@ use std::sync::Arc;
 use bytemuck::{Pod, Zeroable, cast_slice_mut};
 
 use super::handover::{Invitation, Mailbox};
-use super::mapping::{Mapping, PAGE_BYTES, controls_end, create_file};
+use super::mapping::{Mapping, controls_end, create_file};
 use super::raw::{Member, RawWindow};
 use crate::context::{Context, Members};
 use crate::data::ElementType;
+use crate::data::PAGE_BYTES;
 use crate::data::op::atomic::Kernels;
 use crate::engine::window::{Holds, Keeper, Registration, Roll, Span};
 use crate::p2p::round::{Kind, Signature};

@@ -12,9 +12,9 @@ use std::sync::atomic::AtomicUsize;
 
 use bytemuck::Pod;
 
-use super::mapping::PAGE_BYTES;
 use super::{Epoch, Frozen, OwnPart, Pass, Passes, Plan, RawWindow, Storage};
 use crate::data::ElementType;
+use crate::data::PAGE_BYTES;
 use crate::data::op::atomic::find_kernel;
 
 use crate::engine::window::{Exclusion, Keeper, Signal};

@@ -11,10 +11,10 @@ use crate::Result;
 use crate::collective::pattern::bracket::Bracket;
 use crate::collective::scratch::Scratch;
 use crate::collective::select;
-use crate::data::copy_bytes;
 use crate::data::op::Reducer;
+use crate::data::{LINE_BYTES, copy_bytes};
 use crate::fabric::shm::board::{PAYLOAD_BYTES_MAX, cell_bytes};
-use crate::fabric::shm::{LINE_BYTES, copy_for_another_core};
+use crate::fabric::shm::copy_for_another_core;
 
 /// Whether a cell can hold an element.
 #[inline(always)]
@@ -72,7 +72,7 @@ fn run(
         if !wants_result {
             continue;
         }
-        let (notes, bytes) = (steps.read_all()?, piece.len());
+        let (notes, bytes) = (steps.read_all(piece.len())?, piece.len());
         if members == 2 {
             let (theirs, out) = (notes.payload(1 - me, bytes), &mut output[piece.clone()]);
             match (input, me) {
@@ -148,7 +148,7 @@ fn sliced(
             steps.swap()?
         } else {
             steps.post_draft();
-            steps.read_all()?
+            steps.read_all(0)?
         };
         for member in others.clone().filter(|_| wants_result && piece > 0) {
             let theirs = slice(piece - 1, member);

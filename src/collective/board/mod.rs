@@ -33,6 +33,7 @@ const LEASE_LANE: u8 = 3;
 const LOOKS_FOR_ONE_MAX: usize = 40;
 /// And for the last notes of a step, which all on its core are waiting for.
 const LOOKS_FOR_ALL_MAX: usize = 250;
+const PAUSES_BEFORE_ANSWER: usize = 2;
 
 /// One call on the boards of a node's members.
 pub(super) struct Steps<'c> {
@@ -179,13 +180,15 @@ impl Steps<'_> {
         )
     }
 
+    #[inline(always)]
+    fn wait_for_room(&mut self, has_room: impl FnMut(&mut Board) -> bool) -> Result<()> {
+        self.wait(|node, board| node.describe_wait(board.laggards(true)), has_room)
+    }
+
     /// The payload of the next note, beside the notes of the current step.
     #[inline(always)]
     fn draft(&mut self, bytes: usize) -> Result<(&mut [u8], Notes<'_>)> {
-        self.wait(
-            |node, board| node.describe_wait(board.laggards(true)),
-            |board| board.has_room(bytes),
-        )?;
+        self.wait_for_room(|board| board.has_room(bytes))?;
         Ok(self.board().draft(bytes))
     }
 
@@ -232,6 +235,21 @@ impl Steps<'_> {
         Ok(())
     }
 
+    /// As [`post_one_way`](Self::post_one_way), in a call that has no other writer.
+    #[inline(always)]
+    fn post_as_root(&mut self, payload: &[u8]) -> Result<()> {
+        if self.board().suits_common(payload.len()) {
+            self.wait_for_room(Board::has_common_room)?;
+            // A second root takes its own buffer, and the captions tell of the mismatch.
+            if let Some(draft) = self.board().claim_common(payload.len()) {
+                copy_for_another_core(draft, payload);
+                self.post_draft();
+                return Ok(());
+            }
+        }
+        self.post_one_way(payload)
+    }
+
     /// Comes before a call's first swap. Without cells it takes a step, so that the others fail too.
     #[inline(always)]
     fn require_cells(&mut self) -> Result<()> {
@@ -244,25 +262,39 @@ impl Steps<'_> {
         let caption = self.caption;
         self.board().post_swap(caption);
         std::hint::spin_loop();
-        let agreement = self.read_all().map(drop);
+        let agreement = self.read_all(0).map(drop);
         self.board().take_cells();
         agreement?;
         if self.board().holds_cells() { Ok(self.notes()) } else { Err(out_of_step()) }
     }
 
+    /// Leaves the other of two members the time to answer with `bytes`, before looking at their lines.
+    #[inline(always)]
+    fn pause_for_answer(&mut self, bytes: usize) {
+        if self.board().watches(bytes) {
+            (0..PAUSES_BEFORE_ANSWER).for_each(|_| std::hint::spin_loop());
+        }
+    }
+
     /// Waits for `member`'s note of this step, and gives its payload.
     #[inline(always)]
     fn read(&mut self, member: usize, bytes: usize) -> Result<&[u8]> {
-        self.wait_for_notes(member..member + 1, |board| board.notes().caption(member).is_some())?;
+        self.wait_for_notes(member..member + 1, |board| {
+            board.watch_payload(bytes);
+            board.notes().caption(member).is_some()
+        })?;
         self.check(member)?;
         Ok(self.notes().payload(member, bytes))
     }
 
-    /// Waits for all notes of this step.
+    /// Waits for all notes of this step, whose payloads have about `bytes`.
     #[inline(always)]
-    fn read_all(&mut self) -> Result<Notes<'_>> {
+    fn read_all(&mut self, bytes: usize) -> Result<Notes<'_>> {
         let mut next = 0;
-        self.wait_for_notes(0..self.members(), |board| board.have_all_posted(&mut next))?;
+        self.wait_for_notes(0..self.members(), |board| {
+            board.watch_payload(bytes);
+            board.have_all_posted(&mut next)
+        })?;
         if !self.notes().others_say(self.me(), self.caption) {
             self.check_all()?;
         }
@@ -300,7 +332,7 @@ impl Steps<'_> {
     #[inline(always)]
     pub(super) fn barrier(&mut self) -> Result<()> {
         self.post(&[])?;
-        self.read_all().map(drop)
+        self.read_all(0).map(drop)
     }
 }
 

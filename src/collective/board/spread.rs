@@ -8,7 +8,8 @@ use std::ops::Range;
 use super::{Steps, output_copier, pieces};
 use crate::Result;
 use crate::collective::select;
-use crate::data::copy_bytes;
+use crate::data::{copy_bytes, copy_from_memory};
+use crate::fabric::shm::board::PAYLOAD_BYTES_MAX;
 
 /// The part `piece` of `member`'s block.
 #[inline(always)]
@@ -22,14 +23,25 @@ pub(in crate::collective) fn broadcast(
     root: usize,
     buffer: &mut [u8],
 ) -> Result<()> {
-    for piece in
-        pieces(buffer.len(), select::board_stream_piece_bytes(steps.members(), buffer.len()), 1)
-    {
-        if steps.me() == root {
-            steps.post_one_way(&buffer[piece])?;
+    // Two members who take turns as the root write into the lines that they have last read.
+    let takes_turns =
+        std::mem::replace(&mut steps.state.last_root, root) != root && steps.members() == 2;
+    // A lone piece was stored past the cache, and all its readers are waiting for it.
+    let is_in_memory = !takes_turns && buffer.len() <= PAYLOAD_BYTES_MAX;
+    let copy = |to: &mut [u8], from: &[u8]| {
+        if is_in_memory { copy_from_memory(to, from) } else { copy_bytes(to, from) }
+    };
+    for piece in pieces(buffer.len(), PAYLOAD_BYTES_MAX, 1) {
+        if steps.me() == root && takes_turns {
+            steps.post(&buffer[piece])?;
+        } else if steps.me() == root {
+            steps.post_as_root(&buffer[piece])?;
         } else {
             steps.post(&[])?;
-            copy_bytes(&mut buffer[piece.clone()], steps.read(root, piece.len())?);
+            if takes_turns {
+                steps.pause_for_answer(piece.len());
+            }
+            copy(&mut buffer[piece.clone()], steps.read(root, piece.len())?);
         }
     }
     Ok(())
@@ -103,7 +115,7 @@ pub(in crate::collective) fn allgather(
     let (me, members) = (steps.me(), steps.members());
     for piece in pieces(block_bytes, select::board_exchange_piece_bytes(members), 1) {
         steps.post(&buffer[of_block(me, block_bytes, &piece)])?;
-        let notes = steps.read_all()?;
+        let notes = steps.read_all(piece.len())?;
         for member in (0..members).filter(|&member| member != me) {
             copy_bytes(
                 &mut buffer[of_block(member, block_bytes, &piece)],
@@ -132,7 +144,7 @@ pub(in crate::collective) fn alltoall(
             let own = of_block(me, block_bytes, &piece);
             copy_bytes(&mut output[own.clone()], &input[own]);
         }
-        let notes = steps.read_all()?;
+        let notes = steps.read_all(piece.len())?;
         for member in (0..members).filter(|&member| member != me) {
             let parts = notes.payload(member, (members - 1) * piece.len());
             copy_bytes(
@@ -156,6 +168,8 @@ fn swap_blocks(
     steps.require_cells()?;
     let others = (0..members).filter(|&member| member != me);
     let deliver = output_copier(members, output.len());
+    let is_long = select::board_outputs_leave_cache(members, output.len());
+    let fetch = if is_long { copy_from_memory } else { copy_bytes };
     let mut last: Option<Range<usize>> = None;
     for piece in pieces(block_bytes, select::board_cell_piece_bytes(members), 1) {
         for member in others.clone() {
@@ -165,7 +179,7 @@ fn swap_blocks(
                 deliver(&mut output[of_block(member, block_bytes, last)], cell);
             }
             let part = &input.unwrap_or(output)[of_block(member, block_bytes, &piece)];
-            copy_bytes(steps.board().cell_for(member, part.len()), part);
+            fetch(steps.board().cell_for(member, part.len()), part);
         }
         steps.draft(0)?;
         steps.swap()?;

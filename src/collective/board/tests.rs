@@ -6,7 +6,10 @@ use std::time::Duration;
 use crate::op::Sum;
 use crate::{Comm, Error, Fabrics, Options, Result};
 
-fn job<T: Send + 'static>(nodes: &[usize], main: fn(Comm) -> Result<T>) -> Result<Vec<T>> {
+fn job<T: Send + 'static>(
+    nodes: &[usize],
+    main: impl Fn(Comm) -> Result<T> + Send + Sync + 'static,
+) -> Result<Vec<T>> {
     let (options, ranks) =
         (Options::new().fabrics(Fabrics::ShmTcp).nodes(nodes.to_vec()), nodes.len());
     let (done, outcome) = mpsc::channel();
@@ -23,8 +26,8 @@ fn terms(rank: usize, count: usize) -> Vec<f64> {
 
 fn compare_with_messages(comm: &Comm) -> Result<()> {
     let (rank, size) = (comm.rank(), comm.size());
-    // Inline, in a buffer, sliced, and in several pieces with a ragged last one.
-    for (turn, count) in [0, 1, 4, 5, 700, 4_099, 70_001].into_iter().enumerate() {
+    // Inline, in a pocket, in a buffer, sliced, and in several pieces with a ragged last one.
+    for (turn, count) in [0, 1, 4, 5, 48, 49, 700, 4_099, 70_001].into_iter().enumerate() {
         let (root, own) = ((turn + size - 1) % size, terms(rank, count));
         let total = comm.iallreduce(own.clone(), Sum)?.wait()?;
         let (mut into, mut in_place) = (vec![0.0; count], own.clone());
@@ -79,15 +82,22 @@ fn boards_give_the_bits_that_messages_do() {
 
 #[test]
 fn a_root_that_runs_ahead_overwrites_nothing_unread() {
-    job(&[0; 3], |world| {
-        for (call, count) in (0..3_000_u32).zip([1, 1, 1, 300, 1, 300, 300].into_iter().cycle()) {
-            let mut values = vec![if world.rank() == 0 { call } else { 0 }; count];
-            world.broadcast(0, &mut values)?;
-            assert_eq!(values, vec![call; count]);
-        }
-        Ok(())
-    })
-    .unwrap();
+    // In notes, pockets and buffers, with runs of each that are longer than a lap.
+    let counts =
+        [1, 1, 1, 96, 1, 97, 2048].into_iter().chain([9; 70]).chain([97; 12]).chain([2048; 12]);
+    for (members, calls_per_root) in [(2, 1), (2, 500), (3, 1), (3, 500), (7, 2)] {
+        let counts = counts.clone();
+        job(&vec![0; members], move |world| {
+            for (call, count) in (0..3_000_u32).zip(counts.clone().cycle()) {
+                let root = call as usize / calls_per_root % members;
+                let mut values = vec![if world.rank() == root { call } else { 0 }; count];
+                world.broadcast(root, &mut values)?;
+                assert_eq!(values, vec![call; count]);
+            }
+            Ok(())
+        })
+        .unwrap();
+    }
 }
 
 #[test]
@@ -133,6 +143,39 @@ fn a_broadcast_whose_lengths_lie_on_both_sides_of_the_board_limit_is_an_error() 
     for error in [long_root, short_root].map(|outcome| outcome.unwrap_err().to_string()) {
         assert!(error.contains("200000 bytes") && error.contains("100 bytes"), "{error}");
     }
+}
+
+#[test]
+fn a_broadcast_across_nodes_goes_in_pieces_that_hide_no_mismatch() {
+    let nodes = [0, 0, 1, 1, 1];
+    job(&nodes, |world| {
+        for root in [0, 3] {
+            let mut values = terms(world.rank(), 300_001);
+            world.broadcast(root, &mut values)?;
+            assert!(values == terms(root, 300_001));
+        }
+        Ok(())
+    })
+    .unwrap();
+    // Two pieces against three of the same length.
+    let unequal = job(&nodes, |world| {
+        world.broadcast(0, &mut vec![0_u8; if world.rank() < 2 { 3 << 20 } else { 2 << 20 }])
+    });
+    let error = unequal.unwrap_err().to_string();
+    assert!(error.contains("3145728") && error.contains("2097152"), "{error}");
+}
+
+#[test]
+fn two_roots_share_no_buffer() {
+    let error = job(&[0; 3], |world| {
+        let (root, mut values) = (world.rank().min(1), vec![world.rank() as u8; 100_000]);
+        world.barrier()?;
+        world.broadcast(root, &mut values)?;
+        assert!(values == [root as u8; 100_000]);
+        Ok(())
+    });
+    let error = error.unwrap_err().to_string();
+    assert!(error.contains("root 0") && error.contains("root 1"), "{error}");
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod binomial;
 mod chain;
 mod scatter_ring;
 
+use super::blocks::Pieces;
 use super::levels::{LEADER, Shape, among_leaders, leader_of, within_node};
 use super::node;
 use super::select::{self, Broadcast};
@@ -17,7 +18,15 @@ pub(crate) async fn broadcast(round: Round<'_>, root: usize, buffer: &mut [u8]) 
     match Shape::of(round) {
         Shape::OneNode => node::broadcast(round, root, buffer).await,
         Shape::Flat => flat(round, root, buffer).await,
-        Shape::Nested(map) => nested(round, map, root, buffer).await,
+        Shape::Nested(map) => {
+            // A node works on one piece, which is still in its leader's cache, while the next travels.
+            for piece in
+                Pieces::new(buffer.len(), select::nested_broadcast_piece_bytes(map.count()), 1)
+            {
+                nested(round, map, root, &mut buffer[piece]).await?;
+            }
+            Ok(())
+        }
     }
 }
 

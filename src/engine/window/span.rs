@@ -23,51 +23,10 @@ unsafe fn copy_unseen(to: *mut u8, from: *const u8, bytes: usize) {
     #[cfg(target_arch = "x86_64")]
     if crate::data::prefers_vectors(bytes) && to.addr().abs_diff(from.addr()) >= bytes {
         // SAFETY: the caller's promise, and the rest was just tested.
-        return unsafe { copy_by_vectors(to, from, bytes) };
+        return unsafe { crate::data::copy_by_vectors(to, from, bytes) };
     }
-    // SAFETY: the caller's promise.
-    unsafe { memmove(to, from, bytes) }
-}
-
-/// # Safety
-/// Both sides are mapped for `bytes`.
-#[inline(always)]
-unsafe fn memmove(to: *mut u8, from: *const u8, bytes: usize) {
     // SAFETY: the caller's promise. The volatile read hides which function this is: rule 2.
     unsafe { (&raw const MEMMOVE).read_volatile()(to.cast(), from.cast(), bytes) };
-}
-
-/// The loop of [`copy_bytes`](crate::data::copy_bytes), in assembly for the sake of rule 2.
-///
-/// # Safety
-/// Both sides are mapped for `bytes`, at least 192, and lie apart. The processor has AVX2.
-#[cfg(target_arch = "x86_64")]
-#[inline(never)]
-unsafe fn copy_by_vectors(to: *mut u8, from: *const u8, bytes: usize) {
-    let lead = to.addr().wrapping_neg() % 64;
-    let end = lead + (bytes - lead) / 128 * 128;
-    // SAFETY: the caller's promise; the loop makes at least one step, and ends within `bytes`.
-    unsafe {
-        memmove(to, from, lead);
-        std::arch::asm!(
-            "2:",
-            "vmovdqu ymm0, [rsi + rcx]",
-            "vmovdqu ymm1, [rsi + rcx + 32]",
-            "vmovdqu ymm2, [rsi + rcx + 64]",
-            "vmovdqu ymm3, [rsi + rcx + 96]",
-            "vmovdqa [rdi + rcx], ymm0",
-            "vmovdqa [rdi + rcx + 32], ymm1",
-            "vmovdqa [rdi + rcx + 64], ymm2",
-            "vmovdqa [rdi + rcx + 96], ymm3",
-            "add rcx, 128",
-            "cmp rcx, rdx",
-            "jb 2b",
-            "vzeroupper",
-            in("rdi") to, in("rsi") from, in("rcx") lead, in("rdx") end,
-            clobber_abi("C"), options(nostack),
-        );
-        memmove(to.add(end), from.add(end), bytes - end);
-    }
 }
 
 /// Bytes in a row.

@@ -1,7 +1,7 @@
 //! Hints and copies that suit the way cache lines move between cores.
 #![allow(unsafe_code)]
 
-pub(crate) const LINE_BYTES: usize = 64;
+use crate::data::LINE_BYTES;
 
 /// Starts taking a line away from its last reader, so that a later store finds it owned.
 #[inline(always)]
@@ -19,9 +19,14 @@ pub(crate) fn prefetch_for_write(address: *const u8) {
     let _ = address;
 }
 
-/// Starts fetching a line that will be read soon.
+/// Starts fetching `bytes` that will be read soon, from the start of a line on.
 #[inline(always)]
-pub(crate) fn prefetch_for_read(address: *const u8) {
+pub(super) fn prefetch_lines(start: *const u8, bytes: usize) {
+    (0..bytes).step_by(LINE_BYTES).for_each(|at| prefetch_for_read(start.wrapping_add(at)));
+}
+
+#[inline(always)]
+fn prefetch_for_read(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch touches no memory and never faults.
     unsafe {
@@ -56,6 +61,8 @@ mod past_the_cache {
 
     /// Below this, the latency of memory outweighs its bandwidth.
     pub(super) const BYTES_MIN: usize = 2 << 10;
+    /// The processor's own prefetcher stops at the end of each page.
+    const PREFETCH_DISTANCE: usize = 1 << 10;
 
     pub(super) fn copy(to: &mut [u8], from: &[u8]) {
         assert_eq!(to.len(), from.len());
@@ -64,10 +71,12 @@ mod past_the_cache {
         let (to_lines, to_rest) = to[lead..].as_chunks_mut::<LINE_BYTES>();
         let (from_lines, from_rest) = from[lead..].as_chunks::<LINE_BYTES>();
         to_rest.copy_from_slice(from_rest);
+        let last = from.as_ptr_range().end.wrapping_sub(1);
         // SAFETY: SSE2 is part of x86-64, each access lies within a line of its slice, `to_lines` is
         // aligned, and the fence follows the streaming stores before anything else touches them.
         unsafe {
             for (to, from) in to_lines.iter_mut().zip(from_lines) {
+                super::prefetch_for_read(from.as_ptr().wrapping_add(PREFETCH_DISTANCE).min(last));
                 let (to, from) =
                     (to.as_mut_ptr().cast::<__m128i>(), from.as_ptr().cast::<__m128i>());
                 for part in 0..LINE_BYTES / size_of::<__m128i>() {

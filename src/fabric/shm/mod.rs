@@ -21,7 +21,7 @@ use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 
-pub(crate) use self::cache::{LINE_BYTES, copy_for_another_core};
+pub(crate) use self::cache::copy_for_another_core;
 use self::freight::Depot;
 pub(crate) use self::loans::{Copied, Loan, Loans, Ticket};
 pub(crate) use self::node::Node;
@@ -96,15 +96,17 @@ impl Shm {
         )
     }
 
-    /// Reads one record from the node's `index`th rank, if it comes within so many looks.
+    /// Reads one record from the node's `index`th rank, if it comes within so many looks. Its
+    /// piece is expected to be at most `bytes_max`.
     #[inline(always)]
     pub(crate) fn read_from(
         &mut self,
         index: usize,
         looks: usize,
+        bytes_max: usize,
         deliver: impl FnMut(&[u8], &[u8]),
     ) {
-        self.streams.read_from(index, looks, deliver);
+        self.streams.read_from(index, looks, bytes_max, deliver);
     }
 }
 

@@ -14,17 +14,18 @@
 #![allow(unsafe_code)]
 
 use std::collections::VecDeque;
+use std::hint::spin_loop;
 use std::ptr::NonNull;
 use std::time::Instant;
 
-use super::cache::{LINE_BYTES, copy_for_another_core, prefetch_for_read, prefetch_for_write};
+use super::cache::{copy_for_another_core, prefetch_for_write, prefetch_lines};
 use super::freight::{self, Depot, FREIGHTS, Named};
 use super::node::Node;
 use super::ring::{Consumer, Producer, Ring, SLOT_BYTES, Slot};
 use super::segment::BULK_BYTES;
 use super::shuttle::End;
 use super::sleep::{News, Sleep};
-use crate::data::copy_bytes;
+use crate::data::{LINE_BYTES, copy_bytes};
 
 pub(super) const BLOCK_BYTES: usize = 16 << 10;
 /// Half of them, so that one stalled reader leaves blocks for the others.
@@ -38,6 +39,13 @@ const RECORDS_PER_ROOM_CHECK: u64 = 32;
 const SLOTS_WRITTEN_AHEAD: u64 = 8;
 
 const PREFETCH_BYTES_MAX: usize = 1 << 10;
+
+/// About the time that the other rank needs to answer. A look before then takes the shuttle's lines
+/// back, and the answer has to fetch them again.
+const PAUSES_BEFORE_ANSWER: usize = 2;
+const ANSWER_LINES_PER_PAUSE: usize = 2;
+/// A longer answer takes so long to write that fetching its cargo after its slot is no slower.
+const WATCHED_CARGO_BYTES_MAX: usize = 512;
 
 struct HeldBlock {
     offset: usize,
@@ -72,8 +80,8 @@ pub(super) struct Pair {
 
     pub(super) depot: Depot,
     pub(super) has_written: bool,
-    /// Whether a shuttle has left since the last record was read.
-    pub(super) has_just_passed: bool,
+    /// The shuttle that has left since the last record was read, and its bytes of cargo.
+    just_passed: Option<(usize, usize)>,
 }
 
 // SAFETY: the pointers are into memory that the rules share between processes.
@@ -110,7 +118,7 @@ impl Pair {
                 blocked_at: None,
                 streak: 0,
                 has_written: false,
-                has_just_passed: false,
+                just_passed: None,
             }
         }
     }
@@ -139,7 +147,7 @@ impl Pair {
             return false;
         }
         self.records_written += 1;
-        self.has_just_passed = true;
+        self.just_passed = Some((index, if bytes <= SLOT_BYTES { 0 } else { body.len() }));
         true
     }
 
@@ -270,11 +278,39 @@ impl Pair {
         self.has_shuttle_record()
     }
 
+    /// [`has_record`](Self::has_record), up to `looks` times. A shuttle that has just left will probably
+    /// come back with as much cargo, up to `bytes_max`, so those lines are fetched along with its slot.
+    #[inline(always)]
+    pub(super) fn awaits_record(&mut self, looks: usize, bytes_max: usize) -> bool {
+        let (mut cargo, mut bytes) = (std::ptr::null(), 0);
+        if let (Some((index, passed_bytes)), 2..) = (self.just_passed, looks) {
+            let mut pauses = PAUSES_BEFORE_ANSWER;
+            if (1..=WATCHED_CARGO_BYTES_MAX).contains(&passed_bytes.min(bytes_max)) {
+                cargo = self.shuttles[index].cargo.as_ptr().cast();
+                bytes = passed_bytes.min(bytes_max);
+                pauses += 1 + bytes.div_ceil(LINE_BYTES) / ANSWER_LINES_PER_PAUSE;
+            }
+            // Ranks that send at once swap their shuttles, and need not wait.
+            let other = &self.shuttles[1 - index].end;
+            (0..pauses)
+                .take_while(|_| other.peek(self.records_read).is_none())
+                .for_each(|_| spin_loop());
+        }
+        for _ in 0..looks {
+            prefetch_lines(cargo, bytes);
+            if self.has_record() {
+                return true;
+            }
+            spin_loop();
+        }
+        false
+    }
+
     /// Passes on the own bytes and the piece of the record that [`has_record`](Self::has_record) saw.
     #[inline(always)]
     pub(super) fn read(&mut self, node: &Node, mut deliver: impl FnMut(&[u8], &[u8])) {
         let (record, mut slot) = (self.records_read, [0; SLOT_BYTES]);
-        (self.records_read, self.has_just_passed) = (record + 1, false);
+        (self.records_read, self.just_passed) = (record + 1, None);
         let arrived = (0..2).find(|&index| self.shuttles[index].end.peek(record).is_some());
         // One call of `deliver` serves both ways, since it is large.
         let (note, mut pieces) = match arrived {
@@ -309,9 +345,7 @@ impl Pair {
             piece = unsafe {
                 std::slice::from_raw_parts(pieces.cast::<u8>().add(offset).as_ptr(), bytes)
             };
-            piece[..bytes.min(PREFETCH_BYTES_MAX)]
-                .chunks(LINE_BYTES)
-                .for_each(|line| prefetch_for_read(line.as_ptr()));
+            prefetch_lines(piece.as_ptr(), bytes.min(PREFETCH_BYTES_MAX));
         }
         deliver(&slot[..usize::from(note & !HAS_PIECE)], piece);
 

@@ -9,11 +9,10 @@ use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::node::Node;
-use crate::data::{copy_bytes, string_copy_crawls};
+use crate::data::{PAGE_BYTES, copy_bytes, string_copy_crawls};
 
 const UNTRIED: libc::pid_t = 0;
 const REFUSED: libc::pid_t = -1;
-const PAGE_BYTES: usize = 4096;
 /// A shorter copy is over before a second one has paid, however slowly it goes.
 const DETOUR_BYTES_MIN: usize = 1 << 10;
 const KEPT_DETOUR_BYTES_MAX: usize = 2 << 20;

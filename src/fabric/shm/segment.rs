@@ -21,14 +21,13 @@ use super::claim::Claim;
 use super::freight::FREIGHTS;
 use super::ring::{Ring, Slot};
 use super::sleep::Sleep;
+use crate::data::{LINE_BYTES, PAGE_BYTES};
 
 pub(super) const LOANS: usize = 255;
 pub(super) const BULK_BYTES: usize = 1 << 20;
 /// Each rank's room for the collectives of its node.
 pub(super) const ARENA_BYTES: usize = 24 << 20;
 const RANKS_MAX: usize = 4096;
-const LINE_BYTES: usize = 64;
-const PAGE_BYTES: usize = 4096;
 const _: () = assert!(size_of::<Slot>() == LINE_BYTES);
 
 /// What peers read on every send or poll. It changes rarely, so it stays in their caches.

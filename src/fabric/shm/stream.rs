@@ -13,18 +13,15 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::cache::LINE_BYTES;
 use super::freight::{Depot, Unused};
 use super::node::Node;
 use super::pair::{BLOCK_BYTES, BLOCKS_PER_READER_MAX, BYTES_BEFORE_PIECE_MAX, Pair};
 use super::ring::SLOT_BYTES;
 use super::segment::BULK_BYTES;
+use crate::data::LINE_BYTES;
 
 /// Smaller pieces start the reader sooner, but each costs a record.
 const PIECE_BYTES_MIN: usize = 4 << 10;
-/// About the time that the other rank needs to answer. A look before then takes the shuttle's line
-/// back, and the answer has to fetch it again.
-const PAUSES_BEFORE_ANSWER: usize = 2;
 const RECORDS_PER_READ_MAX: usize = 16;
 const UNOPENED: u32 = u32::MAX;
 
@@ -200,17 +197,12 @@ impl Streams {
         &mut self,
         from: usize,
         looks: usize,
+        bytes_max: usize,
         deliver: impl FnMut(&[u8], &[u8]),
     ) {
         let Some(pair) = self.pairs.get_mut(self.places[from] as usize) else { return };
-        if pair.has_just_passed && looks > 1 {
-            (0..PAUSES_BEFORE_ANSWER).for_each(|_| std::hint::spin_loop());
-        }
-        for _ in 0..looks {
-            if pair.has_record() {
-                return pair.read(&self.node, deliver);
-            }
-            std::hint::spin_loop();
+        if pair.awaits_record(looks, bytes_max) {
+            pair.read(&self.node, deliver);
         }
     }
 

@@ -100,7 +100,8 @@ impl Tcp {
         // It keeps its proportion to a silence timeout that was raised, as for a rank in a debugger.
         let silence = rmpi_launch::rank::silence_timeout().map_err(io::Error::other)?;
         let patience = PATIENCE.max(silence * 2 / 5);
-        Self::with_patience(me, keys, listener, &addresses, helper, patience).map_err(with_advice)
+        Self::with_patience(me, keys, listener, &addresses, helper, patience, silence)
+            .map_err(with_advice)
     }
 
     fn with_patience(
@@ -110,6 +111,7 @@ impl Tcp {
         addresses: &[SocketAddr],
         helper: &Handle,
         patience: Duration,
+        silence: Duration,
     ) -> io::Result<Self> {
         let mailbox = Arc::new(Mailbox::new()?);
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
@@ -118,7 +120,6 @@ impl Tcp {
         let listener = answering(listener, helper)?;
         let (calls, requested) = mpsc::unbounded_channel();
         let standings = Default::default();
-        let silence = rmpi_launch::rank::silence_timeout().map_err(io::Error::other)?;
         let board = Arc::new(Switchboard {
             me,
             keys,

@@ -44,8 +44,17 @@ fn closed_port() -> (socket2::Socket, SocketAddr) {
 fn start(job: u64, rank: u32, keys: Keyring, patience: Duration) -> Tcp {
     let (listener, address) = listen();
     let helper = &HELPERS[rank as usize % 2];
-    Tcp::with_patience(Identity { job, rank }, keys, listener, &[address], helper, patience)
-        .unwrap()
+    let silence = rmpi_launch::rank::silence_timeout().unwrap();
+    Tcp::with_patience(
+        Identity { job, rank },
+        keys,
+        listener,
+        &[address],
+        helper,
+        patience,
+        silence,
+    )
+    .unwrap()
 }
 
 fn job(size: usize) -> Vec<Tcp> {

@@ -2,12 +2,12 @@
 //!
 //! Each member leases a board from its own arena, and only it writes its notes. A call is a series of
 //! *steps*. In each, every member posts one *note*: a cache line that describes the call and holds a
-//! short payload, with a buffer behind it for a long one. Members read each other's in place.
+//! short payload. Longer ones lie behind the notes. Members read each other's in place.
 //!
 //! Rules:
 //! 1. A member reads another's payload of step `s` only after acquiring its note of step `s`, and
 //!    only until it posts step `s + 1` or closes.
-//! 2. A member writes a payload only into a line or buffer whose last step `s` everybody has left,
+//! 2. A member writes a payload only into a place whose last step `s` everybody has left,
 //!    which it knows by acquiring everybody's note of a later step.
 //! 3. A board is leased again only once every member of its last lease has closed.
 //!
@@ -16,6 +16,7 @@
 
 mod cells;
 mod crowd;
+mod payloads;
 
 use std::cell::UnsafeCell;
 use std::ptr::NonNull;
@@ -28,26 +29,28 @@ use bytemuck::{Pod, Zeroable};
 use self::cells::Cells;
 pub(crate) use self::cells::cell_bytes;
 use self::crowd::Seating;
+pub(crate) use self::payloads::PAYLOAD_BYTES_MAX;
+use self::payloads::{BUFFERS_END, Buffers};
 use super::cache::prefetch_for_write;
 use super::node::Node;
 use super::segment::ARENA_BYTES;
+use crate::data::ElementType;
 
 const BOARDS: usize = 16;
 const BOARD_BYTES: usize = ARENA_BYTES / BOARDS;
 const HEAD_BYTES: usize = 4096;
-/// How many steps a member can run ahead of the slowest with short payloads, and with long ones.
+/// How many steps a member can run ahead of the slowest.
 const NOTES: u64 = 32;
-const BUFFERS: u64 = 4;
-/// Scattered, or a reader's hardware prefetcher would take the next line away before it is written.
-const LINE_OF_STEP: [u8; NOTES as usize] = [
-    0, 38, 14, 52, 26, 6, 44, 20, 58, 10, 34, 48, 2, 28, 62, 16, 40, 8, 54, 22, 36, 4, 60, 18, 46,
-    30, 12, 50, 24, 42, 56, 32,
+/// An order for places that are used in turn. In a regular one, a reader's hardware prefetcher would
+/// take the next away before it is written.
+const SCATTERED: [u8; NOTES as usize] = [
+    0, 19, 7, 26, 13, 3, 22, 10, 29, 5, 17, 24, 1, 14, 31, 8, 20, 4, 27, 11, 18, 2, 30, 9, 23, 15,
+    6, 25, 12, 21, 28, 16,
 ];
 const INLINE_BYTES_MAX: usize = 32;
-const BUFFERS_END: usize = 1 << 20;
 const CELLS_BYTES: usize = BOARD_BYTES - BUFFERS_END;
-pub(crate) const PAYLOAD_BYTES_MAX: usize = (BUFFERS_END - HEAD_BYTES) / BUFFERS as usize;
-/// In a note, beside the code of its element type.
+/// A note keeps the code of its element type in these bits, and its marks in the others.
+const ELEMENT_MASK: u32 = (1 << ElementType::BITS) - 1;
 const SWAP_MARK: u32 = 1 << 31;
 
 #[repr(C, align(64))]
@@ -66,6 +69,8 @@ struct Head {
     notes: [Note; 2 * NOTES as usize - 1],
     /// The last lease that the owner has closed.
     closed: AtomicU64,
+    /// The last step for which any member has claimed the owner's common buffer.
+    common_claimed: AtomicU64,
 }
 
 const _: () = assert!(size_of::<Note>() == 64 && size_of::<Head>() <= HEAD_BYTES);
@@ -120,30 +125,13 @@ impl Place {
 
     #[inline(always)]
     fn note(&self, step: u64) -> &Note {
-        &self.head().notes[usize::from(LINE_OF_STEP[(step % NOTES) as usize])]
+        &self.head().notes[2 * usize::from(SCATTERED[(step % NOTES) as usize])]
     }
 
     #[inline(always)]
     fn has_posted(&self, step: u64) -> bool {
         self.note(step).step.load(Acquire) >= step
     }
-}
-
-/// Where `member`'s payload of `step` lies. Two members swap buffers in every lap, so that each
-/// writes into the lines that it has last read, which it owns already.
-#[inline(always)]
-fn payload(places: &[Place], member: usize, step: u64, bytes: usize) -> *mut [u8] {
-    assert!(bytes <= PAYLOAD_BYTES_MAX);
-    let start = if bytes <= INLINE_BYTES_MAX {
-        places[member].note(step).payload.get().cast()
-    } else {
-        let owner = if places.len() == 2 { member ^ (step / BUFFERS % 2) as usize } else { member };
-        places[owner]
-            .0
-            .as_ptr()
-            .wrapping_add(HEAD_BYTES + (step % BUFFERS) as usize * PAYLOAD_BYTES_MAX)
-    };
-    std::ptr::slice_from_raw_parts_mut(start, bytes)
 }
 
 /// A rank's boards that no communicator uses. Board 0 is the world's.
@@ -174,7 +162,9 @@ impl Node {
             return Lease::zeroed();
         };
         let (last, _) = pool.idle.remove(index);
-        last.place(self).head().notes.iter().for_each(|note| note.step.store(0, Relaxed));
+        let place = last.place(self);
+        place.head().notes.iter().for_each(|note| note.step.store(0, Relaxed));
+        place.head().common_claimed.store(0, Relaxed);
         Lease { generation: last.generation + 1, ..last }
     }
 
@@ -195,6 +185,7 @@ pub(crate) struct Board {
     step: u64,
     /// A step that every member is known to have posted.
     posted_by_all: u64,
+    buffers: Buffers,
     cells: Cells,
     seating: Seating,
     node: Arc<Node>,
@@ -213,40 +204,21 @@ impl Board {
     pub(crate) fn new(node: &Arc<Node>, leases: Vec<Lease>, me: usize) -> Self {
         let places = leases.iter().map(|lease| lease.place(node)).collect();
         let (cells, seating) = (Cells::Held { swaps: 0 }, Seating::default());
-        Self { places, leases, me, step: 0, posted_by_all: 0, cells, seating, node: node.clone() }
+        Self {
+            places,
+            leases,
+            me,
+            step: 0,
+            posted_by_all: 0,
+            buffers: Buffers::default(),
+            cells,
+            seating,
+            node: node.clone(),
+        }
     }
 
     pub(crate) fn steps_posted(&self) -> u64 {
         self.step
-    }
-
-    /// Whether the next note can take `bytes` yet.
-    #[inline(always)]
-    pub(crate) fn has_room(&mut self, bytes: usize) -> bool {
-        let depth = if bytes <= INLINE_BYTES_MAX { NOTES } else { BUFFERS };
-        self.step + 2 <= self.posted_by_all + depth || self.look_for_room(depth)
-    }
-
-    fn look_for_room(&mut self, depth: u64) -> bool {
-        // Finding more than is needed now spares the next steps this look.
-        let steps = [self.step + 1 - depth / 2, self.step + 2 - depth];
-        let found = steps.into_iter().find(|&step| {
-            (0..)
-                .zip(&self.places)
-                .all(|(member, place)| member == self.me || place.has_posted(step))
-        });
-        found.inspect(|&step| self.posted_by_all = step).is_some()
-    }
-
-    /// The payload of the next note, beside the notes of the current step.
-    ///
-    /// # Panics
-    /// Unless [`has_room`](Self::has_room) has said yes.
-    #[inline(always)]
-    pub(crate) fn draft(&mut self, bytes: usize) -> (&mut [u8], Notes<'_>) {
-        assert!(self.has_room(bytes));
-        // SAFETY: rule 2, by `has_room`; the current step has another line and another buffer.
-        (unsafe { &mut *payload(&self.places, self.me, self.step + 1, bytes) }, self.notes())
     }
 
     /// Begins the next step, and wakes the members that sleep.
@@ -262,11 +234,12 @@ impl Board {
     fn post_marked(&mut self, caption: Caption, mark: u32) {
         assert!(self.has_room(0));
         self.step += 1;
+        let mark = mark | self.buffers.post(self.step);
         let place = &self.places[self.me];
         let note = place.note(self.step);
         note.stamp.store(caption.stamp, Relaxed);
         note.bytes.store(caption.bytes, Relaxed);
-        note.element.store(caption.element & !SWAP_MARK | mark, Relaxed);
+        note.element.store(caption.element & ELEMENT_MASK | mark, Relaxed);
         note.history.store(caption.history, Relaxed);
         note.step.store(self.step, Release);
         // The next line may be polled already; the one after is not.
@@ -331,7 +304,7 @@ fn caption_of(note: &Note) -> Caption {
     Caption {
         stamp: note.stamp.load(Relaxed),
         bytes: note.bytes.load(Relaxed),
-        element: note.element.load(Relaxed) & !SWAP_MARK,
+        element: note.element.load(Relaxed) & ELEMENT_MASK,
         history: note.history.load(Relaxed),
     }
 }
@@ -340,7 +313,7 @@ fn caption_of(note: &Note) -> Caption {
 #[derive(Clone, Copy)]
 pub(crate) struct Notes<'b>(&'b Board);
 
-impl<'b> Notes<'b> {
+impl Notes<'_> {
     /// `None` until `member` has posted.
     #[inline(always)]
     pub(crate) fn caption(self, member: usize) -> Option<Caption> {
@@ -356,17 +329,5 @@ impl<'b> Notes<'b> {
             all &= member == me || caption_of(place.note(self.0.step)) == caption;
         }
         all
-    }
-
-    /// The payload that `member` drafted with this length.
-    ///
-    /// # Panics
-    /// Unless `member` has posted.
-    #[inline(always)]
-    pub(crate) fn payload(self, member: usize, bytes: usize) -> &'b [u8] {
-        let place = &self.0.places[member];
-        assert!(self.0.step > 0 && place.has_posted(self.0.step));
-        // SAFETY: rule 1: the note is acquired, and posting again needs the board that `'b` borrows.
-        unsafe { &*payload(&self.0.places, member, self.0.step, bytes) }
     }
 }

@@ -1,6 +1,7 @@
 //! A communicator's standing with its node's shared memory.
 
 use super::Context;
+use crate::fabric::PROTOCOL_VERSION;
 use crate::fabric::shm::board::{Board, Caption};
 
 /// A communicator that is made, used once and dropped should not pay for an agreement.
@@ -28,7 +29,8 @@ pub(crate) struct Disagreement {
 
 impl BoardUse {
     pub(super) fn new(board: Option<Board>) -> Self {
-        Self { board, history: 0, last_root: 0, calls_without: 0 }
+        // A rank from before shared memory had a version then disagrees with every call.
+        Self { board, history: PROTOCOL_VERSION.into(), last_root: 0, calls_without: 0 }
     }
 
     /// Counts a call without a board, and returns whether the members try to lease one in it. They

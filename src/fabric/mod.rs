@@ -14,6 +14,10 @@ pub(crate) mod tcp;
 use std::io::{self, IoSlice};
 use std::os::fd::BorrowedFd;
 
+/// Covers all that ranks must have in common: the tcp handshake, the layout of shared memory, the
+/// engine's frames, and the steps of collectives.
+pub(crate) const PROTOCOL_VERSION: u16 = 3;
+
 /// Another process, as one rank numbers them. Within a job it is the rank in the world.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Peer(u32);

@@ -322,6 +322,12 @@ impl Steps<'_> {
         if theirs.history == self.caption.history {
             return Ok(());
         }
+        context
+            .home
+            .node
+            .iter()
+            .try_for_each(|node| node.check_versions())
+            .map_err(Error::other)?;
         let earlier = context
             .find_disagreement(self.state.board.as_ref().expect("access was granted"), false);
         let current =

@@ -3,15 +3,16 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::Mutex;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use rustix::rand::{GetRandomFlags, getrandom};
 
 use super::board::Pool;
 use super::doorbell::Doorbell;
 use super::remote::Reach;
-use super::segment::Segment;
+use super::segment::{Presence, Segment};
 use super::sleep::{News, Sleep};
+use crate::fabric::PROTOCOL_VERSION;
 
 /// Shared by the fabric, the single-copy path and the node's collectives.
 pub(crate) struct Node {
@@ -36,17 +37,34 @@ impl Node {
         // Peers read these only after acquiring a frame or an announcement of sleep from us.
         let presence = segment.presence(me);
         presence.doorbell.store(doorbell.name(), Relaxed);
-        presence.pid.store(std::process::id(), Relaxed);
+        presence.protocol_version.store(PROTOCOL_VERSION.into(), Relaxed);
+        presence.pid.store(std::process::id(), SeqCst);
         presence.cookie.store(*cookie, Relaxed);
         presence.cookie_address.store((&raw const *cookie).expose_provenance() as u64, Relaxed);
-        Ok(Self {
+        let node = Self {
             segment,
             doorbell,
             me,
             boards: Mutex::new(Pool::new(me)),
             reach: (0..ranks).map(|_| Reach::default()).collect(),
             _cookie: cookie,
-        })
+        };
+        node.check_versions()?;
+        Ok(node)
+    }
+
+    /// Of the ranks that have joined so far. Among any two, the later one sees the earlier.
+    pub(crate) fn check_versions(&self) -> io::Result<()> {
+        let is_foreign = |presence: &Presence| {
+            presence.pid.load(SeqCst) != 0
+                && presence.protocol_version.load(Relaxed) != u32::from(PROTOCOL_VERSION)
+        };
+        if (0..self.segment.ranks()).map(|seat| self.segment.presence(seat)).any(is_foreign) {
+            return Err(io::Error::other(
+                "another rank of this node was built with another version of rmpi",
+            ));
+        }
+        Ok(())
     }
 
     /// Wakes those of `ranks` that sleep, after a store that they may be waiting for.
@@ -65,5 +83,20 @@ impl Node {
         if presence.sleep.needs_waking(news) {
             self.doorbell.ring(presence.doorbell.load(Relaxed));
         }
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rank_of_another_version_is_refused() {
+        let file = Segment::create_file().unwrap();
+        let first = Node::join(&file, 0, 3).unwrap();
+        assert!(Node::join(&file, 1, 3).is_ok());
+        first.segment.presence(0).protocol_version.store(0, Relaxed);
+        let error = Node::join(&file, 2, 3).map(drop).unwrap_err().to_string();
+        assert!(error.contains("another version of rmpi"), "{error}");
     }
 }

@@ -43,6 +43,8 @@ pub(super) struct Presence {
     /// Where in its own address space the rank keeps `cookie`.
     pub(super) cookie_address: AtomicU64,
     pub(super) cookie: AtomicU64,
+    /// Written before `pid`. Both have their place in every version; those before 3 leave this 0.
+    pub(super) protocol_version: AtomicU32,
 }
 
 /// Memory that a rank lets one peer copy to or from.

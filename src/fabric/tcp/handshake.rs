@@ -16,10 +16,9 @@
 use hmac_sha256::HMAC;
 
 use super::keyring::{Identity, Key, Keyring};
+use crate::fabric::PROTOCOL_VERSION;
 
 const MAGIC: [u8; 4] = *b"rmpi";
-/// Covers this handshake and the engine's frames after it.
-const VERSION: u16 = 2;
 /// Sent in native order, since payloads are too.
 const BYTE_ORDER_MARK: u16 = 0x0102;
 
@@ -63,7 +62,7 @@ impl Refusal {
 pub(crate) fn preamble() -> Preamble {
     let mut bytes = Preamble::default();
     bytes[..4].copy_from_slice(&MAGIC);
-    bytes[4..6].copy_from_slice(&VERSION.to_be_bytes());
+    bytes[4..6].copy_from_slice(&PROTOCOL_VERSION.to_be_bytes());
     bytes[6..].copy_from_slice(&BYTE_ORDER_MARK.to_ne_bytes());
     bytes
 }

@@ -207,7 +207,7 @@ pub(super) fn scan(members: usize, bytes: usize) -> Scan {
     if fills_chain(members, bytes) { Scan::Chain } else { Scan::RecursiveDoubling }
 }
 
-/// A board's piece where data flows one way. Short ones start the readers sooner; among many
+/// A board's piece in a gather, scatter or reduce. Short ones start the readers sooner; among many
 /// members, who may be sharing cores, each step costs more than that gains.
 pub(super) fn board_stream_piece_bytes(members: usize, bytes: usize) -> usize {
     if members == 2 {

@@ -7,8 +7,10 @@ use super::frame::{Decoded, Envelope, Frame, LONG_HEADER_BYTES};
 use super::operation::{OpId, Phase};
 use super::protocol::Protocol;
 use super::receive::{Body, Message};
+use super::send::outgrows_cache;
 use super::window::Arrival;
 use crate::fabric::router::RecordInbox;
+use crate::fabric::shm::copy_for_another_core;
 use crate::fabric::{Inbox, Peer};
 
 pub(super) type Violation = &'static str;
@@ -131,9 +133,14 @@ impl Protocol {
             }
             &mut Inbound::Matched { receive, offset, left } => {
                 let piece = &bytes[..left.min(bytes.len())];
-                if let Some(sink) = self.operations.get_mut(receive).and_then(|op| op.memory.sink())
+                if let Some(op) = self.operations.get_mut(receive)
+                    && let Some(sink) = op.memory.sink()
                 {
-                    sink.unpack(offset, piece);
+                    let is_long = outgrows_cache(op.completion.bytes);
+                    match sink.slice_mut(offset..offset + piece.len()).filter(|_| is_long) {
+                        Some(place) => copy_for_another_core(place, piece),
+                        None => sink.unpack(offset, piece),
+                    }
                 }
                 self.advance_matched(peer, piece.len());
                 Ok(piece.len())

@@ -7,19 +7,27 @@ use super::operation::{Memory, OpId, Origin, Phase};
 use super::protocol::Protocol;
 use super::receive::{Body, Message};
 use crate::Result;
-use crate::data::Region;
+use crate::data::{IS_AMD, Region};
 use crate::fabric::Peer;
 use crate::fabric::router::{Route, Router};
 
 /// Up to here two copies at once, through shared memory, beat a handshake and a system call.
 const SHM_EAGER_BYTES_MAX: usize = 64 << 10;
 /// A freight is so quick that the handshake still counts up to here.
-const FREIGHT_EAGER_BYTES_MAX: usize = 128 << 10;
+const FREIGHT_EAGER_BYTES_MAX: usize = 512 << 10;
+/// From here the two buffers no longer fit in the cache.
+const STREAMED_BYTES_MIN: usize = 12 << 20;
 /// Up to here a network's round trip costs more than copying an early arrival.
 const NETWORK_EAGER_BYTES_MAX: usize = 512 << 10;
 /// Longer messages gain too little from sharing a system call to wait for it.
 const COALESCED_BYTES_MAX: usize = 16 << 10;
 const COALESCED_FRAMES_MAX: usize = 64;
+
+/// Whether a message is so long that two copies, with stores past the cache, beat the kernel's one.
+#[inline(always)]
+pub(super) fn outgrows_cache(bytes: usize) -> bool {
+    bytes >= STREAMED_BYTES_MIN && *IS_AMD
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)] // As wide as its neighbors, so that copies of a `Send` stay aligned.
@@ -70,7 +78,10 @@ impl Protocol {
             || credit_cost(bytes) > channel.credit
             || send.mode == Mode::Synchronous
         {
-            return self.post_offer(send, region, bytes > eager_bytes_max && !by_freight).map(Some);
+            let is_streamed = send.mode == Mode::Blocking && outgrows_cache(bytes);
+            return self
+                .post_offer(send, region, bytes > eager_bytes_max && !by_freight && !is_streamed)
+                .map(Some);
         }
         channel.credit -= credit_cost(bytes);
 

@@ -117,24 +117,28 @@ const ROOT_SHIFT: u32 = 13;
 pub(super) const LENGTH_SHIFT: u32 = 34;
 const OPERATOR_MASK: u8 = (1 << (ROOT_SHIFT - OPERATOR_SHIFT)) - 1;
 const ROOT_MASK: u32 = (1 << (LENGTH_SHIFT - ROOT_SHIFT)) - 1;
-/// A length code's top bit: the length does not fit, and the code has only its low bits.
+/// A length code's top bit: the length does not fit, and the code counts in [`COARSE_KIB`]. A finer
+/// difference shows in the length of some message, whereas a whole piece more or less would not.
 const TOO_LONG: u32 = 1 << (u64::BITS - LENGTH_SHIFT - 1);
+const COARSE_KIB: usize = 64;
 
 /// Never zero, which is the code of a call that states no length.
 #[inline(always)]
 pub(super) fn length_code(bytes: usize) -> u32 {
     let code = bytes + 1;
-    if code < TOO_LONG as usize { code as u32 } else { TOO_LONG | (code as u32 % TOO_LONG) }
+    if code < TOO_LONG as usize {
+        code as u32
+    } else {
+        TOO_LONG | ((bytes / (COARSE_KIB << 10)) as u32 % TOO_LONG)
+    }
 }
 
 fn describe_length(code: u32, element: ElementType) -> String {
     match (code.checked_sub(1), element) {
         (None, _) => String::new(),
-        _ if code >= TOO_LONG => format!(
-            " with a multiple of {} MiB and {} bytes",
-            TOO_LONG >> 20,
-            (code - 1) % TOO_LONG
-        ),
+        _ if code >= TOO_LONG => {
+            format!(" with about {} KiB", (code % TOO_LONG) as usize * COARSE_KIB)
+        }
         (Some(bytes), ElementType::BYTES) => format!(" with {bytes} bytes"),
         (Some(bytes), _) => format!(" with {} elements", bytes as usize / element.bytes()),
     }
@@ -169,5 +173,17 @@ impl Disagreement {
             theirs += ", after other calls than this rank made";
         }
         Error::Collective { rank: self.rank, ours, other: self.other, theirs }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lengths_beyond_the_code_still_differ_by_whole_pieces() {
+        let [half, whole] = [512 << 20, 1 << 30].map(length_code);
+        assert_ne!(half, whole);
+        assert_eq!(describe_length(whole, ElementType::BYTES), " with about 1048576 KiB");
     }
 }

@@ -206,3 +206,25 @@ fn long_messages_go_back_and_forth_with_many_peers_and_from_any_place_in_a_page(
         Ok(())
     });
 }
+
+#[test]
+fn streams_longer_than_the_cache_take_turns_with_shorter_messages() {
+    everywhere(2, |world| {
+        let (me, other) = (world.rank(), 1 - world.rank());
+        let sizes = [100_000, LONG, 300_000, 40_000, LONG + 70_000, LONG, RENDEZVOUS, 20_000];
+        for (turn, bytes) in sizes.into_iter().enumerate() {
+            let mut buffer = vec![0_u8; bytes];
+            for (seed, sender) in [(turn, 0), (turn + 10, 0), (turn + 20, 1)] {
+                if me == sender {
+                    world.send(other, 0, &pattern(seed, bytes))?;
+                } else {
+                    world.recv_into(other, 0, &mut buffer)?;
+                    assert_pattern(&buffer, seed, bytes);
+                }
+            }
+            world.sendrecv(other, 1, &pattern(me, bytes), other, 1, &mut buffer)?;
+            assert_pattern(&buffer, other, bytes);
+        }
+        Ok(())
+    });
+}

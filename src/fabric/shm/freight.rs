@@ -3,27 +3,35 @@
 //! A core fills lines that it has just read several times faster than any others, and the reader
 //! empties one piece while the writer fills the next. A rank has a few freights behind its blocks of
 //! bulk memory, and gives one for good to each of the first ranks that it has much to write to.
+//!
+//! A stream that is longer than a freight gets no answer in time, so its writer *keeps* the freight and
+//! refills it. A freight is larger than a core's own cache, which its lines have left by then.
 
 use std::iter::StepBy;
 use std::ops::Range;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
+use super::rivalry::Rivalry;
 use super::segment::BULK_BYTES;
 
-pub(super) const FREIGHT_BYTES: usize = 512 << 10;
+pub(super) const FREIGHT_BYTES: usize = 2 << 20;
 /// One for each neighbour in a grid of three dimensions.
 const FREIGHTS_PER_RANK: usize = 6;
 /// Where a rank's freights lie in its bulk memory.
 pub(super) const FREIGHTS: Range<usize> =
     BULK_BYTES..BULK_BYTES + FREIGHTS_PER_RANK * FREIGHT_BYTES;
-const _: () = assert!(BULK_BYTES.is_multiple_of(FREIGHT_BYTES) && FREIGHTS.end < IS_LAST);
+const _: () = assert!(FREIGHTS.end < IS_LAST);
 
 const PIECE_BYTES_RANGE: (usize, usize) = (4 << 10, 32 << 10);
-const TIMED_BYTES_MIN: usize = 48 << 10;
-const SLOW_READ_FACTOR: f32 = 2.2;
-const MESSAGES_PER_RETRY: u32 = 32;
+
+/// Refilling a kept freight takes its lines from the reader. Between cores that share no cache that
+/// goes at about half of this, and blocks are quicker.
+const REFILL_BYTES_PER_SECOND_MIN: f32 = 4e9;
+const REFILL_TRIAL_BYTES: usize = 128 << 10;
+/// Long enough to make a failed trial cost under 1%.
+const REFILL_REST: Duration = Duration::from_millis(10);
 
 /// Flags beside the offset by which a record names its piece.
 const IS_READERS: usize = 1 << 31;
@@ -34,6 +42,8 @@ pub(super) struct Freight {
     /// Whether it lies in its holder's bulk memory, and not in the other rank's.
     pub(super) is_own: bool,
     pub(super) offset: usize,
+    /// If its holder has filled it and kept it: how many records the reader must first have consumed.
+    pub(super) kept_until: Option<u64>,
 }
 
 impl Freight {
@@ -43,6 +53,15 @@ impl Freight {
             | if self.is_own { 0 } else { IS_READERS }
             | if is_last { IS_LAST } else { 0 }
     }
+}
+
+/// Whether a write can go on in a freight.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Readiness {
+    Now,
+    /// It is worth the wait, which ends with a record that the reader has yet to consume.
+    OnceRead,
+    Not,
 }
 
 /// A piece as its reader sees it.
@@ -91,17 +110,19 @@ pub(super) struct Depot {
     held: SmallVec<[Freight; 2]>,
     has_given_own: bool,
     reading_since: Option<Instant>,
-    /// Seconds a byte, of the last long freight each way.
-    fill_pace: f32,
-    read_pace: f32,
-    declined: u32,
+    slow_refill: Option<Instant>,
+    pub(super) rivalry: Rivalry,
 }
 
 impl Depot {
     /// Returns whether it holds a freight, after adding an unused one if it may.
     pub(super) fn stock(&mut self, unused: &mut Unused) -> bool {
         if self.held.is_empty() && !self.has_given_own {
-            self.held.extend(unused.0.next().map(|offset| Freight { is_own: true, offset }));
+            self.held.extend(unused.0.next().map(|offset| Freight {
+                is_own: true,
+                offset,
+                kept_until: None,
+            }));
             self.has_given_own = true;
         }
         !self.held.is_empty()
@@ -111,32 +132,47 @@ impl Depot {
         self.held.pop().expect("it was stocked")
     }
 
-    pub(super) fn has_filled(&mut self, bytes: usize, since: Instant) {
-        if bytes >= TIMED_BYTES_MIN {
-            self.fill_pace = since.elapsed().as_secs_f32() / bytes as f32;
+    pub(super) fn keep(&mut self, freight: Freight, until: u64) {
+        self.held.push(Freight { kept_until: Some(until), ..freight });
+    }
+
+    /// Of the freight that [`take`](Self::take) gives, which was stocked.
+    pub(super) fn readiness(&self, consumed: impl FnOnce() -> u64, will_keep: bool) -> Readiness {
+        let Some(until) = self.held.last().expect("it was stocked").kept_until else {
+            return Readiness::Now;
+        };
+        if will_keep && self.slow_refill.is_some_and(|at| at.elapsed() < REFILL_REST) {
+            return Readiness::Not;
         }
+        match (consumed() >= until, will_keep) {
+            (true, _) => Readiness::Now,
+            (false, true) => Readiness::OnceRead,
+            (false, false) => Readiness::Not,
+        }
+    }
+
+    /// Whether a refill that has written `bytes` so far should end.
+    pub(super) fn gives_up_refill(&mut self, bytes: usize, since: Instant) -> bool {
+        let is_slow = bytes >= REFILL_TRIAL_BYTES
+            && (bytes as f32) < since.elapsed().as_secs_f32() * REFILL_BYTES_PER_SECOND_MIN;
+        if is_slow {
+            self.slow_refill = Some(Instant::now());
+        }
+        is_slow
     }
 
     /// Notes a piece of a freight, which this rank holds if the piece is its last.
     #[inline(never)]
     pub(super) fn begins_to_read(&mut self, Named { is_own, offset, is_last }: Named) {
-        let at = offset % FREIGHT_BYTES;
+        let at = (offset - FREIGHTS.start) % FREIGHT_BYTES;
         if at == 0 {
             self.reading_since = Some(Instant::now());
         }
         if is_last {
-            self.held.push(Freight { is_own, offset: offset - at });
-            if let (Some(since), TIMED_BYTES_MIN..) = (self.reading_since, at) {
-                self.read_pace = since.elapsed().as_secs_f32() / at as f32;
+            self.held.push(Freight { is_own, offset: offset - at, kept_until: None });
+            if let Some(since) = self.reading_since {
+                self.rivalry.has_read(at, since.elapsed());
             }
         }
-    }
-
-    /// Between cores that share no cache, reading is so much slower than filling that the kernel's
-    /// copy wins. Threads and virtual cores move, so a freight is tried again now and then.
-    pub(super) fn beats_single_copy(&mut self) -> bool {
-        let is_slow = self.fill_pace > 0.0 && self.read_pace > SLOW_READ_FACTOR * self.fill_pace;
-        self.declined = if is_slow { (self.declined + 1) % MESSAGES_PER_RETRY } else { 0 };
-        self.declined == 0
     }
 }

@@ -11,6 +11,7 @@ mod node;
 mod pair;
 mod remote;
 mod ring;
+mod rivalry;
 mod segment;
 mod shuttle;
 mod sleep;
@@ -22,7 +23,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 
 pub(crate) use self::cache::copy_for_another_core;
-use self::freight::Depot;
+
 pub(crate) use self::loans::{Copied, Loan, Loans, Ticket};
 pub(crate) use self::node::Node;
 pub(crate) use self::segment::Segment;
@@ -81,7 +82,10 @@ impl Shm {
     /// single copy.
     pub(crate) fn prefers_freight(&mut self, index: usize, bytes: usize) -> bool {
         bytes <= freight::FREIGHT_BYTES
-            && self.streams.find_freight(index).is_some_and(Depot::beats_single_copy)
+            && self
+                .streams
+                .find_freight(index)
+                .is_some_and(|depot| depot.rivalry.prefers_freight(bytes))
     }
 
     /// [`Fabric::poll`], inlined, giving each record as its own bytes and its piece.

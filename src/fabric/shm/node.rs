@@ -34,7 +34,7 @@ impl Node {
         let (segment, doorbell, cookie) =
             (Segment::map(file, ranks)?, Doorbell::new(random[0])?, Box::new(random[1]));
 
-        // Peers read these only after acquiring a frame or an announcement of sleep from us.
+        // `pid` publishes the version. Peers use the rest only after a frame or an announcement of sleep.
         let presence = segment.presence(me);
         presence.doorbell.store(doorbell.name(), Relaxed);
         presence.protocol_version.store(PROTOCOL_VERSION.into(), Relaxed);
@@ -53,7 +53,7 @@ impl Node {
         Ok(node)
     }
 
-    /// Of the ranks that have joined so far. Among any two, the later one sees the earlier.
+    /// Of the ranks that have joined so far. Of two that both check, the later sees the earlier.
     pub(crate) fn check_versions(&self) -> io::Result<()> {
         let is_foreign = |presence: &Presence| {
             presence.pid.load(SeqCst) != 0

@@ -10,7 +10,8 @@
 //!    block only after it has seen the block's last record consumed.
 //! 3. Only a shuttle's holder touches its cargo.
 //! 4. A freight's holder writes each piece once, before it pushes the record that names it. The last
-//!    record hands the freight over, and the reader holds it once it has read that piece.
+//!    record hands the freight over, and the reader holds it once it has read that piece. Or else the
+//!    writer keeps it, and writes it again only after it has seen that record consumed.
 #![allow(unsafe_code)]
 
 use std::collections::VecDeque;
@@ -19,7 +20,7 @@ use std::ptr::NonNull;
 use std::time::Instant;
 
 use super::cache::{copy_for_another_core, prefetch_for_write, prefetch_lines};
-use super::freight::{self, Depot, FREIGHTS, Named};
+use super::freight::{self, Depot, FREIGHT_BYTES, FREIGHTS, Named, Readiness};
 use super::node::Node;
 use super::ring::{Consumer, Producer, Ring, SLOT_BYTES, Slot};
 use super::segment::BULK_BYTES;
@@ -213,17 +214,25 @@ impl Pair {
     }
 
     /// Pushes `head` and as much of `body` as a freight and the ring take, and returns how much of
-    /// `body`. The depot must hold a freight, and the ring must have room.
+    /// `body`, and whether the rest should wait for the freight. With none of `body`, no `head` goes
+    /// either. The depot must hold a freight, and the ring must have room.
     pub(super) fn push_freight(
         &mut self,
         mut head: &[u8],
         body: &[u8],
         after_first: impl Fn(),
-    ) -> usize {
+    ) -> (usize, bool) {
+        // A write without a head goes on with a long one.
+        let keeps = head.is_empty() || body.len() > FREIGHT_BYTES;
+        let readiness = self.depot.readiness(|| self.producer.consumed(), keeps);
+        if readiness != Readiness::Now {
+            return (0, readiness == Readiness::OnceRead);
+        }
         let (freight, start, mut written) = (self.depot.take(), Instant::now(), 0);
         let bulk = if freight.is_own { self.own_bulk } else { self.other_bulk };
+        let (is_refill, mut gives_up) = (keeps && freight.kept_until.is_some(), false);
         for (part, is_end) in freight::pieces(body.len()) {
-            // SAFETY: rule 4: this rank holds the freight, which `pieces` does not overrun.
+            // SAFETY: rule 4: this rank holds the freight, which is ready, and `pieces` stays within it.
             let piece = unsafe {
                 std::slice::from_raw_parts_mut(
                     bulk.add(freight.offset + part.start).as_ptr(),
@@ -231,9 +240,10 @@ impl Pair {
                 )
             };
             copy_bytes(piece, &body[part.clone()]);
-            let is_last = is_end || !self.producer.has_room_for(2);
-            let name = naming_piece(head, freight.name_piece(part.start, is_last), part.len());
-            assert!(self.push(HAS_PIECE | head.len() as u8, name));
+            gives_up = is_refill && self.depot.gives_up_refill(part.end, start);
+            let is_last = is_end || gives_up || !self.producer.has_room_for(2);
+            let name = freight.name_piece(part.start, is_last && !keeps);
+            assert!(self.push(HAS_PIECE | head.len() as u8, naming_piece(head, name, part.len())));
             if written == 0 {
                 after_first();
             }
@@ -242,8 +252,12 @@ impl Pair {
                 break;
             }
         }
-        self.depot.has_filled(written, start);
-        written
+        if keeps {
+            self.depot.keep(freight, self.producer.position());
+        } else {
+            self.depot.rivalry.has_filled(written, start.elapsed());
+        }
+        (written, keeps && !gives_up)
     }
 
     #[inline(always)]

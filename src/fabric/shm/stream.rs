@@ -97,16 +97,20 @@ impl Streams {
         let bytes = head.len() + body.len();
         let piece_bytes_max =
             (body.len() / 4).next_multiple_of(LINE_BYTES).clamp(PIECE_BYTES_MIN, BLOCK_BYTES);
-        let mut has_woken = false;
+        let (mut has_woken, mut awaits_freight) = (false, false);
         if body.len() > BLOCK_BYTES
             && head.len() <= BYTES_BEFORE_PIECE_MAX
             && self.pairs[place].has_room()
             && self.find_freight(to).is_some()
         {
-            let written = self.pairs[place].push_freight(head, body, || self.node.wake([to]));
-            (head, body, has_woken) = (&[], &body[written..], true);
+            let written;
+            (written, awaits_freight) =
+                self.pairs[place].push_freight(head, body, || self.node.wake([to]));
+            if written > 0 {
+                (head, body, has_woken) = (&[], &body[written..], true);
+            }
         }
-        while head.len() + body.len() > 0 && self.pairs[place].has_room() {
+        while !awaits_freight && head.len() + body.len() > 0 && self.pairs[place].has_room() {
             let wants_piece =
                 head.len() <= BYTES_BEFORE_PIECE_MAX && head.len() + body.len() > SLOT_BYTES;
             if wants_piece && self.find_block(place, body.len().min(PIECE_BYTES_MIN)) {

@@ -16,7 +16,10 @@ use smallvec::SmallVec;
 use super::rivalry::Rivalry;
 use super::segment::BULK_BYTES;
 
-pub(super) const FREIGHT_BYTES: usize = 2 << 20;
+pub(super) const FREIGHT_BYTES: usize = 3 << 20;
+/// What a longer stream uses of it. A shorter lap at the end of each frame would leave its lines in
+/// the reader's own cache for the next.
+const LAP_BYTES: usize = 2 << 20;
 /// One for each neighbour in a grid of three dimensions.
 const FREIGHTS_PER_RANK: usize = 6;
 /// Where a rank's freights lie in its bulk memory.
@@ -81,8 +84,8 @@ impl Named {
 
 /// Cuts what a freight takes of `bytes` into pieces, and says which is the last. The first are short,
 /// to start the reader soon.
-pub(super) fn pieces(bytes: usize) -> impl Iterator<Item = (Range<usize>, bool)> {
-    let bytes = bytes.min(FREIGHT_BYTES);
+pub(super) fn pieces(bytes: usize, is_long: bool) -> impl Iterator<Item = (Range<usize>, bool)> {
+    let bytes = bytes.min(if is_long { LAP_BYTES } else { FREIGHT_BYTES });
     let piece_at = move |at: usize| {
         let end = bytes.min(
             at + (at / 2).next_multiple_of(64).clamp(PIECE_BYTES_RANGE.0, PIECE_BYTES_RANGE.1),
@@ -131,6 +134,9 @@ impl Depot {
     pub(super) fn take(&mut self) -> Freight {
         self.held.pop().expect("it was stocked")
     }
+
+    /// Whether the other rank may have none.
+    pub(super) fn holds_both(&self) -> bool { self.held.len() > 1 }
 
     pub(super) fn keep(&mut self, freight: Freight, until: u64) {
         self.held.push(Freight { kept_until: Some(until), ..freight });

@@ -223,7 +223,8 @@ impl Pair {
         after_first: impl Fn(),
     ) -> (usize, bool) {
         // A write without a head goes on with a long one.
-        let keeps = head.is_empty() || body.len() > FREIGHT_BYTES;
+        let is_long = head.is_empty() || body.len() > FREIGHT_BYTES;
+ let keeps = is_long && !self.depot.holds_both();
         let readiness = self.depot.readiness(|| self.producer.consumed(), keeps);
         if readiness != Readiness::Now {
             return (0, readiness == Readiness::OnceRead);
@@ -231,7 +232,7 @@ impl Pair {
         let (freight, start, mut written) = (self.depot.take(), Instant::now(), 0);
         let bulk = if freight.is_own { self.own_bulk } else { self.other_bulk };
         let (is_refill, mut gives_up) = (keeps && freight.kept_until.is_some(), false);
-        for (part, is_end) in freight::pieces(body.len()) {
+        for (part, is_end) in freight::pieces(body.len(), is_long) {
             // SAFETY: rule 4: this rank holds the freight, which is ready, and `pieces` stays within it.
             let piece = unsafe {
                 std::slice::from_raw_parts_mut(
@@ -257,7 +258,7 @@ impl Pair {
         } else {
             self.depot.rivalry.has_filled(written, start.elapsed());
         }
-        (written, keeps && !gives_up)
+        (written, is_long && !gives_up)
     }
 
     #[inline(always)]

@@ -33,8 +33,8 @@ const PIECE_BYTES_RANGE: (usize, usize) = (4 << 10, 32 << 10);
 /// goes at about half of this, and blocks are quicker.
 const REFILL_BYTES_PER_SECOND_MIN: f32 = 4e9;
 const REFILL_TRIAL_BYTES: usize = 128 << 10;
-/// Long enough to make a failed trial cost under 1%.
-const REFILL_REST: Duration = Duration::from_millis(10);
+/// Failed trials then cost about 3%, and a refill that was merely interrupted loses little.
+const REFILL_REST: Duration = Duration::from_millis(2);
 
 /// Flags beside the offset by which a record names its piece.
 const IS_READERS: usize = 1 << 31;
@@ -136,7 +136,9 @@ impl Depot {
     }
 
     /// Whether the other rank may have none.
-    pub(super) fn holds_both(&self) -> bool { self.held.len() > 1 }
+    pub(super) fn holds_both(&self) -> bool {
+        self.held.len() > 1
+    }
 
     pub(super) fn keep(&mut self, freight: Freight, until: u64) {
         self.held.push(Freight { kept_until: Some(until), ..freight });

@@ -224,7 +224,7 @@ impl Pair {
     ) -> (usize, bool) {
         // A write without a head goes on with a long one.
         let is_long = head.is_empty() || body.len() > FREIGHT_BYTES;
- let keeps = is_long && !self.depot.holds_both();
+        let keeps = is_long && !self.depot.holds_both();
         let readiness = self.depot.readiness(|| self.producer.consumed(), keeps);
         if readiness != Readiness::Now {
             return (0, readiness == Readiness::OnceRead);

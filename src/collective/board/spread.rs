@@ -26,8 +26,8 @@ pub(in crate::collective) fn broadcast(
     // Two members who take turns as the root write into the lines that they have last read.
     let takes_turns =
         std::mem::replace(&mut steps.state.last_root, root) != root && steps.members() == 2;
-    // A lone piece was stored past the cache, and all its readers are waiting for it.
-    let is_in_memory = !takes_turns && buffer.len() <= PAYLOAD_BYTES_MAX;
+    // Pieces are stored past the cache. Of more than two, most readers find them fetched already.
+    let is_in_memory = !takes_turns && buffer.len() <= 2 * PAYLOAD_BYTES_MAX;
     let copy = |to: &mut [u8], from: &[u8]| {
         if is_in_memory { copy_from_memory(to, from) } else { copy_bytes(to, from) }
     };

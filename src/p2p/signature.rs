@@ -117,28 +117,22 @@ const ROOT_SHIFT: u32 = 13;
 pub(super) const LENGTH_SHIFT: u32 = 34;
 const OPERATOR_MASK: u8 = (1 << (ROOT_SHIFT - OPERATOR_SHIFT)) - 1;
 const ROOT_MASK: u32 = (1 << (LENGTH_SHIFT - ROOT_SHIFT)) - 1;
-/// A length code's top bit: the length does not fit, and the code counts in [`COARSE_KIB`]. A finer
-/// difference shows in the length of some message, whereas a whole piece more or less would not.
+/// A length code's top bit: the length does not fit, and the code holds its remainder by a prime,
+/// which tells apart lengths that differ by a few bytes or by whole pieces.
 const TOO_LONG: u32 = 1 << (u64::BITS - LENGTH_SHIFT - 1);
-const COARSE_KIB: usize = 64;
+const LENGTH_PRIME: usize = TOO_LONG as usize - 3;
 
 /// Never zero, which is the code of a call that states no length.
 #[inline(always)]
 pub(super) fn length_code(bytes: usize) -> u32 {
     let code = bytes + 1;
-    if code < TOO_LONG as usize {
-        code as u32
-    } else {
-        TOO_LONG | ((bytes / (COARSE_KIB << 10)) as u32 % TOO_LONG)
-    }
+    if code < TOO_LONG as usize { code as u32 } else { TOO_LONG | (bytes % LENGTH_PRIME) as u32 }
 }
 
 fn describe_length(code: u32, element: ElementType) -> String {
     match (code.checked_sub(1), element) {
         (None, _) => String::new(),
-        _ if code >= TOO_LONG => {
-            format!(" with about {} KiB", (code % TOO_LONG) as usize * COARSE_KIB)
-        }
+        _ if code >= TOO_LONG => format!(" with {} MiB or more", TOO_LONG >> 20),
         (Some(bytes), ElementType::BYTES) => format!(" with {bytes} bytes"),
         (Some(bytes), _) => format!(" with {} elements", bytes as usize / element.bytes()),
     }
@@ -170,7 +164,12 @@ impl Disagreement {
         let (ours, mut theirs) =
             (describe(self.ours), self.theirs.map_or("no such call".into(), describe));
         if theirs == ours {
-            theirs += ", after other calls than this rank made";
+            let is_same_call = self.theirs.is_some_and(|theirs| theirs.stamp == self.ours.stamp);
+            theirs += if is_same_call {
+                ", after other calls than this rank made"
+            } else {
+                ", but of another length"
+            };
         }
         Error::Collective { rank: self.rank, ours, other: self.other, theirs }
     }
@@ -181,9 +180,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn lengths_beyond_the_code_still_differ_by_whole_pieces() {
-        let [half, whole] = [512 << 20, 1 << 30].map(length_code);
-        assert_ne!(half, whole);
-        assert_eq!(describe_length(whole, ElementType::BYTES), " with about 1048576 KiB");
+    fn lengths_beyond_the_code_still_differ_by_a_few_bytes_or_by_whole_pieces() {
+        let lengths = [0, 16, 256 << 10, 512 << 20, 4 << 30].map(|more| (512 << 20) + more);
+        let codes = std::collections::HashSet::from(lengths.map(length_code));
+        assert_eq!(codes.len(), lengths.len());
+        for code in codes {
+            assert_eq!(describe_length(code, ElementType::BYTES), " with 512 MiB or more");
+        }
     }
 }

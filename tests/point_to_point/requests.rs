@@ -145,19 +145,21 @@ fn dropped_and_forgotten_sends_arrive_after_their_rank_has_returned() {
 
 #[test]
 fn a_dropped_receive_takes_only_a_message_that_it_had_matched_and_a_forgotten_one_stays() {
-    everywhere(2, |world| {
-        if world.rank() == 0 {
-            await_signal(&world, 1)?;
-            return (0..3).try_for_each(|seed| world.send(1, 0, &pattern(seed, LONG)));
-        }
-        drop(world.irecv(0, 0, vec![0_u8; LONG])?);
-        signal(&world, 0)?;
-        world.probe(0, 0)?;
-        drop(world.irecv(0, 0, vec![0_u8; LONG])?);
-        std::mem::forget(world.irecv(0, 0, vec![0_u8; LONG])?);
-        assert_pattern(&world.recv(0, 0)?.0, 2, LONG);
-        Ok(())
-    });
+    for bytes in [COPIED, LONG] {
+        everywhere(2, |world| {
+            if world.rank() == 0 {
+                await_signal(&world, 1)?;
+                return (0..3).try_for_each(|seed| world.send(1, 0, &pattern(seed, bytes)));
+            }
+            drop(world.irecv(0, 0, vec![0_u8; bytes])?);
+            signal(&world, 0)?;
+            world.probe(0, 0)?;
+            drop(world.irecv(0, 0, vec![0_u8; bytes])?);
+            std::mem::forget(world.irecv(0, 0, vec![0_u8; bytes])?);
+            assert_pattern(&world.recv(0, 0)?.0, 2, bytes);
+            Ok(())
+        });
+    }
 }
 
 #[test]

@@ -144,9 +144,13 @@ fn a_send_that_is_left_midway_arrives_whole_though_its_buffer_is_overwritten() {
 
 #[test]
 fn a_receive_that_is_left_midway_frees_its_sender_and_is_written_no_more() {
-    let (message, blank) = (pattern(0, LONG), vec![0xaa_u8; LONG]);
+    [COPIED, LONG].into_iter().for_each(leave_receives_midway);
+}
+
+fn leave_receives_midway(bytes: usize) {
+    let (message, blank) = (pattern(0, bytes), vec![0xaa_u8; bytes]);
     everywhere(2, |world| {
-        let mut buffer = vec![0_u8; LONG];
+        let mut buffer = vec![0_u8; bytes];
         for round in 0..10 {
             if world.rank() == 0 {
                 world.send(1, 0, &message)?;

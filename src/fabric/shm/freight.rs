@@ -50,7 +50,7 @@ pub(super) struct Freight {
 }
 
 impl Freight {
-    /// How a record names the piece that starts `at` this byte. The last one hands the freight over.
+    /// How a record names the piece that starts `at` this byte. One that `is_last` hands the freight over.
     pub(super) fn name_piece(&self, at: usize, is_last: bool) -> usize {
         (self.offset + at)
             | if self.is_own { 0 } else { IS_READERS }
@@ -118,9 +118,10 @@ pub(super) struct Depot {
 }
 
 impl Depot {
-    /// Returns whether it holds a freight, after adding an unused one if it may.
-    pub(super) fn stock(&mut self, unused: &mut Unused) -> bool {
-        if self.held.is_empty() && !self.has_given_own {
+    /// Returns whether it holds a freight for `bytes`, after adding an unused one if it may. A long
+    /// stream keeps one, so it needs another to leave to the other rank.
+    pub(super) fn stock(&mut self, unused: &mut Unused, bytes: usize) -> bool {
+        if (self.held.is_empty() || bytes > FREIGHT_BYTES) && !self.has_given_own {
             self.held.extend(unused.0.next().map(|offset| Freight {
                 is_own: true,
                 offset,

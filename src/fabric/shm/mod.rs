@@ -78,13 +78,13 @@ impl Shm {
         self.streams.write_whole(index, head, body)
     }
 
-    /// Whether `bytes` for the node's `index`th rank would go in a freight, and sooner than by a
-    /// single copy.
+    /// Whether `bytes` for the node's `index`th rank fit a freight that this rank holds, which is
+    /// quicker than a single copy.
     pub(crate) fn prefers_freight(&mut self, index: usize, bytes: usize) -> bool {
         bytes <= freight::FREIGHT_BYTES
             && self
                 .streams
-                .find_freight(index)
+                .find_freight(index, bytes)
                 .is_some_and(|depot| depot.rivalry.prefers_freight(bytes))
     }
 

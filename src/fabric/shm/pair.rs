@@ -214,7 +214,7 @@ impl Pair {
     }
 
     /// Pushes `head` and as much of `body` as a freight and the ring take, and returns how much of
-    /// `body`, and whether the rest should wait for the freight. With none of `body`, no `head` goes
+    /// `body`, and whether any rest should wait for the freight. With none of `body`, no `head` goes
     /// either. The depot must hold a freight, and the ring must have room.
     pub(super) fn push_freight(
         &mut self,
@@ -222,7 +222,7 @@ impl Pair {
         body: &[u8],
         after_first: impl Fn(),
     ) -> (usize, bool) {
-        // A write without a head goes on with a long one.
+        // A write without a head is mostly the rest of a long one.
         let is_long = head.is_empty() || body.len() > FREIGHT_BYTES;
         let keeps = is_long && !self.depot.holds_both();
         let readiness = self.depot.readiness(|| self.producer.consumed(), keeps);

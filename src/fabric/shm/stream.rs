@@ -101,7 +101,7 @@ impl Streams {
         if body.len() > BLOCK_BYTES
             && head.len() <= BYTES_BEFORE_PIECE_MAX
             && self.pairs[place].has_room()
-            && self.find_freight(to).is_some()
+            && self.find_freight(to, body.len()).is_some()
         {
             let written;
             (written, awaits_freight) =
@@ -140,10 +140,10 @@ impl Streams {
     }
 
     /// The depot for `other`, if it holds a freight or can be given one.
-    pub(super) fn find_freight(&mut self, other: usize) -> Option<&mut Depot> {
+    pub(super) fn find_freight(&mut self, other: usize, bytes: usize) -> Option<&mut Depot> {
         let place = self.open(other);
         let depot = &mut self.pairs[place].depot;
-        depot.stock(&mut self.free_freights).then_some(depot)
+        depot.stock(&mut self.free_freights, bytes).then_some(depot)
     }
 
     /// Makes sure that the last block of the pair at `place` has `bytes` free.

@@ -2,7 +2,9 @@
 //! memory.
 
 use std::cell::RefCell;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
+
+use crate::data::LINE_BYTES;
 
 /// Aligned for any element that a C operator may read in place.
 type Word = u128;
@@ -19,15 +21,18 @@ thread_local! {
 /// Bytes left over from earlier calls: write before reading.
 pub(super) struct Scratch {
     words: Vec<Word>,
-    bytes: usize,
+    /// From the start of a cache line, so that no vector straddles two.
+    place: Range<usize>,
 }
 
 impl Scratch {
     pub(super) fn new(bytes: usize) -> Self {
-        let count = bytes.div_ceil(size_of::<Word>());
+        let room = if bytes == 0 { 0 } else { bytes + LINE_BYTES - size_of::<Word>() };
+        let count = room.div_ceil(size_of::<Word>());
         let words =
             if count == 0 { Vec::new() } else { reuse(count).unwrap_or_else(|| vec![0; count]) };
-        Self { words, bytes }
+        let start = if bytes == 0 { 0 } else { words.as_ptr().addr().wrapping_neg() % LINE_BYTES };
+        Self { words, place: start..start + bytes }
     }
 
     pub(super) fn copy_of(bytes: &[u8]) -> Self {
@@ -69,12 +74,12 @@ impl Deref for Scratch {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        &bytemuck::cast_slice(&self.words)[..self.bytes]
+        &bytemuck::cast_slice(&self.words)[self.place.clone()]
     }
 }
 
 impl DerefMut for Scratch {
     fn deref_mut(&mut self) -> &mut [u8] {
-        &mut bytemuck::cast_slice_mut(&mut self.words)[..self.bytes]
+        &mut bytemuck::cast_slice_mut(&mut self.words)[self.place.clone()]
     }
 }

@@ -228,6 +228,12 @@ pub(super) fn board_cell_piece_bytes(members: usize) -> usize {
     cell_bytes(members).min(64 * KIB)
 }
 
+/// The part of a piece that one member of a reduction combines. The cells of the members who share a
+/// core should fit in its cache.
+pub(super) fn board_slice_bytes_max(members: usize) -> usize {
+    cell_bytes(members).min(32 * KIB)
+}
+
 /// Whether an alltoall's blocks are long enough for a cell each. Shorter ones share a note's lines.
 #[inline]
 pub(super) fn board_swaps(block_bytes: usize) -> bool {

@@ -1,4 +1,4 @@
-//! Copies by AVX2, for the lengths at which AMD's processors run `memcpy` more slowly.
+//! Copies by AVX2, for the cases in which `memcpy` is slower.
 #![allow(unsafe_code)]
 
 use super::copy::{IS_AMD, LINE_BYTES};
@@ -81,7 +81,7 @@ pub(super) fn copy_in_quarters(to: &mut [u8], from: &[u8]) {
         }
         to[4 * quarter..].copy_from_slice(&from[4 * quarter..]);
     }
-    if !prefers_vectors(from.len()) {
+    if from.len() < QUARTERED_BYTES_MIN || !is_x86_feature_detected!("avx2") {
         return to.copy_from_slice(from);
     }
     let lead = to.as_ptr().addr().wrapping_neg() % LINE_BYTES;

@@ -10,7 +10,7 @@ use super::receive::{Body, Message};
 use super::send::outgrows_cache;
 use super::window::Arrival;
 use crate::fabric::router::RecordInbox;
-use crate::fabric::shm::copy_for_another_core;
+use crate::fabric::shm::copy_to_memory;
 use crate::fabric::{Inbox, Peer};
 
 pub(super) type Violation = &'static str;
@@ -138,7 +138,7 @@ impl Protocol {
                 {
                     let is_long = outgrows_cache(op.completion.bytes);
                     match sink.slice_mut(offset..offset + piece.len()).filter(|_| is_long) {
-                        Some(place) => copy_for_another_core(place, piece),
+                        Some(place) => copy_to_memory(place, piece),
                         None => sink.unpack(offset, piece),
                     }
                 }

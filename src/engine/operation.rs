@@ -142,7 +142,7 @@ impl Operations {
         peer: Option<Peer>,
         memory: Memory,
     ) -> (OpId, &mut Operation) {
-        let index = self.vacant.pop().unwrap_or_else(|| self.grow(origin));
+        let index = self.vacant.pop().unwrap_or_else(|| self.grow());
         self.unfinished += 1;
         let op = &mut self.table[index as usize];
         (op.phase, op.detached, op.origin, op.peer, op.owed) = (phase, false, origin, peer, 1);
@@ -152,7 +152,9 @@ impl Operations {
     }
 
     #[cold]
-    fn grow(&mut self, origin: Origin) -> u32 {
+    fn grow(&mut self) -> u32 {
+        let origin =
+            Origin { site: Location::caller(), key: Key { context: 0, source: 0, tag: 0 } };
         let envelope = Envelope { key: origin.key, element: ElementType::BYTES, stamp: 0 };
         self.table.push(Operation {
             generation: 0,

@@ -118,7 +118,7 @@ impl Context {
         Tag(tag): Tag,
         site: Site,
     ) -> Result<Option<Pattern>> {
-        let wanted_tag = tag.map_or(Ok(ANY), checked_tag)?;
+        let wanted_tag = if let Some(tag) = tag { checked_tag(tag)? } else { ANY };
         let (source, peer) = match from.0 {
             Sender::Rank(rank) => (rank as u32, Some(self.addressed().get(rank)?.0)),
             Sender::Any => (ANY, None),

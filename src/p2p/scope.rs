@@ -66,17 +66,17 @@ impl<'scope> Scope<'scope, '_> {
 
     /// Starts receiving into `buffer`, which may be longer than the message.
     #[track_caller]
-    #[inline]
+    #[inline(always)]
     pub fn irecv<B: BufferMut + ?Sized>(
         &self,
         from: impl Into<Source>,
         tag: impl Into<Tag>,
         buffer: &'scope mut B,
     ) -> Result<Request<(&'scope mut B, Status)>> {
-        // SAFETY: the rule; moving a reference moves no elements.
+        // SAFETY: the rule.
         unsafe {
-            self.context.start_receive_in(
-                Some(self.list),
+            self.context.start_scoped_receive(
+                self.list,
                 (from.into(), tag.into(), Location::caller()),
                 buffer,
             )

@@ -6,15 +6,18 @@
 
 use std::ops::Range;
 
-use super::{Steps, output_copier, pieces};
+use super::{Copiers, Steps, pieces};
 use crate::Result;
 use crate::collective::pattern::bracket::Bracket;
 use crate::collective::scratch::Scratch;
 use crate::collective::select;
 use crate::data::op::Reducer;
-use crate::data::{LINE_BYTES, copy_bytes};
+use crate::data::{LINE_BYTES, PAGE_BYTES, copy_bytes};
 use crate::fabric::shm::board::{PAYLOAD_BYTES_MAX, cell_bytes};
 use crate::fabric::shm::copy_for_another_core;
+
+/// So that a fold's partial results stay in the nearest cache.
+const FOLDED_BYTES_MAX: usize = 8 << 10;
 
 /// Whether a cell can hold an element.
 #[inline(always)]
@@ -111,16 +114,19 @@ fn sliced(
     let (me, members, bytes) = (steps.me(), steps.members(), input.unwrap_or(output).len());
     let element_bytes = reducer.element_bytes();
     let elements = bytes / element_bytes;
-    let elements_max = (select::board_cell_piece_bytes(members) / element_bytes).max(1);
+    let elements_max = (select::board_slice_bytes_max(members) / element_bytes).max(1);
     let piece_count = elements.div_ceil(members * elements_max);
-    let slice_bytes = elements.div_ceil(members * piece_count) * element_bytes;
+    // Vectors that straddle lines are slow, and so are streams that begin within a page.
+    let grain = (if piece_count > 1 { PAGE_BYTES } else { LINE_BYTES } / element_bytes).max(1);
+    let slice_elements = elements.div_ceil(members * piece_count).next_multiple_of(grain);
+    let slice_bytes = slice_elements.min(elements_max) * element_bytes;
     let others = (0..members).filter(|&member| member != me);
     let slice = |piece: usize, member: usize| {
         let start = bytes.min((piece * members + member) * slice_bytes);
         start..bytes.min(start + slice_bytes)
     };
 
-    let deliver = output_copier(members, bytes);
+    let Copiers { fetch, deliver } = Copiers::new(members, bytes);
     for piece in 0..=piece_count {
         let own = piece.checked_sub(1).map_or(0..0, |before| slice(before, me));
         let (draft, notes) = steps.draft(own.len())?;
@@ -140,7 +146,7 @@ fn sliced(
         }
         let notes = if piece < piece_count {
             for (member, theirs) in others.clone().map(|member| (member, slice(piece, member))) {
-                copy_bytes(
+                fetch(
                     steps.board().cell_for(member, theirs.len()),
                     &input.unwrap_or(output)[theirs],
                 );
@@ -166,9 +172,13 @@ fn fold<'a>(
     reducer: &dyn Reducer,
 ) {
     let bracket = Bracket::new(members, 0);
-    let spare_bytes = out.len() * bracket.seats.ilog2() as usize;
-    with_room(spare_bytes, |spare| {
-        Fold { bracket, operand, reducer }.seats(0..bracket.seats, out, spare)
+    let parts = pieces(out.len(), FOLDED_BYTES_MAX, reducer.element_bytes());
+    let part_bytes = parts.clone().next().map_or(0, |first| first.len());
+    with_room(part_bytes * bracket.seats.ilog2() as usize, |spare| {
+        for part in parts {
+            let fold = Fold { bracket, operand, part: part.clone(), reducer };
+            fold.seats(0..bracket.seats, &mut out[part], spare);
+        }
     });
 }
 
@@ -183,21 +193,24 @@ fn with_room(bytes: usize, work: impl FnOnce(&mut [u8])) {
 struct Fold<'f, 'a> {
     bracket: Bracket,
     operand: &'f dyn Fn(usize) -> &'a [u8],
+    /// Of each operand.
+    part: Range<usize>,
     reducer: &'f dyn Reducer,
 }
 
 impl Fold<'_, '_> {
     /// `seats` hold two members or more. `spare` has room for a value at each level below.
     fn seats(&self, seats: Range<usize>, out: &mut [u8], spare: &mut [u8]) {
+        let operand = |member| &(self.operand)(member)[self.part.clone()];
         let middle = seats.start.midpoint(seats.end);
         let [first, first_right, end] =
             [seats.start, middle, seats.end].map(|seat| self.bracket.holder(seat));
         if end - first == 2 {
-            return self.reducer.combine(out, (self.operand)(first), (self.operand)(first + 1));
+            return self.reducer.combine(out, operand(first), operand(first + 1));
         }
         self.seats(seats.start..middle, out, spare);
         if end - first_right == 1 {
-            return self.reducer.append(out, (self.operand)(first_right));
+            return self.reducer.append(out, operand(first_right));
         }
         let (right, spare) = spare.split_at_mut(out.len());
         self.seats(middle..seats.end, right, spare);

@@ -20,10 +20,10 @@ pub(super) use self::combine::{allreduce, fits_board, reduce};
 pub(super) use self::spread::{allgather, alltoall, broadcast, gather, scatter};
 use super::blocks::{Blocks, even};
 use crate::context::{BoardUse, Disagreement};
-use crate::data::{ElementType, copy_bytes};
+use crate::data::{ElementType, copy_bytes, copy_from_memory};
 use crate::engine::Wait;
 use crate::fabric::shm::board::{Board, Caption, Lease, Notes, PAYLOAD_BYTES_MAX};
-use crate::fabric::shm::copy_for_another_core;
+use crate::fabric::shm::{copy_for_another_core, copy_to_memory};
 use crate::p2p::round::Round;
 use crate::{Error, Result};
 
@@ -360,19 +360,32 @@ fn linger(
         })
 }
 
-/// The way to copy into an output of `bytes`.
-fn output_copier(members: usize, bytes: usize) -> fn(&mut [u8], &[u8]) {
-    if super::select::board_outputs_leave_cache(members, bytes) {
-        copy_for_another_core
-    } else {
-        copy_bytes
+/// The ways to copy out of a call's input, and into its output.
+struct Copiers {
+    fetch: fn(&mut [u8], &[u8]),
+    deliver: fn(&mut [u8], &[u8]),
+}
+
+impl Copiers {
+    /// For buffers of `bytes`.
+    #[inline(always)]
+    fn new(members: usize, bytes: usize) -> Self {
+        if super::select::board_outputs_leave_cache(members, bytes) {
+            Self { fetch: copy_from_memory, deliver: copy_to_memory }
+        } else {
+            Self { fetch: copy_bytes, deliver: copy_bytes }
+        }
     }
 }
 
 /// Cuts `bytes` into pieces of whole `unit`s, each at most `piece_bytes_max` or else one unit. Even
 /// nothing is one piece, so that every call takes a step and is compared.
 #[inline(always)]
-fn pieces(bytes: usize, piece_bytes_max: usize, unit: usize) -> impl Iterator<Item = Range<usize>> {
+fn pieces(
+    bytes: usize,
+    piece_bytes_max: usize,
+    unit: usize,
+) -> impl Iterator<Item = Range<usize>> + Clone {
     debug_assert!(piece_bytes_max <= PAYLOAD_BYTES_MAX);
     let piece_bytes = if bytes <= piece_bytes_max {
         bytes

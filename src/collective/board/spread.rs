@@ -5,11 +5,12 @@
 
 use std::ops::Range;
 
-use super::{Steps, output_copier, pieces};
+use super::{Copiers, Steps, pieces};
 use crate::Result;
 use crate::collective::select;
-use crate::data::{copy_bytes, copy_from_memory};
+use crate::data::{IS_AMD, copy_bytes, copy_from_memory};
 use crate::fabric::shm::board::PAYLOAD_BYTES_MAX;
+use crate::fabric::shm::copy_to_memory;
 
 /// The part `piece` of `member`'s block.
 #[inline(always)]
@@ -26,10 +27,14 @@ pub(in crate::collective) fn broadcast(
     // Two members who take turns as the root write into the lines that they have last read.
     let takes_turns =
         std::mem::replace(&mut steps.state.last_root, root) != root && steps.members() == 2;
-    // Pieces are stored past the cache. Of more than two, most readers find them fetched already.
-    let is_in_memory = !takes_turns && buffer.len() <= 2 * PAYLOAD_BYTES_MAX;
-    let copy = |to: &mut [u8], from: &[u8]| {
-        if is_in_memory { copy_from_memory(to, from) } else { copy_bytes(to, from) }
+    // AMD's processors store pieces past the cache. Of more than two, most readers find them
+    // fetched already.
+    let is_in_memory = !takes_turns && buffer.len() <= 2 * PAYLOAD_BYTES_MAX && *IS_AMD;
+    let leaves_cache = select::board_outputs_leave_cache(steps.members(), buffer.len());
+    let copy = |to: &mut [u8], from: &[u8]| match (leaves_cache, is_in_memory) {
+        (true, _) => copy_to_memory(to, from),
+        (false, true) => copy_from_memory(to, from),
+        (false, false) => copy_bytes(to, from),
     };
     for piece in pieces(buffer.len(), PAYLOAD_BYTES_MAX, 1) {
         if steps.me() == root && takes_turns {
@@ -113,11 +118,15 @@ pub(in crate::collective) fn allgather(
     block_bytes: usize,
 ) -> Result<()> {
     let (me, members) = (steps.me(), steps.members());
+    let leaves_cache = select::board_outputs_leave_cache(members, buffer.len());
+    let deliver = |to: &mut [u8], from: &[u8]| {
+        if leaves_cache { copy_to_memory(to, from) } else { copy_bytes(to, from) }
+    };
     for piece in pieces(block_bytes, select::board_exchange_piece_bytes(members), 1) {
         steps.post(&buffer[of_block(me, block_bytes, &piece)])?;
         let notes = steps.read_all(piece.len())?;
         for member in (0..members).filter(|&member| member != me) {
-            copy_bytes(
+            deliver(
                 &mut buffer[of_block(member, block_bytes, &piece)],
                 notes.payload(member, piece.len()),
             );
@@ -167,9 +176,7 @@ fn swap_blocks(
     let (me, members) = (steps.me(), steps.members());
     steps.require_cells()?;
     let others = (0..members).filter(|&member| member != me);
-    let deliver = output_copier(members, output.len());
-    let is_long = select::board_outputs_leave_cache(members, output.len());
-    let fetch = if is_long { copy_from_memory } else { copy_bytes };
+    let Copiers { fetch, deliver } = Copiers::new(members, output.len());
     let mut last: Option<Range<usize>> = None;
     for piece in pieces(block_bytes, select::board_cell_piece_bytes(members), 1) {
         for member in others.clone() {

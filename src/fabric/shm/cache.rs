@@ -53,6 +53,17 @@ pub(crate) fn copy_for_another_core(to: &mut [u8], from: &[u8]) {
     crate::data::copy_bytes(to, from);
 }
 
+/// Copies into a buffer that will have left the cache before anybody reads it, and so spares
+/// fetching its lines first.
+#[inline(always)]
+pub(crate) fn copy_to_memory(to: &mut [u8], from: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    if from.len() >= past_the_cache::BYTES_MIN {
+        return past_the_cache::copy(to, from);
+    }
+    crate::data::copy_bytes(to, from);
+}
+
 #[cfg(target_arch = "x86_64")]
 mod past_the_cache {
     use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};

@@ -22,8 +22,7 @@ use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 
-pub(crate) use self::cache::copy_for_another_core;
-
+pub(crate) use self::cache::{copy_for_another_core, copy_to_memory};
 pub(crate) use self::loans::{Copied, Loan, Loans, Ticket};
 pub(crate) use self::node::Node;
 pub(crate) use self::segment::Segment;
@@ -81,7 +80,7 @@ impl Shm {
     /// Whether `bytes` for the node's `index`th rank fit a freight that this rank holds, which is
     /// quicker than a single copy.
     pub(crate) fn prefers_freight(&mut self, index: usize, bytes: usize) -> bool {
-        bytes <= freight::FREIGHT_BYTES
+        bytes <= freight::rival_bytes_max()
             && self
                 .streams
                 .find_freight(index, bytes)

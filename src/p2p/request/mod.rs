@@ -82,6 +82,13 @@ enum Output<T> {
     Encoded(Held<Labelled>, fn() -> T),
 }
 
+impl<B> Output<(B, Status)> {
+    #[inline(always)]
+    fn with_status(held: Held<(B, Status)>, element_bytes: usize) -> Self {
+        Self::BufferAndStatus(held, element_bytes, |output| &mut output.1)
+    }
+}
+
 enum OnDrop<T> {
     LeaveToScope,
     /// With the way to give the buffer to the engine.

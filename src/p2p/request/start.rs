@@ -5,7 +5,7 @@ use super::{Flight, OnDrop, Output, Request, State};
 use crate::Result;
 use crate::context::Context;
 use crate::data::{Allocated, Buffer, BufferMut, ElementType, Labelled, OwnedBuffer};
-use crate::engine::{Completion, Engine, ListId, Mode, OpId};
+use crate::engine::{Completion, Engine, ListId, Memory, Mode, OpId};
 use crate::p2p::borrowed::{Target, Wanted};
 use crate::p2p::{Site, Source, Status, Tag};
 
@@ -36,8 +36,24 @@ impl Context {
         buffer: B,
         site: Site,
     ) -> Result<Request<(B, Status)>> {
-        // SAFETY: an owned buffer's elements are on the heap.
-        unsafe { self.start_receive_in(None, (from, tag, site), buffer) }
+        let mut held = Held::new((buffer, Status::default()));
+        let Some(pattern) = self.pattern(from, tag, site)? else {
+            return Ok(Request::ready(held.into_inner()));
+        };
+        let region = held.get().0.region_mut();
+        let (bytes, element_bytes) = (region.bytes(), region.element_bytes());
+        // SAFETY: an owned buffer's elements are on the heap, and by rule 1 the request answers for
+        // the operation before anything can panic.
+        let memory = unsafe { Target::Buffer(region).unbind() };
+        // Declared before the lock, so that a panic drops it without.
+        let request;
+        let mut engine = self.runtime.enter();
+        let id = Wanted::Next(pattern).post(&mut engine, memory);
+        let output = Output::with_status(held, element_bytes);
+        request = Request::flying(&self.runtime, id, output, OnDrop::CancelReceive(site));
+        engine.push_out(id, bytes);
+        drop(engine);
+        Ok(request)
     }
 
     /// # Safety
@@ -81,38 +97,43 @@ impl Context {
         Ok(request)
     }
 
+    /// Inlined, so that a request which its caller drops is never built.
+    ///
     /// # Safety
-    /// As for `start_send_in`.
+    /// The engine's `list` must be closed before the borrow ends.
     #[inline(always)]
-    pub(in crate::p2p) unsafe fn start_receive_in<B: BufferMut>(
+    pub(in crate::p2p) unsafe fn start_scoped_receive<'b, B: BufferMut + ?Sized>(
         &self,
-        list: Option<ListId>,
+        list: ListId,
         (from, tag, site): (Source, Tag, Site),
-        buffer: B,
-    ) -> Result<Request<(B, Status)>> {
+        buffer: &'b mut B,
+    ) -> Result<Request<(&'b mut B, Status)>> {
         let mut held = Held::new((buffer, Status::default()));
-        let Some(pattern) = self.pattern(from, tag, site)? else {
-            return Ok(Request::ready(held.into_inner()));
-        };
         let region = held.get().0.region_mut();
         let (bytes, element_bytes) = (region.bytes(), region.element_bytes());
-        // SAFETY: as in `start_send_in`.
+        // SAFETY: moving a reference moves no elements, and rule 2 is the caller's promise.
         let memory = unsafe { Target::Buffer(region).unbind() };
-        let on_drop =
-            if list.is_some() { OnDrop::LeaveToScope } else { OnDrop::CancelReceive(site) };
-        // Declared before the lock, so that a panic drops it without.
-        let request;
+        let Some(id) = self.post_listed_receive(list, (from, tag, site), memory, bytes)? else {
+            return Ok(Request::ready(held.into_inner()));
+        };
+        let output = Output::with_status(held, element_bytes);
+        Ok(Request::flying(&self.runtime, id, output, OnDrop::LeaveToScope))
+    }
+
+    /// `None` for the null peer.
+    #[inline(never)]
+    fn post_listed_receive(
+        &self,
+        list: ListId,
+        (from, tag, site): (Source, Tag, Site),
+        memory: Memory,
+        bytes: usize,
+    ) -> Result<Option<OpId>> {
+        let Some(pattern) = self.pattern(from, tag, site)? else { return Ok(None) };
         let mut engine = self.runtime.enter();
         let id = Wanted::Next(pattern).post(&mut engine, memory);
-        request = Request::flying(
-            &self.runtime,
-            id,
-            Output::BufferAndStatus(held, element_bytes, |output| &mut output.1),
-            on_drop,
-        );
-        leave_running(&mut engine, list, id, bytes);
-        drop(engine);
-        Ok(request)
+        leave_running(&mut engine, Some(list), id, bytes);
+        Ok(Some(id))
     }
 
     /// Starts sending `bytes`, which the request frees.
@@ -149,7 +170,7 @@ impl Context {
         let id = self.runtime.enter().post_receive(
             pattern.origin,
             pattern.peer,
-            crate::engine::Memory::Unsized(element, Allocated::vec::<u8>),
+            Memory::Unsized(element, Allocated::vec::<u8>),
         );
         let build =
             |done: Completion| done.into_vec().and_then(|(bytes, status)| D::build(bytes, status));

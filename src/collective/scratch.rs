@@ -12,7 +12,7 @@ type Word = u128;
 /// More than any one collective holds at once.
 const KEPT_BUFFERS_MAX: usize = 6;
 /// Above the longest piece. A longer buffer is rare, and not worth the memory that it would pin.
-const KEPT_BYTES_MAX: usize = 8 << 20;
+const KEPT_BYTES_MAX: usize = (8 << 20) + LINE_BYTES;
 
 thread_local! {
     static KEPT: RefCell<Vec<Vec<Word>>> = const { RefCell::new(Vec::new()) };
@@ -81,5 +81,18 @@ impl Deref for Scratch {
 impl DerefMut for Scratch {
     fn deref_mut(&mut self) -> &mut [u8] {
         &mut bytemuck::cast_slice_mut(&mut self.words)[self.place.clone()]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_length_starts_on_a_line() {
+        let all = Vec::from_iter((1..300).map(Scratch::new));
+        for (bytes, scratch) in (1..).zip(&all) {
+            assert_eq!((scratch.len(), scratch.as_ptr().addr() % LINE_BYTES), (bytes, 0));
+        }
     }
 }

@@ -55,20 +55,21 @@ pub(crate) fn string_copy_crawls(to: usize, from: usize) -> bool {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::{copy_bytes, copy_from_memory};
-
-    fn copies_exactly(copy: fn(&mut [u8], &[u8]), lengths: impl Iterator<Item = usize>) {
-        for bytes in lengths {
-            let source = Vec::from_iter((0..bytes + 7).map(|at| (at % 251 + 1) as u8));
-            for start in 0..65 {
-                let (mut target, from) = (vec![0; bytes + 200], &source[start % 7..][..bytes]);
-                copy(&mut target[start..][..bytes], from);
-                assert_eq!(&target[start..][..bytes], from);
-                assert_eq!(target.iter().filter(|&&byte| byte != 0).count(), bytes);
-            }
+pub(crate) fn copies_exactly(copy: fn(&mut [u8], &[u8]), lengths: impl Iterator<Item = usize>) {
+    for bytes in lengths {
+        let source = Vec::from_iter((0..bytes + 7).map(|at| (at % 251 + 1) as u8));
+        for start in 0..65 {
+            let (mut target, from) = (vec![0; bytes + 200], &source[start % 7..][..bytes]);
+            copy(&mut target[start..][..bytes], from);
+            assert_eq!(&target[start..][..bytes], from);
+            assert_eq!(target.iter().filter(|&&byte| byte != 0).count(), bytes);
         }
     }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{copies_exactly, copy_bytes, copy_from_memory};
 
     #[test]
     fn every_length_is_copied_at_every_alignment_and_nothing_more() {

@@ -20,6 +20,8 @@ mod vectors;
 pub(crate) use self::buffer::Labelled;
 pub use self::buffer::{Buffer, BufferMut, OwnedBuffer};
 pub(crate) use self::bytes::{BytesMut, bytes_of, invalid_elements};
+#[cfg(test)]
+pub(crate) use self::copy::copies_exactly;
 pub(crate) use self::copy::{
     IS_AMD, LINE_BYTES, PAGE_BYTES, copy_bytes, copy_from_memory, string_copy_crawls,
 };

@@ -212,7 +212,7 @@ fn streams_longer_than_the_cache_take_turns_with_shorter_messages() {
     everywhere(2, |world| {
         let (me, other) = (world.rank(), 1 - world.rank());
         let sizes = [100_000, LONG, 300_000, 40_000, LONG + 70_000, LONG, RENDEZVOUS, 20_000];
-        let around_a_freight = [3 << 20, (3 << 20) + 1];
+        let around_a_freight = [512 << 10, (512 << 10) + 1, 3 << 20, (3 << 20) + 1];
         for (turn, bytes) in sizes.into_iter().chain(around_a_freight).enumerate() {
             let mut buffer = vec![0_u8; bytes];
             for (seed, sender) in [(turn, 0), (turn + 10, 0), (turn + 20, 1)] {

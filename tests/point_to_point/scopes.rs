@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use rmpi::{Any, Cancelled, Comm, Result, Scope};
+use rmpi::{Any, Cancelled, Comm, Error, Result, Scope};
 
 use crate::harness::*;
 
@@ -24,6 +24,24 @@ fn a_scope_waits_for_requests_that_were_dropped_or_forgotten() {
             assert_pattern(&from_next, next, bytes);
             assert_pattern(&from_previous, previous, bytes);
         }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_scoped_receive_from_nobody_or_a_bad_address_leaves_its_buffer_alone() {
+    everywhere(2, |world| {
+        let [mut first, mut second, mut third] = [[7_u8; 3]; 3];
+        world.scope(|scope| {
+            let (_, status) = scope.irecv(None, 0, &mut first)?.wait()?;
+            assert_eq!(status.source, None);
+            let bad_rank = scope.irecv(2, 0, &mut second).map(drop);
+            assert!(matches!(bad_rank, Err(Error::Rank { rank: 2, size: 2, .. })), "{bad_rank:?}");
+            let bad_tag = scope.irecv(0, u32::MAX, &mut third).map(drop);
+            assert!(matches!(bad_tag, Err(Error::Argument(_))), "{bad_tag:?}");
+            Ok(())
+        })?;
+        assert_eq!([first, second, third], [[7; 3]; 3]);
         Ok(())
     });
 }

@@ -194,6 +194,41 @@ fn outputs_longer_than_the_cache_are_whole() {
     .unwrap();
 }
 
+/// Each of an element's `WORDS` is a run of ranks, and joining two shows any gap or swap.
+fn reduce_runs<const WORDS: usize>(world: &Comm, count: usize) -> Result<()> {
+    let join = |left: [[u16; 3]; WORDS], right: [[u16; 3]; WORDS]| {
+        std::array::from_fn(|word| {
+            let ([first, end, faults], [next, last_end, more_faults]) = (left[word], right[word]);
+            [first, last_end, faults + more_faults + u16::from(end != next)]
+        })
+    };
+    let runs = |first: usize, end: usize| {
+        Vec::from_iter((0..count).map(|at| [[(at + first) as u16, (at + end) as u16, 0]; WORDS]))
+    };
+    let (mut own, all) = (runs(world.rank(), world.rank() + 1), runs(0, world.size()));
+    let mut total = runs(0, 0);
+    world.allreduce_into(&own, &mut total, join)?;
+    world.allreduce_in_place(&mut own, join)?;
+    assert!(total == all && own == all, "{count} elements of {} bytes", 6 * WORDS);
+    Ok(())
+}
+
+#[test]
+fn long_reductions_cut_no_element_of_any_size_and_keep_rank_order() {
+    for members in [3, 5, 11, 19] {
+        job(&vec![0; members], |world| {
+            [750, 2_001, 40_001]
+                .into_iter()
+                .try_for_each(|count| reduce_runs::<1>(&world, count))?;
+            reduce_runs::<16>(&world, 4_001)?;
+            reduce_runs::<1024>(&world, 61)?;
+            reduce_runs::<2048>(&world, 2)?;
+            reduce_runs::<2048>(&world, 41)
+        })
+        .unwrap();
+    }
+}
+
 #[test]
 fn a_swap_that_a_member_missed_is_the_last() {
     let errors = job(&[0; 3], |world| {

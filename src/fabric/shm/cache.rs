@@ -98,3 +98,11 @@ mod past_the_cache {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_copy_to_memory_is_exact_at_every_alignment() {
+        crate::data::copies_exactly(super::copy_to_memory, (0..3).chain(2040..2180));
+    }
+}

@@ -3,6 +3,7 @@
 //! The thresholds weigh messages against bytes as tcp prices them: a message costs as much as
 //! about 8 KiB of payload.
 
+use crate::data::{LINE_BYTES, PAGE_BYTES};
 use crate::fabric::shm::board::{PAYLOAD_BYTES_MAX, cell_bytes};
 
 const KIB: usize = 1 << 10;
@@ -232,6 +233,13 @@ pub(super) fn board_cell_piece_bytes(members: usize) -> usize {
 /// core should fit in its cache.
 pub(super) fn board_slice_bytes_max(members: usize) -> usize {
     cell_bytes(members).min(32 * KIB)
+}
+
+/// Vectors that straddle lines are slow, and so are streams that begin within a page. But whole pages
+/// leave the last slices short, so that their members write lines that they have not just read. That
+/// costs as much as another piece.
+pub(super) fn board_slice_alignment(piece_count: usize) -> usize {
+    if piece_count >= 16 { PAGE_BYTES } else { LINE_BYTES }
 }
 
 /// Whether an alltoall's blocks are long enough for a cell each. Shorter ones share a note's lines.

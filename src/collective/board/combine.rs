@@ -12,7 +12,7 @@ use crate::collective::pattern::bracket::Bracket;
 use crate::collective::scratch::Scratch;
 use crate::collective::select;
 use crate::data::op::Reducer;
-use crate::data::{LINE_BYTES, PAGE_BYTES, copy_bytes};
+use crate::data::{LINE_BYTES, copy_bytes};
 use crate::fabric::shm::board::{PAYLOAD_BYTES_MAX, cell_bytes};
 use crate::fabric::shm::copy_for_another_core;
 
@@ -116,8 +116,7 @@ fn sliced(
     let elements = bytes / element_bytes;
     let elements_max = (select::board_slice_bytes_max(members) / element_bytes).max(1);
     let piece_count = elements.div_ceil(members * elements_max);
-    // Vectors that straddle lines are slow, and so are streams that begin within a page.
-    let grain = (if piece_count > 1 { PAGE_BYTES } else { LINE_BYTES } / element_bytes).max(1);
+    let grain = (select::board_slice_alignment(piece_count) / element_bytes).max(1);
     let slice_elements = elements.div_ceil(members * piece_count).next_multiple_of(grain);
     let slice_bytes = slice_elements.min(elements_max) * element_bytes;
     let others = (0..members).filter(|&member| member != me);

@@ -30,7 +30,8 @@ pub(in crate::collective) fn broadcast(
     // AMD's processors store pieces past the cache. Of more than two, most readers find them
     // fetched already.
     let is_in_memory = !takes_turns && buffer.len() <= 2 * PAYLOAD_BYTES_MAX && *IS_AMD;
-    let leaves_cache = select::board_outputs_leave_cache(steps.members(), buffer.len());
+    // No inputs share the cache with these outputs, so twice as much of them fits.
+    let leaves_cache = select::board_outputs_leave_cache(steps.members(), buffer.len() / 2);
     let copy = |to: &mut [u8], from: &[u8]| match (leaves_cache, is_in_memory) {
         (true, _) => copy_to_memory(to, from),
         (false, true) => copy_from_memory(to, from),

@@ -185,7 +185,12 @@ fn outputs_longer_than_the_cache_are_whole() {
         let blocks: Vec<f64> = (0..4).flat_map(|to| terms(rank * 4 + to, count)).collect();
         let mut output = vec![0.0; blocks.len()];
         world.alltoall_into(&blocks, &mut output)?;
-        assert!(output.into_iter().eq((0..4).flat_map(|from| terms(from * 4 + rank, count))));
+        let blocks_for = |to| (0..4).flat_map(move |from| terms(from * 4 + to, count));
+        assert!(output.iter().copied().eq(blocks_for(rank)));
+        world.broadcast(1, &mut output)?;
+        assert!(output.iter().copied().eq(blocks_for(1)));
+        world.allgather_into(&blocks[2 * count..3 * count], &mut output)?;
+        assert!(output.into_iter().eq(blocks_for(2)));
         let mut total = blocks.clone();
         world.allreduce_in_place(&mut total, Sum)?;
         assert!(total == world.iallreduce(blocks, Sum)?.wait()?);
@@ -217,7 +222,7 @@ fn reduce_runs<const WORDS: usize>(world: &Comm, count: usize) -> Result<()> {
 fn long_reductions_cut_no_element_of_any_size_and_keep_rank_order() {
     for members in [3, 5, 11, 19] {
         job(&vec![0; members], |world| {
-            [750, 2_001, 40_001]
+            [750, 2_001, 40_001, 300_001]
                 .into_iter()
                 .try_for_each(|count| reduce_runs::<1>(&world, count))?;
             reduce_runs::<16>(&world, 4_001)?;

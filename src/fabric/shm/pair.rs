@@ -45,8 +45,10 @@ const PREFETCH_BYTES_MAX: usize = 1 << 10;
 /// back, and the answer has to fetch them again.
 const PAUSES_BEFORE_ANSWER: usize = 2;
 const ANSWER_LINES_PER_PAUSE: usize = 2;
+/// Beyond this, more pauses would cost near cores more than they save distant ones.
+const AWAITED_CARGO_BYTES_MAX: usize = 512;
 /// A longer answer takes so long to write that fetching its cargo after its slot is no slower.
-const WATCHED_CARGO_BYTES_MAX: usize = 512;
+const WATCHED_CARGO_BYTES_MAX: usize = 1 << 10;
 
 struct HeldBlock {
     offset: usize,
@@ -303,7 +305,8 @@ impl Pair {
             if (1..=WATCHED_CARGO_BYTES_MAX).contains(&passed_bytes.min(bytes_max)) {
                 cargo = self.shuttles[index].cargo.as_ptr().cast();
                 bytes = passed_bytes.min(bytes_max);
-                pauses += 1 + bytes.div_ceil(LINE_BYTES) / ANSWER_LINES_PER_PAUSE;
+                let lines = bytes.min(AWAITED_CARGO_BYTES_MAX).div_ceil(LINE_BYTES);
+                pauses += 1 + lines / ANSWER_LINES_PER_PAUSE;
             }
             // Ranks that send at once swap their shuttles, and need not wait.
             let other = &self.shuttles[1 - index].end;

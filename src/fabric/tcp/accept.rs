@@ -88,7 +88,7 @@ async fn identify(
         hello = hear_hello(board, stream) => hello?,
         _ = turned_out => return Err(io::Error::other("too many strangers are waiting")),
     };
-    super::transfer::tune(stream)?;
+    super::transfer::tune(stream, stream.peer_addr()?)?;
     let nonce = fresh_nonce()?;
     stream.write_all(&handshake.challenge(&nonce)).await?;
     let mut proof = Seal::default();

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use tokio::net::TcpSocket;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -99,8 +99,9 @@ async fn connect(board: &Switchboard, peer: Identity, address: SocketAddr) -> io
     let key = board.keys.key(peer.job).ok_or_else(|| io::Error::other("its job is not trusted"))?;
     let handshake =
         Handshake { key, dialer: board.me, listener: peer, dialer_nonce: fresh_nonce()? };
-    let mut stream = TcpStream::connect(address).await?;
-    super::transfer::tune(&stream)?;
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    super::transfer::tune(&socket, address)?;
+    let mut stream = socket.connect(address).await?;
     stream.write_all(&handshake.hello()).await?;
 
     let mut preamble = Preamble::default();

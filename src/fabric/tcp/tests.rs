@@ -120,6 +120,18 @@ fn open_descriptors() -> usize {
 }
 
 #[test]
+fn both_ends_of_a_loopback_connection_send_at_once() {
+    let mut ranks = introduce(job(2));
+    exchange(&mut ranks, |_, _| 1);
+    for (rank, peer) in ranks.iter().zip([1, 0]) {
+        let Link::Open { socket, .. } = &rank.fabric.links[peer] else { panic!("no connection") };
+        let socket = socket2::SockRef::from(socket);
+        assert!(socket.tcp_nodelay().unwrap());
+        assert!(socket.tcp_congestion().unwrap().starts_with(b"reno"));
+    }
+}
+
+#[test]
 fn ranks_that_dial_each_other_at_once_keep_one_connection() {
     let ends = |rank: &Rank<Tcp>, peer: usize| match &rank.fabric.links[peer] {
         Link::Open { socket, .. } => {

@@ -1,7 +1,8 @@
 //! Moves bytes through a connected socket: the hot path.
 
 use std::io::{self, IoSlice, IoSliceMut};
-use std::os::fd::OwnedFd;
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::io::{Errno, readv};
 use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags, recv, send, sendmsg};
@@ -100,12 +101,14 @@ impl Staging {
     }
 }
 
-pub(super) fn tune(stream: &tokio::net::TcpStream) -> io::Result<()> {
-    if stream.peer_addr()?.ip().to_canonical().is_loopback() {
+/// Best before `socket` connects to `peer`: once it has begun to pace, it never stops.
+pub(super) fn tune(socket: &impl AsFd, peer: SocketAddr) -> io::Result<()> {
+    let socket = socket2::SockRef::from(socket);
+    if peer.ip().to_canonical().is_loopback() {
         // Loopback has no congestion, and a default that paces, such as BBR, only slows it down.
-        let _ = socket2::SockRef::from(stream).set_tcp_congestion(b"reno");
+        let _ = socket.set_tcp_congestion(b"reno");
     }
-    stream.set_nodelay(true)
+    socket.set_tcp_nodelay(true)
 }
 
 /// Closing a socket with unread bytes resets it, which throws away what it has yet to send.

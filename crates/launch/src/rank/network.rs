@@ -132,6 +132,11 @@ fn open(address: SocketAddr) -> io::Result<TcpListener> {
     // The last job's closed connections must not hold a narrow range.
     socket.set_reuse_address(address.port() != 0)?;
     socket.bind(&address.into())?;
+    if address.ip().is_loopback() {
+        // Loopback has no congestion. A default that paces, such as BBR, only slows it down, and a
+        // connection that began with one goes on pacing whatever it changes to.
+        let _ = socket.set_tcp_congestion(b"reno");
+    }
     socket.listen(BACKLOG)?;
     Ok(socket.into())
 }
@@ -178,6 +183,14 @@ mod tests {
 
     fn on(interfaces: &str) -> Network {
         Network { interfaces: parse_interfaces(interfaces).unwrap(), ..Network::default() }
+    }
+
+    #[test]
+    fn a_loopback_connection_is_not_paced_from_its_start() {
+        let (listener, addresses) = on("lo").listen().unwrap();
+        let _caller = std::net::TcpStream::connect(addresses[0]).unwrap();
+        let (stream, _) = listener.accept().unwrap();
+        assert!(socket2::SockRef::from(&stream).tcp_congestion().unwrap().starts_with(b"reno"));
     }
 
     #[test]

@@ -45,7 +45,7 @@ const PREFETCH_BYTES_MAX: usize = 1 << 10;
 /// back, and the answer has to fetch them again.
 const PAUSES_BEFORE_ANSWER: usize = 2;
 const ANSWER_LINES_PER_PAUSE: usize = 2;
-/// Beyond this, more pauses would cost near cores more than they save distant ones.
+/// A longer answer gets its first look too soon: more pauses cost near cores more than they save distant ones.
 const AWAITED_CARGO_BYTES_MAX: usize = 512;
 /// A longer answer takes so long to write that fetching its cargo after its slot is no slower.
 const WATCHED_CARGO_BYTES_MAX: usize = 1 << 10;

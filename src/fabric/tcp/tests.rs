@@ -120,7 +120,7 @@ fn open_descriptors() -> usize {
 }
 
 #[test]
-fn both_ends_of_a_loopback_connection_send_at_once() {
+fn both_ends_of_a_loopback_connection_have_reno_and_no_delay() {
     let mut ranks = introduce(job(2));
     exchange(&mut ranks, |_, _| 1);
     for (rank, peer) in ranks.iter().zip([1, 0]) {

@@ -187,7 +187,8 @@ mod tests {
 
     #[test]
     fn a_loopback_connection_is_not_paced_from_its_start() {
-        let (listener, addresses) = on("lo").listen().unwrap();
+        let network = Network { loopback_only: true, ..Network::default() };
+        let (listener, addresses) = network.listen().unwrap();
         let _caller = std::net::TcpStream::connect(addresses[0]).unwrap();
         let (stream, _) = listener.accept().unwrap();
         assert!(socket2::SockRef::from(&stream).tcp_congestion().unwrap().starts_with(b"reno"));

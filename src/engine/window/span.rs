@@ -6,11 +6,14 @@
 //!    that it cannot see into, so a race garbles values and no more.
 //! 3. A slice over it goes only to rmpi's own fabrics, which copy it once, or to a holder of the
 //!    exclusive lock.
+//! 4. Every read acquires and every write releases. A program that polls a flag and then reads data
+//!    therefore sees what was written before the flag, also on processors that reorder loads. On
+//!    x86 neither costs an instruction.
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, fence};
 
 type Memmove = unsafe extern "C" fn(*mut c_void, *const c_void, usize) -> *mut c_void;
 
@@ -82,6 +85,18 @@ impl Span {
 
     #[inline(always)]
     pub(crate) fn read(self, to: &mut [u8]) {
+        self.read_relaxed(to);
+        fence(Acquire);
+    }
+
+    #[inline(always)]
+    pub(crate) fn write(self, from: &[u8]) {
+        fence(Release);
+        self.write_relaxed(from);
+    }
+
+    #[inline(always)]
+    fn read_relaxed(self, to: &mut [u8]) {
         assert!(to.len() == self.bytes);
         match self.as_word() {
             Some(word) => to.copy_from_slice(&word.load(Relaxed).to_ne_bytes()),
@@ -91,7 +106,7 @@ impl Span {
     }
 
     #[inline(always)]
-    pub(crate) fn write(self, from: &[u8]) {
+    fn write_relaxed(self, from: &[u8]) {
         assert!(from.len() == self.bytes);
         match self.as_word() {
             Some(word) => word.store(bytemuck::pod_read_unaligned(from), Relaxed),
@@ -119,14 +134,16 @@ impl Span {
 #[inline(always)]
 pub(crate) fn gather(runs: &[Span], mut packed: &mut [u8]) {
     for run in runs {
-        run.read(packed.split_off_mut(..run.bytes).expect("the runs add up to the length"));
+        run.read_relaxed(packed.split_off_mut(..run.bytes).expect("the runs add up to the length"));
     }
+    fence(Acquire);
 }
 
 /// The way back.
 #[inline(always)]
 pub(crate) fn scatter(runs: &[Span], mut packed: &[u8]) {
+    fence(Release);
     for run in runs {
-        run.write(packed.split_off(..run.bytes).expect("the runs add up to the length"));
+        run.write_relaxed(packed.split_off(..run.bytes).expect("the runs add up to the length"));
     }
 }

@@ -38,14 +38,13 @@ mod collective;
 mod comm;
 mod context;
 mod data;
-mod diagnosis;
 mod engine;
 mod error;
 pub mod fabric;
 mod file;
+mod observe;
 mod p2p;
-mod profile;
-mod window;
+mod rma;
 mod world;
 
 #[doc(inline)]
@@ -61,11 +60,11 @@ pub use self::data::{
 };
 pub use self::error::{Error, Result};
 pub use self::file::{File, FileMode, Place, Pointer};
+pub use self::observe::profile::TraceLayer;
 pub use self::p2p::{
     Any, Cancelled, Message, Request, Scope, Source, Status, Tag, wait_all, wait_any, wait_some,
 };
-pub use self::profile::TraceLayer;
-pub use self::window::{Epoch, Frozen, OwnPart, Window};
+pub use self::rma::{Epoch, Frozen, OwnPart, Window};
 pub use self::world::{Command, Options, Port, Reach, ThreadPlaces, World, init, local, run};
 
 /// Makes the guide's code run as doctests.

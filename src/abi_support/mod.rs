@@ -6,7 +6,6 @@
 mod collective;
 mod file;
 mod inter;
-mod memory;
 mod operator;
 pub mod plain;
 mod rank;
@@ -16,9 +15,10 @@ pub mod window;
 
 pub use self::collective::{Blocks, Collective, Exchange, Verb};
 pub use self::file::{FileTransfer, FileView, ParallelFile};
-pub use self::memory::{Data, Label, Layout, Memory, Run};
 pub use self::operator::Operator;
 pub use self::rank::*;
-pub use self::transfer::{Collector, Driver, Endpoint, Locked, Outcome, SendMode, Ticket, Tickets};
+pub use self::transfer::{Collector, Driver, Endpoint, Locked, Outcome, SendMode, Tickets};
 pub use crate::data::op::reducer::{Elementwise, Reducer};
+pub use crate::data::raw::{Data, Label, Layout, Memory, Run};
 pub use crate::file::{Party, Rights, Start};
+pub use crate::p2p::Ticket;

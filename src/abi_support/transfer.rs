@@ -6,9 +6,9 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::Poll;
 
-use super::{Data, Memory};
+use super::{Data, Memory, Ticket};
 use crate::context::Context;
-use crate::engine::{self, Completion, Engine, Entered, Key, Mode, OpId, Origin, Runtime};
+use crate::engine::{self, Completion, Engine, Entered, Key, Mode, Origin, Runtime};
 use crate::{Comm, Error, Message, Result, Source, Status, Tag};
 
 /// A channel's number goes above every context id that a process lives to see.
@@ -24,10 +24,6 @@ pub enum SendMode {
     /// At once, with a copy if need be.
     Buffered,
 }
-
-/// An operation in the engine. It must be collected, withdrawn or detached, or else it leaks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ticket(pub(super) OpId);
 
 /// How an operation ended. All but `error` are a receive's.
 #[derive(Debug)]

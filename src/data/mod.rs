@@ -12,6 +12,7 @@ mod layout;
 pub(crate) mod object;
 pub mod op;
 mod partition;
+pub(crate) mod raw;
 mod region;
 mod shape;
 #[cfg(target_arch = "x86_64")]

@@ -12,6 +12,7 @@ mod inbound;
 mod lock;
 mod matching;
 mod observation;
+mod observer;
 mod operation;
 mod pacing;
 mod protocol;
@@ -36,6 +37,7 @@ pub(crate) use self::observation::{
     Form, Need, Observation, Sleeper, Unmet, Wait, function_at, kernel_thread_id,
 };
 pub use self::observation::{SiteNamer, name_sites_with};
+pub(crate) use self::observer::{Name, Observer, Timed};
 use self::operation::Phase;
 pub(crate) use self::operation::{Completion, Memory, OpId, Origin};
 pub(crate) use self::pacing::Crowding;

@@ -8,6 +8,7 @@ use std::task::Waker;
 
 use super::channel::Channel;
 use super::matching::Queue;
+use super::observer::Observer;
 use super::operation::{Memory, OpId, Operations, Phase};
 use super::receive::Message;
 use super::single_copy::SingleCopy;
@@ -16,7 +17,6 @@ use crate::Error;
 use crate::data::invalid_elements;
 use crate::fabric::Peer;
 use crate::fabric::shm::Loans;
-use crate::profile::Recorder;
 
 /// Eager bytes that all peers together may have waiting at one rank, unless they are very many.
 const UNEXPECTED_BYTES_MAX: usize = 32 << 20;
@@ -53,7 +53,7 @@ pub(super) struct Protocol {
     pub(super) first_lost_peer: Option<Error>,
     /// The first that failed a collective whose result nobody took.
     pub(super) unread_disagreement: Option<Error>,
-    pub(super) recorder: Option<Arc<Recorder>>,
+    pub(super) recorder: Option<Arc<dyn Observer>>,
     /// All ones with a recorder. Or-ed into a length, it closes a shortcut without another branch.
     pub(super) recording_mask: usize,
     pub(super) describe_peer: Box<dyn Fn(Peer) -> String + Send>,

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use rmpi_launch::profile::Passage;
 
 use super::observation::{Need, Wait, function_at};
+use super::observer::{Name, Observer};
 use super::protocol::Protocol;
 use super::runtime::{Entered, Runtime};
 use super::{Engine, Key, Mode, OpId, Send};
 use crate::Result;
 use crate::data::Region;
 use crate::fabric::Peer;
-use crate::profile::{Name, Recorder};
 
 /// `text` at `site`, or the MPI function of a C caller, which has no site of its own.
 pub(crate) fn name_call(text: &'static str, site: Option<&'static Location<'static>>) -> Name {
@@ -29,13 +29,13 @@ fn passage(peer: Peer, Key { context, tag, .. }: Key, bytes: usize) -> Passage {
 
 impl Runtime {
     /// It must come before the rank has communicators.
-    pub(crate) fn record_with(&self, recorder: Arc<Recorder>) {
+    pub(crate) fn record_with(&self, recorder: Arc<dyn Observer>) {
         let protocol = &mut self.enter().protocol;
         (protocol.recorder, protocol.recording_mask) = (Some(recorder.clone()), usize::MAX);
         self.recorder.get_or_init(|| recorder);
     }
 
-    pub(crate) fn recorder(&self) -> Option<&Recorder> {
+    pub(crate) fn recorder(&self) -> Option<&dyn Observer> {
         self.recorder.get().map(Arc::as_ref)
     }
 }
@@ -63,7 +63,7 @@ impl Engine {
     ) -> Result<Option<OpId>> {
         let recorder = self.protocol.recorder.clone().expect("the rank is recorded");
         let verb = if send.mode == Mode::Nonblocking { "isend" } else { "send" };
-        let _timed = recorder.send(
+        let _timed = recorder.begin_send(
             name_call(verb, Some(send.origin.site)),
             self.router.fabric_name(send.peer).unwrap_or("self"),
             passage(send.peer, send.envelope.key, region.bytes()),
@@ -102,7 +102,8 @@ impl Entered<'_> {
         outcome: &mut dyn FnMut(&mut Engine) -> Option<()>,
     ) -> Result<()> {
         let recorder = self.runtime.recorder();
-        let _timed = recorder.and_then(|recorder| recorder.wait(|| self.name_wait(&describe())));
+        let _timed =
+            recorder.and_then(|recorder| recorder.begin_wait(&|| self.name_wait(&describe())));
         self.wait_unrecorded(describe, outcome)
     }
 }

@@ -13,13 +13,13 @@ use tokio::sync::Notify;
 use super::helper::HelperState;
 use super::lock::{Guard, Lock};
 use super::observation::Sleeper;
+use super::observer::Observer;
 use super::pacing::{Crowding, Pacing};
 use super::protocol::{Chore, Protocol};
 use super::task::Tasks;
 use super::{DRAIN_ROUNDS_MAX, Engine};
 use crate::fabric::Peer;
 use crate::fabric::router::Router;
-use crate::profile::Recorder;
 
 /// Who sleeps on the fabrics' descriptors. Only one may, since waking consumes the signal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +58,7 @@ pub(crate) struct Runtime {
     /// Rings when a sleep on the fabrics has become a long one.
     pub(super) quiet: Notify,
     /// The protocol's, for those who do not hold the lock.
-    pub(super) recorder: OnceLock<Arc<Recorder>>,
+    pub(super) recorder: OnceLock<Arc<dyn Observer>>,
 }
 
 impl Runtime {

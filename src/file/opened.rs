@@ -16,7 +16,7 @@ use super::queue::Queue;
 use super::transfer::Party;
 use crate::p2p::Site;
 use crate::p2p::round::{Kind, Round, Signature};
-use crate::window::Counter;
+use crate::rma::Counter;
 use crate::{Comm, Error, Result, collective};
 
 /// The causes of this module's own making, by the codes under which they travel.

@@ -15,6 +15,7 @@ pub(crate) mod round;
 mod scope;
 mod signature;
 mod status;
+mod ticket;
 mod verbs;
 mod wait_many;
 
@@ -24,6 +25,7 @@ pub(crate) use self::request::FromMessage;
 pub use self::request::{Cancelled, Request};
 pub use self::scope::Scope;
 pub use self::status::Status;
+pub use self::ticket::Ticket;
 pub use self::wait_many::{wait_all, wait_any, wait_some};
 
 /// Where in the program a call was made.

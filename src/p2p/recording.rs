@@ -3,8 +3,7 @@
 use super::Site;
 use super::signature::Kind;
 use crate::context::Context;
-use crate::engine::name_call;
-use crate::profile::Timed;
+use crate::engine::{Timed, name_call};
 
 /// A blocking call, which lasts until this is dropped.
 pub(super) struct TimedCall<'c> {
@@ -18,7 +17,7 @@ impl Context {
     pub(super) fn time_collective(&self, kind: Kind, site: Site) -> Option<TimedCall<'_>> {
         let recorder = self.runtime.recorder()?;
         recorder.count_collective();
-        let timed = recorder.wait(|| name_call(kind.name(), Some(site)))?;
+        let timed = recorder.begin_wait(&|| name_call(kind.name(), Some(site)))?;
         Some(TimedCall { context: self, timed, board_steps_before: self.board_steps() })
     }
 

@@ -31,7 +31,7 @@ impl IdleHelper {
     pub(super) fn start(mut self, runtime: Arc<Runtime>, log: Log) -> io::Result<HelperThread> {
         let (tasks, (stop, stopped)) = (self.tasks().clone(), oneshot::channel());
         let thread = std::thread::Builder::new()
-            .name(crate::diagnosis::HELPER_THREAD_NAME.into())
+            .name(crate::observe::diagnosis::HELPER_THREAD_NAME.into())
             .spawn(move || {
                 let _log = log.enter();
                 self.0.take().expect("it is idle").block_on(async {

@@ -11,9 +11,9 @@ use super::watch::watch_here;
 use super::wiring::{Rank, Wiring, cannot};
 use super::{Options, run_main};
 use crate::context::{NodeMap, Supervisor};
-use crate::diagnosis::{Census, Threads};
 use crate::engine::Runtime;
 use crate::fabric::shm::Segment;
+use crate::observe::diagnosis::{Census, Threads};
 use crate::{Comm, Error, Result};
 
 /// What a process's main thread usually has.

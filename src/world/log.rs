@@ -11,7 +11,7 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::time::FormatTime;
 use tracing_subscriber::layer::SubscriberExt;
 
-use crate::profile::{GivesWay, StandIn};
+use crate::observe::profile::{GivesWay, StandIn};
 use crate::{Error, Result};
 
 /// One rank's log. It is installed thread by thread, never globally, and not at all if the program

@@ -6,7 +6,7 @@ use rmpi_launch::diagnosis::{Inquiry, Report};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::wiring::Rank;
-use crate::diagnosis::hold_inquest;
+use crate::observe::diagnosis::hold_inquest;
 
 impl Rank {
     /// Returns where inquiries go.

@@ -10,13 +10,13 @@ use super::Options;
 use super::helper_thread::{HelperThread, IdleHelper};
 use super::log::Log;
 use crate::context::{Context, Home, Supervisor, pack, unpack};
-use crate::diagnosis::{Threads, Witness, audit_leftovers, check_from_environment};
 use crate::engine::{Crowding, Runtime, Wait};
 use crate::fabric::router::{Route, Router};
 use crate::fabric::shm::{Node, Shm};
 use crate::fabric::tcp::{Identity, Keyring, Tcp};
 use crate::fabric::{Fabric, Peer};
-use crate::profile::Recorder;
+use crate::observe::diagnosis::{Threads, Witness, audit_leftovers, check_from_environment};
+use crate::observe::profile::Recorder;
 use crate::{Comm, Error, Result};
 
 /// A rank that has its fabrics, and needs the other ranks' cards.

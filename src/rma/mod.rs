@@ -17,6 +17,7 @@ mod passes;
 mod raw;
 mod transfer;
 mod typed;
+pub(crate) mod untyped;
 mod vectors;
 mod view;
 
@@ -25,6 +26,5 @@ pub(crate) use self::create::{Plan, Storage};
 pub use self::epoch::Epoch;
 pub(crate) use self::passes::{Pass, Passes};
 pub(crate) use self::raw::RawWindow;
-pub(crate) use self::transfer::SHORT_BYTES_MAX;
 pub use self::typed::Window;
 pub use self::view::{Frozen, OwnPart};

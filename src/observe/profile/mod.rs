@@ -10,8 +10,7 @@ mod spans;
 mod stand_in;
 
 pub(crate) use self::courier::Courier;
-pub(crate) use self::journal::Name;
-pub(crate) use self::recorder::{Recorder, Timed};
+pub(crate) use self::recorder::Recorder;
 pub use self::spans::TraceLayer;
 pub(crate) use self::spans::capture_spans;
 pub(crate) use self::stand_in::{GivesWay, StandIn};

@@ -81,7 +81,7 @@ mod tests {
     use std::os::fd::AsFd;
 
     use super::*;
-    use crate::window::mapping::create_file;
+    use crate::rma::mapping::create_file;
 
     #[test]
     fn a_file_without_the_secret_is_passed_over() {

@@ -8,7 +8,8 @@ use std::thread::ThreadId;
 use foldhash::HashMap;
 use rmpi_launch::profile::{Event, Passage, Records, SiteTotals, Timing, Totals, Traffic, now_ns};
 
-use super::journal::{Journal, Name};
+use super::journal::{Journal, label_of};
+use crate::engine::{Name, Observer, Timed};
 
 /// The slice that spans a rank's whole run.
 const RUN: Name = Name::unplaced("run");
@@ -64,7 +65,7 @@ impl Site {
     fn totals(mut self) -> SiteTotals {
         let count = self.posts.count.max(self.waits.count);
         self.waits.add(self.posts);
-        SiteTotals { label: self.name.label(), timing: Timing { count, ..self.waits } }
+        SiteTotals { label: label_of(self.name), timing: Timing { count, ..self.waits } }
     }
 }
 
@@ -127,49 +128,6 @@ impl Recorder {
         self.state().journal.has_room()
     }
 
-    /// `None` if this thread is waiting already.
-    pub(crate) fn wait(&self, name: impl FnOnce() -> Name) -> Option<Timed<'_>> {
-        let thread = std::thread::current().id();
-        if self.state().is_waiting(thread) {
-            return None;
-        }
-        let name = name();
-        let mut state = self.state();
-        let began = state.begin(name, "");
-        state.open_wait(OpenWait { thread, name, began, is_post: false });
-        Some(Timed { recorder: self, name, waiter: Some(thread), is_on_board: false })
-    }
-
-    /// Counts a message, and times its posting.
-    pub(crate) fn send(&self, name: Name, fabric: &str, passage: Passage) -> Timed<'_> {
-        let (thread, mut state) = (std::thread::current().id(), self.state());
-        let (sent, message) = (&mut state.totals.sent, one_message(passage));
-        match sent.iter_mut().find(|(name, _)| name == fabric) {
-            Some((_, traffic)) => traffic.add(message),
-            None => sent.push((fabric.into(), message)),
-        }
-        let time = now_ns();
-        state.journal.note(name, |thread, label| Event::Send { time, thread, label, passage });
-        // The steps of a nonblocking collective are posted beside the program, by any thread.
-        let waiter = (!passage.is_collective && !state.is_waiting(thread)).then_some(thread);
-        if waiter.is_some() {
-            state.open_wait(OpenWait { thread, name, began: time, is_post: true });
-        }
-        Timed { recorder: self, name, waiter, is_on_board: false }
-    }
-
-    /// Counts a message that has met its receive.
-    pub(crate) fn matched(&self, name: Name, passage: Passage) {
-        let mut state = self.state();
-        state.totals.received.add(one_message(passage));
-        let time = now_ns();
-        state.journal.note(name, |thread, label| Event::Match { time, thread, label, passage });
-    }
-
-    pub(crate) fn count_collective(&self) {
-        self.state().totals.collectives += 1;
-    }
-
     pub(super) fn enter_span(&self, name: Name, fields: &str) {
         self.state().begin(name, fields);
     }
@@ -199,25 +157,53 @@ fn one_message(passage: Passage) -> Traffic {
     Traffic { messages: 1, bytes: passage.bytes }
 }
 
-/// Part of a call, which lasts until this is dropped.
-#[must_use]
-pub(crate) struct Timed<'a> {
-    recorder: &'a Recorder,
-    name: Name,
-    /// `None` if it does not count as waiting.
-    waiter: Option<ThreadId>,
-    /// It is a collective that used shared memory in place of messages.
-    pub(crate) is_on_board: bool,
-}
+impl Observer for Recorder {
+    fn begin_wait(&self, name: &dyn Fn() -> Name) -> Option<Timed<'_>> {
+        let thread = std::thread::current().id();
+        if self.state().is_waiting(thread) {
+            return None;
+        }
+        let name = name();
+        let mut state = self.state();
+        let began = state.begin(name, "");
+        state.open_wait(OpenWait { thread, name, began, is_post: false });
+        Some(Timed { observer: self, name, waiter: Some(thread), is_on_board: false })
+    }
 
-impl Drop for Timed<'_> {
-    #[cold]
-    fn drop(&mut self) {
-        let mut state = self.recorder.state();
-        let now = state.end(self.name);
-        let Some(thread) = self.waiter else { return };
+    fn begin_send(&self, name: Name, fabric: &str, passage: Passage) -> Timed<'_> {
+        let (thread, mut state) = (std::thread::current().id(), self.state());
+        let (sent, message) = (&mut state.totals.sent, one_message(passage));
+        match sent.iter_mut().find(|(name, _)| name == fabric) {
+            Some((_, traffic)) => traffic.add(message),
+            None => sent.push((fabric.into(), message)),
+        }
+        let time = now_ns();
+        state.journal.note(name, |thread, label| Event::Send { time, thread, label, passage });
+        // The steps of a nonblocking collective are posted beside the program, by any thread.
+        let waiter = (!passage.is_collective && !state.is_waiting(thread)).then_some(thread);
+        if waiter.is_some() {
+            state.open_wait(OpenWait { thread, name, began: time, is_post: true });
+        }
+        Timed { observer: self, name, waiter, is_on_board: false }
+    }
+
+    fn matched(&self, name: Name, passage: Passage) {
+        let mut state = self.state();
+        state.totals.received.add(one_message(passage));
+        let time = now_ns();
+        state.journal.note(name, |thread, label| Event::Match { time, thread, label, passage });
+    }
+
+    fn count_collective(&self) {
+        self.state().totals.collectives += 1;
+    }
+
+    fn end(&self, timed: &Timed<'_>) {
+        let mut state = self.state();
+        let now = state.end(timed.name);
+        let Some(thread) = timed.waiter else { return };
         let ns = state.close_wait(thread, now);
-        if self.is_on_board {
+        if timed.is_on_board {
             state.totals.on_boards.add(Timing::once(ns));
         }
     }

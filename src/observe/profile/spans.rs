@@ -11,7 +11,8 @@ use tracing::{Dispatch, Event, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 
-use super::{GivesWay, Name, Recorder, StandIn};
+use super::{GivesWay, Recorder, StandIn};
+use crate::engine::Name;
 
 /// A span's fields are cut off here, however much their `Debug` would print.
 const FIELDS_BYTES_MAX: usize = 200;

@@ -5,24 +5,11 @@ use std::thread::ThreadId;
 use foldhash::HashMap;
 use rmpi_launch::profile::{Event, Label, Records};
 
-/// A call or a span, and where the program has it.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Name {
-    pub(crate) text: &'static str,
-    /// File, line and column.
-    pub(crate) place: Option<(&'static str, u32, u32)>,
-    pub(crate) is_span: bool,
-}
+use crate::engine::Name;
 
-impl Name {
-    pub(crate) const fn unplaced(text: &'static str) -> Self {
-        Self { text, place: None, is_span: false }
-    }
-
-    pub(super) fn label(self) -> Label {
-        let site = self.place.map(|(file, line, _)| format!("{file}:{line}"));
-        Label { name: self.text.into(), site: site.unwrap_or_default(), is_span: self.is_span }
-    }
+pub(super) fn label_of(name: Name) -> Label {
+    let site = name.place.map(|(file, line, _)| format!("{file}:{line}"));
+    Label { name: name.text.into(), site: site.unwrap_or_default(), is_span: name.is_span }
 }
 
 #[derive(Default)]
@@ -60,7 +47,7 @@ impl Journal {
             next_thread
         });
         let label = *self.labels.entry(name).or_insert_with(|| {
-            labels.push(name.label());
+            labels.push(label_of(name));
             next_label
         });
         let event = make(thread, label);

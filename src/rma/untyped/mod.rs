@@ -7,13 +7,14 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use self::epochs::Epochs;
-use super::memory::{Data, Run};
-use super::{Layout, Memory, Operator, Ticket};
-pub use crate::data::op::atomic::{Change, Kernel, Kernels};
+use super::create;
+use super::raw::RawWindow;
+use super::transfer::SHORT_BYTES_MAX;
+use crate::data::op::atomic::{Change, Kernels};
+use crate::data::raw::{Data, Layout, Memory, Run};
 use crate::data::{Region, copy_bytes};
-use crate::engine::window::{Access, Keeper, Place, Span};
-pub use crate::engine::window::{Exclusion, Thoroughness, Until};
-use crate::window::{self, RawWindow, SHORT_BYTES_MAX};
+use crate::engine::window::{Access, Keeper, Place, Span, Until};
+use crate::p2p::Ticket;
 use crate::{Comm, Result};
 
 /// Where a rank's part comes from.
@@ -61,17 +62,6 @@ pub struct Window {
     epochs: Epochs,
 }
 
-impl Kernel for Operator {
-    fn element_bytes(&self) -> usize {
-        self.reducer().element_bytes()
-    }
-
-    /// Every predefined operator is commutative.
-    fn apply(&self, values: &mut [u8], operands: &[u8]) {
-        self.reducer().prepend(operands, values);
-    }
-}
-
 fn span_of(memory: &Memory) -> Span {
     // SAFETY: the rule of `Memory`.
     unsafe { Span::new(memory.start().expect("it is contiguous"), memory.bytes()) }
@@ -83,15 +73,15 @@ impl Window {
     pub fn new(comm: &Comm, storage: Storage, unit: usize, kernels: Kernels) -> Result<Self> {
         let (storage, alignment) = match storage {
             Storage::Allocated { bytes, alignment, is_shared: true } => {
-                (window::Storage::Shared(bytes), alignment)
+                (create::Storage::Shared(bytes), alignment)
             }
             Storage::Allocated { bytes, alignment, .. } => {
-                (window::Storage::Allocated(bytes), alignment)
+                (create::Storage::Allocated(bytes), alignment)
             }
-            Storage::Program(memory) => (window::Storage::Program(span_of(&memory)), 1),
-            Storage::Dynamic => (window::Storage::Dynamic, 1),
+            Storage::Program(memory) => (create::Storage::Program(span_of(&memory)), 1),
+            Storage::Dynamic => (create::Storage::Dynamic, 1),
         };
-        let plan = window::Plan { storage, unit, alignment, element: None, kernels };
+        let plan = create::Plan { storage, unit, alignment, element: None, kernels };
         Ok(Self { raw: RawWindow::new(comm, plan)?, epochs: Epochs::new(comm.size()) })
     }
 

@@ -5,9 +5,10 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicIsize, fence};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::{Exclusion, Thoroughness, Window};
+use super::Window;
+use crate::engine::window::{Exclusion, Thoroughness};
 use crate::p2p::round::Kind;
-use crate::window::{Pass, Passes};
+use crate::rma::{Pass, Passes};
 use crate::{Error, Group, Result};
 
 /// The values of [`Epochs::access`] that are no count of locks.

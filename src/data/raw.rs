@@ -11,7 +11,7 @@ use crate::data::{Element, ElementType, Loop, Region, RegionMut, Shape};
 
 /// The element type that a message announces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Label(pub(super) ElementType);
+pub struct Label(pub(crate) ElementType);
 
 impl Label {
     /// Matches every type.
@@ -25,7 +25,7 @@ impl Label {
 
 /// Where a buffer's bytes lie, relative to its address.
 #[derive(Clone, Debug)]
-pub struct Layout(pub(super) Arc<Shape>);
+pub struct Layout(pub(crate) Arc<Shape>);
 
 impl Layout {
     /// From blocks as (offset, length) inside loops as (count, stride), innermost first, all in
@@ -62,8 +62,8 @@ pub trait Data {
 pub struct Run {
     /// Not null.
     start: *mut u8,
-    pub(super) bytes: usize,
-    pub(super) label: Label,
+    pub(crate) bytes: usize,
+    pub(crate) label: Label,
 }
 
 impl Run {
@@ -78,7 +78,7 @@ impl Run {
 
     /// The input and output of one blocking call, unless they overlap.
     #[inline(always)]
-    pub(super) fn slices<'call>(
+    pub(crate) fn slices<'call>(
         input: Option<Self>,
         output: Self,
     ) -> Option<(Option<&'call [u8]>, &'call mut [u8])> {
@@ -205,18 +205,18 @@ impl Memory {
     }
 
     #[inline(always)]
-    pub(super) fn label(&self) -> Label {
+    pub(crate) fn label(&self) -> Label {
         self.label
     }
 
     /// Its first byte, if it is contiguous.
     #[inline(always)]
-    pub(super) fn start(&self) -> Option<*mut u8> {
+    pub(crate) fn start(&self) -> Option<*mut u8> {
         self.shape.is_none().then_some(self.base)
     }
 
     #[inline(always)]
-    pub(super) fn source(&self) -> Region<'static> {
+    pub(crate) fn source(&self) -> Region<'static> {
         // SAFETY: the rule.
         let region = unsafe {
             match &self.shape {
@@ -228,7 +228,7 @@ impl Memory {
     }
 
     #[inline(always)]
-    pub(super) fn sink(&self) -> RegionMut<'static> {
+    pub(crate) fn sink(&self) -> RegionMut<'static> {
         // SAFETY: the rule.
         let region = unsafe {
             match &self.shape {

@@ -1,0 +1,17 @@
+//! Windows of a C program.
+
+use super::Operator;
+pub use crate::data::op::atomic::{Change, Kernel, Kernels};
+pub use crate::engine::window::{Exclusion, Thoroughness, Until};
+pub use crate::rma::untyped::{Part, Storage, Target, Window};
+
+impl Kernel for Operator {
+    fn element_bytes(&self) -> usize {
+        self.reducer().element_bytes()
+    }
+
+    /// Every predefined operator is commutative.
+    fn apply(&self, values: &mut [u8], operands: &[u8]) {
+        self.reducer().prepend(operands, values);
+    }
+}

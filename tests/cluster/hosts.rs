@@ -9,11 +9,8 @@ pub fn on_rig(services: &str, test: impl FnOnce()) {
     if std::env::var_os("RIG_DIR").is_some() {
         return test();
     }
-    // The rig has no network, so whatever cargo must fetch it fetches now.
-    support::probe();
-    support::example("rank-probe");
     let name = std::thread::current().name().unwrap().to_owned();
-    let mut rig = command(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/rig"));
+    let mut rig = command(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/cluster/rig"));
     rig.arg(services).arg(std::env::current_exe().unwrap());
     let inside = rig.args(["--exact", &name, "--ignored", "--nocapture"]).run().succeeds();
     assert!(inside.stdout.contains("1 passed"), "{inside:?}");

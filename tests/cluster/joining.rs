@@ -1,12 +1,15 @@
 //! Jobs on different hosts that spawn each other or meet through a port.
 
 use crate::hosts::{nothing_is_left, on_rig, over_ssh, ssh_command};
-use crate::support::{Run, command, example};
+use crate::support::{RMPIRUN, Run, Scratch, command, program};
 
 #[test]
 #[ignore = "needs root, sshd and Slurm: run tests/cluster/run"]
 fn jobs_on_different_hosts_merge() {
-    let actor = example("spawn-actor");
+    // With no launcher, a program looks for `rmpirun` beside itself.
+    let directory = Scratch::new();
+    directory.program("rmpirun", RMPIRUN);
+    let actor = directory.program("actor", program("spawn-actor"));
     on_rig("ssh", || {
         // The first two jobs meet on loopback, and must listen anew for the third.
         let job = over_ssh("-n 2").arg(&actor).args(["generations", "-", "h2:2"]).run();

@@ -4,11 +4,11 @@ use std::process::Command;
 
 use crate::hosts::{on_rig, over_ssh, shell, slurm};
 use crate::pmi::hydra;
-use crate::support::{RMPIRUN, Run, example};
+use crate::support::{RMPIRUN, Run, program};
 
 /// Runs two ranks on each host.
 fn works(mut launcher: Command) {
-    let job = launcher.arg(example("rank-probe")).run().succeeds();
+    let job = launcher.arg(program("rank-probe")).run().succeeds();
     assert_eq!(job.column("name"), "h1 h1 h2 h2");
     assert_eq!((job.column("neighbors"), job.column("sum")), ("2 2 2 2".into(), "6 6 6 6".into()));
 }
@@ -40,7 +40,7 @@ fn the_same_binary_runs_under_every_launcher() {
 fn a_death_on_another_host_is_blamed_on_the_dead() {
     on_rig("ssh", || {
         for _ in 0..3 {
-            let job = over_ssh("-H h1:2,h2:2").arg(example("rank-probe")).arg("die").run();
+            let job = over_ssh("-H h1:2,h2:2").arg(program("rank-probe")).arg("die").run();
             assert_eq!(job.fails(3, &[]).stderr, "rmpirun: rank 3 (h2): exited with code 3\n");
         }
     });
@@ -65,7 +65,7 @@ fn with_no_working_address_those_tried_are_listed() {
         add_bridge("docker0", "172.17.0.1/16");
         add_bridge("island0", "10.88.0.$i/24");
         let mut job = over_ssh("-H h1,h2 --interface docker0,island0 --timeout 30");
-        job.arg(example("rank-probe")).run().fails(1, &["172.17.0.1:", "10.88.0."]);
+        job.arg(program("rank-probe")).run().fails(1, &["172.17.0.1:", "10.88.0."]);
     });
 }
 
@@ -88,7 +88,7 @@ fn ipv6_alone_is_enough() {
 fn nothing_listens_outside_the_port_range() {
     on_rig("ssh", || {
         let mut job = over_ssh("-H head:2,h1:2 --port-range 7100-7101");
-        let mut job = job.arg(example("rank-probe")).arg("wait").start();
+        let mut job = job.arg(program("rank-probe")).arg("wait").start();
         (0..4).for_each(|_| assert!(job.line().contains("sum=6")));
         for on in ["", "ip netns exec h1"] {
             let listening = shell(&format!("{on} ss -Hltn 'sport != :22'")).stdout;

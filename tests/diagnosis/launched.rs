@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::{Run, Running, command, eventually, example, process_state, rmpirun};
+use crate::support::{Run, Running, command, eventually, process_state, program, rmpirun};
 
 /// Several times what a deadlock takes to be found.
 pub const LONG_ENOUGH: Duration = Duration::from_millis(1500);
 
 fn start(options: &str, scene: &str) -> Running {
-    rmpirun(options).arg(example("diagnosis-rank")).arg(scene).stdin(Stdio::piped()).start()
+    rmpirun(options).arg(program("diagnosis-rank")).arg(scene).stdin(Stdio::piped()).start()
 }
 
 fn cue(job: &mut Running) {
@@ -93,7 +93,7 @@ fn waiting_for_a_finished_rank_ends_the_job_whatever_else_runs() {
 
 #[test]
 fn a_bad_setting_is_named() {
-    let mut job = command(example("diagnosis-rank"));
+    let mut job = command(program("diagnosis-rank"));
     job.env("RMPI_CHECK", "perhaps")
         .arg("busy")
         .run()
@@ -103,7 +103,7 @@ fn a_bad_setting_is_named() {
 #[test]
 fn the_example_deadlocks_and_each_cure_works() {
     let run = |options: &str, arguments: &[&str]| {
-        rmpirun(options).arg(example("deadlock")).args(arguments).run()
+        rmpirun(options).arg(program("deadlock")).args(arguments).run()
     };
     let report = ["deadlock", "cycle: rank 0 -> 1 -> 0", "at examples/deadlock.rs:", "sendrecv"];
     run("-n 2", &[]).fails(1, &report);

@@ -4,7 +4,7 @@ mod sor;
 #[path = "../support/mod.rs"]
 mod support;
 
-use support::{Run, example, rmpirun};
+use support::{Run, program, rmpirun};
 
 const JOBS: [&str; 5] =
     ["-n 1", "-n 2 --fabrics tcp", "-n 3 --fabrics shm", "-n 6 -npernode 4", "-n 8 -npernode 2"];
@@ -13,7 +13,7 @@ const JOBS: [&str; 5] =
 fn outputs_of(name: &str) -> [String; 5] {
     JOBS.map(|job| {
         let mut launch = rmpirun(job);
-        launch.arg(example(name)).env("RAYON_NUM_THREADS", "3").run().succeeds().stdout
+        launch.arg(program(name)).env("RAYON_NUM_THREADS", "3").run().succeeds().stdout
     })
 }
 
@@ -67,7 +67,7 @@ fn work_stealing_does_every_task_once() {
 
 #[test]
 fn hello_finds_each_ranks_place() {
-    let outcome = rmpirun("-n 5 -npernode 2").arg(example("hello")).run().succeeds();
+    let outcome = rmpirun("-n 5 -npernode 2").arg(program("hello")).run().succeeds();
     assert_eq!(outcome.lines().len(), 5);
     for (rank, line) in outcome.lines().into_iter().enumerate() {
         let opening = format!("Hello from rank {rank} of 5: node {} of 3 (", rank / 2);
@@ -79,7 +79,7 @@ fn hello_finds_each_ranks_place() {
 #[test]
 fn custom_fabric_carries_the_jobs_messages() {
     for job in ["-n 4 --fabrics tcp", "-n 4 -npernode 2"] {
-        let stdout = rmpirun(job).arg(example("custom_fabric")).run().succeeds().stdout;
+        let stdout = rmpirun(job).arg(program("custom_fabric")).run().succeeds().stdout;
         assert!(stdout.starts_with("4 ranks passed ") && stdout.ends_with("intact\n"), "{stdout}");
     }
 }

@@ -5,11 +5,11 @@ use std::io::Cursor;
 use rustix::process::Signal;
 
 use crate::JOBS;
-use crate::support::{Outcome, Run, Scratch, example, rmpirun};
+use crate::support::{Outcome, Run, Scratch, program, rmpirun};
 
 fn sor(job: &str, options: &str, directory: &Scratch) -> Outcome {
     let mut launch = rmpirun(job);
-    launch.arg(example("sor")).args(options.split_whitespace()).current_dir(&directory.0).run()
+    launch.arg(program("sor")).args(options.split_whitespace()).current_dir(&directory.0).run()
 }
 
 /// The two files, and the last line without its time.
@@ -122,7 +122,7 @@ fn a_directory_that_is_not_shared_is_found_out_before_the_solve() {
     let script = r#"mkdir "$$" && cd "$$" && exec "$@""#;
     for option in ["--output", "--checkpoint"] {
         let (directory, mut launch) = (Scratch::new(), rmpirun("-n 2 -npernode 1"));
-        launch.args(["sh", "-c", script, "sh"]).arg(example("sor")).args([option, "state"]);
+        launch.args(["sh", "-c", script, "sh"]).arg(program("sor")).args([option, "state"]);
         let outcome = launch.current_dir(&directory.0).run();
         assert_eq!(outcome.fails(1, &["rank 1 cannot open state", "shared directory"]).stdout, "");
     }
@@ -147,7 +147,7 @@ fn a_restart_on_other_ranks_gives_the_bits_of_an_unbroken_run() {
 fn a_killed_run_leaves_a_checkpoint_to_go_on_from() {
     let (directory, mut launch) = (Scratch::new(), rmpirun("-n 3"));
     let options = "--size 100 --tolerance 0 --checkpoint state".split(' ');
-    let mut running = launch.arg(example("sor")).args(options).current_dir(&directory.0).start();
+    let mut running = launch.arg(program("sor")).args(options).current_dir(&directory.0).start();
     while !running.line().starts_with("iteration    500") {}
     running.signal(Signal::KILL);
     running.finish();

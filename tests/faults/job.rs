@@ -4,7 +4,7 @@ use std::process::Command;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::{Outcome, Run, Running, Scratch, eventually, example, process_state, rmpirun};
+use crate::support::{Outcome, Run, Running, Scratch, eventually, process_state, program, rmpirun};
 
 const LAST_ORDERS: &str = "last-orders";
 
@@ -38,7 +38,7 @@ impl Job {
     /// Returns once every rank's process exists, which may be before it has joined the job.
     pub fn start(mut launcher: Command, size: usize, args: &[&str]) -> Self {
         let home = Scratch::new();
-        launcher.arg(example("fault-ranks")).args(args).env("TMPDIR", &home.0).current_dir(&home.0);
+        launcher.arg(program("fault-ranks")).args(args).env("TMPDIR", &home.0).current_dir(&home.0);
         let (ranks, daemons) = (vec![String::new(); size], vec![String::new(); size]);
         let mut job = Self { running: launcher.start(), ranks, daemons, home, is_under_way: false };
         while job.ranks.iter().any(String::is_empty) {

@@ -5,15 +5,10 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 
-use crate::hosts::{self, over_ssh, shell, slurm};
+use crate::hosts::{on_rig, over_ssh, shell, slurm};
 use crate::job::{Job, signal};
 use crate::silence::{BEYOND_THE_TIMEOUT, TIMEOUT};
-use crate::support::{RMPIRUN, Run, example};
-
-fn on_rig(services: &str, test: impl FnOnce()) {
-    example("fault-ranks");
-    hosts::on_rig(services, test);
-}
+use crate::support::{RMPIRUN, Run, program};
 
 /// Drops all that crosses one of the bridge's ports, and tells no kernel.
 fn cut(port: &str) {
@@ -63,7 +58,7 @@ fn a_cut_that_only_the_ranks_can_see_is_named_whether_they_talk_or_wait() {
 #[test]
 #[ignore = "needs root, sshd and Slurm: run tests/cluster/run"]
 fn a_deadlock_across_hosts_is_reported() {
-    let deadlock = example("deadlock");
+    let deadlock = program("deadlock");
     on_rig("ssh", || {
         let outcome = over_ssh("-H h1,h2").arg(&deadlock).run();
         outcome.fails(1, &["deadlock: no rank can ever proceed", "send to rank 1", "sendrecv"]);

@@ -12,7 +12,7 @@ use std::sync::mpsc;
 
 use rmpi::{Comm, Fabrics, FileMode, Layout, Options, Pointer, Result};
 use scenes::Block;
-use support::{DEADLINE, Run, Scratch, example, rmpirun};
+use support::{DEADLINE, Run, Scratch, program, rmpirun};
 
 /// Runs a job of threads, and panics if it hangs.
 fn try_job<T: Send + 'static>(
@@ -49,7 +49,7 @@ fn every_scene_plays_on_threads() {
 fn every_scene_plays_on_processes() {
     for job in ["-n 3", "-n 5 -npernode 2", "-n 4 -npernode 2 --check"] {
         let directory = Scratch::new();
-        rmpirun(job).arg(example("file-ranks")).arg("scenes").arg(&directory.0).run().succeeds();
+        rmpirun(job).arg(program("file-ranks")).arg("scenes").arg(&directory.0).run().succeeds();
     }
 }
 

@@ -9,7 +9,7 @@ use rustix::fs::{FlockOperation, fcntl_lock};
 
 use crate::job;
 use crate::scenes::{counting, fails};
-use crate::support::{RMPIRUN, Run, Scratch, command, example, rmpirun};
+use crate::support::{RMPIRUN, Run, Scratch, command, program, rmpirun};
 
 fn names_in(directory: &Scratch) -> Vec<String> {
     let names = fs::read_dir(&directory.0).unwrap().map(|entry| entry.unwrap().file_name());
@@ -24,7 +24,7 @@ fn a_full_disk_fails_every_rank_and_keeps_the_old_file() {
     for job in ["-n 1", "-n 3", "-n 4 -npernode 2"] {
         let (directory, mut contained) = (Scratch::new(), command("unshare"));
         contained.args(["-Urm", "sh", "-c", script, "sh"]).arg(&directory.0).args([RMPIRUN, job]);
-        contained.arg(example("file-ranks")).run().succeeds();
+        contained.arg(program("file-ranks")).run().succeeds();
     }
 }
 
@@ -33,7 +33,7 @@ fn a_killed_job_keeps_the_old_file_and_the_next_clears_up() {
     let directory = Scratch::new();
     let state = directory.file("state", "precious");
     // On one node, since a rank that loses a connection fails in good order and clears up.
-    let run = |plot| rmpirun("-n 4").arg(example("file-ranks")).arg(plot).arg(&directory.0).run();
+    let run = |plot| rmpirun("-n 4").arg(program("file-ranks")).arg(plot).arg(&directory.0).run();
     run("killed").fails(137, &["rank 0"]);
     assert_eq!(fs::read(&state).unwrap(), b"precious");
     assert_eq!(names_in(&directory), [".state.partial", "state"]);
@@ -105,7 +105,7 @@ fn a_failed_sync_is_not_forgotten() {
     let directory = Scratch::new();
     let state = directory.file("state", "precious");
     rmpirun("-n 3")
-        .arg(example("file-ranks"))
+        .arg(program("file-ranks"))
         .arg("failed-sync")
         .arg(&directory.0)
         .run()
@@ -121,7 +121,7 @@ fn another_file_under_the_drafts_name_is_not_written() {
         let state = directory.file("0/state", "precious");
         let other = directory.file("1/.state.partial", stale);
         let mut launch = rmpirun("-n 2 -npernode 1");
-        let outcome = launch.arg(example("file-ranks")).arg("apart").arg(&directory.0).run();
+        let outcome = launch.arg(program("file-ranks")).arg("apart").arg(&directory.0).run();
         outcome.fails(1, &["rank 1 cannot open state: its .state.partial is not the one"]);
         assert_eq!(fs::read(state).unwrap(), b"precious");
         assert_eq!(fs::read(other).unwrap(), stale.as_bytes());
@@ -138,7 +138,7 @@ fn a_draft_that_cannot_be_written_goes_only_if_it_is_known_to_be_stale() {
         fs::set_permissions(&draft, Permissions::from_mode(mode)).unwrap();
         // There, even root must heed permissions.
         let mut contained = command("unshare");
-        contained.arg("-U").arg(example("file-ranks")).arg("replace").arg(&directory.0).run()
+        contained.arg("-U").arg(program("file-ranks")).arg("replace").arg(&directory.0).run()
     };
     replace(0o440).fails(1, &["somebody else is replacing it"]);
     replace(0o000).fails(1, &[".state.partial is in the way, and may be in use"]);
@@ -152,7 +152,7 @@ fn a_draft_that_cannot_be_written_goes_only_if_it_is_known_to_be_stale() {
 fn another_jobs_draft_is_not_renamed() {
     let directory = Scratch::new();
     let state = directory.file("state", "precious");
-    let outcome = rmpirun("-n 1").arg(example("file-ranks")).arg("usurped").arg(&directory.0).run();
+    let outcome = rmpirun("-n 1").arg(program("file-ranks")).arg("usurped").arg(&directory.0).run();
     outcome.fails(1, &["somebody else is replacing it"]);
     assert_eq!(fs::read(state).unwrap(), b"precious");
 }

@@ -1,6 +1,6 @@
 //! What a rank learns through its link, and what happens when it leaves without finishing.
 
-use crate::support::{Outcome, Run, command, example, probe, rmpirun, rmpirun_sh};
+use crate::support::{Outcome, Run, command, probe, program, rmpirun, rmpirun_sh};
 
 fn probing(options: &str, args: &str) -> Outcome {
     rmpirun(options).arg(probe()).args(args.split(' ')).run()
@@ -114,7 +114,7 @@ fn several_tasks_of_a_launcher_without_pmi_are_refused() {
 #[test]
 fn a_death_in_the_midst_of_traffic_is_blamed_on_the_dead_every_time() {
     for options in ["-n 4", "-n 4 -N 2", "-n 4 --fabrics tcp"].repeat(5) {
-        let job = rmpirun(options).arg(example("rank-probe")).arg("die").run();
+        let job = rmpirun(options).arg(program("rank-probe")).arg("die").run();
         let stderr = job.fails(3, &["rank 3 ("]).stderr;
         assert_eq!(stderr.matches("rank ").count(), 1, "{stderr}");
     }

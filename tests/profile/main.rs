@@ -11,7 +11,7 @@ use std::process::Command;
 /// `rmpirun OPTIONS`, to which `more` may add, running a scene of `scenes.rs`.
 fn scene(options: &str, more: impl FnOnce(&mut Command) -> &mut Command, name: &str) -> Command {
     let mut job = support::rmpirun(options);
-    more(&mut job).arg(support::example("profile-scenes")).arg(name);
+    more(&mut job).arg(support::program("profile-scenes")).arg(name);
     job
 }
 

@@ -6,13 +6,13 @@ mod support;
 
 use std::process::Command;
 
-use support::{Run, command, example, rmpirun};
+use support::{Run, command, program, rmpirun};
 
 /// A part of `actor.rs`, under `rmpirun` with `options`, or with no launcher if there are none.
 fn actor(options: &str, part: &str) -> Command {
-    let program = example("spawn-actor");
-    let mut job = if options.is_empty() { command(&program) } else { rmpirun(options) };
-    job.args((!options.is_empty()).then_some(program)).args(part.split(' '));
+    let actor = program("spawn-actor");
+    let mut job = if options.is_empty() { command(&actor) } else { rmpirun(options) };
+    job.args((!options.is_empty()).then_some(actor)).args(part.split(' '));
     job
 }
 
@@ -73,13 +73,13 @@ fn a_job_of_threads_is_told_that_it_cannot_spawn() {
 
 #[test]
 fn the_examples_check_their_answers() {
-    let coupled = example("coupled");
+    let coupled = program("coupled");
     let job = rmpirun("-npernode 5 -n 6").arg(&coupled).args([":", "-n", "4"]).arg(&coupled).run();
     assert!(job.succeeds().stdout.contains("ocean (6 ranks) and air (4 ranks) agree"));
     rmpirun("-n 2").arg(coupled).run().fails(1, &["as two programs"]);
 
-    for mut job in [command(example("spawn")), rmpirun("-n 2")] {
-        job.args((job.get_program() == support::RMPIRUN).then(|| example("spawn")));
+    for mut job in [command(program("spawn")), rmpirun("-n 2")] {
+        job.args((job.get_program() == support::RMPIRUN).then(|| program("spawn")));
         assert!(job.run().succeeds().stdout.contains("found 3.14159265"));
     }
 }

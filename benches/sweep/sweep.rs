@@ -1,4 +1,4 @@
-//! The twin of `benches/sweep/sweep.c`: times the cases on the command line, and checks their data.
+//! The twin of `sweep.c`: times the cases on the command line, and checks their data.
 //!
 //!     rmpirun -n 2 sweep pingpong_8 bcast_1024 allreduce_4096 alltoall_65536
 //!

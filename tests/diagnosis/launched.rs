@@ -34,8 +34,8 @@ fn stop(pid: Pid) {
 }
 
 const BUSY: [&str; 3] = [
-    "rank 0: running outside rmpi, with unfinished irecv from rank 1, tag 4, on world, at tests/",
-    "rank 1: recv from rank 0, tag 0, on world, at tests/",
+    "rank 0: running outside rmpi, with unfinished irecv from rank 1, tag 4, on world, at crates/testkit/",
+    "rank 1: recv from rank 0, tag 0, on world, at crates/testkit/",
     "ranks 2-3: barrier, call 2 on world",
 ];
 
@@ -105,7 +105,7 @@ fn the_example_deadlocks_and_each_cure_works() {
     let run = |options: &str, arguments: &[&str]| {
         rmpirun(options).arg(program("deadlock")).args(arguments).run()
     };
-    let report = ["deadlock", "cycle: rank 0 -> 1 -> 0", "at examples/deadlock.rs:", "sendrecv"];
+    let report = ["deadlock", "cycle: rank 0 -> 1 -> 0", "/examples/deadlock.rs:", "sendrecv"];
     run("-n 2", &[]).fails(1, &report);
     run("-n 2", &["none", "10"]).succeeds();
     run("-n 2 --check", &["none", "10"]).fails(1, &report);

@@ -7,7 +7,7 @@ use std::thread;
 use rmpi::{Error, Fabrics, Options};
 
 use crate::programs::{self, Diagnosis, Program};
-use crate::support::{Run, command, program, rmpirun};
+use crate::support::{self, Run, command, rmpirun};
 
 /// Most of a wrong program's time is spent asleep.
 const JOBS_AT_ONCE: usize = 12;
@@ -58,14 +58,14 @@ fn as_processes(program: &'static Program, trial: Trial) -> (bool, Option<String
         Layout::NodesOfTwo => "-npernode 2",
     };
     let mut job = rmpirun(&format!("-n {} {layout}", program.ranks));
-    job.args(trial.checked.then_some("--check")).arg(program("diagnosis-rank"));
+    job.args(trial.checked.then_some("--check")).arg(support::program("diagnosis-rank"));
     let outcome = job.args([program.name, if trial.wrong { "wrong" } else { "twin" }]).run();
     let lines = outcome.stderr.lines().filter(|line| !line.contains("virtual node"));
     (outcome.code != 0, Some(lines.collect::<Vec<_>>().join("\n")))
 }
 
 fn without_a_launcher(program: &'static Program, trial: Trial) -> (bool, Option<String>) {
-    let mut job = command(program("diagnosis-rank"));
+    let mut job = command(support::program("diagnosis-rank"));
     job.env("RMPI_CHECK", u8::from(trial.checked).to_string());
     let outcome = job.args([program.name, if trial.wrong { "wrong" } else { "twin" }]).run();
     (outcome.code != 0, Some(outcome.stderr))

@@ -51,7 +51,11 @@ fn a_failed_rank_ends_those_that_wait_for_it_and_alone_is_named() {
         ("panic", 101, "panicked: no luck"),
         ("error", 1, "failed: no input"),
         ("mistake", 1, "rank 2 sent 4194304 bytes with tag 0, but the buffer holds only 3"),
-        ("abort", 7, "called abort with code 7 at tests/jobs/scenes/endings.rs:"),
+        (
+            "abort",
+            7,
+            "called abort with code 7 at crates/testkit/../../tests/jobs/scenes/endings.rs:",
+        ),
         ("exit", 1, "exited with code 0 without finishing"),
         ("signal", 137, "SIGKILL"),
     ];

@@ -18,5 +18,5 @@ fn scene(options: &str, more: impl FnOnce(&mut Command) -> &mut Command, name: &
 /// Where `scenes.rs` has `text`.
 fn site_of(text: &str) -> String {
     let line = include_str!("scenes.rs").lines().position(|line| line.contains(text));
-    format!("tests/profile/scenes.rs:{}", line.unwrap() + 1)
+    format!("crates/testkit/../../tests/profile/scenes.rs:{}", line.unwrap() + 1)
 }

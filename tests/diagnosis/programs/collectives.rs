@@ -20,7 +20,7 @@ fn sum(comm: &Comm) -> Result<()> {
 
 programs! {
     barrier_skipped on 4: Deadlock [
-        "ranks 0-2: barrier, call 1 on world, waiting for rank 3, at tests/diagnosis/programs/collectives.rs:",
+        concat!("ranks 0-2: barrier, call 1 on world, waiting for rank 3, at ", file!(), ":"),
         "rank 3: finished",
     ] => |world, wrong| unless(is_odd(world, wrong), || world.barrier());
     one_iteration_fewer on 3: Deadlock ["allreduce (Sum, f64), call 50 on world", "rank 2: finished"]
@@ -59,7 +59,7 @@ programs! {
             let half = world.split(world.rank() % 2, 0)?;
             (usize::from(is_odd(world, wrong))..21).try_for_each(|_| sum(&half))
         };
-    nonblocking_barrier_skipped on 2: Deadlock ["wait at tests/", "for barrier, call 1 on world, waiting for rank 1"]
+    nonblocking_barrier_skipped on 2: Deadlock ["wait at crates/testkit/", "for barrier, call 1 on world, waiting for rank 1"]
         => |world, wrong| unless(is_odd(world, wrong), || world.ibarrier()?.wait());
     dropped_barrier_skipped on 2: Deadlock ["rank 0: barrier, call 1 on world", "rank 1: finished"]
         => |world, wrong| unless(is_odd(world, wrong), || world.ibarrier().map(drop));

@@ -4,7 +4,7 @@ use rmpi::{Any, Comm, Result, wait_all, wait_any, wait_some};
 
 use super::{LONG, give, in_order, next, previous, programs, take, unless};
 
-const HERE: &str = "at tests/diagnosis/programs/point_to_point.rs:";
+const HERE: &str = concat!("at ", file!(), ":");
 
 /// Every rank sends `count` values on before it receives, but for rank 0 of the twin.
 fn send_first(world: &Comm, wrong: bool, count: usize) -> Result<()> {
@@ -46,7 +46,7 @@ programs! {
         let send = || world.ssend(next(world), 0, &[0.0]);
         in_order(!wrong && world.rank() == 0, send, || take(world, next(world), 0))
     };
-    isend_waited_for_too_soon on 2: Deadlock ["wait at tests/", "for isend to rank 1, tag 0"] => |world, wrong| {
+    isend_waited_for_too_soon on 2: Deadlock ["wait at crates/testkit/", "for isend to rank 1, tag 0"] => |world, wrong| {
         let sending = world.isend(next(world), 0, vec![0.0; LONG])?;
         in_order(!wrong, || sending.wait().map(drop), || take(world, next(world), 0))
     };
@@ -127,20 +127,20 @@ programs! {
             _ => world.mprobe(Any, u32::from(wrong))?.recv::<f64>().map(drop),
         };
     wait_any_before_the_sends on 3: Deadlock [
-        "wait_any at tests/", "for any of", "irecv from rank 1, tag 1", "irecv from rank 2, tag 1",
+        "wait_any at crates/testkit/", "for any of", "irecv from rank 1, tag 1", "irecv from rank 2, tag 1",
         "ranks 1-2: recv from rank 0, tag 2",
     ] => |world, wrong| gather_first(world, wrong, |mut requests| {
         while wait_any(&mut requests)?.is_some() {}
         Ok(())
     });
-    wait_some_before_the_sends on 9: Deadlock ["wait_some at tests/", "2 more"]
+    wait_some_before_the_sends on 9: Deadlock ["wait_some at crates/testkit/", "2 more"]
         => |world, wrong| gather_first(world, wrong, |mut requests| {
             while !wait_some(&mut requests)?.is_empty() {}
             Ok(())
         });
-    wait_all_before_the_sends on 3: Deadlock ["wait at tests/", "irecv from rank 1"]
+    wait_all_before_the_sends on 3: Deadlock ["wait at crates/testkit/", "irecv from rank 1"]
         => |world, wrong| gather_first(world, wrong, |requests| wait_all(requests).map(drop));
-    scope_without_its_send on 2: Deadlock ["end of scope at tests/", "irecv from rank 1, tag 0"] => |world, wrong| {
+    scope_without_its_send on 2: Deadlock ["end of scope at crates/testkit/", "irecv from rank 1, tag 0"] => |world, wrong| {
         let mut ghost = [0.0];
         world.scope(|scope| {
             scope.irecv(next(world), 0, &mut ghost)?;
@@ -151,7 +151,7 @@ programs! {
         0 => unless(wrong, || world.send_object(1, 8, "text")),
         _ => world.recv_object::<String>(0, 8).map(drop),
     };
-    halo_skipped on 2: Deadlock ["rank 0: wait at tests/", "rank 1 finished"] => |world, wrong| {
+    halo_skipped on 2: Deadlock ["rank 0: wait at crates/testkit/", "rank 1 finished"] => |world, wrong| {
         let mut halo = world.cart([2], [true])?.halo::<f64>([4], 1)?;
         unless(wrong && world.rank() == 1, || halo.exchange(&mut [0.0; 6]))
     };

@@ -20,8 +20,8 @@ fn contend(
 programs! {
     locks_in_a_ring on 3: Deadlock [
         "cycle: rank 0 -> 1 -> 2 -> 0",
-        "rank 0: waiting for the exclusive lock on rank 1's part of window 1 (ranks 0-2), which is held by rank 1, at tests/diagnosis/programs/windows.rs:",
-        "and holding the exclusive lock on rank 0's part of window 1 (ranks 0-2), at tests/diagnosis/programs/windows.rs:",
+        concat!("rank 0: waiting for the exclusive lock on rank 1's part of window 1 (ranks 0-2), which is held by rank 1, at ", file!(), ":"),
+        concat!("and holding the exclusive lock on rank 0's part of window 1 (ranks 0-2), at ", file!(), ":"),
         "take locks in one order",
     ] => |world, wrong| {
         let window = world.window::<u8>(1)?;
@@ -61,7 +61,7 @@ programs! {
     window_skipped on 3: Deadlock ["making a window, call 1 on world", "rank 2: finished"]
         => |world, wrong| unless(wrong && world.rank() == 2, || world.window::<u8>(1).map(drop));
     start_before_post on 2: Deadlock [
-        "cycle: rank 0 -> 1 -> 0", "rank 0: start, waiting for rank 1, at tests/diagnosis/programs/windows.rs:",
+        "cycle: rank 0 -> 1 -> 0", concat!("rank 0: start, waiting for rank 1, at ", file!(), ":"),
     ] => |world, wrong| {
         let (window, other) = (world.window::<u8>(1)?, [next(world)]);
         let access = || window.start(&other)?.end();

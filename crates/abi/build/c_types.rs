@@ -1,5 +1,7 @@
 //! What each Rust parameter type is in C.
 
+use crate::parse::Kind;
+
 /// A type that differs in the large-count form: in C, and as the exported function takes it.
 struct Widening {
     kind: &'static str,
@@ -55,35 +57,39 @@ const FIXED: [(&str, &str); 18] = [
     ("WeightsOut", "int *@"),
 ];
 
-fn widening_of(kind: &str) -> Option<&'static Widening> {
-    WIDENINGS.iter().find(|widening| widening.kind == kind)
+fn widening_of(kind: &Kind) -> Option<&'static Widening> {
+    WIDENINGS.iter().find(|widening| widening.kind == kind.name)
 }
 
-pub fn widens(kind: &str) -> bool {
+pub fn widens(kind: &Kind) -> bool {
     widening_of(kind).is_some()
 }
 
 /// The type that the exported function takes. It converts into `kind`.
-pub fn exported(kind: &str, is_large: bool) -> &str {
-    widening_of(kind).map_or(kind, |widening| widening.rust[usize::from(is_large)])
+pub fn exported(kind: &Kind, is_large: bool) -> String {
+    widening_of(kind)
+        .map_or(kind.to_string(), |widening| widening.rust[usize::from(is_large)].into())
 }
 
 /// The C declaration of `name`.
-pub fn declaration(kind: &str, name: &str, is_large: bool) -> String {
-    let inside = |wrapper: &str| kind.strip_prefix(wrapper)?.strip_prefix('<')?.strip_suffix('>');
+pub fn declaration(kind: &Kind, name: &str, is_large: bool) -> String {
     if let Some(widening) = widening_of(kind) {
-        widening.c[usize::from(is_large)].replace('@', name)
-    } else if let Some((_, pattern)) = FIXED.iter().find(|(fixed, _)| *fixed == kind) {
-        pattern.replace('@', name)
-    } else if let Some(target) = inside("Out").or(inside("InOut")) {
-        declaration(target, &format!("*{name}"), is_large)
-    } else if let Some(element) = inside("Array") {
-        format!("const {}", declaration(element, &format!("{name}[]"), is_large))
-    } else if let Some(element) = inside("ArrayMut") {
-        declaration(element, &format!("{name}[]"), is_large)
-    } else {
-        let pointer = if kind.ends_with("Function") { "*" } else { "" };
-        format!("{} {pointer}{name}", standard_name(kind))
+        return widening.c[usize::from(is_large)].replace('@', name);
+    }
+    if let Some((_, pattern)) = FIXED.iter().find(|(fixed, _)| *fixed == kind.name) {
+        return pattern.replace('@', name);
+    }
+    match kind.split() {
+        ("Out" | "InOut", Some(target)) => declaration(target, &format!("*{name}"), is_large),
+        ("Array", Some(element)) => {
+            format!("const {}", declaration(element, &format!("{name}[]"), is_large))
+        }
+        ("ArrayMut", Some(element)) => declaration(element, &format!("{name}[]"), is_large),
+        (_, Some(_)) => panic!("the type `{kind}` has no C form"),
+        (kind, None) => {
+            let pointer = if kind.ends_with("Function") { "*" } else { "" };
+            format!("{} {pointer}{name}", standard_name(kind))
+        }
     }
 }
 

@@ -1,18 +1,12 @@
 //! From the one definition of a function to all its forms. `src/api/mod.rs` has the conventions.
 
 use crate::c_types;
-
-#[derive(Clone)]
-pub struct Parameter {
-    pub name: String,
-    /// As it is written in Rust.
-    pub kind: String,
-}
+use crate::parse::{Kind, Parameter, Signature};
 
 #[derive(Clone)]
 pub enum Body {
     /// It returns this type, and cannot fail.
-    Value(String),
+    Value(Kind),
     /// It returns an error class.
     Checked,
     /// As `Checked`, after this method has been called on the definition's result.
@@ -37,34 +31,33 @@ pub struct Function {
 impl Function {
     /// Those that a C caller passes.
     pub fn c_parameters(&self) -> impl Iterator<Item = &Parameter> {
-        self.parameters.iter().chain(&self.extras).filter(|parameter| parameter.kind != "Form")
+        self.parameters.iter().chain(&self.extras).filter(|parameter| parameter.kind.name != "Form")
     }
 
-    fn form(&self, name: String, method: &'static str, extras: &str) -> Self {
-        let (name, extras) = (capitalised(&name), parameters(extras));
+    fn form(&self, name: String, method: &'static str, extras: &[Parameter]) -> Self {
+        let (name, extras) = (capitalised(&name), extras.to_vec());
         Self { name, extras, body: Body::Method(method), ..self.clone() }
     }
 
     /// Blocking, nonblocking and persistent.
-    fn three_forms(&self, of_blocking: &str, of_persistent: &str) -> Vec<Self> {
-        const REQUEST: &str = "request: Out<Request>";
+    fn three_forms(&self, of_blocking: &[Parameter], of_persistent: &[Parameter]) -> Vec<Self> {
         let name = &self.definition;
         vec![
             self.form(name.clone(), "run", of_blocking),
-            self.form(format!("i{name}"), "start", REQUEST),
-            self.form(format!("{name}_init"), "persist", &format!("{of_persistent}, {REQUEST}")),
+            self.form(format!("i{name}"), "start", &[request()]),
+            self.form(format!("{name}_init"), "persist", &[of_persistent, &[request()]].concat()),
         ]
     }
 
     /// Blocking; nonblocking unless it is ordered; and split if it is collective.
     fn file_forms(&self) -> Vec<Self> {
         let name = &self.definition;
-        let mut forms = vec![self.form(name.clone(), "run", "status: StatusOut")];
+        let mut forms = vec![self.form(name.clone(), "run", &[status()])];
         if !name.ends_with("_ordered") {
-            forms.push(self.form(name.replacen('_', "_i", 1), "start", "request: Out<Request>"));
+            forms.push(self.form(name.replacen('_', "_i", 1), "start", &[request()]));
         }
         if name.ends_with("_ordered") || name.ends_with("_all") {
-            forms.push(self.form(format!("{name}_begin"), "begin", ""));
+            forms.push(self.form(format!("{name}_begin"), "begin", &[]));
         }
         forms
     }
@@ -76,51 +69,44 @@ impl Function {
     }
 }
 
-pub fn functions_of(chapter: &str, source: &str) -> Vec<Function> {
-    let mut functions = Vec::new();
-    let mut lines = source.lines();
-    while let Some(line) = lines.next() {
-        let Some(start) = line.trim_start().strip_prefix("pub fn ") else { continue };
-        let mut signature = start.to_owned();
-        while !signature.contains(['{', ';']) {
-            signature += lines.next().expect("a signature ends");
-        }
-        functions
-            .extend(forms(chapter, &signature).into_iter().flat_map(Function::with_large_form));
-    }
-    functions
-}
-
-fn forms(chapter: &str, signature: &str) -> Vec<Function> {
-    let (name, rest) = signature.split_once('(').expect("a function has parameters");
-    let (list, rest) = rest.split_once(')').expect("a parameter list ends");
-    let result = rest.split('{').next().unwrap_or_default().trim().trim_start_matches("-> ");
+/// Every C function that one definition in `chapter` stands for.
+pub fn forms(chapter: &str, signature: Signature) -> impl Iterator<Item = Function> {
     let function = Function {
-        name: capitalised(name),
+        name: capitalised(&signature.name),
         chapter: chapter.to_owned(),
-        definition: name.to_owned(),
-        parameters: parameters(list),
+        definition: signature.name,
+        parameters: signature.parameters,
         extras: Vec::new(),
         body: Body::Checked,
         is_large: false,
     };
-    match result {
-        "Result<()>" => vec![function],
-        "Result<Sending>" => function.three_forms("", ""),
-        "Result<Receiving>" => function.three_forms("status: StatusOut", ""),
-        "Result<Plan>" => function.three_forms("", "info: Info"),
-        "Result<FileAccess>" => function.file_forms(),
-        ";" => vec![Function { body: Body::Unsupported, ..function }],
-        value => vec![Function { body: Body::Value(value.to_owned()), ..function }],
-    }
+    let forms = match signature.result {
+        None => vec![Function { body: Body::Unsupported, ..function }],
+        Some(result) => match result.split() {
+            ("Result", Some(value)) => match value.name.as_str() {
+                "()" => vec![function],
+                "Sending" => function.three_forms(&[], &[]),
+                "Receiving" => function.three_forms(&[status()], &[]),
+                "Plan" => function.three_forms(&[], &[info()]),
+                "FileAccess" => function.file_forms(),
+                _ => panic!("`{}` returns `{result}`, which has no C form", function.definition),
+            },
+            _ => vec![Function { body: Body::Value(result), ..function }],
+        },
+    };
+    forms.into_iter().flat_map(Function::with_large_form)
 }
 
-fn parameters(list: &str) -> Vec<Parameter> {
-    let parameter = |(name, kind): (&str, &str)| Parameter {
-        name: name.trim().trim_start_matches('_').to_owned(),
-        kind: kind.trim().to_owned(),
-    };
-    list.split(',').filter_map(|text| text.split_once(':')).map(parameter).collect()
+fn request() -> Parameter {
+    Parameter { name: "request".into(), kind: Kind::plain("Request").wrapped_in("Out") }
+}
+
+fn status() -> Parameter {
+    Parameter { name: "status".into(), kind: Kind::plain("StatusOut") }
+}
+
+fn info() -> Parameter {
+    Parameter { name: "info".into(), kind: Kind::plain("Info") }
 }
 
 fn capitalised(name: &str) -> String {

@@ -1,13 +1,14 @@
 //! The exported symbols. Each function takes one line, so a call site's line number names it.
 
 use crate::c_types;
-use crate::definition::{Body, Function, Parameter};
+use crate::definition::{Body, Function};
+use crate::parse::{Kind, Parameter};
 
 /// A failure goes to the error handler of the first parameter of one of these types.
 const WITH_HANDLERS: [&str; 4] = ["Comm", "Session", "Win", "File"];
 
-/// `shortcuts` is the text of `src/shortcut.rs`.
-pub fn source(functions: &[Function], shortcuts: &str) -> String {
+/// `shortcuts` names the functions of `src/shortcut.rs`.
+pub fn source(functions: &[Function], shortcuts: &[String]) -> String {
     functions.iter().enumerate().map(|(index, function)| line(index, function, shortcuts)).collect()
 }
 
@@ -17,7 +18,7 @@ pub fn names(functions: &[Function]) -> String {
     format!("{names:?}")
 }
 
-fn line(index: usize, function: &Function, shortcuts: &str) -> String {
+fn line(index: usize, function: &Function, shortcuts: &[String]) -> String {
     let Function { name, chapter, definition, is_large, .. } = function;
     let (mut declared, mut passed) = (String::new(), String::new());
     if !matches!(function.body, Body::Unsupported) {
@@ -36,7 +37,7 @@ fn line(index: usize, function: &Function, shortcuts: &str) -> String {
         )
     };
     let (result, body) = match &function.body {
-        Body::Value(kind) => (kind.as_str(), call),
+        Body::Value(kind) => (kind.name.as_str(), call),
         Body::Checked => ("i32", checked(&call)),
         Body::Method(method) => {
             let extras = arguments(&function.extras, function);
@@ -56,7 +57,7 @@ fn line(index: usize, function: &Function, shortcuts: &str) -> String {
         format!("#[inline(never)] extern \"C\" fn {name}{signature} {{ {body} }}")
     };
     let short = name.trim_end_matches("_c").to_lowercase();
-    let definitions = if shortcuts.contains(&format!("pub fn {short}(")) {
+    let definitions = if shortcuts.contains(&short) {
         let all = arguments(&[&function.parameters[..], &function.extras].concat(), function);
         let (done, general) = (checked("done"), format!("general_{name}"));
         let tried = format!(
@@ -69,16 +70,16 @@ fn line(index: usize, function: &Function, shortcuts: &str) -> String {
     format!("{definitions} {}\n", exports.join(" "))
 }
 
-fn has_handler(kind: &str) -> bool {
-    let target = kind.strip_prefix("InOut<").map_or(kind, |rest| rest.trim_end_matches('>'));
-    WITH_HANDLERS.contains(&target)
+fn has_handler(kind: &Kind) -> bool {
+    let target = if let ("InOut", Some(target)) = kind.split() { target } else { kind };
+    WITH_HANDLERS.contains(&target.name.as_str())
 }
 
 fn arguments(parameters: &[Parameter], function: &Function) -> String {
-    let argument = |Parameter { name, kind }: &Parameter| match kind.as_str() {
+    let argument = |Parameter { name, kind }: &Parameter| match kind.name.as_str() {
         "Form" if function.is_large => "Form::Large, ".to_owned(),
         "Form" => "Form::Plain, ".to_owned(),
-        kind if c_types::widens(kind) => format!("{name}.into(), "),
+        _ if c_types::widens(kind) => format!("{name}.into(), "),
         _ => format!("{name}, "),
     };
     parameters.iter().map(argument).collect()

@@ -2,6 +2,7 @@
 
 use crate::c_types::declaration;
 use crate::definition::{Body, Function};
+use crate::parse::Kind;
 
 macro_rules! constants {
     ($($kind:ty { $($name:ident = $value:expr,)* })*) => {
@@ -44,7 +45,7 @@ fn prototype(prefix: &str, function: &Function) -> String {
     } else if parameters.is_empty() {
         parameters.push("void".into());
     }
-    let result = if let Body::Value(kind) = &function.body { kind } else { "i32" };
+    let result = if let Body::Value(kind) = &function.body { kind } else { &Kind::plain("i32") };
     let name = format!("{prefix}_{}({})", function.name, parameters.join(", "));
     declaration(result, &name, false) + ";\n"
 }

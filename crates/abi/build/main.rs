@@ -1,10 +1,11 @@
-//! Derives `mpi.h` and the exported symbols from the functions in `src/api`, compiles the little C
-//! that the crate has, and lays out a prefix beside the binaries for `rmpicc` to use.
+//! Derives `mpi.h` and the exported symbols from the functions in `src/api`, and compiles the little
+//! C that the crate has. `OUT_DIR` becomes a prefix, with `include` and `lib`, for `rmpicc` to use.
 
 mod c_types;
 mod definition;
 mod exports;
 mod header;
+mod parse;
 
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -27,30 +28,32 @@ fn main() -> io::Result<()> {
     let mut functions = Vec::new();
     for path in chapters {
         let chapter = path.file_stem().unwrap_or_default().to_string_lossy();
-        functions.extend(definition::functions_of(&chapter, &fs::read_to_string(&path)?));
+        for signature in read(&path, parse::signatures)? {
+            functions.extend(definition::forms(&chapter, signature));
+        }
     }
 
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    let shortcuts = fs::read_to_string("src/shortcut.rs")?;
+    let shortcuts = read("src/shortcut.rs".as_ref(), parse::names)?;
     fs::write(out.join("mpi_functions.rs"), exports::source(&functions, &shortcuts))?;
     fs::write(out.join("mpi_names.rs"), exports::names(&functions))?;
-    let header = header::text(&fs::read_to_string("src/mpi.h.in")?, &functions);
-    // OUT_DIR is <binaries>/build/<package>/out.
-    lay_out_prefix(out.ancestors().nth(3).expect("OUT_DIR is deep enough"), &header)
+    lay_out_prefix(&out, &header::text(&fs::read_to_string("src/mpi.h.in")?, &functions))
 }
 
-/// The links dangle until the library is built. They point into `deps`, which has it after
+fn read<T>(path: &Path, parse: fn(&str) -> syn::Result<T>) -> io::Result<T> {
+    parse(&fs::read_to_string(path)?)
+        .map_err(|error| io::Error::other(format!("{}: {error}", path.display())))
+}
+
+/// The links dangle until the library is built. They point into cargo's `deps`, which has it after
 /// `cargo test` too.
-fn lay_out_prefix(binaries: &Path, header: &str) -> io::Result<()> {
-    fs::create_dir_all(binaries.join("mpi/include"))?;
-    fs::create_dir_all(binaries.join("mpi/lib"))?;
-    fs::write(binaries.join("mpi/include/mpi.h"), header)?;
-    for (target, link) in [
-        ("deps/libmpi_abi.so", binaries.join(SONAME)),
-        ("../../deps/libmpi_abi.so", binaries.join("mpi/lib").join(SONAME)),
-        (SONAME, binaries.join("mpi/lib/libmpi_abi.so")),
-    ] {
-        match symlink(target, link) {
+fn lay_out_prefix(out: &Path, header: &str) -> io::Result<()> {
+    fs::create_dir_all(out.join("include"))?;
+    fs::create_dir_all(out.join("lib"))?;
+    fs::write(out.join("include/mpi.h"), header)?;
+    // OUT_DIR is <binaries>/build/<package>/out.
+    for (target, link) in [("../../../../deps/libmpi_abi.so", SONAME), (SONAME, "libmpi_abi.so")] {
+        match symlink(target, out.join("lib").join(link)) {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
             _ => {}
         }

@@ -27,6 +27,10 @@ pub fn main(name: &str, variable: &str, compiler: &str) -> ExitCode {
 }
 
 fn run(name: &str, variable: &str, compiler: &str) -> io::Result<()> {
+    let mut arguments: Vec<OsString> = env::args_os().skip(1).collect();
+    if arguments == ["--help"] {
+        return writeln!(io::stdout(), "{}", usage(name, variable));
+    }
     let program = env::current_exe()?;
     let binaries = program.parent().unwrap_or(Path::new("/"));
     let prefix = prefix_of(binaries)?;
@@ -42,10 +46,8 @@ fn run(name: &str, variable: &str, compiler: &str) -> io::Result<()> {
     };
     let link = [vec![joined("-L", "lib")], rpath, vec!["-lmpi_abi".into()]].concat();
 
-    let mut arguments: Vec<OsString> = env::args_os().skip(1).collect();
     match arguments.iter().map(|argument| argument.to_str()).collect::<Vec<_>>()[..] {
         [] => return Err(io::Error::other(usage(name, variable))),
-        [Some("--help")] => return writeln!(io::stdout(), "{}", usage(name, variable)),
         [Some("--install"), _] => {
             return install::install(binaries, &prefix, arguments[1].as_ref());
         }
@@ -75,17 +77,24 @@ fn run(name: &str, variable: &str, compiler: &str) -> io::Result<()> {
     )))
 }
 
-/// `mpi` beside the binaries in a build directory, or the directory above them once installed.
+/// The build script's `OUT_DIR` in a build directory, or the directory above the binaries once
+/// they are installed.
 fn prefix_of(binaries: &Path) -> io::Result<PathBuf> {
-    let candidates = [binaries.join("mpi"), binaries.parent().unwrap_or(binaries).to_owned()];
-    let found = candidates
+    // Relative to the binaries, so that a build directory can be moved.
+    let out = Path::new(env!("OUT_DIR"));
+    let built = out.ancestors().nth(3).and_then(|root| out.strip_prefix(root).ok()).unwrap_or(out);
+    let installed = binaries.parent().unwrap_or(binaries);
+    let found = [binaries.join(built), installed.to_owned()]
         .into_iter()
         .find(|prefix| prefix.join(HEADER).exists() && prefix.join(LIBRARY).exists());
     found.ok_or_else(|| {
+        let prefix = String::from_utf8_lossy(&quoted(installed.as_os_str())).into_owned();
         io::Error::other(format!(
-            "found no {HEADER} and {LIBRARY} near {}: run the wrapper where `cargo build --workspace` \
-             left it, or copy it from there with --install",
-            binaries.display()
+            "{prefix} lacks {HEADER} or {LIBRARY}, since `cargo install` copies only programs. \
+             To add them, run this in a clone of rmpi:
+
+    cargo build --release --workspace
+    target/release/rmpicc --install {prefix}"
         ))
     })
 }
@@ -106,16 +115,16 @@ Compiles and links an MPI program. {variable} names the compiler.
 
 /// Prints `words` as a shell would read them.
 fn show(words: &[OsString]) -> io::Result<()> {
-    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_./,=+:@%".contains(byte);
-    let quote = |word: &OsString| match word.as_bytes() {
-        word if !word.is_empty() && word.iter().all(is_plain) => word.to_vec(),
-        word => [
-            b"'",
-            &word.split(|&byte| byte == b'\'').collect::<Vec<_>>().join(&br"'\''"[..])[..],
-            b"'",
-        ]
-        .concat(),
-    };
-    let line = words.iter().map(quote).collect::<Vec<_>>().join(&b' ');
+    let line = words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(&b' ');
     io::stdout().write_all(&[&line[..], b"\n"].concat())
+}
+
+fn quoted(word: &OsStr) -> Vec<u8> {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_./,=+:@%".contains(byte);
+    let word = word.as_bytes();
+    if !word.is_empty() && word.iter().all(is_plain) {
+        return word.to_vec();
+    }
+    let inside = word.split(|&byte| byte == b'\'').collect::<Vec<_>>().join(&br"'\''"[..]);
+    [b"'", &inside[..], b"'"].concat()
 }

@@ -60,3 +60,23 @@ fn an_installed_prefix_can_be_moved_and_serves_pkg_config() {
     }
     std::fs::remove_dir_all(directory).unwrap();
 }
+
+#[test]
+fn a_wrapper_from_cargo_install_gives_a_command_that_completes_it() {
+    let home = scratch("cargo's home");
+    let wrapper = home.join("bin/rmpicc");
+    succeed(timed("install").arg("-D").arg(RMPICC).arg(&wrapper));
+    assert!(succeed(timed(&wrapper).arg("--help")).starts_with("usage"));
+
+    let program = home.join("program");
+    let mut compile = timed(&wrapper);
+    let refused = compile.arg(source("datatypes")).arg("-o").arg(&program).output().unwrap();
+    let advice = String::from_utf8(refused.stderr).unwrap();
+    assert!(!refused.status.success() && advice.contains("cargo build --release"), "{advice}");
+
+    let (_, arguments) = advice.split_once("target/release/rmpicc").expect(&advice);
+    succeed(timed("sh").args(["-c", &format!("\"$0\"{arguments}"), RMPICC]));
+    succeed(&mut compile);
+    assert_eq!(succeed(&mut timed(program)), "ok\n");
+    std::fs::remove_dir_all(home).unwrap();
+}

@@ -45,16 +45,14 @@ mod file;
 mod observe;
 mod p2p;
 mod rma;
+mod topology;
 mod world;
 
 #[doc(inline)]
 pub use rmpi_launch::rank::Fabrics;
 
 pub use self::collective::inter::Root;
-pub use self::comm::{
-    Cart, Color, Comm, Comparison, Flight, Graph, Group, Halo, Intercomm, Parts, SplitType,
-    dims_create,
-};
+pub use self::comm::{Color, Comm, Comparison, Group, Intercomm, Parts, SplitType};
 pub use self::data::{
     Buffer, BufferMut, Element, Layout, OwnedBuffer, Partition, View, ViewMut, op,
 };
@@ -65,6 +63,7 @@ pub use self::p2p::{
     Any, Cancelled, Message, Request, Scope, Source, Status, Tag, wait_all, wait_any, wait_some,
 };
 pub use self::rma::{Epoch, Frozen, OwnPart, Window};
+pub use self::topology::{Cart, Flight, Graph, Halo, dims_create};
 pub use self::world::{Command, Options, Port, Reach, ThreadPlaces, World, init, local, run};
 
 /// Makes the guide's code run as doctests.

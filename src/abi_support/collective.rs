@@ -107,17 +107,23 @@ impl Collective {
     /// Runs it to its end.
     #[track_caller]
     pub fn run(&self, comm: &Comm) -> Result<()> {
-        comm.context.collective(self.signature(comm), async |round| self.steps(round).await)
+        crate::collective::blocking(&comm.context, self.signature(comm), async |round| {
+            self.steps(round).await
+        })
     }
 
     /// Has the engine run it.
     #[track_caller]
     pub fn start(self: Arc<Self>, comm: &Comm) -> Result<Ticket> {
         let signature = self.signature(comm);
-        let steps = |call: crate::p2p::round::Call| async move { self.steps(call.round()).await };
+        let steps =
+            |call: crate::collective::Started| async move { self.steps(call.round()).await };
         // `--check` holds a program to the standard's one order.
-        let series = if comm.context.is_checked { Series::Main } else { Series::Apart };
-        Ok(Ticket(comm.context.start_collective_in(series, signature, steps)?.into_operation()))
+        let series = if comm.context.is_checked() { Series::Main } else { Series::Apart };
+        Ok(Ticket(
+            crate::collective::nonblocking(&comm.context, series, signature, steps)?
+                .into_operation(),
+        ))
     }
 
     #[inline(always)]

@@ -32,7 +32,7 @@ pub fn barrier(comm: &Comm) -> Option<Result<()>> {
 pub fn broadcast(comm: &Comm, root: u32, buffer: Run) -> Option<Result<()>> {
     let signature = Signature { root, ..signature(comm, Kind::Broadcast, buffer)? };
     let (_, buffer) = Run::slices(None, buffer).filter(|_| (root as usize) < comm.size())?;
-    Some(comm.context.collective(signature, async move |round| {
+    Some(collective::blocking(&comm.context, signature, async move |round| {
         collective::broadcast(round, root as usize, buffer).await
     }))
 }
@@ -43,7 +43,7 @@ pub fn broadcast(comm: &Comm, root: u32, buffer: Run) -> Option<Result<()>> {
 pub fn allgather(comm: &Comm, input: Option<Run>, output: Run) -> Option<Result<()>> {
     let signature = signature(comm, Kind::Allgather, output)?;
     let (input, output) = Run::slices(input, output)?;
-    Some(comm.context.collective(signature, async move |round| {
+    Some(collective::blocking(&comm.context, signature, async move |round| {
         collective::allgather(round, input, output).await
     }))
 }
@@ -54,11 +54,9 @@ pub fn allgather(comm: &Comm, input: Option<Run>, output: Run) -> Option<Result<
 pub fn alltoall(comm: &Comm, input: Option<Run>, output: Run) -> Option<Result<()>> {
     let signature = signature(comm, Kind::Alltoall, output)?;
     let (input, output) = Run::slices(input, output)?;
-    Some(
-        comm.context.collective(signature, async move |round| {
-            collective::alltoall(round, input, output).await
-        }),
-    )
+    Some(collective::blocking(&comm.context, signature, async move |round| {
+        collective::alltoall(round, input, output).await
+    }))
 }
 
 /// `MPI_Allreduce`, on buffers of one length.
@@ -74,7 +72,7 @@ pub fn allreduce(
         Signature { operator: operator.code, ..signature(comm, Kind::Allreduce, output)? };
     let (input, output) = Run::slices(input, output)?;
     let reducer = operator.reducer();
-    Some(comm.context.collective(signature, async move |round| {
+    Some(collective::blocking(&comm.context, signature, async move |round| {
         collective::allreduce(round, input, output, reducer).await
     }))
 }

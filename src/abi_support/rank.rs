@@ -1,27 +1,27 @@
 //! Facts about a rank and its communicators that Rust programs have in types, or do not need.
 
-use crate::comm::Grid;
 pub use crate::engine::{SiteNamer, name_sites_with};
+use crate::topology::Grid;
 use crate::{Comm, Intercomm, Result};
 
 /// Ends the job for `cause`, which completes the sentence "rank 3 ...".
 pub fn abort(comm: &Comm, code: i32, cause: &str) -> ! {
-    comm.context.home.supervisor.abort(code, cause)
+    comm.context.rank_state().supervisor().abort(code, cause)
 }
 
 /// Whether this rank's job runs on several hosts, or has met one on another.
 pub fn spans_hosts(comm: &Comm) -> bool {
-    comm.context.home.is_across_hosts()
+    comm.context.rank_state().foreign_network().is_across_hosts()
 }
 
 /// A color that this rank shares with the ranks of its job.
 pub fn job_color(comm: &Comm) -> usize {
-    comm.context.home.job.id as usize
+    comm.context.rank_state().job().id as usize
 }
 
 /// A color that it shares with the ranks on its node, and whether `comm` has others.
 pub fn node_color(comm: &Comm) -> (usize, bool) {
-    let job = &comm.context.home.job;
+    let job = &comm.context.rank_state().job();
     let color = job_color(comm).wrapping_add(job.node_of_rank[job.rank] as usize);
     (color, comm.context.nodes().count() > 1)
 }
@@ -29,7 +29,7 @@ pub fn node_color(comm: &Comm) -> (usize, bool) {
 /// Whether it is what an [`Intercomm`] dereferences to.
 #[inline(always)]
 pub fn is_inter(comm: &Comm) -> bool {
-    comm.context.remote.is_some()
+    comm.context.remote().is_some()
 }
 
 /// The way back from what an [`Intercomm`] dereferences to.
@@ -39,7 +39,7 @@ pub fn as_inter(comm: &Comm) -> Option<Intercomm> {
 
 /// [`dims_create`](crate::dims_create), for any number of axes.
 pub fn fill_dims(ranks: usize, dims: &mut [usize]) -> Result<()> {
-    crate::comm::fill_dims(ranks, dims)
+    crate::topology::fill_dims(ranks, dims)
 }
 
 /// The rank that is `steps` along an axis from `rank`, unless that is off the grid.

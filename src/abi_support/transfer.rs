@@ -11,9 +11,6 @@ use crate::context::Context;
 use crate::engine::{self, Completion, Engine, Entered, Key, Mode, Origin, Runtime};
 use crate::{Comm, Error, Message, Result, Source, Status, Tag};
 
-/// A channel's number goes above every context id that a process lives to see.
-const CHANNEL_SHIFT: u32 = 44;
-
 /// When a send counts as done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SendMode {
@@ -50,26 +47,33 @@ impl Outcome {
 #[derive(Clone, Copy)]
 pub struct Endpoint<'c> {
     context: &'c Context,
-    channel_bits: u64,
+    channel: Option<u64>,
 }
 
 impl<'c> Endpoint<'c> {
     /// It matches the communicator's own messages.
     #[inline(always)]
     pub fn of(comm: &'c Comm) -> Self {
-        Self { context: &comm.context, channel_bits: 0 }
+        Self { context: &comm.context, channel: None }
+    }
+
+    #[inline]
+    fn mark(self, key: &mut Key) {
+        if let Some(channel) = self.channel {
+            key.context = key.context.on_channel(channel);
+        }
     }
 
     /// One whose nonblocking calls match only those with the same `channel`, which wraps, and never
     /// the communicator's own.
     pub fn on_channel(self, channel: u64) -> Self {
-        Self { channel_bits: 1 << 63 | channel << CHANNEL_SHIFT, ..self }
+        Self { channel: Some(channel), ..self }
     }
 
     /// How many ranks can be addressed.
     #[inline(always)]
     pub fn peers(self) -> usize {
-        self.context.addressed().peers.len()
+        self.context.addressed().peers().len()
     }
 
     /// Fails if a call that addresses `rank` would.
@@ -134,8 +138,8 @@ impl<'c> Endpoint<'c> {
         let (bytes, element) = (region.bytes(), region.element());
         let send = self.context.address(to, tag, element, mode, Location::caller())?;
         let Some(mut send) = send else { return Ok(None) };
-        send.envelope.key.context |= self.channel_bits;
-        let mut engine = self.context.runtime.enter();
+        self.mark(&mut send.envelope.key);
+        let mut engine = self.context.runtime().enter();
         let Some(id) = engine.post_send(send, region)? else { return Ok(None) };
         engine.push_out(id, bytes);
         Ok(Some(Ticket(id)))
@@ -152,10 +156,10 @@ impl<'c> Endpoint<'c> {
     ) -> Result<Option<Ticket>> {
         let pattern = self.context.pattern(from, tag, Location::caller())?;
         let Some(mut pattern) = pattern else { return Ok(None) };
-        pattern.origin.key.context |= self.channel_bits;
+        self.mark(&mut pattern.origin.key);
         let region = memory.incoming();
         let (bytes, sink) = (region.bytes(), engine::Memory::Sink(region));
-        let mut engine = self.context.runtime.enter();
+        let mut engine = self.context.runtime().enter();
         let id = engine.post_receive(pattern.origin, pattern.peer, sink);
         engine.push_out(id, bytes);
         Ok(Some(Ticket(id)))
@@ -164,7 +168,7 @@ impl<'c> Endpoint<'c> {
     /// Starts receiving a message of this communicator. `None` if it is from the null peer.
     pub fn start_matched_receive(self, message: Message, memory: &Memory) -> Option<Ticket> {
         let wanted = message.into_wanted()?;
-        let mut engine = self.context.runtime.enter();
+        let mut engine = self.context.runtime().enter();
         let id = wanted.post(&mut engine, engine::Memory::Sink(memory.sink()));
         engine.push_out(id, memory.bytes());
         Some(Ticket(id))
@@ -173,10 +177,10 @@ impl<'c> Endpoint<'c> {
     /// Has the engine run `steps`, which may await only this rank's requests.
     #[track_caller]
     pub fn start_task(self, steps: Pin<Box<dyn Future<Output = Result<()>> + Send>>) -> Ticket {
-        let key = Key { context: self.context.id() + 1, source: engine::ANY, tag: 0 };
+        let key = Key { context: self.context.id().for_collectives(), source: engine::ANY, tag: 0 };
         let steps = async { steps.await.map(|()| Box::new(()) as Box<dyn Any + Send>) };
         let origin = Origin { site: Location::caller(), key };
-        Ticket(self.context.runtime.spawn(origin, Box::pin(steps)))
+        Ticket(self.context.runtime().spawn(origin, Box::pin(steps)))
     }
 }
 
@@ -186,12 +190,12 @@ pub struct Driver(Arc<Runtime>);
 impl Driver {
     /// That of the rank which holds `comm`.
     pub fn of(comm: &Comm) -> Self {
-        Self(comm.context.runtime.clone())
+        Self(comm.context.runtime().clone())
     }
 
     /// Whether `comm` is this rank's.
     pub fn serves(&self, comm: &Comm) -> bool {
-        Arc::ptr_eq(&self.0, &comm.context.runtime)
+        Arc::ptr_eq(&self.0, comm.context.runtime())
     }
 
     /// Takes the engine's lock. Its holder may make no other call, and drop no communicator.

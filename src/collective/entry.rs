@@ -4,10 +4,11 @@
 //! spares every program half a minute of building algorithms that the library already holds.
 
 use super::blocks::Places;
+use super::call::{Running, drive};
+use super::node::shortcut;
 use super::scan::Prefix;
-use super::shortcut;
 use crate::data::op::Reducer;
-use crate::p2p::round::{Round, Running};
+use crate::p2p::round::Round;
 
 macro_rules! entry_points {
     ($($module:ident::$name:ident$(<$data:lifetime>)?($round:ident $(, $argument:ident: $type:ty)*) -> $output:ty $(, first $shortcut:expr)?;)*) => {$(
@@ -16,7 +17,7 @@ macro_rules! entry_points {
             $(if let Some(result) = $shortcut {
                 return Running::Over(Some(result));
             })?
-            $round.run(move || super::$module::$name($round, $($argument),*))
+            drive($round, move || super::$module::$name($round, $($argument),*))
         }
     )*};
 }

@@ -24,8 +24,8 @@ mod allreduce;
 mod alltoall;
 mod barrier;
 mod blocks;
-mod board;
 mod broadcast;
+mod call;
 mod entry;
 mod gather;
 pub(crate) mod inter;
@@ -40,11 +40,12 @@ mod scan;
 mod scatter;
 mod scratch;
 mod select;
-mod shortcut;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use allgather::allgather_among;
+pub(crate) use call::{Started, blocking, blocking_at, elsewhere, nonblocking};
 pub(crate) use entry::*;
+pub(crate) use node::audit;
 pub(crate) use object::reduce_object;
 pub(crate) use scan::Prefix;

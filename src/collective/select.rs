@@ -3,8 +3,8 @@
 //! The thresholds weigh messages against bytes as tcp prices them: a message costs as much as
 //! about 8 KiB of payload.
 
+use super::node::segment::{PAYLOAD_BYTES_MAX, cell_bytes};
 use crate::data::{LINE_BYTES, PAGE_BYTES};
-use crate::fabric::shm::board::{PAYLOAD_BYTES_MAX, cell_bytes};
 
 const KIB: usize = 1 << 10;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytemuck::cast_slice_mut;
 use foldhash::{HashMap, HashSet};
 
-use crate::context::{Context, Hold, Home, Members};
+use crate::context::{Hold, Members, RankState};
 use crate::fabric::Peer;
 use crate::p2p::round::{Kind, Signature};
 use crate::{Comm, Error, Result, collective};
@@ -24,9 +24,9 @@ use crate::{Comm, Error, Result, collective};
 /// ```
 #[derive(Clone)]
 pub struct Group {
-    home: Arc<Home>,
+    rank_state: Arc<RankState>,
     peers: Arc<[Peer]>,
-    _guests: Hold,
+    _foreign_peers: Hold,
 }
 
 /// How alike two groups or two communicators are, from most to least.
@@ -43,8 +43,12 @@ pub enum Comparison {
 }
 
 impl Group {
-    pub(super) fn new(home: &Arc<Home>, peers: Arc<[Peer]>) -> Self {
-        Self { _guests: home.directory.hold(peers.iter()), home: home.clone(), peers }
+    pub(super) fn new(rank_state: &Arc<RankState>, peers: Arc<[Peer]>) -> Self {
+        Self {
+            _foreign_peers: rank_state.directory().hold(peers.iter()),
+            rank_state: rank_state.clone(),
+            peers,
+        }
     }
 
     /// The number of members, which may be 0.
@@ -54,7 +58,7 @@ impl Group {
 
     /// This process's rank, if it is a member.
     pub fn rank(&self) -> Option<usize> {
-        self.position(Peer::new(self.home.job.rank))
+        self.position(Peer::new(self.rank_state.job().rank))
     }
 
     /// The members with these `ranks`, in that order.
@@ -67,7 +71,7 @@ impl Group {
             }
             Ok(peer)
         };
-        Ok(Self::new(&self.home, ranks.into_iter().map(pick).collect::<Result<_>>()?))
+        Ok(Self::new(&self.rank_state, ranks.into_iter().map(pick).collect::<Result<_>>()?))
     }
 
     /// The members without these `ranks`.
@@ -78,7 +82,7 @@ impl Group {
     /// This group's members, and after them the rest of `other`'s.
     pub fn union(&self, other: &Group) -> Group {
         let rest = other.difference(self);
-        Self::new(&self.home, self.peers.iter().chain(&*rest.peers).copied().collect())
+        Self::new(&self.rank_state, self.peers.iter().chain(&*rest.peers).copied().collect())
     }
 
     /// This group's members that are in `other` too.
@@ -121,12 +125,12 @@ impl Group {
     fn filter(&self, other: &Group, is_in_other: bool) -> Group {
         let others: HashSet<Peer> = other.peers.iter().copied().collect();
         let kept = self.peers.iter().filter(|peer| others.contains(peer) == is_in_other);
-        Self::new(&self.home, kept.copied().collect())
+        Self::new(&self.rank_state, kept.copied().collect())
     }
 
     /// Each member's rank in `parent`.
     fn ranks_in(&self, parent: &Members) -> Result<Vec<u32>> {
-        let ranks: HashMap<Peer, u32> = parent.peers.iter().copied().zip(0..).collect();
+        let ranks: HashMap<Peer, u32> = parent.peers().iter().copied().zip(0..).collect();
         let find = |(rank, peer)| {
             ranks.get(peer).copied().ok_or_else(|| {
                 Error::Argument(format!("the group's rank {rank} is not in the communicator"))
@@ -148,7 +152,7 @@ impl fmt::Debug for Group {
 impl Comm {
     /// The communicator's ranks; of an intercommunicator, those on this side.
     pub fn group(&self) -> Group {
-        Group::new(&self.context.home, self.context.local.peers.clone())
+        Group::new(self.context.rank_state(), self.context.local().peers().clone())
     }
 
     /// Of two intercommunicators, it gives the result for the less alike side.
@@ -159,8 +163,9 @@ impl Comm {
         if self.context.is_inter() != other.context.is_inter() {
             return Comparison::Unequal;
         }
-        let remote =
-            |comm: &Comm| Group::new(&comm.context.home, comm.context.addressed().peers.clone());
+        let remote = |comm: &Comm| {
+            Group::new(comm.context.rank_state(), comm.context.addressed().peers().clone())
+        };
         let sides = self.group().compare(&other.group()).max(remote(self).compare(&remote(other)));
         sides.max(Comparison::Congruent)
     }
@@ -169,13 +174,13 @@ impl Comm {
     /// They may give different groups that share no member. [`Group`] has an example.
     #[track_caller]
     pub fn create(&self, group: &Group) -> Result<Option<Comm>> {
-        let (ranks, rank) = (group.ranks_in(&self.context.local)?, group.rank());
+        let (ranks, rank) = (group.ranks_in(self.context.local())?, group.rank());
         // The two sides of an intercommunicator find each other by having one color.
         let color = rank.map(|_| if self.context.is_inter() { 0 } else { ranks[0] as usize });
         let made = self.split_by(Kind::Create, color, rank.unwrap_or(0) as i64)?;
         match &made {
-            Some(comm) if comm.context.local.peers != group.peers => {
-                let theirs = comm.group().ranks_in(&self.context.local)?;
+            Some(comm) if comm.context.local().peers() != &group.peers => {
+                let theirs = comm.group().ranks_in(self.context.local())?;
                 Err(Error::Argument(format!(
                     "ranks disagree on a group: this one gave {ranks:?}, but the calls make {theirs:?}"
                 )))
@@ -198,14 +203,19 @@ impl Comm {
     #[track_caller]
     pub fn create_group(&self, group: &Group, tag: u32) -> Result<Option<Comm>> {
         self.require_intra("create_group")?;
-        let ranks = group.ranks_in(&self.context.local)?;
+        let ranks = group.ranks_in(self.context.local())?;
         let Some(rank) = group.rank() else { return Ok(None) };
-        let mut ids = bytemuck::zeroed_slice_box(group.size());
-        ids[rank] = self.context.home.fresh_context_id();
-        self.context.aside(tag).collective(Signature::plain(Kind::CreateGroup), async |round| {
-            collective::allgather_among(round.among(&ranks, rank), cast_slice_mut(&mut ids)).await
-        })?;
-        let members = Members { peers: group.peers.clone(), ids };
-        Ok(Some(Comm::new(Context::new(&self.context.home, rank, members, None))))
+        let id = self.context.rank_state().fresh_context_id();
+        let mut ids = vec![id; group.size()];
+        collective::blocking(
+            &self.context.aside(tag),
+            Signature::plain(Kind::CreateGroup),
+            async |round| {
+                collective::allgather_among(round.among(&ranks, rank), cast_slice_mut(&mut ids))
+                    .await
+            },
+        )?;
+        let members = Members::new(group.peers.clone(), ids.into());
+        Ok(Some(Comm::new(self.context.gathered(id, members, None)?)))
     }
 }

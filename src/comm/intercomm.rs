@@ -6,7 +6,8 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::meeting::Meeting;
 use crate::collective::inter;
-use crate::context::{Context, Members};
+use crate::context::{Members, Series};
+use crate::engine::ContextId;
 use crate::p2p::round::{Kind, Round, Signature};
 use crate::{Comm, Error, Group, Request, Result, collective};
 
@@ -49,7 +50,7 @@ impl Comm {
         let swap = |ours: &[u8]| {
             if self
                 .context
-                .local
+                .local()
                 .position(bridge.context.addressed().get(remote_leader)?.0)
                 .is_some()
             {
@@ -57,12 +58,16 @@ impl Comm {
                     "the remote leader, rank {remote_leader}, is in the local group"
                 )));
             }
-            bridge.context.aside(tag).collective(Signature::plain(Kind::Intercomm), async |round| {
-                let round = round.remote().lane(LEADERS_LANE);
-                let send = round.post_send(remote_leader, ours)?;
-                let theirs = round.recv_vec(remote_leader).await?;
-                send.await.map(|()| theirs)
-            })
+            collective::blocking(
+                &bridge.context.aside(tag),
+                Signature::plain(Kind::Intercomm),
+                async |round| {
+                    let round = round.remote().lane(LEADERS_LANE);
+                    let send = round.post_send(remote_leader, ours)?;
+                    let theirs = round.recv_vec(remote_leader).await?;
+                    send.await.map(|()| theirs)
+                },
+            )
         };
         Meeting::new(self, leader, swap)?.hold(false)
     }
@@ -76,15 +81,16 @@ impl Intercomm {
 
     /// The other group.
     pub fn remote_group(&self) -> Group {
-        Group::new(&self.context.home, self.context.addressed().peers.clone())
+        Group::new(self.context.rank_state(), self.context.addressed().peers().clone())
     }
 
     /// One communicator of both groups. The group that is `high` comes second; if both say the same,
     /// their order is arbitrary. All ranks of a group must say the same.
     #[track_caller]
     pub fn merge(&self, high: bool) -> Result<Comm> {
-        self.context
-            .collective(Signature::plain(Kind::Merge), async |round| merge(round, high).await)
+        collective::blocking(&self.context, Signature::plain(Kind::Merge), async |round| {
+            merge(round, high).await
+        })
     }
 
     /// The same groups with a message space of their own.
@@ -96,9 +102,12 @@ impl Intercomm {
     /// Starts a [`dup`](Self::dup).
     #[track_caller]
     pub fn idup(&self) -> Result<Request<Intercomm>> {
-        self.context.start_collective(Signature::plain(Kind::Dup), |call| async move {
-            super::split::dup(call.round()).await.map(Self)
-        })
+        collective::nonblocking(
+            &self.context,
+            Series::Main,
+            Signature::plain(Kind::Dup),
+            |call| async move { super::split::dup(call.round()).await.map(Self) },
+        )
     }
 
     /// Joins the ranks of one color on this side with those of that color on the other, as
@@ -130,8 +139,8 @@ pub(super) async fn remote_entries<E: bytemuck::Pod>(
     round: Round<'_>,
     ours: &[E],
 ) -> Result<Box<[E]>> {
-    let Some(remote) = &round.context().remote else { return Ok(Box::default()) };
-    let mut theirs = bytemuck::zeroed_slice_box(remote.peers.len());
+    let Some(remote) = round.context().remote() else { return Ok(Box::default()) };
+    let mut theirs = bytemuck::zeroed_slice_box(remote.peers().len());
     // Boxed, to keep the futures of ordinary calls small.
     Box::pin(inter::swap(round, cast_slice(ours), cast_slice_mut(&mut theirs))).await?;
     Ok(theirs)
@@ -139,23 +148,21 @@ pub(super) async fn remote_entries<E: bytemuck::Pod>(
 
 async fn merge(round: Round<'_>, high: bool) -> Result<Comm> {
     let parent = round.context();
-    let mut ours = vec![[0; 2]; parent.size()];
-    ours[parent.rank()] = [parent.home.fresh_context_id(), u64::from(high)];
+    let id = parent.rank_state().fresh_context_id();
+    let mut ours = vec![[id.bits(), u64::from(high)]; parent.size()];
     collective::allgather(round, None, cast_slice_mut(&mut ours)).await?;
     let theirs = remote_entries(round, &ours).await?;
     if [&ours[..], &theirs].iter().any(|side| side.iter().any(|entry| entry[1] != side[0][1])) {
         return Err(Error::Argument("the ranks of one group differ on `high` in a merge".into()));
     }
 
-    let mut sides = [(&parent.local, &ours[..]), (parent.addressed(), &theirs[..])];
+    let mut sides = [(parent.local(), &ours[..]), (parent.addressed(), &theirs[..])];
     sides.sort_by_key(|(members, entries)| {
-        let first = parent.home.processes(&members.peers).next();
+        let first = parent.rank_state().processes(&members.peers()).next();
         (entries[0][1], first.map(|process| (process.job, process.rank)))
     });
-    let members = Members {
-        peers: sides.iter().flat_map(|(members, _)| members.peers.iter().copied()).collect(),
-        ids: sides.iter().flat_map(|(_, entries)| entries.iter().map(|entry| entry[0])).collect(),
-    };
-    let rank = members.position(parent.local.peers[parent.rank()]).expect("it is on one side");
-    Ok(Comm::new(Context::new(&parent.home, rank, members, None)))
+    let ids =
+        sides.iter().flat_map(|(_, entries)| *entries).map(|entry| ContextId::from_bits(entry[0]));
+    let peers = sides.iter().flat_map(|(members, _)| members.peers().iter().copied());
+    Ok(Comm::new(parent.gathered(id, Members::new(peers.collect(), ids.collect()), None)?))
 }

@@ -9,7 +9,7 @@
 //!
 //! A rank that fails says so in the next turn, and all ranks of both sides return its error.
 
-use crate::context::{Card, Context, Members, pack, unpack};
+use crate::context::{Address, Members, pack, unpack};
 use crate::{Comm, Error, Intercomm, Result};
 
 /// What each rank of a group said.
@@ -28,7 +28,7 @@ impl<'c, S: FnMut(&[u8]) -> Result<Vec<u8>>> Meeting<'c, S> {
     /// Only the leader calls `swap`, which gives its bytes to the other leader for that one's.
     pub(crate) fn new(comm: &'c Comm, leader: usize, swap: S) -> Result<Self> {
         comm.require_intra("making an intercommunicator")?;
-        comm.context.local.get(leader)?;
+        comm.context.local().get(leader)?;
         Ok(Self { comm, leader, swap })
     }
 
@@ -36,28 +36,35 @@ impl<'c, S: FnMut(&[u8]) -> Result<Vec<u8>>> Meeting<'c, S> {
     /// may be.
     #[track_caller]
     pub(crate) fn hold(mut self, across_hosts: bool) -> Result<Intercomm> {
-        let (comm, home) = (self.comm, &self.comm.context.home);
-        let job = home.job.id.to_le_bytes();
-        let across_hosts = across_hosts || home.is_across_hosts();
+        let (comm, rank_state) = (self.comm, self.comm.context.rank_state());
+        let job = rank_state.job().id.to_le_bytes();
+        let across_hosts = across_hosts || rank_state.foreign_network().is_across_hosts();
         let wishes = self.turn(Ok([&[u8::from(across_hosts)], &job[..]].concat()))?.concat();
         let across_hosts = wishes.iter().any(|wish| wish.first() == Some(&1));
         let is_one_job = wishes.iter().all(|wish| wish.ends_with(&job));
 
-        let card = home.card(home.fresh_context_id(), (!is_one_job).then_some(across_hosts));
-        let [ours, theirs] = self.turn(card.map(|card| card.encode()))?;
+        let id = rank_state.fresh_context_id();
+        let address =
+            rank_state.foreign_network().address(id, (!is_one_job).then_some(across_hosts));
+        let [ours, theirs] = self.turn(address.map(|address| address.encode()))?;
 
         let context = decode(&ours).and_then(|ours| {
             let theirs = decode(&theirs)?;
-            let (peers, _guests) = home.admit(&theirs)?;
+            let (peers, _foreign_peers) = rank_state.foreign_network().admit(&theirs)?;
             let remote = foldhash::HashSet::from_iter(peers.iter().copied());
-            if comm.context.local.peers.iter().any(|peer| remote.contains(peer)) {
+            if comm.context.local().peers().iter().any(|peer| remote.contains(peer)) {
                 return Err(Error::Argument(
                     "the two groups of an intercommunicator share a member".into(),
                 ));
             }
-            let ids = |cards: &[Card]| cards.iter().map(|card| card.context_id).collect();
-            let local = Members { peers: comm.context.local.peers.clone(), ids: ids(&ours) };
-            Ok(Context::new(home, comm.rank(), local, Some(Members { peers, ids: ids(&theirs) })))
+            let ids = |addresses: &[Address]| {
+                addresses.iter().map(|address| address.context_id).collect()
+            };
+            if ours.len() != comm.size() {
+                return Err(garbled());
+            }
+            let local = Members::new(comm.context.local().peers().clone(), ids(&ours));
+            comm.context.gathered(id, local, Some(Members::new(peers, ids(&theirs))))
         });
         self.turn(context.as_ref().map(|_| Vec::new()).map_err(Error::clone))?;
         Ok(Intercomm(Comm::new(context?)))
@@ -87,8 +94,8 @@ impl<'c, S: FnMut(&[u8]) -> Result<Vec<u8>>> Meeting<'c, S> {
     }
 }
 
-fn decode(sayings: &Sayings) -> Result<Vec<Card>> {
-    sayings.iter().map(|saying| Card::decode(saying).ok_or_else(garbled)).collect()
+fn decode(sayings: &Sayings) -> Result<Vec<Address>> {
+    sayings.iter().map(|saying| Address::decode(saying).ok_or_else(garbled)).collect()
 }
 
 fn encode_outcome(outcome: &Result<Vec<u8>>) -> Vec<u8> {

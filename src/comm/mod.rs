@@ -1,11 +1,7 @@
 //! Communicators: the program's handle on everything else.
 
-mod cart;
 mod collective;
-mod dims;
-mod graph;
 mod group;
-mod halo;
 mod intercomm;
 mod meeting;
 mod object;
@@ -13,20 +9,15 @@ mod point_to_point;
 mod split;
 
 use std::fmt;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
-pub use self::cart::Cart;
-pub(crate) use self::cart::Grid;
 pub use self::collective::Parts;
-pub use self::dims::dims_create;
-pub(crate) use self::dims::fill_dims;
-pub use self::graph::Graph;
 pub use self::group::{Comparison, Group};
-pub use self::halo::{Flight, Halo};
 pub use self::intercomm::Intercomm;
 pub(crate) use self::meeting::Meeting;
 pub use self::split::{Color, SplitType};
-use crate::context::{Context, SELF_ID, WORLD_ID};
+use crate::context::Context;
+use crate::engine::ContextId;
 use crate::{Error, Result};
 
 /// A group of ranks with a message space of its own: MPI's communicator.
@@ -41,7 +32,7 @@ pub struct Comm {
 
 impl Comm {
     pub(crate) fn new(context: Context) -> Self {
-        Self { context: context.enrol() }
+        Self { context: context.register() }
     }
 
     pub(crate) fn require_intra(&self, call: &str) -> Result<()> {
@@ -65,34 +56,33 @@ impl Comm {
 
     /// The communicator that holds only this rank: `MPI_COMM_SELF`.
     pub fn self_comm(&self) -> Comm {
-        Self { context: self.context.home.alone() }
+        Self { context: self.context.rank_state().alone() }
     }
 
     /// What this rank calls the communicator. At first that is `world`, `self`, `parent` or nothing.
     pub fn name(&self) -> String {
-        let name = self.context.name.lock().unwrap_or_else(PoisonError::into_inner);
         let predefined = match self.context.id() {
-            WORLD_ID => "world",
-            SELF_ID => "self",
+            ContextId::WORLD => "world",
+            ContextId::SELF => "self",
             _ => "",
         };
-        name.as_deref().unwrap_or(predefined).to_owned()
+        self.context.name().as_deref().unwrap_or(predefined).to_owned()
     }
 
     /// Names the communicator on this rank. Those that are made from it do not inherit the name.
     pub fn set_name(&self, name: &str) {
-        *self.context.name.lock().unwrap_or_else(PoisonError::into_inner) = Some(name.into());
+        self.context.set_name(name);
     }
 
     /// Which of the job's programs this rank runs, from 0: `MPI_APPNUM`. With
     /// `rmpirun -n 6 ocean : -n 4 air`, `world.split(world.app(), 0)` gives each its own ranks.
     pub fn app(&self) -> usize {
-        self.context.home.job.app
+        self.context.rank_state().job().app
     }
 
     /// The name of this rank's host. Each virtual node has its own.
     pub fn processor_name(&self) -> &str {
-        &self.context.home.job.processor_name
+        &self.context.rank_state().job().processor_name
     }
 
     /// The index of this rank's node among the communicator's nodes, which are numbered in the order
@@ -112,8 +102,8 @@ impl Comm {
     pub fn abort(&self, code: i32) -> ! {
         let site = std::panic::Location::caller();
         self.context
-            .home
-            .supervisor
+            .rank_state()
+            .supervisor()
             .abort(code, &format!("called abort with code {code} at {site}"))
     }
 }

@@ -1,10 +1,11 @@
 //! New communicators from all of an old one's ranks: dup and split.
 
-use bytemuck::cast_slice_mut;
+use bytemuck::{Pod, Zeroable, cast_slice_mut};
 use smallvec::{SmallVec, smallvec};
 
 use super::intercomm::remote_entries;
-use crate::context::{Context, ContextId, Members};
+use crate::context::{Members, Series};
+use crate::engine::ContextId;
 use crate::p2p::round::{Kind, Round, Signature};
 use crate::{Comm, Request, Result, collective};
 
@@ -70,14 +71,18 @@ impl Comm {
     /// ```
     #[track_caller]
     pub fn dup(&self) -> Result<Comm> {
-        self.context.collective(Signature::plain(Kind::Dup), async |round| dup(round).await)
+        collective::blocking(&self.context, Signature::plain(Kind::Dup), async |round| {
+            dup(round).await
+        })
     }
 
     /// Starts a [`dup`](Self::dup).
     #[track_caller]
     pub fn idup(&self) -> Result<Request<Comm>> {
         let signature = Signature::plain(Kind::Dup);
-        self.context.start_collective(signature, |call| async move { dup(call.round()).await })
+        collective::nonblocking(&self.context, Series::Main, signature, |call| async move {
+            dup(call.round()).await
+        })
     }
 
     /// Gives each rank a communicator of the ranks that have its color, ordered by `key` and then
@@ -123,60 +128,60 @@ impl Comm {
         color: Option<usize>,
         key: i64,
     ) -> Result<Option<Comm>> {
-        self.context
-            .collective(Signature::plain(kind), async |round| split(round, color, key).await)
+        collective::blocking(&self.context, Signature::plain(kind), async |round| {
+            split(round, color, key).await
+        })
     }
 }
 
 pub(super) async fn dup(round: Round<'_>) -> Result<Comm> {
     let parent = round.context();
-    let (id, mut ids) = (parent.home.fresh_context_id(), bytemuck::zeroed_slice_box(parent.size()));
-    ids[parent.rank()] = id;
+    let id = parent.rank_state().fresh_context_id();
+    let mut ids = vec![id; parent.size()];
     collective::allgather(round, None, cast_slice_mut(&mut ids)).await?;
     let remote_ids = remote_entries(round, &ids).await?;
-    let remote = parent
-        .remote
-        .as_ref()
-        .map(|remote| Members { peers: remote.peers.clone(), ids: remote_ids });
-    let local = Members { peers: parent.local.peers.clone(), ids };
-    let mut context = Context::new(&parent.home, parent.rank(), local, remote);
-    context.neighbors.clone_from(&parent.neighbors);
-    Ok(Comm::new(context))
+    let remote = parent.remote().map(|remote| remote.with_ids(remote_ids));
+    let context = parent.gathered(id, parent.local().with_ids(ids), remote)?;
+    Ok(Comm::new(context.with_neighbors(parent.neighbors().cloned())))
 }
 
-/// What a rank tells the others in a split: its color, its key, and its id for the new
-/// communicator.
-type Entry = [u64; 3];
+/// What a rank tells the others in a split.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Entry {
+    color: u64,
+    key: i64,
+    /// Its id for the new communicator.
+    id: ContextId,
+}
 
 /// The id in the entry of a rank with no color. The world has it, so no new communicator does.
-const NO_ID: ContextId = crate::context::WORLD_ID;
+const NO_ID: ContextId = ContextId::WORLD;
 /// Up to this many ranks, a split's tables are on the stack.
 const INLINE_RANKS: usize = 16;
 
 async fn split(round: Round<'_>, color: Option<usize>, key: i64) -> Result<Option<Comm>> {
     let parent = round.context();
-    let id = color.map_or(NO_ID, |_| parent.home.fresh_context_id());
-    let mut entries: SmallVec<[Entry; INLINE_RANKS]> = smallvec![[0; 3]; parent.size()];
-    entries[parent.rank()] = [color.unwrap_or(0) as u64, key as u64, id];
+    let id = color.map_or(NO_ID, |_| parent.rank_state().fresh_context_id());
+    let own = Entry { color: color.unwrap_or(0) as u64, key, id };
+    let mut entries: SmallVec<[Entry; INLINE_RANKS]> = smallvec![own; parent.size()];
     collective::allgather(round, None, cast_slice_mut(&mut entries)).await?;
     let theirs = remote_entries(round, &entries).await?;
     let Some(color) = color else { return Ok(None) };
-    let remote = parent.remote.as_ref().map(|remote| of_color(remote, &theirs, color));
-    if remote.as_ref().is_some_and(|remote| remote.peers.is_empty()) {
+    let remote = parent.remote().map(|remote| of_color(remote, &theirs, color));
+    if remote.as_ref().is_some_and(|remote| remote.peers().is_empty()) {
         return Ok(None);
     }
-    let local = of_color(&parent.local, &entries, color);
-    let rank = local.position(parent.local.peers[parent.rank()]).expect("it has its own color");
-    Ok(Some(Comm::new(Context::new(&parent.home, rank, local, remote))))
+    Ok(Some(Comm::new(parent.gathered(id, of_color(parent.local(), &entries, color), remote)?)))
 }
 
 fn of_color(parent: &Members, entries: &[Entry], color: usize) -> Members {
     let mut ranks: SmallVec<[usize; INLINE_RANKS]> = (0..entries.len())
-        .filter(|&rank| entries[rank][0] == color as u64 && entries[rank][2] != NO_ID)
+        .filter(|&rank| entries[rank].color == color as u64 && entries[rank].id != NO_ID)
         .collect();
-    ranks.sort_unstable_by_key(|&rank| (entries[rank][1] as i64, rank));
-    Members {
-        peers: ranks.iter().map(|&rank| parent.peers[rank]).collect(),
-        ids: ranks.iter().map(|&rank| entries[rank][2]).collect(),
-    }
+    ranks.sort_unstable_by_key(|&rank| (entries[rank].key, rank));
+    Members::new(
+        ranks.iter().map(|&rank| parent.peers()[rank]).collect(),
+        ranks.iter().map(|&rank| entries[rank].id).collect(),
+    )
 }

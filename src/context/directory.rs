@@ -19,18 +19,18 @@ pub(crate) struct Process {
 }
 
 /// A process of another job.
-pub(crate) struct Guest {
+pub(crate) struct ForeignPeer {
     pub(super) process: Process,
     pub(super) host: String,
     /// A `disconnect` has included it since it was last introduced.
     pub(super) has_left: AtomicBool,
 }
 
-/// Keeps the guests among some peers from being forgotten.
+/// Keeps the foreign peers among some peers from being forgotten.
 #[derive(Clone, Default)]
-pub(crate) struct Hold(pub(super) Vec<Arc<Guest>>);
+pub(crate) struct Hold(pub(super) Vec<Arc<ForeignPeer>>);
 
-/// The job's own ranks are the first peers, and guests follow.
+/// The job's own ranks are the first peers, and foreign peers follow.
 pub(crate) struct Directory {
     job: u64,
     node_of_rank: Box<[u32]>,
@@ -40,7 +40,7 @@ pub(crate) struct Directory {
 struct Table {
     /// By node of this job. Empty if it is not known.
     hosts: Vec<String>,
-    guests: Vec<Option<Arc<Guest>>>,
+    foreign_peers: Vec<Option<Arc<ForeignPeer>>>,
 }
 
 impl Directory {
@@ -48,7 +48,7 @@ impl Directory {
         let directory = Self {
             job: job.id,
             node_of_rank: job.node_of_rank[..].into(),
-            table: RwLock::new(Table { hosts: Vec::new(), guests: Vec::new() }),
+            table: RwLock::new(Table { hosts: Vec::new(), foreign_peers: Vec::new() }),
         };
         directory.name_host(job.rank, &job.processor_name);
         directory
@@ -64,14 +64,14 @@ impl Directory {
     pub(super) fn process(&self, peer: Peer) -> Process {
         match self.node_of_rank.get(peer.index()) {
             Some(&node) => Process { job: self.job, rank: peer.index() as u32, node },
-            None => self.guest(peer).expect("whoever has a peer holds it").process,
+            None => self.foreign(peer).expect("a peer in use is held").process,
         }
     }
 
     /// A peer in words, such as `rank 3 (host)`.
     pub(crate) fn describe(&self, peer: Peer) -> String {
-        if let Some(guest) = self.guest(peer) {
-            let Guest { process: Process { job, rank, .. }, host, .. } = &*guest;
+        if let Some(foreign) = self.foreign(peer) {
+            let ForeignPeer { process: Process { job, rank, .. }, host, .. } = &*foreign;
             return format!("rank {rank} of job {job:x} ({host})");
         }
         let (rank, table) = (peer.index(), self.read());
@@ -83,41 +83,42 @@ impl Directory {
 
     #[inline]
     pub(crate) fn hold<'a>(&self, peers: impl Iterator<Item = &'a Peer>) -> Hold {
-        Hold(peers.filter_map(|&peer| self.guest(peer)).collect())
+        Hold(peers.filter_map(|&peer| self.foreign(peer)).collect())
     }
 
     #[inline]
-    pub(super) fn guest(&self, peer: Peer) -> Option<Arc<Guest>> {
+    pub(super) fn foreign(&self, peer: Peer) -> Option<Arc<ForeignPeer>> {
         let index = peer.index().checked_sub(self.node_of_rank.len())?;
-        self.read().guests.get(index)?.clone()
+        self.read().foreign_peers.get(index)?.clone()
     }
 
-    /// Gives `guest` the lowest vacant peer.
-    pub(super) fn add(&self, guest: Arc<Guest>, lowest_vacant: &mut usize) -> Peer {
-        let guests = &mut self.write().guests;
+    /// Gives `foreign` the lowest vacant peer.
+    pub(super) fn add(&self, foreign: Arc<ForeignPeer>, lowest_vacant: &mut usize) -> Peer {
+        let foreign_peers = &mut self.write().foreign_peers;
         let vacant =
-            (*lowest_vacant..).find(|&index| guests.get(index).is_none_or(Option::is_none));
+            (*lowest_vacant..).find(|&index| foreign_peers.get(index).is_none_or(Option::is_none));
         let index = vacant.expect("the table ends somewhere");
-        guests.resize(guests.len().max(index + 1), None);
-        (guests[index], *lowest_vacant) = (Some(guest), index + 1);
+        foreign_peers.resize(foreign_peers.len().max(index + 1), None);
+        (foreign_peers[index], *lowest_vacant) = (Some(foreign), index + 1);
         Peer::new(self.node_of_rank.len() + index)
     }
 
     pub(super) fn remove(&self, peer: Peer) {
-        self.write().guests[peer.index() - self.node_of_rank.len()] = None;
+        self.write().foreign_peers[peer.index() - self.node_of_rank.len()] = None;
     }
 
-    pub(crate) fn has_had_guests(&self) -> bool {
-        !self.read().guests.is_empty()
+    pub(crate) fn has_had_foreign_peers(&self) -> bool {
+        !self.read().foreign_peers.is_empty()
     }
 
-    /// The guests that no communicator or group has.
-    pub(super) fn unheld_guests(&self) -> Vec<(Peer, Arc<Guest>)> {
+    /// The foreign peers that no communicator or group has.
+    pub(super) fn unheld_foreign_peers(&self) -> Vec<(Peer, Arc<ForeignPeer>)> {
         let table = self.read();
-        let slots = (self.node_of_rank.len()..).zip(&table.guests);
-        let guests = slots.filter_map(|(index, guest)| Some((Peer::new(index), guest.as_ref()?)));
-        let unheld = guests.filter(|(_, guest)| Arc::strong_count(guest) == 1);
-        unheld.map(|(peer, guest)| (peer, guest.clone())).collect()
+        let slots = (self.node_of_rank.len()..).zip(&table.foreign_peers);
+        let foreign_peers =
+            slots.filter_map(|(index, foreign)| Some((Peer::new(index), foreign.as_ref()?)));
+        let unheld = foreign_peers.filter(|(_, foreign)| Arc::strong_count(foreign) == 1);
+        unheld.map(|(peer, foreign)| (peer, foreign.clone())).collect()
     }
 
     fn read(&self) -> RwLockReadGuard<'_, Table> {

@@ -1,182 +1,245 @@
 //! What a communicator is underneath: who its members are, where they are, and under which ids
 //! they receive.
 
-mod board;
-mod card;
+mod address;
 mod directory;
-mod guests;
-mod home;
+mod extension;
+mod foreign;
+mod members;
 mod neighbors;
 mod node_map;
+mod rank_state;
 mod series;
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-pub(crate) use self::board::{BoardUse, Disagreement};
-pub(crate) use self::card::{Card, pack, unpack};
+pub(crate) use self::address::{Address, pack, unpack};
 pub(crate) use self::directory::Hold;
-pub(crate) use self::home::{Home, Started, Supervisor};
+use self::extension::Extension;
+pub(crate) use self::members::Members;
 pub(crate) use self::neighbors::Neighbors;
 pub(crate) use self::node_map::NodeMap;
+pub(crate) use self::rank_state::{RankState, Started, Supervisor};
 use self::series::Calls;
 pub(crate) use self::series::{Recollection, Series, place_in_series};
-use crate::engine::Runtime;
+use crate::engine::{ContextId, Runtime};
 use crate::fabric::Peer;
-use crate::fabric::shm::board::Board;
 use crate::{Error, Result};
 
-/// A member's name for a communicator, which messages to it carry. Each member picks its own, so
-/// making a communicator needs no agreement, and never picks one twice.
-///
-/// It is even: the next number is for the communicator's collectives.
-pub(crate) type ContextId = u64;
-
-pub(crate) const WORLD_ID: ContextId = 0;
-pub(crate) const SELF_ID: ContextId = 2;
-/// Marks the ids of a [`Context::aside`]. Others stay below it, even if a rank makes a million
-/// communicators a second for centuries.
-pub(crate) const ASIDE: ContextId = 1 << 55;
-
-/// One group of a communicator, by rank.
-#[derive(Clone)]
-pub(crate) struct Members {
-    pub(crate) peers: Arc<[Peer]>,
-    pub(crate) ids: Box<[ContextId]>,
-}
-
-impl Members {
-    /// The rank behind which `peer` is.
-    pub(crate) fn position(&self, peer: Peer) -> Option<usize> {
-        self.peers.iter().position(|&member| member == peer)
-    }
-
-    /// The peer behind `rank`, and its id for the communicator.
-    #[inline(always)]
-    pub(crate) fn get(&self, rank: usize) -> Result<(Peer, ContextId)> {
-        match (self.peers.get(rank), self.ids.get(rank)) {
-            (Some(&peer), Some(&id)) => Ok((peer, id)),
-            _ => Err(Error::Rank { rank, size: self.peers.len() }),
-        }
-    }
-}
-
 pub(crate) struct Context {
-    pub(crate) runtime: Arc<Runtime>,
-    pub(crate) home: Arc<Home>,
+    /// A copy of the rank state's, which saves a load on every send. So is `is_checked`.
+    runtime: Arc<Runtime>,
+    is_checked: bool,
+    is_observed: bool,
+    rank_state: Arc<RankState>,
     id: ContextId,
     rank: usize,
-    pub(crate) local: Members,
-    /// An intercommunicator's other group.
-    pub(crate) remote: Option<Members>,
-    /// Of a communicator with a topology.
-    pub(crate) neighbors: Option<Arc<Neighbors>>,
-    /// Once the program has given one.
-    pub(crate) name: Mutex<Option<Box<str>>>,
-    /// What reports call it.
-    pub(crate) noun: &'static str,
-    pub(crate) guests: Hold,
+    local: Members,
+    remote: Option<Members>,
+    foreign_peers: Hold,
     nodes: OnceLock<NodeMap>,
-    /// Held for the length of a call.
-    pub(crate) board: Mutex<BoardUse>,
-    /// By [`Series`].
-    calls: [Calls; 2],
-    /// The home's, at hand.
-    pub(crate) is_checked: bool,
-    /// Its collectives are checked or recorded: one flag, for one branch.
-    pub(crate) is_watched: bool,
+    neighbors: Option<Arc<Neighbors>>,
+    name: Mutex<Option<Box<str>>>,
+    noun: &'static str,
+    calls: Calls,
+    extension: Extension,
 }
 
 impl Context {
     /// This process is `rank` of `local`.
     pub(crate) fn new(
-        home: &Arc<Home>,
+        rank_state: &Arc<RankState>,
         rank: usize,
         local: Members,
         remote: Option<Members>,
     ) -> Self {
+        let (runtime, is_checked) = (rank_state.runtime(), rank_state.is_checked());
+        let peers = [&local].into_iter().chain(&remote).flat_map(|group| group.peers().iter());
         Self {
-            runtime: home.runtime.clone(),
-            home: home.clone(),
-            id: local.ids[rank],
+            runtime: runtime.clone(),
+            is_checked,
+            is_observed: is_checked || runtime.recorder().is_some(),
+            rank_state: rank_state.clone(),
+            id: local.ids()[rank],
             rank,
-            neighbors: None,
-            name: Default::default(),
-            noun: "communicator",
-            guests: home
-                .directory
-                .hold(local.peers.iter().chain(remote.iter().flat_map(|remote| &*remote.peers))),
+            foreign_peers: rank_state.directory().hold(peers),
             local,
             remote,
             nodes: OnceLock::new(),
-            board: Mutex::new(BoardUse::new(None)),
-            calls: Default::default(),
-            is_checked: home.is_checked,
-            is_watched: home.is_checked || home.runtime.recorder().is_some(),
+            neighbors: None,
+            name: Mutex::default(),
+            noun: "communicator",
+            calls: Calls::default(),
+            extension: Extension::default(),
+        }
+    }
+
+    /// A new communicator of groups that were gathered from their members, for which this process
+    /// chose `id`. A faulty fabric may have garbled them, so this checks what it can: the process is
+    /// where it put itself, and no id is predefined or marked.
+    pub(crate) fn gathered(
+        &self,
+        id: ContextId,
+        local: Members,
+        remote: Option<Members>,
+    ) -> Result<Self> {
+        let rank = local.position(self.local.peers()[self.rank]);
+        let are_ids_valid =
+            [&local].into_iter().chain(&remote).flat_map(Members::ids).all(|id| id.is_numbered());
+        match rank {
+            Some(rank) if local.ids()[rank] == id && are_ids_valid => {
+                Ok(Self::new(&self.rank_state, rank, local, remote))
+            }
+            _ => Err(Error::other("the list of a new communicator's members arrived damaged")),
         }
     }
 
     /// All the ranks of the job.
-    pub(crate) fn world(home: &Arc<Home>) -> Self {
-        let size = home.job.size;
-        let members =
-            Members { peers: (0..size).map(Peer::new).collect(), ids: vec![WORLD_ID; size].into() };
-        let mut world = Self::new(home, home.job.rank, members, None);
-        world.board = Mutex::new(BoardUse::new(home.node.as_ref().map(Board::of_world)));
-        world
+    pub(crate) fn world(rank_state: &Arc<RankState>) -> Self {
+        let job = rank_state.job();
+        let ids = vec![ContextId::WORLD; job.size].into();
+        Self::new(
+            rank_state,
+            job.rank,
+            Members::new((0..job.size).map(Peer::new).collect(), ids),
+            None,
+        )
     }
 
     /// The same groups, for one call that only some members make. It takes no turn in this
-    /// communicator's sequence: `tag` gives its sequence number and the top byte of its ids.
+    /// communicator's sequence: `tag` gives its sequence number and the mark of its ids.
     pub(crate) fn aside(&self, tag: u32) -> Self {
-        let mark = ContextId::from(tag >> 24) << 56 | ASIDE;
-        let marked = |members: &Members| Members {
-            peers: members.peers.clone(),
-            ids: members.ids.iter().map(|id| id | mark).collect(),
+        let marked = |group: &Members| {
+            group.with_ids(group.ids().iter().map(|id| id.aside((tag >> 24) as u8)))
         };
         let aside =
-            Self::new(&self.home, self.rank, marked(&self.local), self.remote.as_ref().map(marked));
-        aside.calls[Series::Main as usize].skip_to(tag & 0xFF_FFFF);
+            Self::new(&self.rank_state, self.rank, marked(&self.local), self.remote().map(marked));
+        aside.calls.skip_to(tag & 0xFF_FFFF);
         aside
     }
 
-    #[inline(always)]
+    pub(crate) fn with_neighbors(self, neighbors: Option<Arc<Neighbors>>) -> Self {
+        Self { neighbors, ..self }
+    }
+
+    pub(crate) fn with_noun(self, noun: &'static str) -> Self {
+        Self { noun, ..self }
+    }
+
+    /// Shares it, and lets [`RankState::contexts`] find it.
+    pub(crate) fn register(self) -> Arc<Self> {
+        let context = Arc::new(self);
+        context.rank_state.register(&context);
+        context
+    }
+
+    #[inline]
+    pub(crate) fn runtime(&self) -> &Arc<Runtime> {
+        &self.runtime
+    }
+
+    #[inline]
+    pub(crate) fn rank_state(&self) -> &Arc<RankState> {
+        &self.rank_state
+    }
+
+    /// See [`RankState::is_checked`].
+    #[inline]
+    pub(crate) fn is_checked(&self) -> bool {
+        self.is_checked
+    }
+
+    /// Whether its collectives are checked or recorded. One flag costs the usual call one branch.
+    #[inline]
+    pub(crate) fn is_observed(&self) -> bool {
+        self.is_observed
+    }
+
+    #[inline]
     pub(crate) fn id(&self) -> ContextId {
         self.id
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn rank(&self) -> usize {
         self.rank
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn size(&self) -> usize {
-        self.local.peers.len()
+        self.local.peers().len()
     }
 
+    /// The group that holds this process.
+    #[inline]
+    pub(crate) fn local(&self) -> &Members {
+        &self.local
+    }
+
+    /// An intercommunicator's other group.
+    #[inline]
+    pub(crate) fn remote(&self) -> Option<&Members> {
+        self.remote.as_ref()
+    }
+
+    #[inline]
     pub(crate) fn is_inter(&self) -> bool {
         self.remote.is_some()
     }
 
-    /// The size of [`addressed`](Self::addressed).
-    pub(crate) fn remote_size(&self) -> usize {
-        self.addressed().peers.len()
+    /// The group that ranks in point-to-point calls refer to.
+    #[inline]
+    pub(crate) fn addressed(&self) -> &Members {
+        self.remote().unwrap_or(&self.local)
     }
 
-    /// The group that ranks in point-to-point calls refer to.
-    #[inline(always)]
-    pub(crate) fn addressed(&self) -> &Members {
-        self.remote.as_ref().unwrap_or(&self.local)
+    /// The size of [`addressed`](Self::addressed).
+    #[inline]
+    pub(crate) fn remote_size(&self) -> usize {
+        self.addressed().peers().len()
+    }
+
+    /// Its members from other jobs.
+    pub(crate) fn foreign_peers(&self) -> &Hold {
+        &self.foreign_peers
     }
 
     /// How the local group lies on nodes.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn nodes(&self) -> &NodeMap {
         self.nodes.get_or_init(|| {
-            NodeMap::new(
-                self.home.processes(&self.local.peers).map(|process| (process.job, process.node)),
-                self.rank,
-            )
+            let processes = self.rank_state.processes(self.local.peers());
+            NodeMap::new(processes.map(|process| (process.job, process.node)), self.rank)
         })
+    }
+
+    /// `None` without a topology.
+    pub(crate) fn neighbors(&self) -> Option<&Arc<Neighbors>> {
+        self.neighbors.as_ref()
+    }
+
+    /// The name that the program has given it.
+    pub(crate) fn name(&self) -> Option<Box<str>> {
+        self.name.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(crate) fn set_name(&self, name: &str) {
+        *self.name.lock().unwrap_or_else(PoisonError::into_inner) = Some(name.into());
+    }
+
+    /// What reports call it: a communicator or a window.
+    pub(crate) fn noun(&self) -> &'static str {
+        self.noun
+    }
+
+    #[inline]
+    pub(crate) fn calls(&self) -> &Calls {
+        &self.calls
+    }
+
+    /// The collective layer's state for this communicator.
+    #[inline]
+    pub(crate) fn extension(&self) -> &Extension {
+        &self.extension
     }
 }

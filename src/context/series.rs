@@ -3,8 +3,6 @@
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use super::Context;
-
 const CALLS_KEPT: usize = 16;
 /// A sequence number is its series, above this many bits that count the calls and wrap.
 const COUNT_BITS: u32 = 27;
@@ -20,17 +18,15 @@ pub(crate) enum Series {
 }
 
 #[derive(Default)]
-pub(super) struct Calls {
+struct Recent {
     begun: AtomicU32,
     /// One word a call, which this module does not read.
-    recent: [AtomicU64; CALLS_KEPT],
+    words: [AtomicU64; CALLS_KEPT],
 }
 
-impl Calls {
-    pub(super) fn skip_to(&self, count: u32) {
-        self.begun.store(count, Relaxed);
-    }
-}
+/// A communicator's collective calls, by [`Series`].
+#[derive(Default)]
+pub(crate) struct Calls([Recent; 2]);
 
 /// What a rank knows of the call with some sequence number.
 pub(crate) enum Recollection {
@@ -44,27 +40,32 @@ pub(crate) fn place_in_series(sequence: u32) -> u32 {
     sequence & COUNT_MASK
 }
 
-impl Context {
+impl Calls {
+    /// Makes `count` the place of the main series' next call.
+    pub(super) fn skip_to(&self, count: u32) {
+        self.0[Series::Main as usize].begun.store(count, Relaxed);
+    }
+
     /// The sequence number of a collective that begins now, and is remembered as `word`.
-    #[inline(always)]
-    pub(crate) fn begin_collective(&self, series: Series, word: u64) -> u32 {
-        let calls = &self.calls[series as usize];
+    #[inline]
+    pub(crate) fn begin(&self, series: Series, word: u64) -> u32 {
+        let calls = &self.0[series as usize];
         let count = calls.begun.fetch_add(1, Relaxed) & COUNT_MASK;
-        calls.recent[count as usize % CALLS_KEPT].store(word, Relaxed);
+        calls.words[count as usize % CALLS_KEPT].store(word, Relaxed);
         (series as u32) << COUNT_BITS | count
     }
 
     /// The sequence number of the main series' next call.
-    pub(crate) fn next_collective(&self) -> u32 {
-        self.calls[Series::Main as usize].begun.load(Relaxed) & COUNT_MASK
+    pub(crate) fn next(&self) -> u32 {
+        self.0[Series::Main as usize].begun.load(Relaxed) & COUNT_MASK
     }
 
     pub(crate) fn recall(&self, sequence: u32) -> Recollection {
-        let calls = &self.calls[(sequence >> COUNT_BITS) as usize % self.calls.len()];
+        let calls = &self.0[(sequence >> COUNT_BITS) as usize % self.0.len()];
         let age = calls.begun.load(Relaxed).wrapping_sub(sequence) & COUNT_MASK;
         match age as usize {
             1..=CALLS_KEPT => {
-                Recollection::Call(calls.recent[sequence as usize % CALLS_KEPT].load(Relaxed))
+                Recollection::Call(calls.words[sequence as usize % CALLS_KEPT].load(Relaxed))
             }
             _ if age == 0 || age > COUNT_MASK / 2 => Recollection::NotMade,
             _ => Recollection::Forgotten,

@@ -124,7 +124,7 @@ impl Frame {
             let parties = u64::from(key.source) | u64::from(key.tag) << 32;
             [
                 first | u64::from(element.code()) << 8,
-                key.context,
+                key.context.bits(),
                 parties,
                 stamp,
                 rest[0],
@@ -183,7 +183,11 @@ impl Frame {
         if payload_bytes > PAYLOAD_BYTES_MAX {
             return Decoded::Invalid("a frame longer than any may be");
         }
-        let key = Key { context: words[1], source: words[2] as u32, tag: (words[2] >> 32) as u32 };
+        let key = Key {
+            context: super::ContextId::from_bits(words[1]),
+            source: words[2] as u32,
+            tag: (words[2] >> 32) as u32,
+        };
         let envelope = Envelope {
             key,
             element: ElementType::from_code(words[0] as u32 >> 8),

@@ -9,6 +9,8 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 
+use super::ContextId;
+
 /// In a pattern: any source, or any tag.
 pub(crate) const ANY: u32 = u32::MAX;
 const SCANNED_MAX: usize = 6;
@@ -19,7 +21,7 @@ const ARRIVAL: usize = 4;
 /// A message's address, or with [`ANY`] a pattern of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Key {
-    pub(crate) context: u64,
+    pub(crate) context: ContextId,
     pub(crate) source: u32,
     pub(crate) tag: u32,
 }
@@ -260,7 +262,7 @@ mod tests {
     fn step(arrivals_in_ten: u32) -> impl Strategy<Value = Step> {
         let message = || {
             (0..3_u64, 0..4_u32, 0..6_u32).prop_map(|(context, source, tag)| Key {
-                context,
+                context: ContextId::from_bits(context),
                 source,
                 tag,
             })

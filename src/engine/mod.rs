@@ -5,6 +5,7 @@
 //! helper.
 
 mod channel;
+mod context_id;
 mod farewell;
 mod frame;
 mod helper;
@@ -31,6 +32,7 @@ pub(crate) mod window;
 use std::any::Any;
 use std::task::Waker;
 
+pub(crate) use self::context_id::ContextId;
 pub(crate) use self::frame::Envelope;
 pub(crate) use self::matching::{ANY, Key};
 pub(crate) use self::observation::{
@@ -292,11 +294,11 @@ impl Engine {
     }
 
     /// Whether an operation is unfinished on the communicator whose id is `context`.
-    pub(crate) fn is_busy_on(&self, context: u64) -> bool {
+    pub(crate) fn is_busy_on(&self, context: ContextId) -> bool {
         self.protocol
             .operations
             .iter_unfinished()
-            .any(|(_, op)| op.origin.key.context & !1 == context)
+            .any(|(_, op)| op.origin.key.context.communicator() == context)
     }
 
     /// Fails every operation with `error`, now and later. The first call counts.

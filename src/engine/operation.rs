@@ -153,8 +153,10 @@ impl Operations {
 
     #[cold]
     fn grow(&mut self) -> u32 {
-        let origin =
-            Origin { site: Location::caller(), key: Key { context: 0, source: 0, tag: 0 } };
+        let origin = Origin {
+            site: Location::caller(),
+            key: Key { context: super::ContextId::WORLD, source: 0, tag: 0 },
+        };
         let envelope = Envelope { key: origin.key, element: ElementType::BYTES, stamp: 0 };
         self.table.push(Operation {
             generation: 0,

@@ -23,8 +23,14 @@ pub(crate) fn name_call(text: &'static str, site: Option<&'static Location<'stat
 
 /// `key` is the envelope's, which both ends see alike.
 fn passage(peer: Peer, Key { context, tag, .. }: Key, bytes: usize) -> Passage {
-    let is_collective = context % 2 == 1;
-    Passage { peer: peer.index() as u32, context, tag, is_collective, bytes: bytes as u64 }
+    let is_collective = context.is_collective();
+    Passage {
+        peer: peer.index() as u32,
+        context: context.bits(),
+        tag,
+        is_collective,
+        bytes: bytes as u64,
+    }
 }
 
 impl Runtime {

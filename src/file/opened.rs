@@ -119,7 +119,12 @@ impl Company {
 
 impl Call<'_> {
     pub(super) fn step<T>(self, steps: impl AsyncFnOnce(Round<'_>) -> Result<T>) -> Result<T> {
-        self.company.comm.context.collective_at(self.site, Signature::plain(self.kind), steps)
+        collective::blocking_at(
+            &self.company.comm.context,
+            self.site,
+            Signature::plain(self.kind),
+            steps,
+        )
     }
 
     pub(super) fn allgather<T: Pod>(self, mine: T) -> Result<Vec<T>> {

@@ -86,7 +86,7 @@ impl Opened {
         site: Site,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Request<T> {
-        let (request, promise) = self.company.comm.context.start_elsewhere(site);
+        let (request, promise) = crate::collective::elsewhere(&self.company.comm.context, site);
         let queue = self.queues[party as usize].clone();
         queue.unfinished.fetch_add(1, Release);
         self.queues[party as usize].push(Box::new(move || {
@@ -106,7 +106,7 @@ impl Opened {
             return Ok(());
         }
         let describe = || Wait::vague("a call on a file").at(site);
-        let mut engine = self.company.comm.context.runtime.enter();
+        let mut engine = self.company.comm.context.runtime().enter();
         engine.wait_for(describe, |_| is_idle().then_some(()))
     }
 }

@@ -106,7 +106,7 @@ impl Context {
         let envelope =
             Envelope { key: Key { context, source: self.rank() as u32, tag }, element, stamp: 0 };
         let origin = Origin { site, key: Key { context: self.id(), source: to as u32, tag } };
-        let mode = if self.is_checked { Mode::Synchronous } else { mode };
+        let mode = if self.is_checked() { Mode::Synchronous } else { mode };
         Ok(Some(Send { peer, envelope, mode, origin }))
     }
 

@@ -7,7 +7,7 @@ use super::Status;
 use super::borrowed::Wanted;
 use super::verbs::{receive_into, receive_vec};
 use crate::Result;
-use crate::context::{Context, Hold, Home};
+use crate::context::{Context, Hold, RankState};
 use crate::data::{BufferMut, Element, ElementType};
 use crate::engine::{self, Memory, Origin};
 
@@ -16,12 +16,12 @@ use crate::engine::{self, Memory, Origin};
 #[must_use = "dropping a message discards it"]
 pub struct Message {
     /// While a home is shared, its rank may still act, and no wait for it is hopeless.
-    home: Arc<Home>,
+    rank_state: Arc<RankState>,
     status: Status,
     /// `None` from the null peer, and once received.
     wanted: Option<Wanted>,
     /// Keeps a sender of another job from being forgotten, and its number from going to another.
-    _guests: Hold,
+    _foreign_peers: Hold,
 }
 
 impl Message {
@@ -29,7 +29,12 @@ impl Message {
         let status =
             found.as_ref().map_or_else(Status::default, |(_, message)| Status::of_probed(message));
         let wanted = found.map(|(origin, message)| Wanted::This(origin, Box::new(message)));
-        Self { home: context.home.clone(), status, wanted, _guests: context.guests.clone() }
+        Self {
+            rank_state: context.rank_state().clone(),
+            status,
+            wanted,
+            _foreign_peers: context.foreign_peers().clone(),
+        }
     }
 
     /// Its sender, tag and length.
@@ -44,7 +49,7 @@ impl Message {
 
     /// Receives it into `buffer`, which may be longer.
     pub fn recv_into(mut self, buffer: &mut (impl BufferMut + ?Sized)) -> Result<Status> {
-        receive_into(&self.home.runtime, self.wanted.take(), buffer.region_mut())
+        receive_into(&self.rank_state.runtime(), self.wanted.take(), buffer.region_mut())
     }
 
     /// `None` if it is from the null peer.
@@ -53,14 +58,14 @@ impl Message {
     }
 
     pub(crate) fn receive_vec<T: Element>(mut self, element: ElementType) -> Result<Vec<T>> {
-        Ok(receive_vec(&self.home.runtime, self.wanted.take(), element)?.0)
+        Ok(receive_vec(&self.rank_state.runtime(), self.wanted.take(), element)?.0)
     }
 }
 
 impl Drop for Message {
     fn drop(&mut self) {
         if let Some(wanted) = self.wanted.take() {
-            let mut engine = self.home.runtime.enter();
+            let mut engine = self.rank_state.runtime().enter();
             let id = wanted.post(&mut engine, Memory::Nothing);
             engine.revoke(id);
         }

@@ -4,16 +4,12 @@
 
 mod address;
 mod borrowed;
-pub(crate) mod calls;
-mod comparison;
 mod message;
 #[cfg(doctest)]
 mod misuse;
-mod recording;
 mod request;
 pub(crate) mod round;
 mod scope;
-mod signature;
 mod status;
 mod ticket;
 mod verbs;

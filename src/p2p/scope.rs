@@ -125,8 +125,8 @@ impl Context {
         &'env self,
         body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<T>,
     ) -> Result<T> {
-        let list = self.runtime.enter().open_list();
-        let mut open = OpenList { runtime: &self.runtime, list: Some(list) };
+        let list = self.runtime().enter().open_list();
+        let mut open = OpenList { runtime: &self.runtime(), list: Some(list) };
         let value = body(&Scope { context: self, list, scope: PhantomData, env: PhantomData })?;
         open.wait_and_close(list)?;
         Ok(value)

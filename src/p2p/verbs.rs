@@ -85,11 +85,11 @@ impl Context {
             return Ok(());
         };
         if let Some(payload) = region.as_slice()
-            && self.runtime.enter().try_send_short(&send, payload)
+            && self.runtime().enter().try_send_short(&send, payload)
         {
             return Ok(());
         }
-        send_and_wait(&self.runtime, send, region)
+        send_and_wait(&self.runtime(), send, region)
     }
 
     pub(crate) fn buffered_send(
@@ -103,7 +103,7 @@ impl Context {
             return Ok(());
         };
         // Revoking a send that is not done moves it to the heap.
-        Lent::send(&self.runtime, Send { mode: Mode::Blocking, ..send }, region, false).map(drop)
+        Lent::send(&self.runtime(), Send { mode: Mode::Blocking, ..send }, region, false).map(drop)
     }
 
     pub(crate) fn receive_into(
@@ -118,11 +118,11 @@ impl Context {
         if let (Some(Pattern { origin, peer: Some(peer) }), Some(buffer)) =
             (pattern, region.as_plain_bytes())
             && let Some((envelope, bytes)) =
-                self.runtime.enter().try_receive_short(peer, origin.key, element, buffer)
+                self.runtime().enter().try_receive_short(peer, origin.key, element, buffer)
         {
             return Ok(Status::new(envelope, bytes, element_bytes));
         }
-        receive_into(&self.runtime, pattern.map(Wanted::Next), region)
+        receive_into(&self.runtime(), pattern.map(Wanted::Next), region)
     }
 
     /// Receives into a new vector, and expects a message of `element`s.
@@ -133,7 +133,7 @@ impl Context {
         element: ElementType,
         site: Site,
     ) -> Result<(Vec<T>, Status)> {
-        receive_vec(&self.runtime, self.pattern(from, tag, site)?.map(Wanted::Next), element)
+        receive_vec(&self.runtime(), self.pattern(from, tag, site)?.map(Wanted::Next), element)
     }
 
     pub(crate) fn send_and_receive(
@@ -149,7 +149,7 @@ impl Context {
         let receive = self
             .pattern(from, receive_tag, site)?
             .map(|pattern| (Wanted::Next(pattern), Target::Buffer(into)));
-        status_of(transfer(&self.runtime, send, receive)?, element_bytes)
+        status_of(transfer(&self.runtime(), send, receive)?, element_bytes)
     }
 
     /// `None` only if it may not `block`.
@@ -193,7 +193,7 @@ impl Context {
         let mut outcome = |engine: &mut Engine| {
             look(engine).map(Ok).or_else(|| engine.obstacle(pattern.peer).map(Err))
         };
-        let mut engine = self.runtime.enter();
+        let mut engine = self.runtime().enter();
         let describe = || Wait::single("probe", Need::Unposted(pattern.origin, pattern.peer));
         if block {
             engine.wait_for(describe, outcome)?.map(Some)

@@ -45,7 +45,7 @@ impl Counter {
         let counter = Arc::new(Self { window, own_total: AtomicU64::new(0) });
         if let Some(window) = counter.window.as_ref().filter(|window| window.is_served) {
             window.engine().set_window_dormant(window.id(), true);
-            if let (Some(helper), KEEPER) = (&comm.context.home.helper, comm.rank()) {
+            if let (Ok(helper), KEEPER) = (comm.context.rank_state().helper(), comm.rank()) {
                 helper.spawn(doze(Arc::downgrade(&counter)));
             }
         }
@@ -79,7 +79,7 @@ async fn doze(counter: Weak<Counter>) -> Option<()> {
         tokio::time::sleep(DOZE_TIME).await;
         let counter = counter.upgrade()?;
         let window = counter.window.as_ref()?;
-        window.comm.context.runtime.look_in();
+        window.comm.context.runtime().look_in();
         let mut value = [0; BYTES];
         window.mapped(KEEPER, 0, BYTES)?.read(&mut value);
         if u64::from_ne_bytes(value) != counter.own_total.load(Acquire) {

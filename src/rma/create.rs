@@ -80,7 +80,7 @@ impl Storage {
 #[track_caller]
 fn exchange<T: Pod>(context: &Context, own: T) -> Result<Vec<T>> {
     let mut all = vec![own; context.size()];
-    context.collective(Signature::plain(Kind::Window), async |round| {
+    collective::blocking(context, Signature::plain(Kind::Window), async |round| {
         collective::allgather(round, None, cast_slice_mut(&mut all)).await
     })?;
     Ok(all)
@@ -161,7 +161,7 @@ impl RawWindow {
                 )));
             }
             Storage::Shared(_) => nodes.members(0).into(),
-            Storage::Allocated(_) if parent.home.node.is_some() => {
+            Storage::Allocated(_) if parent.rank_state().node().is_some() => {
                 nodes.members(nodes.my_node()).into()
             }
             _ => [rank as u32].into(),
@@ -171,7 +171,8 @@ impl RawWindow {
         let mailbox = (seat > 0).then(Mailbox::open).transpose();
         let invitation = mailbox.iter().flatten().map(|mailbox| mailbox.invitation).next();
         let (flavor, bytes) = plan.storage.flavor_and_bytes();
-        let (id, Plan { unit, alignment, .. }) = (parent.home.fresh_context_id(), plan);
+        let (id, Plan { unit, alignment, .. }) =
+            (parent.rank_state().fresh_context_id().bits(), plan);
         let invitation = invitation.unwrap_or_default();
         let element = plan.element.unwrap_or(ElementType::BYTES).code().into();
         let cards =
@@ -206,7 +207,7 @@ impl RawWindow {
             let file =
                 mailbox.map(|mailbox| mailbox.collect(digest.finish())).transpose()?.or(file);
             let (file, seats) = (file.as_ref().map(AsFd::as_fd), (seat, neighbors.len()));
-            let mapping = Mapping::new(file, end, seats, parent.guests.clone())?;
+            let mapping = Mapping::new(file, end, seats, parent.foreign_peers().clone())?;
             Ok(Self::open(parent, (plan, keeper), &cards, (neighbors, seat), (mapping, &starts)))
         });
         let mut window = agree(parent, window)?;
@@ -239,11 +240,11 @@ impl RawWindow {
             };
         }
 
-        let (rank, peers) = (parent.rank(), parent.local.peers.clone());
+        let (rank, peers) = (parent.rank(), parent.local().peers().clone());
         let ids: Box<[u64]> = cards.iter().map(|card| card.id).collect();
         let roll = Arc::new(Roll { peers: peers.clone(), ids: ids.clone() });
-        let mut context = Context::new(&parent.home, rank, Members { peers, ids }, None);
-        context.noun = "window";
+        let group = Members::new(peers, bytemuck::cast_slice_box(ids));
+        let context = Context::new(parent.rank_state(), rank, group, None).with_noun("window");
         let (mapping, holds) = (Arc::new(mapping), Arc::new(Holds::new(cards.len())));
         let is_served = neighbors.len() < cards.len();
         let is_dynamic = matches!(plan.storage, Storage::Dynamic);
@@ -257,7 +258,7 @@ impl RawWindow {
             is_guarded: plan.element.is_some(),
             holds: holds.clone(),
         };
-        let mut engine = parent.runtime.enter();
+        let mut engine = parent.runtime().enter();
         let keeper = keeper.unwrap_or_else(|| mapping.clone());
         engine.open_window(registration, (!is_dynamic).then_some((members[rank].span, keeper)));
         let is_crowded = engine.is_crowded();

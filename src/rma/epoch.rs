@@ -287,7 +287,7 @@ impl<T: Pod + Element> Epoch<'_, T> {
     fn request(&self, id: Option<OpId>, values: Vec<T>) -> Request<Vec<T>> {
         let Some(id) = id else { return Request::ready(values) };
         self.raw.engine().entrust(id, Box::new(values));
-        Request::of_collective(&self.raw.comm.context.runtime, id)
+        Request::of_collective(self.raw.comm.context.runtime(), id)
     }
 }
 

@@ -20,7 +20,7 @@ pub(super) struct Mapping {
     seats: usize,
     own_seat: usize,
     /// Members from other jobs stay known for as long as the engine serves them.
-    _guests: Hold,
+    _foreign_peers: Hold,
 }
 
 /// Where the parts may start.
@@ -61,7 +61,7 @@ impl Mapping {
         };
         // SAFETY: it stays mapped until `self` is dropped.
         let all = unsafe { Span::new(start.cast(), bytes) };
-        Ok(Self { all, seats, own_seat, _guests: guests })
+        Ok(Self { all, seats, own_seat, _foreign_peers: guests })
     }
 
     /// Whoever keeps it must keep the mapping.

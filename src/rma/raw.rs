@@ -44,12 +44,12 @@ pub(crate) struct RawWindow {
 impl RawWindow {
     #[inline(always)]
     pub(crate) fn id(&self) -> u64 {
-        self.comm.context.id()
+        self.comm.context.id().bits()
     }
 
     #[inline(always)]
     pub(crate) fn engine(&self) -> Entered<'_> {
-        self.comm.context.runtime.enter()
+        self.comm.context.runtime().enter()
     }
 
     #[inline(always)]
@@ -143,7 +143,9 @@ impl RawWindow {
     #[track_caller]
     pub(crate) fn barrier(&self, kind: Kind) -> Result<()> {
         let signature = Signature::plain(kind);
-        self.comm.context.collective(signature, async |round| collective::barrier(round).await)
+        collective::blocking(&self.comm.context, signature, async |round| {
+            collective::barrier(round).await
+        })
     }
 
     pub(crate) fn post(&self, origins: &[usize]) {

@@ -17,7 +17,7 @@ use tokio::sync::oneshot;
 use super::watch::watch_here;
 use super::wiring::{Rank, Wiring};
 use super::{Failure, Options, run_main};
-use crate::context::{Home, Started, Supervisor};
+use crate::context::{RankState, Started, Supervisor};
 use crate::engine::{Runtime, watch_readable};
 use crate::observe::diagnosis::Threads;
 use crate::observe::profile::{Courier, StandIn, capture_spans};
@@ -63,15 +63,21 @@ impl Supervisor for Launcher {
         }
     }
 
-    fn spawn(self: Arc<Self>, home: &Home, commands: &[Command], port: &str) -> Result<Started> {
+    fn spawn(
+        self: Arc<Self>,
+        rank_state: &RankState,
+        commands: &[Command],
+        port: &str,
+    ) -> Result<Started> {
         let refused = |error: LinkError| Error::Connect(format!("cannot spawn: {error}"));
         if self.link.get().is_none()
-            && self.link.set(Link::alone(home.job.clone()).map_err(refused)?).is_ok()
+            && self.link.set(Link::alone(rank_state.job().clone()).map_err(refused)?).is_ok()
         {
-            home.helper()?.spawn(self.clone().listen(home.runtime.clone()));
+            rank_state.helper()?.spawn(self.clone().listen(rank_state.runtime().clone()));
         }
         // Any number will do that this rank never uses twice.
-        let (request, (answer, started)) = (home.fresh_context_id(), oneshot::channel());
+        let (request, (answer, started)) =
+            (rank_state.fresh_context_id().bits(), oneshot::channel());
         self.spawns().insert(request, answer);
         let link = self.link.get().expect("it was just set");
         link.spawn(request, commands, port)

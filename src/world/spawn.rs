@@ -84,13 +84,15 @@ impl Comm {
     /// the index of its command in [`app`](Self::app).
     #[track_caller]
     pub fn spawn_multiple(&self, root: usize, commands: &[Command]) -> Result<Intercomm> {
-        self.meet(root, false, |home| {
+        self.meet(root, false, |rank_state| {
             let commands: Vec<_> = commands.iter().map(|command| command.0.clone()).collect();
             let names_hosts = commands.iter().any(|command| command.hosts.is_some());
-            let port = Port::open(home, names_hosts || !home.job.network.loopback_only)?;
-            let started = home.supervisor.clone().spawn(home, &commands, port.name())?;
-            match on_helper(home, started)? {
-                Ok(Ok(())) => port.next_caller(home),
+            let port =
+                Port::open(rank_state, names_hosts || !rank_state.job().network.loopback_only)?;
+            let started =
+                rank_state.supervisor().clone().spawn(rank_state, &commands, port.name())?;
+            match on_helper(rank_state, started)? {
+                Ok(Ok(())) => port.next_caller(rank_state),
                 Ok(Err(cause)) => Err(Error::Connect(format!("cannot spawn: {cause}"))),
                 Err(_) => Err(Error::Finished),
             }
@@ -99,18 +101,18 @@ impl Comm {
 
     /// The intercommunicator to the group that spawned this job, until it is disconnected.
     pub fn parent(&self) -> Option<Intercomm> {
-        self.context.home.parent().clone().map(|context| Intercomm(Comm { context }))
+        self.context.rank_state().parent().clone().map(|context| Intercomm(Comm { context }))
     }
 
     /// Called on the world of a job that has just started.
     pub(super) fn join_parent(&self) -> Result<()> {
-        let home = &self.context.home;
-        let Some(name) = &home.job.parent else { return Ok(()) };
+        let rank_state = self.context.rank_state();
+        let Some(name) = &rank_state.job().parent else { return Ok(()) };
         let parent = self
             .connect(0, name)
             .map_err(|cause| Error::Start(format!("failed to reach the parent job: {cause}")))?;
         parent.set_name("parent");
-        *home.parent() = Some(parent.0.context);
+        *rank_state.parent() = Some(parent.0.context);
         Ok(())
     }
 }

@@ -9,7 +9,7 @@ use rmpi_launch::rank::Job;
 use super::Options;
 use super::helper_thread::{HelperThread, IdleHelper};
 use super::log::Log;
-use crate::context::{Context, Home, Supervisor, pack, unpack};
+use crate::context::{Context, RankState, Supervisor, pack, unpack};
 use crate::engine::{Crowding, Runtime, Wait};
 use crate::fabric::router::{Route, Router};
 use crate::fabric::shm::{Node, Shm};
@@ -156,13 +156,12 @@ impl Wiring {
         let helper = helper
             .start(runtime.clone(), log.clone())
             .map_err(cannot("start the helper thread"))?;
-        let mut home = Home::new(runtime, job, supervisor, node);
-        home.helper = Some(helper.tasks.clone());
+        let tasks = Some(helper.tasks.clone());
+        let rank_state = RankState::new(runtime, job, supervisor, node, tasks, is_checked);
         for (rank, host) in hosts {
-            home.directory.name_host(rank, &String::from_utf8_lossy(host));
+            rank_state.directory().name_host(rank, &String::from_utf8_lossy(host));
         }
-        home.is_checked = is_checked;
-        let world = Comm::new(Context::world(&Arc::new(home)));
+        let world = Comm::new(Context::world(&rank_state));
         Ok(Rank { witness: Witness::new(&world.context, threads), world, helper, log })
     }
 }
@@ -181,7 +180,7 @@ fn listen(job: &Job, helper: &IdleHelper) -> io::Result<Box<dyn Fabric>> {
 
 impl Rank {
     pub(super) fn runtime(&self) -> &Arc<Runtime> {
-        &self.world.context.runtime
+        self.world.context.runtime()
     }
 
     /// Ends the program's part. Only after this may the rank say that it has finished.
@@ -199,16 +198,14 @@ impl Rank {
             .wait_for(|| Wait::all("shutdown", []), |_| all_finished().then_some(()))?;
         tracing::info!("finished");
         let world = &self.world.context;
-        let disagreement =
-            world.home.disagreement.get().copied().or_else(|| world.audit_board(true));
-        disagreement.map_or(Ok(()), |disagreement| Err(disagreement.into_error()))?;
-        audit_leftovers(&world.home)
+        crate::collective::audit(world)?;
+        audit_leftovers(world.rank_state())
     }
 }
 
 impl Drop for Rank {
     fn drop(&mut self) {
         self.runtime().enter().shut_down(Error::Finished);
-        self.world.context.home.parent().take();
+        self.world.context.rank_state().parent().take();
     }
 }

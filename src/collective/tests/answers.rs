@@ -85,11 +85,11 @@ fn blocking_on_threads() {
                 for forced in [false, true].into_iter().flat_map(every_choice) {
                     for case in Case::all(ranks) {
                         let call = || {
-                            world
-                                .context
-                                .collective(Signature::plain(Kind::Barrier), async |round| {
-                                    case.check(round).await
-                                })
+                            crate::collective::blocking(
+                                &world.context,
+                                Signature::plain(Kind::Barrier),
+                                async |round| case.check(round).await,
+                            )
                         };
                         FORCED.sync_scope(forced, call)?;
                     }

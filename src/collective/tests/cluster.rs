@@ -8,7 +8,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::cases::Case;
 use crate::collective::select::{FORCED, Forced};
-use crate::context::{Context, Home, Supervisor};
+use crate::context::{Context, RankState, Series, Supervisor};
 use crate::engine::{Crowding, Runtime};
 use crate::fabric::Peer;
 use crate::fabric::router::Router;
@@ -42,12 +42,17 @@ pub(super) fn start(
     forced: Option<Forced>,
     case: Case,
 ) -> Result<Request<()>> {
-    context.start_collective(Signature::plain(Kind::Barrier), |call| async move {
-        match forced {
-            Some(forced) => FORCED.scope(forced, case.check(call.round())).await,
-            None => case.check(call.round()).await,
-        }
-    })
+    crate::collective::nonblocking(
+        context,
+        Series::Main,
+        Signature::plain(Kind::Barrier),
+        |call| async move {
+            match forced {
+                Some(forced) => FORCED.scope(forced, case.check(call.round())).await,
+                None => case.check(call.round()).await,
+            }
+        },
+    )
 }
 
 struct NoLauncher;
@@ -92,12 +97,14 @@ impl Cluster {
             }
             let runtime = Runtime::new(Peer::new(rank), size, router, Crowding::Crowded).unwrap();
             job.rank = rank;
-            Arc::new(Context::world(&Arc::new(Home::new(
+            Arc::new(Context::world(&RankState::new(
                 runtime,
                 job.clone(),
                 Arc::new(NoLauncher),
                 None,
-            ))))
+                None,
+                false,
+            )))
         };
         Self { weather, ranks: (0..size).map(wire).collect(), network }
     }
@@ -121,7 +128,7 @@ impl Cluster {
                 with_news.push(rank);
             }
             for rank in with_news {
-                while self.ranks[rank].runtime.progress() {}
+                while self.ranks[rank].runtime().progress() {}
                 let unfinished = requests[rank].len();
                 requests[rank].retain_mut(|request| {
                     request
@@ -139,7 +146,7 @@ impl Cluster {
         assert_eq!(ends.len(), size * cases.len(), "some calls never ended, with {}", setting());
         for context in &self.ranks {
             assert_eq!(
-                context.runtime.enter().unexpected_messages().count(),
+                context.runtime().enter().unexpected_messages().count(),
                 0,
                 "left over, with {}",
                 setting()

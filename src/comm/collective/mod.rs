@@ -20,7 +20,7 @@ pub use parts::Parts;
 
 use crate::data::op::{NO_OPERATOR, Op};
 use crate::data::{Element, ElementType};
-use crate::p2p::round::{Call, Kind, Round, Signature};
+use crate::p2p::round::{Kind, Round, Signature};
 use crate::{Comm, Error, Request, Result};
 
 /// What a rank says about its call, for the others to compare with theirs.
@@ -70,20 +70,25 @@ impl Comm {
         intent: Intent,
         algorithm: impl AsyncFnOnce(Round<'_>) -> Result<R>,
     ) -> Result<R> {
-        self.context.collective(self.signature(intent)?, algorithm)
+        crate::collective::blocking(&self.context, self.signature(intent)?, algorithm)
     }
 
     #[track_caller]
     fn start_collective<R, F>(
         &self,
         intent: Intent,
-        algorithm: impl FnOnce(Call) -> F,
+        algorithm: impl FnOnce(crate::collective::Started) -> F,
     ) -> Result<Request<R>>
     where
         R: Send + 'static,
         F: Future<Output = Result<R>> + Send + 'static,
     {
-        self.context.start_collective(self.signature(intent)?, algorithm)
+        crate::collective::nonblocking(
+            &self.context,
+            crate::context::Series::Main,
+            self.signature(intent)?,
+            algorithm,
+        )
     }
 
     fn part_for_each_rank<P>(&self, parts: impl IntoIterator<Item = P>) -> Result<Vec<P>> {

@@ -137,7 +137,7 @@ impl Comm {
 }
 
 fn neighbors(context: &Context) -> Result<&Neighbors> {
-    context.neighbors.as_deref().ok_or_else(|| {
+    context.neighbors().map(|it| &**it).ok_or_else(|| {
         Error::Argument("a neighbor collective needs a communicator from `cart` or `graph`".into())
     })
 }

@@ -251,8 +251,8 @@ impl Engine {
         if !is_open && !self.protocol.backlogged.is_empty() {
             // Answers that are still going out may outlast the right to read the part.
             let unfinished = self.protocol.operations.iter_unfinished();
-            let lent =
-                unfinished.filter(|(_, op)| op.origin.key.context == id && is_lent_answer(op));
+            let lent = unfinished
+                .filter(|(_, op)| op.origin.key.context.bits() == id && is_lent_answer(op));
             for answer in lent.map(|(answer, _)| answer).collect::<Vec<_>>() {
                 self.protocol.revoke(answer);
             }

@@ -82,7 +82,11 @@ impl Protocol {
     ) -> Result<OpId> {
         let peer = self.window(to.window).of.roll.peers[to.rank];
         self.obstacle(Some(peer)).map_or(Ok(()), Err)?;
-        let key = Key { context: to.window, source: to.rank as u32, tag: 0 };
+        let key = Key {
+            context: crate::engine::ContextId::from_bits(to.window),
+            source: to.rank as u32,
+            tag: 0,
+        };
         let origin = Origin { site: to.site, key };
         let (id, op) = self.operations.insert(phase, origin, Some(peer), memory);
         (op.completion.bytes, op.owed) = (bytes, owed);

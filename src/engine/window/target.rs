@@ -221,7 +221,11 @@ impl Protocol {
         let keeper = keeper.clone();
         // SAFETY: the operation holds the keeper, and the fabric is rmpi's.
         let memory = Memory::Source(Region::of(unsafe { span.as_slice() }));
-        let key = Key { context: order.window, source: order.rank, tag: 0 };
+        let key = Key {
+            context: crate::engine::ContextId::from_bits(order.window),
+            source: order.rank,
+            tag: 0,
+        };
         let origin = Origin { site: Location::caller(), key };
         let (id, op) = self.operations.insert(Phase::Sending, origin, Some(peer), memory);
         op.completion.output = Some(Box::new(keeper));

@@ -21,7 +21,7 @@ pub(crate) fn prefetch_for_write(address: *const u8) {
 
 /// Starts fetching `bytes` that will be read soon, from the start of a line on.
 #[inline(always)]
-pub(super) fn prefetch_lines(start: *const u8, bytes: usize) {
+pub(crate) fn prefetch_lines(start: *const u8, bytes: usize) {
     (0..bytes).step_by(LINE_BYTES).for_each(|at| prefetch_for_read(start.wrapping_add(at)));
 }
 

@@ -1,7 +1,6 @@
 //! The fabric within a node: rings and bulk buffers in one memfd, and single copies between
 //! address spaces.
 
-pub(crate) mod board;
 mod cache;
 mod claim;
 mod doorbell;
@@ -22,10 +21,12 @@ use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 
-pub(crate) use self::cache::{copy_for_another_core, copy_to_memory};
+pub(crate) use self::cache::{
+    copy_for_another_core, copy_to_memory, prefetch_for_write, prefetch_lines,
+};
 pub(crate) use self::loans::{Copied, Loan, Loans, Ticket};
 pub(crate) use self::node::Node;
-pub(crate) use self::segment::Segment;
+pub(crate) use self::segment::{ARENA_BYTES, Segment};
 use self::stream::Streams;
 use super::{Fabric, Inbox, Peer};
 

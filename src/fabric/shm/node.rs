@@ -2,12 +2,12 @@
 
 use std::io;
 use std::os::fd::AsFd;
-use std::sync::Mutex;
+use std::ptr::NonNull;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use rustix::rand::{GetRandomFlags, getrandom};
 
-use super::board::Pool;
 use super::doorbell::Doorbell;
 use super::remote::Reach;
 use super::segment::{Presence, Segment};
@@ -20,7 +20,6 @@ pub(crate) struct Node {
     pub(super) doorbell: Doorbell,
     /// This rank's index within the node.
     pub(super) me: usize,
-    pub(super) boards: Mutex<Pool>,
     /// By index within the node.
     pub(super) reach: Vec<Reach>,
     /// Peers read this through our pid, to prove that the pid means us in their namespace too.
@@ -45,12 +44,35 @@ impl Node {
             segment,
             doorbell,
             me,
-            boards: Mutex::new(Pool::new(me)),
             reach: (0..ranks).map(|_| Reach::default()).collect(),
             _cookie: cookie,
         };
         node.check_versions()?;
         Ok(node)
+    }
+
+    #[inline]
+    pub(crate) fn local_rank(&self) -> usize {
+        self.me
+    }
+
+    /// How many ranks share the memory.
+    #[inline]
+    pub(crate) fn local_size(&self) -> usize {
+        self.segment.ranks()
+    }
+
+    /// The start of `local_rank`'s arena: `ARENA_BYTES` that are zero at first, aligned to a page and
+    /// mapped for as long as `self` lives. The fabric never touches them.
+    #[inline]
+    pub(crate) fn arena(&self, local_rank: usize) -> NonNull<u8> {
+        self.segment.arena(local_rank)
+    }
+
+    /// The core on which `local_rank` last said that it ran.
+    #[inline]
+    pub(crate) fn core_hint(&self, local_rank: usize) -> &AtomicU32 {
+        &self.segment.presence(local_rank).core
     }
 
     /// Of the ranks that have joined so far. Of two that both check, the later sees the earlier.
@@ -69,7 +91,7 @@ impl Node {
 
     /// Wakes those of `ranks` that sleep, after a store that they may be waiting for.
     #[inline(always)]
-    pub(super) fn wake(&self, ranks: impl IntoIterator<Item = usize>) {
+    pub(crate) fn wake(&self, ranks: impl IntoIterator<Item = usize>) {
         Sleep::news_is_published();
         for rank in ranks {
             self.wake_if_waiting(rank, News::Data);

@@ -26,7 +26,7 @@ use crate::data::{LINE_BYTES, PAGE_BYTES};
 pub(super) const LOANS: usize = 255;
 pub(super) const BULK_BYTES: usize = 1 << 20;
 /// Each rank's room for the collectives of its node.
-pub(super) const ARENA_BYTES: usize = 24 << 20;
+pub(crate) const ARENA_BYTES: usize = 24 << 20;
 const RANKS_MAX: usize = 4096;
 const _: () = assert!(size_of::<Slot>() == LINE_BYTES);
 
@@ -38,7 +38,7 @@ pub(super) struct Presence {
     pub(super) sender_count: AtomicU32,
     pub(super) doorbell: AtomicU64,
     pub(super) pid: AtomicU32,
-    /// Where a crowded rank last waited on a board: a hint, since the kernel may move it.
+    /// Where a crowded rank last waited in a collective: a hint, since the kernel may move it.
     pub(super) core: AtomicU32,
     /// Where in its own address space the rank keeps `cookie`.
     pub(super) cookie_address: AtomicU64,
@@ -194,7 +194,7 @@ impl Segment {
         self.piece(self.bulks_at, rank, FREIGHTS.end)
     }
 
-    /// The start of [`ARENA_BYTES`] for `rank`'s boards, aligned to a page.
+    /// The start of [`ARENA_BYTES`] for `rank`'s collectives, aligned to a page.
     #[inline(always)]
     pub(super) fn arena(&self, rank: usize) -> NonNull<u8> {
         self.piece(self.arenas_at, rank, ARENA_BYTES)

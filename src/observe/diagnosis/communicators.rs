@@ -1,46 +1,40 @@
 //! From the context in a message's key back to its communicator.
 
 use std::collections::HashMap;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use rmpi_launch::diagnosis::name_ranks;
 
-use crate::context::{Context, ContextId, Home, SELF_ID, WORLD_ID};
+use crate::context::{Context, RankState};
+use crate::engine::ContextId;
 use crate::engine::Key;
 use crate::fabric::Peer;
-use crate::p2p::calls::is_collective;
-
-/// The bits of an id below those that mark a call aside, or a channel of the C interface.
-const UNMARKED: ContextId = (1 << 44) - 1;
 
 /// One rank's live communicators.
 pub(super) struct Communicators {
     by_id: HashMap<ContextId, Arc<Context>>,
     job_size: usize,
-    has_had_guests: bool,
-}
-
-fn id_of(key: Key) -> ContextId {
-    key.context - u64::from(is_collective(key))
-}
-
-fn number(ids: &[ContextId]) -> ContextId {
-    ids[0].saturating_sub(SELF_ID) / 2
+    has_had_foreign_peers: bool,
 }
 
 impl Communicators {
-    pub(super) fn of(home: &Home) -> Self {
-        let by_id = home.contexts().into_iter().map(|context| (context.id(), context)).collect();
-        Self { by_id, job_size: home.job.size, has_had_guests: home.directory.has_had_guests() }
+    pub(super) fn of(rank_state: &RankState) -> Self {
+        let by_id =
+            rank_state.contexts().into_iter().map(|context| (context.id(), context)).collect();
+        Self {
+            by_id,
+            job_size: rank_state.job().size,
+            has_had_foreign_peers: rank_state.directory().has_had_foreign_peers(),
+        }
     }
 
     pub(super) fn get(&self, key: Key) -> Option<&Context> {
-        self.by_id.get(&id_of(key)).map(Arc::as_ref)
+        self.by_id.get(&key.context.communicator()).map(Arc::as_ref)
     }
 
     /// As [`get`](Self::get), or else the communicator whose id was marked to make this one.
     fn parent(&self, key: Key) -> Option<&Context> {
-        self.by_id.get(&(id_of(key) & UNMARKED)).map(Arc::as_ref)
+        self.by_id.get(&key.context.unmarked()).map(Arc::as_ref)
     }
 
     /// Its rank in the world, unless it belongs to another job.
@@ -55,34 +49,39 @@ impl Communicators {
     /// Whether a process of another job could send on it.
     pub(super) fn spans_jobs(&self, key: Key) -> bool {
         let has_stranger = |context: &Context| {
-            let mut peers = context.local.peers.iter().chain(context.addressed().peers.iter());
+            let mut peers =
+                context.local().peers().iter().chain(context.addressed().peers().iter());
             peers.any(|&peer| self.world_rank(peer).is_none())
         };
-        self.parent(key).map_or(self.has_had_guests, has_stranger)
+        self.parent(key).map_or(self.has_had_foreign_peers, has_stranger)
     }
 
     /// The same on all its members. Its number counts those that its first member has made.
     pub(super) fn name(&self, key: Key) -> String {
-        let context = match (id_of(key) & UNMARKED, self.parent(key)) {
-            (WORLD_ID, _) => return "world".into(),
-            (SELF_ID, _) => return "self".into(),
+        let context = match (key.context.unmarked(), self.parent(key)) {
+            (ContextId::WORLD, _) => return "world".into(),
+            (ContextId::SELF, _) => return "self".into(),
             (_, None) => return "a communicator that is not alive here".into(),
             (_, Some(context)) => context,
         };
-        if let Some(name) = &*context.name.lock().unwrap_or_else(PoisonError::into_inner) {
+        if let Some(name) = context.name() {
             return format!("{name:?}");
         }
-        let Some(remote) = &context.remote else {
-            return self.name_intra(context.noun, &context.local.peers, &context.local.ids);
+        let Some(remote) = context.remote() else {
+            return self.name_intra(
+                context.noun(),
+                &context.local().peers(),
+                &context.local().ids(),
+            );
         };
-        let mut groups = [&context.local, remote];
-        groups.sort_by_key(|group| group.peers[0]);
-        let [first, second] = groups.map(|group| self.name_group(&group.peers));
-        format!("intercommunicator {} ({first} with {second})", number(&groups[0].ids))
+        let mut groups = [context.local(), remote];
+        groups.sort_by_key(|group| group.peers()[0]);
+        let [first, second] = groups.map(|group| self.name_group(&group.peers()));
+        format!("intercommunicator {} ({first} with {second})", groups[0].ids()[0].number())
     }
 
     pub(super) fn name_intra(&self, noun: &str, peers: &[Peer], ids: &[ContextId]) -> String {
-        format!("{noun} {} ({})", number(ids), self.name_group(peers))
+        format!("{noun} {} ({})", ids[0].number(), self.name_group(peers))
     }
 
     fn name_group(&self, peers: &[Peer]) -> String {

@@ -3,7 +3,7 @@
 use super::communicators::Communicators;
 use crate::engine::{ANY, Envelope, Key, Unmet};
 use crate::fabric::Peer;
-use crate::p2p::calls::{differs_from_own_call, disagreement, is_collective};
+use crate::p2p::round::calls::{differs_from_own_call, disagreement, is_collective};
 
 /// A wait on very many requests is not searched through.
 const NEEDS_TRIED_MAX: usize = 64;

@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 
 use super::communicators::Communicators;
-use crate::context::Home;
+use crate::context::RankState;
 use crate::engine::{Envelope, Key};
 use crate::fabric::Peer;
-use crate::p2p::calls::{describe_their_call, disagreement, is_collective};
+use crate::p2p::round::calls::{describe_their_call, disagreement, is_collective};
 use crate::{Error, Result};
 
 const KINDS_SHOWN_MAX: usize = 5;
 
 /// Fails for a collective's message, since its sender made a call that this rank did not. Warns of
 /// the program's own.
-pub(crate) fn audit_leftovers(home: &Home) -> Result<()> {
-    while home.runtime.progress() {}
-    let engine = home.runtime.enter();
+pub(crate) fn audit_leftovers(rank_state: &RankState) -> Result<()> {
+    while rank_state.runtime().progress() {}
+    let engine = rank_state.runtime().enter();
     let unread = engine.unread_disagreement();
     let messages = engine.unexpected_messages();
     let messages: Vec<_> =
@@ -26,17 +26,17 @@ pub(crate) fn audit_leftovers(home: &Home) -> Result<()> {
         return Ok(());
     }
 
-    let communicators = Communicators::of(home);
+    let communicators = Communicators::of(rank_state);
     let (collective, own): (Vec<_>, Vec<_>) =
         messages.into_iter().partition(|(_, envelope, _)| is_collective(envelope.key));
     if !own.is_empty() {
-        eprint!("{}", warning(home.job.rank, &own, &communicators));
+        eprint!("{}", warning(rank_state.job().rank, &own, &communicators));
     }
     let Some(&(peer, envelope, _)) = collective.first() else { return Ok(()) };
     Err(match communicators.get(envelope.key) {
         Some(context) => disagreement(context, envelope),
         None => Error::Collective {
-            rank: home.job.rank,
+            rank: rank_state.job().rank,
             ours: "no such call on a communicator since dropped (--check shows more)".into(),
             other: peer.index(),
             theirs: describe_their_call(envelope),

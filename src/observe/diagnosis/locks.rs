@@ -13,7 +13,7 @@ impl Communicators {
     fn describe_lock(
         &self,
         kind: NeedKind,
-        (peers, ids): (&[Peer], &[u64]),
+        (peers, ids): (&[Peer], &[crate::engine::ContextId]),
         (target, exclusion): (usize, Exclusion),
         site: Option<Site>,
     ) -> Need {
@@ -34,9 +34,15 @@ impl Communicators {
         lock: (usize, Exclusion),
         site: Option<Site>,
     ) -> Wait {
-        let members = self.get(Key { context: window, source: ANY, tag: ANY }).map(|it| &it.local);
+        let members = self
+            .get(Key {
+                context: crate::engine::ContextId::from_bits(window),
+                source: ANY,
+                tag: ANY,
+            })
+            .map(|it| it.local());
         let need = members.map(|group| {
-            self.describe_lock(NeedKind::Lock, (&group.peers, &group.ids), lock, site)
+            self.describe_lock(NeedKind::Lock, (&group.peers(), &group.ids()), lock, site)
         });
         Wait { lead: "waiting for".into(), needs: need.into_iter().collect(), more: 0 }
     }
@@ -44,7 +50,7 @@ impl Communicators {
     /// All of them, since only the whole job can tell which ones others wait for.
     pub(super) fn describe_held_locks(&self, locks: &[HeldLock]) -> Option<Wait> {
         let describe = |HeldLock { roll, target, exclusion, site }: &HeldLock| {
-            let window = (&roll.peers[..], &roll.ids[..]);
+            let window = (&roll.peers[..], bytemuck::cast_slice(&roll.ids));
             self.describe_lock(NeedKind::HeldLock, window, (*target, *exclusion), Some(site))
         };
         let needs: Vec<_> = locks.iter().map(describe).collect();

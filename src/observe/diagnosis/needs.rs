@@ -5,10 +5,10 @@ use std::collections::{BTreeSet, HashMap};
 use rmpi_launch::diagnosis::{Need, NeedKind, Wait};
 
 use super::communicators::Communicators;
-use crate::context::{ASIDE, place_in_series};
+use crate::context::place_in_series;
 use crate::engine::{ANY, Form, Key, Observation, Origin, Sleeper, Unmet};
 use crate::fabric::Peer;
-use crate::p2p::calls::{is_collective, name_own_call, sequence_of};
+use crate::p2p::round::calls::{is_collective, name_own_call, sequence_of};
 
 const NEEDS_SHOWN_MAX: usize = 6;
 
@@ -19,11 +19,11 @@ const NONBLOCKING: Verbs<'static> = ["isend", "irecv"];
 pub(super) struct Describer<'a> {
     communicators: &'a Communicators,
     /// Whom the unfinished steps of each collective call are with.
-    steps: HashMap<(u64, u32), Vec<Option<Peer>>>,
+    steps: HashMap<(crate::engine::ContextId, u32), Vec<Option<Peer>>>,
     is_checked: bool,
 }
 
-fn call_of(key: Key) -> (u64, u32) {
+fn call_of(key: Key) -> (crate::engine::ContextId, u32) {
     (key.context, sequence_of(key))
 }
 
@@ -36,7 +36,7 @@ impl Unmet {
     }
 
     /// The collective call that it belongs to.
-    fn call(self) -> Option<(u64, u32)> {
+    fn call(self) -> Option<(crate::engine::ContextId, u32)> {
         self.origin().map(|origin| origin.key).filter(|&key| is_collective(key)).map(call_of)
     }
 
@@ -78,7 +78,11 @@ impl<'a> Describer<'a> {
     /// Whether something outside the job could meet it.
     pub(super) fn is_open_ended(&self, unmet: Unmet) -> bool {
         if let Unmet::Lock(window, ..) = unmet {
-            return self.communicators.spans_jobs(Key { context: window, source: ANY, tag: ANY });
+            return self.communicators.spans_jobs(Key {
+                context: crate::engine::ContextId::from_bits(window),
+                source: ANY,
+                tag: ANY,
+            });
         }
         self.peers(unmet).into_iter().any(|peer| match peer {
             Some(peer) => self.communicators.world_rank(peer).is_none(),
@@ -184,7 +188,7 @@ impl<'a> Describer<'a> {
         };
         let tag = Some(key.tag).filter(|&tag| tag != ANY);
         let (kind, name, number) = match unmet {
-            _ if is_collective(key) && key.context >= ASIDE => {
+            _ if is_collective(key) && key.context.is_aside() => {
                 (NeedKind::Collective, "making a communicator".into(), None)
             }
             _ if is_collective(key) => {

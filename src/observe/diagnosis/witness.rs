@@ -10,7 +10,7 @@ use super::communicators::Communicators;
 use super::hints;
 use super::needs::Describer;
 use super::threads::{Threads, ticks_used};
-use crate::context::{Context, Home};
+use crate::context::{Context, RankState};
 use crate::engine::{Observation, Runtime, Sleeper, Unmet, kernel_thread_id};
 use crate::fabric::Peer;
 
@@ -21,7 +21,7 @@ pub(crate) struct Witness {
     runtime: Arc<Runtime>,
     /// Weak, so that their counts show whether the program has a communicator left.
     world: Weak<Context>,
-    home: Weak<Home>,
+    rank_state: Weak<RankState>,
     threads: Threads,
     main_thread: AtomicU32,
     has_finished: AtomicBool,
@@ -30,9 +30,9 @@ pub(crate) struct Witness {
 impl Witness {
     pub(crate) fn new(world: &Arc<Context>, threads: Threads) -> Arc<Self> {
         Arc::new(Self {
-            runtime: world.runtime.clone(),
+            runtime: world.runtime().clone(),
             world: Arc::downgrade(world),
-            home: Arc::downgrade(&world.home),
+            rank_state: Arc::downgrade(world.rank_state()),
             threads,
             main_thread: AtomicU32::new(0),
             has_finished: AtomicBool::new(false),
@@ -81,13 +81,14 @@ impl Witness {
     fn snapshot(&self, inquiry: Inquiry) -> Option<Snapshot> {
         // Read first: what a sealed rank has sent is then in the observation.
         let finished = self.has_finished.load(Ordering::Acquire);
-        let sealed = finished && self.world.strong_count() == 1 && self.home.strong_count() == 1;
+        let sealed =
+            finished && self.world.strong_count() == 1 && self.rank_state.strong_count() == 1;
         // Threads are listed before the look that counts, so that none can act and end in between.
         let threads = self.runtime.observe().is_quiet.then(|| self.threads.list(inquiry.number));
-        let (seen, home) = (self.runtime.observe(), self.home.upgrade()?);
-        let (rank, size) = (home.job.rank, home.job.size);
-        let communicators = Communicators::of(&home);
-        let describer = Describer::new(&seen, &communicators, home.is_checked);
+        let (seen, rank_state) = (self.runtime.observe(), self.rank_state.upgrade()?);
+        let (rank, size) = (rank_state.job().rank, rank_state.job().size);
+        let communicators = Communicators::of(&rank_state);
+        let describer = Describer::new(&seen, &communicators, rank_state.is_checked());
 
         let main_thread = self.main_thread.load(Ordering::Acquire);
         let is_main = |sleeper: &&Sleeper<Unmet>| sleeper.kernel_id == main_thread;
@@ -114,7 +115,7 @@ impl Witness {
             other_threads: if still { count_awake(threads.flatten(), &seen) } else { 0 },
             finished,
             sealed,
-            checked: home.is_checked,
+            checked: rank_state.is_checked(),
             traffic: flows().fold(Flow::default(), |sum, (_, flow)| Flow {
                 sent: sum.sent.wrapping_add(flow.sent),
                 received: sum.received.wrapping_add(flow.received),
@@ -131,8 +132,9 @@ impl Witness {
                 .chain(communicators.describe_held_locks(&seen.locks))
                 .collect(),
             hints: still.then(hint).flatten().into_iter().collect(),
-            loss: lost
-                .map(|(_, error)| format!("{} {error}", home.directory.describe(Peer::new(rank)))),
+            loss: lost.map(|(_, error)| {
+                format!("{} {error}", rank_state.directory().describe(Peer::new(rank)))
+            }),
         })
     }
 }

@@ -47,10 +47,10 @@ impl Context {
         let memory = unsafe { Target::Buffer(region).unbind() };
         // Declared before the lock, so that a panic drops it without.
         let request;
-        let mut engine = self.runtime.enter();
+        let mut engine = self.runtime().enter();
         let id = Wanted::Next(pattern).post(&mut engine, memory);
         let output = Output::with_status(held, element_bytes);
-        request = Request::flying(&self.runtime, id, output, OnDrop::CancelReceive(site));
+        request = Request::flying(&self.runtime(), id, output, OnDrop::CancelReceive(site));
         engine.push_out(id, bytes);
         drop(engine);
         Ok(request)
@@ -87,11 +87,11 @@ impl Context {
         };
         // Declared before the lock, so that a panic drops it without.
         let request;
-        let (bytes, mut engine) = (region.bytes(), self.runtime.enter());
+        let (bytes, mut engine) = (region.bytes(), self.runtime().enter());
         let Some(id) = engine.post_send(send, region)? else {
             return Ok(Request::ready(held.into_inner()));
         };
-        request = Request::flying(&self.runtime, id, Output::Buffer(held), on_drop);
+        request = Request::flying(&self.runtime(), id, Output::Buffer(held), on_drop);
         leave_running(&mut engine, list, id, bytes);
         drop(engine);
         Ok(request)
@@ -117,7 +117,7 @@ impl Context {
             return Ok(Request::ready(held.into_inner()));
         };
         let output = Output::with_status(held, element_bytes);
-        Ok(Request::flying(&self.runtime, id, output, OnDrop::LeaveToScope))
+        Ok(Request::flying(&self.runtime(), id, output, OnDrop::LeaveToScope))
     }
 
     /// `None` for the null peer.
@@ -130,7 +130,7 @@ impl Context {
         bytes: usize,
     ) -> Result<Option<OpId>> {
         let Some(pattern) = self.pattern(from, tag, site)? else { return Ok(None) };
-        let mut engine = self.runtime.enter();
+        let mut engine = self.runtime().enter();
         let id = Wanted::Next(pattern).post(&mut engine, memory);
         leave_running(&mut engine, Some(list), id, bytes);
         Ok(Some(id))
@@ -167,7 +167,7 @@ impl Context {
         site: Site,
     ) -> Result<Option<Request<T>>> {
         let Some(pattern) = self.pattern(from, tag, site)? else { return Ok(None) };
-        let id = self.runtime.enter().post_receive(
+        let id = self.runtime().enter().post_receive(
             pattern.origin,
             pattern.peer,
             Memory::Unsized(element, Allocated::vec::<u8>),
@@ -175,7 +175,7 @@ impl Context {
         let build =
             |done: Completion| done.into_vec().and_then(|(bytes, status)| D::build(bytes, status));
         Ok(Some(Request::flying(
-            &self.runtime,
+            &self.runtime(),
             id,
             Output::Built(build),
             OnDrop::CancelReceive(site),

@@ -3,17 +3,17 @@
 //! They match on the communicator's second context and on the call's sequence number, so they meet
 //! neither the program's messages nor another call's.
 
-mod call;
+pub(crate) mod calls;
 mod posted;
+mod signature;
 
-pub(crate) use self::call::{Call, Running};
 pub(crate) use self::posted::{Posted, PostedAny};
+pub(crate) use self::signature::{Kind, Signature, describe_call};
+use self::signature::{LENGTH_SHIFT, length_code};
 use super::Site;
 use super::address::Pattern;
 use super::borrowed::{Lent, Target, Wanted, transfer};
-pub(crate) use super::signature::{Kind, Signature};
-use super::signature::{LENGTH_SHIFT, describe_call, length_code};
-use crate::context::{Context, Members};
+use crate::context::{Context, Members, Series};
 use crate::data::{Allocated, ElementType, Region, RegionMut};
 use crate::engine::{ANY, Completion, Envelope, Key, Mode, Need, Origin, Send, Wait};
 use crate::{Error, Result};
@@ -21,18 +21,47 @@ use crate::{Error, Result};
 /// A tag is the sequence number, then whether it crosses between two groups, then the lane.
 const LANES: u8 = 4;
 const REMOTE: u8 = LANES;
-pub(super) const SEQUENCE_SHIFT: u32 = 3;
+const SEQUENCE_SHIFT: u32 = 3;
 
 /// An exchange checks what it received before it waits for a longer send than this, which a member
 /// that disagrees may never match.
 const JOINT_WAIT_BYTES_MAX: usize = 16 << 10;
 
+/// What a collective call is, and where it stands in its communicator's sequence.
 #[derive(Clone, Copy)]
-struct Header {
+pub(crate) struct Header {
     signature: Signature,
     sequence: u32,
     site: Site,
     is_blocking: bool,
+}
+
+impl Header {
+    /// Takes the next turn in `series`.
+    #[inline]
+    pub(crate) fn begin(
+        context: &Context,
+        site: Site,
+        series: Series,
+        signature: Signature,
+        is_blocking: bool,
+    ) -> Self {
+        tracing::trace!(kind = ?signature.kind, %site, "collective");
+        let sequence = context.calls().begin(series, signature.word());
+        Self { signature, sequence, site, is_blocking }
+    }
+}
+
+/// How reports refer to the communicator's next collective call.
+pub(crate) fn origin_of_next(context: &Context, site: Site) -> Origin {
+    let tag = tag_of(context.calls().next(), 0);
+    Origin { site, key: Key { context: context.id().for_collectives(), source: ANY, tag } }
+}
+
+/// It lacks the top bit, so it is never the wildcard.
+#[inline]
+fn tag_of(sequence: u32, channel: u8) -> u32 {
+    (sequence << SEQUENCE_SHIFT | u32::from(channel)) & (u32::MAX >> 1)
 }
 
 /// One collective call among some members of a communicator.
@@ -51,7 +80,7 @@ pub(crate) struct Round<'c> {
 
 impl<'c> Round<'c> {
     #[inline(always)]
-    fn new(context: &'c Context, header: &'c Header) -> Self {
+    pub(crate) fn new(context: &'c Context, header: &'c Header) -> Self {
         Self {
             context,
             header,
@@ -71,7 +100,7 @@ impl<'c> Round<'c> {
     /// How many members can be addressed.
     #[inline(always)]
     pub(crate) fn size(&self) -> usize {
-        self.members.map_or(self.group().peers.len(), <[u32]>::len)
+        self.members.map_or(self.group().peers().len(), <[u32]>::len)
     }
 
     #[inline(always)]
@@ -87,6 +116,16 @@ impl<'c> Round<'c> {
     #[inline(always)]
     pub(crate) fn signature(&self) -> Signature {
         self.header.signature
+    }
+
+    /// Whether its futures block the thread, and so are never pending.
+    #[inline]
+    pub(crate) fn waits_in_place(&self) -> bool {
+        self.waits_in_place
+    }
+
+    pub(crate) fn site(&self) -> Site {
+        self.header.site
     }
 
     /// The call's number on its communicator.
@@ -194,7 +233,7 @@ impl<'c> Round<'c> {
     {
         let (send, region) = self.outgoing(mode, to, bytes)?;
         Ok(Posted {
-            lent: Lent::send(&self.context.runtime, send, region, self.is_blocking())?,
+            lent: Lent::send(self.context.runtime(), send, region, self.is_blocking())?,
             round: *self,
             expected_bytes: None,
         })
@@ -207,7 +246,7 @@ impl<'c> Round<'c> {
         let expected_bytes = Some(bytes.len());
         let (wanted, target) = self.incoming(from, bytes)?;
         Ok(Posted {
-            lent: Lent::receive(&self.context.runtime, wanted, target),
+            lent: Lent::receive(self.context.runtime(), wanted, target),
             round: *self,
             expected_bytes,
         })
@@ -221,7 +260,7 @@ impl<'c> Round<'c> {
     fn post_recv_vec(&self, from: Option<usize>) -> Result<PostedAny<'c>> {
         let target = Target::Vec(ElementType::BYTES, Allocated::vec::<u8>);
         Ok(PostedAny {
-            lent: Lent::receive(&self.context.runtime, self.wanted(from)?, target),
+            lent: Lent::receive(self.context.runtime(), self.wanted(from)?, target),
             round: *self,
         })
     }
@@ -268,32 +307,37 @@ impl<'c> Round<'c> {
     pub(crate) fn describe_wait(&self, members: impl IntoIterator<Item = usize>) -> Wait {
         let part = |member| {
             let origin = self.origin(Some(member));
-            Need::Unposted(origin, self.group().peers.get(origin.key.source as usize).copied())
+            Need::Unposted(origin, self.group().peers().get(origin.key.source as usize).copied())
         };
         Wait::all("collective", members.into_iter().map(part))
     }
 
     #[inline(always)]
     fn group(&self) -> &'c Members {
-        if self.channel & REMOTE == 0 { &self.context.local } else { self.context.addressed() }
+        if self.channel & REMOTE == 0 { self.context.local() } else { self.context.addressed() }
     }
 
     /// The key under which this rank sees messages to or from `member`, or from anybody.
     #[inline(always)]
-    fn origin(&self, member: Option<usize>) -> Origin {
+    pub(crate) fn origin(&self, member: Option<usize>) -> Origin {
         let source = member
             .map_or(ANY, |member| self.members.map_or(member as u32, |members| members[member]));
-        // Without the top bit, no tag is the wildcard.
-        let tag =
-            (self.header.sequence << SEQUENCE_SHIFT | u32::from(self.channel)) & (u32::MAX >> 1);
-        Origin { site: self.header.site, key: Key { context: self.context.id() + 1, source, tag } }
+        let tag = tag_of(self.header.sequence, self.channel);
+        Origin {
+            site: self.header.site,
+            key: Key { context: self.context.id().for_collectives(), source, tag },
+        }
     }
 
     #[inline(always)]
     fn outgoing<'b>(&self, mode: Mode, to: usize, bytes: &'b [u8]) -> Result<(Send, Region<'b>)> {
         let (origin, signature) = (self.origin(Some(to)), self.header.signature);
         let (peer, id) = self.group().get(origin.key.source as usize)?;
-        let key = Key { context: id + 1, source: self.context.rank() as u32, tag: origin.key.tag };
+        let key = Key {
+            context: id.for_collectives(),
+            source: self.context.rank() as u32,
+            tag: origin.key.tag,
+        };
         let envelope = Envelope { key, element: signature.element, stamp: self.stamp() };
         Ok((Send { peer, envelope, mode, origin }, Region::of(bytes)))
     }
@@ -321,7 +365,7 @@ impl<'c> Round<'c> {
         let expected_bytes = receive.as_ref().map(|(_, bytes)| bytes.len());
         let send = send.map(|(to, bytes)| self.outgoing(Mode::Blocking, to, bytes)).transpose()?;
         let receive = receive.map(|(from, bytes)| self.incoming(from, bytes)).transpose()?;
-        self.conclude(transfer(&self.context.runtime, send, receive)?, expected_bytes)
+        self.conclude(transfer(self.context.runtime(), send, receive)?, expected_bytes)
     }
 
     /// `expected_bytes` is `None` for a send.

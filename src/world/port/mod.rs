@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use self::door::Name;
 use crate::collective::{self, inter};
 use crate::comm::Meeting;
-use crate::context::Home;
+use crate::context::RankState;
 use crate::fabric::tcp::{answering, fresh_nonce};
 use crate::p2p::round::{Kind, Signature};
 use crate::{Comm, Error, Intercomm, Result};
@@ -70,9 +70,10 @@ impl Port {
         &self.name
     }
 
-    pub(super) fn open(home: &Home, across_hosts: bool) -> Result<Self> {
+    pub(super) fn open(rank_state: &RankState, across_hosts: bool) -> Result<Self> {
         let open = || -> io::Result<Self> {
-            let (helper, (listener, addresses)) = (home.helper()?, home.listen(across_hosts)?);
+            let (helper, (listener, addresses)) =
+                (rank_state.helper()?, rank_state.foreign_network().listen(across_hosts)?);
             let name = Name { token: fresh_nonce()?, addresses };
             let (mut door, (queue, callers)) = (JoinSet::new(), mpsc::unbounded_channel());
             door.spawn_on(door::serve(answering(listener, helper)?, name.token, queue), helper);
@@ -83,10 +84,10 @@ impl Port {
         open().map_err(|cause| Error::Connect(format!("cannot open a port: {cause}")))
     }
 
-    pub(super) fn next_caller(&self, home: &Home) -> Result<TcpStream> {
+    pub(super) fn next_caller(&self, rank_state: &RankState) -> Result<TcpStream> {
         let callers = self.callers.clone();
         let caller =
-            on_helper(home, async move { door::let_in(&mut *callers.lock().await).await })?;
+            on_helper(rank_state, async move { door::let_in(&mut *callers.lock().await).await })?;
         caller.map_err(|cause| Error::Connect(format!("cannot accept on the port: {cause}")))
     }
 }
@@ -104,7 +105,7 @@ impl fmt::Debug for Port {
 impl Comm {
     /// Opens a port on this rank. It is no collective call. [`Port`] has an example.
     pub fn open_port(&self, reach: Reach) -> Result<Port> {
-        Port::open(&self.context.home, reach == Reach::AnyHost)
+        Port::open(self.context.rank_state(), reach == Reach::AnyHost)
     }
 
     /// Waits for another group to [`connect`](Self::connect), and joins it with this one. All ranks
@@ -112,11 +113,11 @@ impl Comm {
     #[track_caller]
     pub fn accept<'p>(&self, root: usize, port: impl Into<Option<&'p Port>>) -> Result<Intercomm> {
         let port = port.into().filter(|_| self.rank() == root);
-        self.meet(root, port.is_some_and(|port| port.is_across_hosts), |home| {
+        self.meet(root, port.is_some_and(|port| port.is_across_hosts), |rank_state| {
             let missing = || {
                 Error::Argument(format!("rank {root} is the root of an accept, but has no port"))
             };
-            port.ok_or_else(missing)?.next_caller(home)
+            port.ok_or_else(missing)?.next_caller(rank_state)
         })
     }
 
@@ -128,11 +129,11 @@ impl Comm {
     #[track_caller]
     pub fn connect(&self, root: usize, name: &str) -> Result<Intercomm> {
         let name = Name::parse(name).filter(|_| self.rank() == root);
-        self.meet(root, name.as_ref().is_some_and(Name::is_across_hosts), |home| {
+        self.meet(root, name.as_ref().is_some_and(Name::is_across_hosts), |rank_state| {
             let name = name.ok_or_else(|| {
                 Error::Argument("a port's name looks like `rmpi:TOKEN@ADDRESS:PORT`".into())
             })?;
-            let stream = on_helper(home, door::call(name))?;
+            let stream = on_helper(rank_state, door::call(name))?;
             stream.map_err(|cause| Error::Connect(format!("cannot connect to the port: {cause}")))
         })
     }
@@ -142,17 +143,20 @@ impl Comm {
     #[track_caller]
     pub fn disconnect(self) -> Result<()> {
         let context = self.context;
-        context.runtime.enter().wait(|engine| (!engine.is_busy_on(context.id())).then_some(()))?;
-        context.collective(Signature::plain(Kind::Disconnect), async |round| {
+        context
+            .runtime()
+            .enter()
+            .wait(|engine| (!engine.is_busy_on(context.id())).then_some(()))?;
+        crate::collective::blocking(&context, Signature::plain(Kind::Disconnect), async |round| {
             match context.is_inter() {
                 true => inter::barrier(round).await,
                 false => collective::barrier(round).await,
             }
         })?;
-        let (home, guests) = (context.home.clone(), context.guests.clone());
-        home.parent().take_if(|parent| Arc::ptr_eq(parent, &context));
+        let (rank_state, guests) = (context.rank_state().clone(), context.foreign_peers().clone());
+        rank_state.parent().take_if(|parent| Arc::ptr_eq(parent, &context));
         drop(context);
-        home.dismiss(guests);
+        rank_state.foreign_network().dismiss(guests);
         Ok(())
     }
 
@@ -163,21 +167,19 @@ impl Comm {
         &self,
         root: usize,
         across_hosts: bool,
-        reach: impl FnOnce(&Home) -> Result<TcpStream>,
+        reach: impl FnOnce(&RankState) -> Result<TcpStream>,
     ) -> Result<Intercomm> {
-        let (home, mut reach, mut line) = (&self.context.home, Some(reach), None);
+        let (rank_state, mut reach, mut line) = (self.context.rank_state(), Some(reach), None);
         let swap = |ours: &[u8]| {
             let mut stream = match line.take() {
                 Some(stream) => stream,
-                None => reach.take().expect("a meeting ends at its first error")(home)?,
+                None => reach.take().expect("a meeting ends at its first error")(rank_state)?,
             };
             let ours = ours.to_vec();
             let theirs;
-            (theirs, line) =
-                on_helper(
-                    home,
-                    async move { (door::swap(&mut stream, ours).await, Some(stream)) },
-                )?;
+            (theirs, line) = on_helper(rank_state, async move {
+                (door::swap(&mut stream, ours).await, Some(stream))
+            })?;
             theirs.map_err(|cause| {
                 Error::Connect(format!("the other job left while it was connecting: {cause}"))
             })
@@ -196,17 +198,17 @@ impl Intercomm {
 
 /// Waits for `work` outside the engine, as a rank that computes does: no message can end the wait.
 pub(super) fn on_helper<T: Send + 'static>(
-    home: &Home,
+    rank_state: &RankState,
     work: impl Future<Output = T> + Send + 'static,
 ) -> Result<T> {
     let (mut task, (done, outcome)) = (JoinSet::new(), blocking::channel());
-    task.spawn_on(async move { drop(done.send(work.await)) }, home.helper()?);
+    task.spawn_on(async move { drop(done.send(work.await)) }, rank_state.helper()?);
     loop {
         match outcome.recv_timeout(FAILURE_CHECK_INTERVAL) {
             Ok(value) => return Ok(value),
             Err(blocking::RecvTimeoutError::Disconnected) => return Err(Error::Finished),
             Err(blocking::RecvTimeoutError::Timeout) => {
-                home.runtime.enter().obstacle(None).map_or(Ok(()), Err)?
+                rank_state.runtime().enter().obstacle(None).map_or(Ok(()), Err)?
             }
         }
     }

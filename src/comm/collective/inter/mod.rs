@@ -25,16 +25,21 @@ impl Intercomm {
     /// Returns once every rank of both groups has called it.
     #[track_caller]
     pub fn barrier(&self) -> Result<()> {
-        self.context
-            .collective(Signature::plain(Kind::Barrier), async |round| inter::barrier(round).await)
+        crate::collective::blocking(&self.context, Signature::plain(Kind::Barrier), async |round| {
+            inter::barrier(round).await
+        })
     }
 
     /// Starts a [`barrier`](Self::barrier).
     #[track_caller]
     pub fn ibarrier(&self) -> Result<Request<()>> {
         let signature = Signature::plain(Kind::Barrier);
-        self.context
-            .start_collective(signature, |call| async move { inter::barrier(call.round()).await })
+        crate::collective::nonblocking(
+            &self.context,
+            crate::context::Series::Main,
+            signature,
+            |call| async move { inter::barrier(call.round()).await },
+        )
     }
 
     /// Copies the root's `values` over those of every rank of the other group.
@@ -54,7 +59,9 @@ impl Intercomm {
     #[track_caller]
     pub fn broadcast<T: Element>(&self, root: Root, values: &mut [T]) -> Result<()> {
         let signature = self.rooted(Intent::moving::<T>(Kind::Broadcast), root)?;
-        self.context.collective(signature, async |round| broadcast(round, root, values).await)
+        crate::collective::blocking(&self.context, signature, async |round| {
+            broadcast(round, root, values).await
+        })
     }
 
     /// Starts a [`broadcast`](Self::broadcast). The request gives `values` back.
@@ -65,9 +72,12 @@ impl Intercomm {
         mut values: Vec<T>,
     ) -> Result<Request<Vec<T>>> {
         let signature = self.rooted(Intent::moving::<T>(Kind::Broadcast), root)?;
-        self.context.start_collective(signature, |call| async move {
-            broadcast(call.round(), root, &mut values).await.map(|()| values)
-        })
+        crate::collective::nonblocking(
+            &self.context,
+            crate::context::Series::Main,
+            signature,
+            |call| async move { broadcast(call.round(), root, &mut values).await.map(|()| values) },
+        )
     }
 
     /// Gives the root the other group's `value`s, combined.
@@ -89,8 +99,9 @@ impl Intercomm {
         op: impl Op<T>,
     ) -> Result<()> {
         let signature = self.rooted(Intent::combining(Kind::Reduce, &op), root)?;
-        self.context
-            .collective(signature, async |round| reduce(round, root, input, output, op).await)
+        crate::collective::blocking(&self.context, signature, async |round| {
+            reduce(round, root, input, output, op).await
+        })
     }
 
     /// Starts a [`reduce_into`](Self::reduce_into). Of the root's `values` only the length counts.
@@ -102,12 +113,17 @@ impl Intercomm {
         op: impl Op<T> + 'static,
     ) -> Result<Request<Option<Vec<T>>>> {
         let signature = self.rooted(Intent::combining(Kind::Reduce, &op), root)?;
-        self.context.start_collective(signature, |call| async move {
-            let (input, mut output) =
-                if root == Root::This { (Vec::new(), values) } else { (values, Vec::new()) };
-            reduce(call.round(), root, &input, &mut output, op).await?;
-            Ok((root == Root::This).then_some(output))
-        })
+        crate::collective::nonblocking(
+            &self.context,
+            crate::context::Series::Main,
+            signature,
+            |call| async move {
+                let (input, mut output) =
+                    if root == Root::This { (Vec::new(), values) } else { (values, Vec::new()) };
+                reduce(call.round(), root, &input, &mut output, op).await?;
+                Ok((root == Root::This).then_some(output))
+            },
+        )
     }
 
     /// Gives every rank the other group's `value`s, combined. [`Intercomm`] has an example.
@@ -128,7 +144,9 @@ impl Intercomm {
     ) -> Result<()> {
         check::same_length(input.len(), output.len())?;
         let signature = unrooted(Intent::combining(Kind::Allreduce, &op));
-        self.context.collective(signature, async |round| allreduce(round, input, output, op).await)
+        crate::collective::blocking(&self.context, signature, async |round| {
+            allreduce(round, input, output, op).await
+        })
     }
 
     /// Starts an [`allreduce_into`](Self::allreduce_into).
@@ -138,7 +156,9 @@ impl Intercomm {
         input: Vec<T>,
         op: impl Op<T> + 'static,
     ) -> Result<Request<Vec<T>>> {
-        self.context.start_collective(
+        crate::collective::nonblocking(
+            &self.context,
+            crate::context::Series::Main,
             unrooted(Intent::combining(Kind::Allreduce, &op)),
             |call| async move {
                 let mut output = bytemuck::zeroed_vec(input.len());
@@ -176,7 +196,7 @@ impl Intercomm {
     ) -> Result<Vec<T>> {
         check::add_up(counts, self.size(), input.len())?;
         let signature = unrooted(Intent::combining(Kind::ReduceScatterv, &op));
-        self.context.collective(signature, async |round| {
+        crate::collective::blocking(&self.context, signature, async |round| {
             reduce_scatter(round, input, counts[self.rank()], op).await
         })
     }
@@ -192,9 +212,12 @@ impl Intercomm {
         check::add_up(counts, self.size(), input.len())?;
         let (signature, count) =
             (unrooted(Intent::combining(Kind::ReduceScatterv, &op)), counts[self.rank()]);
-        self.context.start_collective(signature, |call| async move {
-            reduce_scatter(call.round(), &input, count, op).await
-        })
+        crate::collective::nonblocking(
+            &self.context,
+            crate::context::Series::Main,
+            signature,
+            |call| async move { reduce_scatter(call.round(), &input, count, op).await },
+        )
     }
 
     /// Gives the root the other group's `input`s, end to end.
@@ -211,16 +234,21 @@ impl Intercomm {
         input: Vec<T>,
     ) -> Result<Request<Option<Vec<T>>>> {
         let signature = self.rooted(Intent::moving::<T>(Kind::Gatherv), root)?;
-        self.context.start_collective(signature, |call| async move {
-            Ok(gather(call.round(), root, &input).await?.map(Parts::into_values))
-        })
+        crate::collective::nonblocking(
+            &self.context,
+            crate::context::Series::Main,
+            signature,
+            |call| async move { Ok(gather(call.round(), root, &input).await?.map(Parts::into_values)) },
+        )
     }
 
     /// Gives the root the other group's `input`s, of any lengths.
     #[track_caller]
     pub fn gatherv<T: Element>(&self, root: Root, input: &[T]) -> Result<Option<Parts<T>>> {
         let signature = self.rooted(Intent::moving::<T>(Kind::Gatherv), root)?;
-        self.context.collective(signature, async |round| gather(round, root, input).await)
+        crate::collective::blocking(&self.context, signature, async |round| {
+            gather(round, root, input).await
+        })
     }
 
     /// Starts a [`gatherv`](Self::gatherv).
@@ -231,9 +259,12 @@ impl Intercomm {
         input: Vec<T>,
     ) -> Result<Request<Option<Parts<T>>>> {
         let signature = self.rooted(Intent::moving::<T>(Kind::Gatherv), root)?;
-        self.context.start_collective(signature, |call| async move {
-            gather(call.round(), root, &input).await
-        })
+        crate::collective::nonblocking(
+            &self.context,
+            crate::context::Series::Main,
+            signature,
+            |call| async move { gather(call.round(), root, &input).await },
+        )
     }
 
     /// Cuts the root's `input` into equal blocks for the ranks of the other group.
@@ -259,17 +290,21 @@ impl Intercomm {
     ) -> Result<Vec<T>> {
         let parts = Vec::from_iter(parts);
         let signature = self.scatter_signature::<T>(root, parts.len())?;
-        self.context
-            .collective(signature, async |round| scatter(round, root, slices_of(&parts)).await)
+        crate::collective::blocking(&self.context, signature, async |round| {
+            scatter(round, root, slices_of(&parts)).await
+        })
     }
 
     /// Starts a [`scatterv`](Self::scatterv).
     #[track_caller]
     pub fn iscatterv<T: Element>(&self, root: Root, parts: Vec<Vec<T>>) -> Result<Request<Vec<T>>> {
         let signature = self.scatter_signature::<T>(root, parts.len())?;
-        self.context.start_collective(signature, |call| async move {
-            scatter(call.round(), root, slices_of(&parts)).await
-        })
+        crate::collective::nonblocking(
+            &self.context,
+            crate::context::Series::Main,
+            signature,
+            |call| async move { scatter(call.round(), root, slices_of(&parts)).await },
+        )
     }
 
     /// Gives every rank the other group's `input`s, end to end.
@@ -282,25 +317,33 @@ impl Intercomm {
     #[track_caller]
     pub fn iallgather<T: Element>(&self, input: Vec<T>) -> Result<Request<Vec<T>>> {
         let signature = unrooted(Intent::moving::<T>(Kind::Allgatherv));
-        self.context.start_collective(signature, |call| async move {
-            allgather(call.round(), &input).await.map(Parts::into_values)
-        })
+        crate::collective::nonblocking(
+            &self.context,
+            crate::context::Series::Main,
+            signature,
+            |call| async move { allgather(call.round(), &input).await.map(Parts::into_values) },
+        )
     }
 
     /// Gives every rank the other group's `input`s, of any lengths.
     #[track_caller]
     pub fn allgatherv<T: Element>(&self, input: &[T]) -> Result<Parts<T>> {
         let signature = unrooted(Intent::moving::<T>(Kind::Allgatherv));
-        self.context.collective(signature, async |round| allgather(round, input).await)
+        crate::collective::blocking(&self.context, signature, async |round| {
+            allgather(round, input).await
+        })
     }
 
     /// Starts an [`allgatherv`](Self::allgatherv).
     #[track_caller]
     pub fn iallgatherv<T: Element>(&self, input: Vec<T>) -> Result<Request<Parts<T>>> {
         let signature = unrooted(Intent::moving::<T>(Kind::Allgatherv));
-        self.context.start_collective(signature, |call| async move {
-            allgather(call.round(), &input).await
-        })
+        crate::collective::nonblocking(
+            &self.context,
+            crate::context::Series::Main,
+            signature,
+            |call| async move { allgather(call.round(), &input).await },
+        )
     }
 
     /// Cuts `input` into equal blocks for the ranks of the other group, and returns theirs for this
@@ -316,10 +359,15 @@ impl Intercomm {
         let ranks = self.remote_size();
         let block = check::divides(input.len(), ranks)?;
         let signature = unrooted(Intent::moving::<T>(Kind::Alltoallv));
-        self.context.start_collective(signature, |call| async move {
-            let blocks = (0..ranks).map(|rank| &input[even(rank, block)]).collect();
-            alltoall(call.round(), blocks).await.map(Parts::into_values)
-        })
+        crate::collective::nonblocking(
+            &self.context,
+            crate::context::Series::Main,
+            signature,
+            |call| async move {
+                let blocks = (0..ranks).map(|rank| &input[even(rank, block)]).collect();
+                alltoall(call.round(), blocks).await.map(Parts::into_values)
+            },
+        )
     }
 
     /// Sends each rank of the other group its own of `parts`, and returns what each had for this one.
@@ -331,7 +379,9 @@ impl Intercomm {
         let parts = Vec::from_iter(parts);
         check::one_for_each_rank("parts", parts.len(), self.remote_size())?;
         let signature = unrooted(Intent::moving::<T>(Kind::Alltoallv));
-        self.context.collective(signature, async |round| alltoall(round, slices_of(&parts)).await)
+        crate::collective::blocking(&self.context, signature, async |round| {
+            alltoall(round, slices_of(&parts)).await
+        })
     }
 
     /// Starts an [`alltoallv`](Self::alltoallv).
@@ -339,9 +389,12 @@ impl Intercomm {
     pub fn ialltoallv<T: Element>(&self, parts: Vec<Vec<T>>) -> Result<Request<Parts<T>>> {
         check::one_for_each_rank("parts", parts.len(), self.remote_size())?;
         let signature = unrooted(Intent::moving::<T>(Kind::Alltoallv));
-        self.context.start_collective(signature, |call| async move {
-            alltoall(call.round(), slices_of(&parts)).await
-        })
+        crate::collective::nonblocking(
+            &self.context,
+            crate::context::Series::Main,
+            signature,
+            |call| async move { alltoall(call.round(), slices_of(&parts)).await },
+        )
     }
 
     fn rooted(&self, intent: Intent, root: Root) -> Result<Signature> {

@@ -1,38 +1,38 @@
-//! What a process says about itself to those that it joins in an intercommunicator.
+//! The address that a process gives to those that it joins in an intercommunicator.
 
-use super::ContextId;
 use super::directory::Process;
+use crate::engine::ContextId;
 
 /// Stands for a job's secret before other jobs, and does not reveal it.
 pub(super) type Pass = [u8; 32];
 
-pub(crate) struct Card {
+pub(crate) struct Address {
     pub(super) process: Process,
     /// Its id for the new communicator.
     pub(crate) context_id: ContextId,
     pub(super) host: String,
-    /// Both are empty among the ranks of one job.
+    /// This and `tcp` are empty among the ranks of one job.
     pub(super) pass: Vec<u8>,
-    pub(super) address: Vec<u8>,
+    pub(super) tcp: Vec<u8>,
 }
 
-impl Card {
+impl Address {
     pub(crate) fn encode(&self) -> Vec<u8> {
         let Process { job, rank, node } = self.process;
-        let numbers = [job, rank.into(), node.into(), self.context_id];
-        pack([bytemuck::bytes_of(&numbers), self.host.as_bytes(), &self.pass, &self.address])
+        let numbers = [job, rank.into(), node.into(), self.context_id.bits()];
+        pack([bytemuck::bytes_of(&numbers), self.host.as_bytes(), &self.pass, &self.tcp])
     }
 
     pub(crate) fn decode(bytes: &[u8]) -> Option<Self> {
-        let [numbers, host, pass, address] = unpack(bytes)?.try_into().ok()?;
+        let [numbers, host, pass, tcp] = unpack(bytes)?.try_into().ok()?;
         let [job, rank, node, context_id]: [u64; 4] =
             bytemuck::try_pod_read_unaligned(numbers).ok()?;
         Some(Self {
             process: Process { job, rank: rank.try_into().ok()?, node: node.try_into().ok()? },
-            context_id: context_id.is_multiple_of(2).then_some(context_id)?,
+            context_id: Some(ContextId::from_bits(context_id)).filter(|id| id.is_numbered())?,
             host: String::from_utf8_lossy(host).into(),
             pass: pass.into(),
-            address: address.into(),
+            tcp: tcp.into(),
         })
     }
 }

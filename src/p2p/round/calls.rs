@@ -1,25 +1,17 @@
 //! From the key of a collective's message back to the call, for reports.
 
-use super::round::SEQUENCE_SHIFT;
-use super::signature::{LENGTH_SHIFT, Signature, describe_call};
+use super::SEQUENCE_SHIFT;
+use super::signature::{LENGTH_SHIFT, describe_call};
 use crate::Error;
 use crate::context::{Context, Recollection};
 use crate::data::ElementType;
 use crate::engine::{Envelope, Key};
 
-/// The bits of a stamp that a [`Signature`] sets.
+/// The bits of a stamp that a signature sets.
 const SIGNATURE_MASK: u64 = (1 << LENGTH_SHIFT) - 1;
 
-impl Signature {
-    /// All of it, for [`Context::begin_collective`].
-    #[inline(always)]
-    pub(super) fn word(self) -> u64 {
-        self.stamp() | u64::from(self.element.code()) << LENGTH_SHIFT
-    }
-}
-
 pub(crate) fn is_collective(key: Key) -> bool {
-    key.context % 2 == 1
+    key.context.is_collective()
 }
 
 pub(crate) fn sequence_of(key: Key) -> u32 {
@@ -27,7 +19,7 @@ pub(crate) fn sequence_of(key: Key) -> u32 {
 }
 
 fn recall(context: &Context, key: Key) -> Recollection {
-    context.recall(sequence_of(key))
+    context.calls().recall(sequence_of(key))
 }
 
 /// This rank's call under `key`, if it was among its last few.

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::{fmt, mem};
 
-use super::{Cart, Comm};
+use super::cart::Cart;
 use crate::data::Element;
 use crate::data::ghosts::{self, Axis, Patch};
 use crate::op::Max;
-use crate::{Error, Request, Result, Status};
+use crate::{Comm, Error, Request, Result, Status};
 
 /// A plan has a communicator to itself, and one message for each neighbor.
 const TAG: u32 = 0;

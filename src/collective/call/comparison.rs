@@ -3,15 +3,14 @@
 //! It is a barrier whose messages carry the call's signature, so it also keeps a root from leaving
 //! early: a program that relies on that deadlocks.
 
-use super::round::Round;
 use crate::Result;
-use crate::context::ASIDE;
+use crate::p2p::round::Round;
 
 /// Its messages come first in their lane, so they meet none of the algorithm's.
 pub(super) async fn compare_calls(round: Round<'_>) -> Result<()> {
     // The two groups of an intercommunicator name a root differently, and only some members make
     // a call aside.
-    if round.context().is_inter() || round.context().id() >= ASIDE {
+    if round.context().is_inter() || round.context().id().is_aside() {
         return Ok(());
     }
     let (rank, size) = (round.rank(), round.size());

@@ -3,10 +3,11 @@
 //! The way through the `async fn`s takes the same steps, but longer than a cache line's journey.
 //! Each function gives `None`, having done nothing, if the call has to go that way.
 
-use super::blocks::even;
-use super::board::{self, Steps};
-use super::levels::Shape;
+use super::steps::{self, Steps};
+use super::{combine, spread};
 use crate::Result;
+use crate::collective::blocks::even;
+use crate::collective::levels::Shape;
 use crate::data::copy_bytes;
 use crate::data::op::Reducer;
 use crate::p2p::round::Round;
@@ -20,60 +21,62 @@ fn on_board(
     if !matches!(Shape::of(round), Shape::OneNode) {
         return None;
     }
-    board::run_if_leased(round, bytes, run)
+    steps::run_if_leased(round, bytes, run)
 }
 
 #[inline(always)]
-pub(super) fn barrier(round: Round<'_>) -> Option<Result<()>> {
+pub(crate) fn barrier(round: Round<'_>) -> Option<Result<()>> {
     on_board(round, 0, |steps| steps.barrier())
 }
 
 #[inline(always)]
-pub(super) fn broadcast(round: Round<'_>, root: usize, buffer: &mut [u8]) -> Option<Result<()>> {
-    if !super::select::board_broadcasts(round.size(), buffer.len()) {
+pub(crate) fn broadcast(round: Round<'_>, root: usize, buffer: &mut [u8]) -> Option<Result<()>> {
+    if !crate::collective::select::board_broadcasts(round.size(), buffer.len()) {
         return None;
     }
-    on_board(round.sized(buffer.len()), buffer.len(), |steps| board::broadcast(steps, root, buffer))
+    on_board(round.sized(buffer.len()), buffer.len(), |steps| {
+        spread::broadcast(steps, root, buffer)
+    })
 }
 
 #[inline(always)]
-pub(super) fn allreduce(
+pub(crate) fn allreduce(
     round: Round<'_>,
     input: Option<&[u8]>,
     output: &mut [u8],
     reducer: &dyn Reducer,
 ) -> Option<Result<()>> {
-    if !board::fits_board(round.size(), reducer) {
+    if !combine::fits_board(round.size(), reducer) {
         return None;
     }
     on_board(round.sized(output.len()), output.len(), |steps| {
-        board::allreduce(steps, input, output, reducer)
+        combine::allreduce(steps, input, output, reducer)
     })
 }
 
 #[inline(always)]
-pub(super) fn allgather(
+pub(crate) fn allgather(
     round: Round<'_>,
     input: Option<&[u8]>,
     output: &mut [u8],
 ) -> Option<Result<()>> {
-    let block_bytes = super::gather::block_bytes(round, input, output);
+    let block_bytes = crate::collective::gather::block_bytes(round, input, output);
     on_board(round.sized(block_bytes), block_bytes, |steps| {
         if let Some(input) = input {
             copy_bytes(&mut output[even(round.rank(), block_bytes)], input);
         }
-        board::allgather(steps, output, block_bytes)
+        spread::allgather(steps, output, block_bytes)
     })
 }
 
 #[inline(always)]
-pub(super) fn alltoall(
+pub(crate) fn alltoall(
     round: Round<'_>,
     input: Option<&[u8]>,
     output: &mut [u8],
 ) -> Option<Result<()>> {
     let block_bytes = output.len() / round.size();
     on_board(round.sized(output.len()), block_bytes, |steps| {
-        board::alltoall(steps, input, output, block_bytes)
+        spread::alltoall(steps, input, output, block_bytes)
     })
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use bytemuck::cast_slice_mut;
 
-use crate::context::{Context, Members, Neighbors};
+use crate::context::Neighbors;
+use crate::engine::ContextId;
 use crate::p2p::round::{Kind, Signature};
 use crate::{Comm, Error, Result, collective};
 
@@ -37,14 +38,14 @@ impl Comm {
         self.require_intra("graph_adjacent")?;
         let (parent, rank) = (&self.context, self.rank());
         for &neighbor in sources.iter().chain(destinations) {
-            parent.local.get(neighbor)?;
+            parent.local().get(neighbor)?;
         }
         // Each edge counts up at one end and down at the other, so all ranks' balances cancel.
         let up = destinations.iter().map(|&to| fingerprint(rank, to));
         let down = sources.iter().map(|&from| fingerprint(from, rank).wrapping_neg());
-        let mut entries = vec![[0; 2]; self.size()];
-        entries[rank] = [parent.home.fresh_context_id(), up.chain(down).fold(0, u64::wrapping_add)];
-        parent.collective(Signature::plain(Kind::Graph), async |round| {
+        let id = parent.rank_state().fresh_context_id();
+        let mut entries = vec![[id.bits(), up.chain(down).fold(0, u64::wrapping_add)]; self.size()];
+        collective::blocking(parent, Signature::plain(Kind::Graph), async |round| {
             collective::allgather(round, None, cast_slice_mut(&mut entries)).await
         })?;
         if entries.iter().map(|&[_, balance]| balance).fold(0, u64::wrapping_add) != 0 {
@@ -53,14 +54,11 @@ impl Comm {
                  rank {rank} has sources {sources:?} and destinations {destinations:?}"
             )));
         }
-        let ids = entries.iter().map(|&[id, _]| id).collect();
-        let mut context = Context::new(
-            &parent.home,
-            rank,
-            Members { peers: parent.local.peers.clone(), ids },
-            None,
-        );
-        context.neighbors = Some(Arc::new(Neighbors::of_graph(sources, destinations)));
+        let ids = entries.iter().map(|&[id, _]| ContextId::from_bits(id));
+        let neighbors = Arc::new(Neighbors::of_graph(sources, destinations));
+        let context = parent
+            .gathered(id, parent.local().with_ids(ids), None)?
+            .with_neighbors(Some(neighbors));
         Ok(Graph {
             comm: Comm::new(context),
             sources: sources.into(),

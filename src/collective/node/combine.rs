@@ -6,14 +6,14 @@
 
 use std::ops::Range;
 
-use super::{Copiers, Steps, pieces};
+use super::segment::{PAYLOAD_BYTES_MAX, cell_bytes};
+use super::steps::{Copiers, Steps, pieces};
 use crate::Result;
 use crate::collective::pattern::bracket::Bracket;
 use crate::collective::scratch::Scratch;
 use crate::collective::select;
 use crate::data::op::Reducer;
 use crate::data::{LINE_BYTES, copy_bytes};
-use crate::fabric::shm::board::{PAYLOAD_BYTES_MAX, cell_bytes};
 use crate::fabric::shm::copy_for_another_core;
 
 /// So that a fold's partial results stay in the nearest cache.
@@ -21,13 +21,13 @@ const FOLDED_BYTES_MAX: usize = 8 << 10;
 
 /// Whether a cell can hold an element.
 #[inline(always)]
-pub(in crate::collective) fn fits_board(members: usize, reducer: &dyn Reducer) -> bool {
+pub(super) fn fits_board(members: usize, reducer: &dyn Reducer) -> bool {
     reducer.element_bytes() <= LINE_BYTES
         || reducer.element_bytes() <= cell_bytes(members).min(PAYLOAD_BYTES_MAX)
 }
 
 #[inline]
-pub(in crate::collective) fn allreduce(
+pub(super) fn allreduce(
     steps: &mut Steps<'_>,
     input: Option<&[u8]>,
     output: &mut [u8],
@@ -37,7 +37,7 @@ pub(in crate::collective) fn allreduce(
 }
 
 #[inline]
-pub(in crate::collective) fn reduce(
+pub(super) fn reduce(
     steps: &mut Steps<'_>,
     root: usize,
     input: Option<&[u8]>,

@@ -25,7 +25,7 @@ pub(super) struct Seating {
 
 impl Board {
     fn core_of(&self, member: usize) -> &AtomicU32 {
-        &self.node.segment.presence(self.leases[member].seat as usize).core
+        self.node.core_hint(self.leases[member].seat as usize)
     }
 
     /// Whether any of `members` has yet to post the current step, and probably needs this very core
@@ -65,7 +65,7 @@ impl Board {
         else {
             return;
         };
-        let share = self.node.me * cores / self.node.segment.ranks();
+        let share = self.node.local_rank() * cores / self.node.local_size();
         self.seating.own_core =
             (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).nth(share);
         if let Some(core) = self.seating.own_core.filter(|&core| core != sched_getcpu()) {

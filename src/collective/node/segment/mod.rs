@@ -22,7 +22,7 @@ use std::cell::UnsafeCell;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::sync::{Arc, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytemuck::{Pod, Zeroable};
 
@@ -31,10 +31,8 @@ pub(crate) use self::cells::cell_bytes;
 use self::crowd::Seating;
 pub(crate) use self::payloads::PAYLOAD_BYTES_MAX;
 use self::payloads::{BUFFERS_END, Buffers};
-use super::cache::prefetch_for_write;
-use super::node::Node;
-use super::segment::ARENA_BYTES;
 use crate::data::ElementType;
+use crate::fabric::shm::{ARENA_BYTES, Node, prefetch_for_write};
 
 const BOARDS: usize = 16;
 const BOARD_BYTES: usize = ARENA_BYTES / BOARDS;
@@ -103,9 +101,7 @@ impl Lease {
     fn place(self, node: &Node) -> Place {
         assert!((self.board as usize) < BOARDS);
         // SAFETY: the arena holds `BOARDS` boards.
-        Place(unsafe {
-            node.segment.arena(self.seat as usize).add(self.board as usize * BOARD_BYTES)
-        })
+        Place(unsafe { node.arena(self.seat as usize).add(self.board as usize * BOARD_BYTES) })
     }
 }
 
@@ -135,34 +131,37 @@ impl Place {
 }
 
 /// A rank's boards that no communicator uses. Board 0 is the world's.
-pub(super) struct Pool {
+pub(crate) struct Pool {
     /// Each with the leases that must close before it is free.
-    idle: Vec<(Lease, Vec<Lease>)>,
+    idle: Mutex<Vec<(Lease, Vec<Lease>)>>,
+    node: Arc<Node>,
 }
 
 impl Pool {
-    pub(super) fn new(seat: usize) -> Self {
+    pub(crate) fn new(node: &Arc<Node>) -> Self {
+        let seat = node.local_rank();
         let unused = |board| (Lease { seat: seat as u32, board, generation: 0 }, Vec::new());
-        Self { idle: (1..BOARDS as u32).rev().map(unused).collect() }
+        Self {
+            idle: Mutex::new((1..BOARDS as u32).rev().map(unused).collect()),
+            node: node.clone(),
+        }
     }
-}
 
-impl Node {
-    fn pool(&self) -> MutexGuard<'_, Pool> {
-        self.boards.lock().unwrap_or_else(PoisonError::into_inner)
+    fn pool(&self) -> MutexGuard<'_, Vec<(Lease, Vec<Lease>)>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// A blank board, if one is free. It must go to [`Board::new`] or [`return_unused`](Self::return_unused).
     pub(crate) fn lease_board(&self) -> Lease {
         let has_closed =
-            |lease: &Lease| lease.place(self).head().closed.load(Acquire) >= lease.generation;
+            |lease: &Lease| lease.place(&self.node).head().closed.load(Acquire) >= lease.generation;
         let mut pool = self.pool();
-        let Some(index) = pool.idle.iter().rposition(|(_, readers)| readers.iter().all(has_closed))
+        let Some(index) = pool.iter().rposition(|(_, readers)| readers.iter().all(has_closed))
         else {
             return Lease::zeroed();
         };
-        let (last, _) = pool.idle.remove(index);
-        let place = last.place(self);
+        let (last, _) = pool.remove(index);
+        let place = last.place(&self.node);
         place.head().notes.iter().for_each(|note| note.step.store(0, Relaxed));
         place.head().common_claimed.store(0, Relaxed);
         Lease { generation: last.generation + 1, ..last }
@@ -171,7 +170,7 @@ impl Node {
     /// For a lease that some member could not match, so that nobody will read the board.
     pub(crate) fn return_unused(&self, lease: Lease) {
         if lease.is_granted() {
-            self.pool().idle.push((lease, Vec::new()));
+            self.pool().push((lease, Vec::new()));
         }
     }
 }
@@ -188,20 +187,23 @@ pub(crate) struct Board {
     buffers: Buffers,
     cells: Cells,
     seating: Seating,
+    pool: Arc<Pool>,
     node: Arc<Node>,
 }
 
 impl Board {
     /// The world's boards, which need no agreement. Make it once.
-    pub(crate) fn of_world(node: &Arc<Node>) -> Self {
+    pub(crate) fn of_world(pool: &Arc<Pool>) -> Self {
+        let node = &pool.node;
         let leases =
-            (0..node.segment.ranks() as u32).map(|seat| Lease { seat, board: 0, generation: 1 });
-        Self::new(node, leases.collect(), node.me)
+            (0..node.local_size() as u32).map(|seat| Lease { seat, board: 0, generation: 1 });
+        Self::new(pool, leases.collect(), node.local_rank())
     }
 
     /// From every member's lease. They must have come through shared memory, from the members'
-    /// own [`Node::lease_board`].
-    pub(crate) fn new(node: &Arc<Node>, leases: Vec<Lease>, me: usize) -> Self {
+    /// own [`Pool::lease_board`].
+    pub(crate) fn new(pool: &Arc<Pool>, leases: Vec<Lease>, me: usize) -> Self {
+        let node = &pool.node;
         let places = leases.iter().map(|lease| lease.place(node)).collect();
         let (cells, seating) = (Cells::Held { swaps: 0 }, Seating::default());
         Self {
@@ -213,8 +215,13 @@ impl Board {
             buffers: Buffers::default(),
             cells,
             seating,
+            pool: pool.clone(),
             node: node.clone(),
         }
+    }
+
+    pub(crate) fn me(&self) -> usize {
+        self.me
     }
 
     pub(crate) fn steps_posted(&self) -> u64 {
@@ -295,7 +302,7 @@ impl Drop for Board {
     fn drop(&mut self) {
         let own = self.leases[self.me];
         self.places[self.me].head().closed.store(own.generation, Release);
-        self.node.pool().idle.push((own, std::mem::take(&mut self.leases)));
+        self.pool.pool().push((own, std::mem::take(&mut self.leases)));
     }
 }
 

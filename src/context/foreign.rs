@@ -1,11 +1,11 @@
-//! How a rank reaches the processes of other jobs, its *guests*.
+//! How a rank reaches *foreign peers*: the processes of other jobs.
 //!
-//! They have a tcp fabric of their own, made when the first is met. The key of two jobs comes from
-//! both their passes, so whoever is introduced to a job, in any order and by anybody, finds the same.
+//! They have a tcp fabric of their own, made when the first is met. The key between two jobs is
+//! derived from both their passes, so it is the same whoever introduced them, and in whatever order.
 //!
-//! A guest is forgotten, and its peer used again, once no communicator or group has it and it has
-//! either exited or been disconnected before any connection was made. An open connection is never
-//! closed, so two processes that meet again agree on whether they have one.
+//! A foreign peer is forgotten, and its number used again, once no communicator or group has it and
+//! it has either exited or been disconnected before any connection was made. An open connection is
+//! never closed, so two processes that meet again agree on whether they have one.
 
 use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -15,18 +15,30 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use hmac_sha256::HMAC;
+use rmpi_launch::rank::Job;
+use tokio::runtime::Handle;
 
-use super::card::{Card, Pass};
-use super::directory::{Guest, Hold};
-use super::{ContextId, Home};
+use super::address::{Address, Pass};
+use super::directory::{Directory, ForeignPeer, Hold};
+use crate::engine::{ContextId, Runtime};
 use crate::fabric::tcp::{Contact, Identity, Keyring, Tcp};
 use crate::fabric::{Fabric, Inbox, Peer};
 use crate::{Error, Result};
 
-/// How long a receive may wait for a guest that has died before it ever connected.
+/// How long a receive may wait for a foreign peer that has died before it ever connected.
 const WATCH_INTERVAL: Duration = Duration::from_millis(500);
 
-pub(super) struct Guests {
+/// One rank's way to its foreign peers.
+pub(crate) struct ForeignNetwork {
+    runtime: Arc<Runtime>,
+    job: Arc<Job>,
+    directory: Arc<Directory>,
+    helper: Option<Handle>,
+    /// `None` until the rank first meets another job.
+    connections: Mutex<Option<Connections>>,
+}
+
+struct Connections {
     tcp: Arc<Mutex<Tcp>>,
     /// The fabric's index in the router.
     network: usize,
@@ -41,11 +53,26 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Home {
+impl ForeignNetwork {
+    pub(super) fn new(
+        runtime: Arc<Runtime>,
+        job: Arc<Job>,
+        directory: Arc<Directory>,
+        helper: Option<Handle>,
+    ) -> Self {
+        Self { runtime, job, directory, helper, connections: Mutex::default() }
+    }
+
+    pub(super) fn helper(&self) -> io::Result<&Handle> {
+        self.helper.as_ref().ok_or_else(|| io::Error::other("this rank has no helper thread"))
+    }
+
     /// Whether this rank has, or has had, a peer on another host.
     pub(crate) fn is_across_hosts(&self) -> bool {
         !self.job.network.loopback_only
-            || lock(&self.guests).as_ref().is_some_and(|guests| guests.is_across_hosts)
+            || lock(&self.connections)
+                .as_ref()
+                .is_some_and(|connections| connections.is_across_hosts)
     }
 
     /// A listener for other jobs, on this host's loopback or for all hosts.
@@ -58,35 +85,39 @@ impl Home {
         network.listen()
     }
 
-    /// This process's card. It has an address if it is for other jobs, which are `across_hosts` or not.
-    pub(crate) fn card(&self, context_id: ContextId, across_hosts: Option<bool>) -> Result<Card> {
+    /// This process's address. For other jobs, which are `across_hosts` or not, it names a listener.
+    pub(crate) fn address(
+        &self,
+        context_id: ContextId,
+        across_hosts: Option<bool>,
+    ) -> Result<Address> {
         let (process, host) =
             (self.directory.process(Peer::new(self.job.rank)), self.job.processor_name.clone());
-        let mut card = Card { process, context_id, host, pass: Vec::new(), address: Vec::new() };
+        let mut address = Address { process, context_id, host, pass: Vec::new(), tcp: Vec::new() };
         if let Some(across_hosts) = across_hosts {
-            card.pass = self.pass().into();
-            card.address = self.address_for_guests(across_hosts).map_err(|cause| {
+            address.pass = self.pass().into();
+            address.tcp = self.tcp_address(across_hosts).map_err(|cause| {
                 let me = self.directory.describe(Peer::new(self.job.rank));
                 Error::Connect(format!("{me} cannot listen for other jobs: {cause}"))
             })?;
         }
-        Ok(card)
+        Ok(address)
     }
 
     fn pass(&self) -> Pass {
         HMAC::mac(b"rmpi pass", self.job.secret)
     }
 
-    fn address_for_guests(&self, across_hosts: bool) -> io::Result<Vec<u8>> {
+    fn tcp_address(&self, across_hosts: bool) -> io::Result<Vec<u8>> {
         let helper = self.helper()?;
-        match &mut *lock(&self.guests) {
-            Some(guests) => {
-                if across_hosts && !guests.is_across_hosts {
+        match &mut *lock(&self.connections) {
+            Some(connections) => {
+                if across_hosts && !connections.is_across_hosts {
                     let (listener, addresses) = self.listen(true)?;
-                    lock(&guests.tcp).listen_too(listener, &addresses, helper)?;
-                    guests.is_across_hosts = true;
+                    lock(&connections.tcp).listen_too(listener, &addresses, helper)?;
+                    connections.is_across_hosts = true;
                 }
-                Ok(lock(&guests.tcp).address())
+                Ok(lock(&connections.tcp).address())
             }
             absent => {
                 let me = Identity { job: self.job.id, rank: self.job.rank as u32 };
@@ -97,7 +128,7 @@ impl Home {
                 let tcp = Arc::new(Mutex::new(tcp));
                 let fabric = Box::new(SharedTcp { tcp: tcp.clone(), descriptor });
                 let network = self.runtime.enter().router().add_network(fabric);
-                *absent = Some(Guests {
+                *absent = Some(Connections {
                     tcp,
                     network,
                     keys,
@@ -110,57 +141,64 @@ impl Home {
         }
     }
 
-    /// The peers behind `cards`, some of which may be new.
-    pub(crate) fn admit(self: &Arc<Self>, cards: &[Card]) -> Result<(Arc<[Peer]>, Hold)> {
-        let (mut guests, mut hold, mut lowest_vacant) = (lock(&self.guests), Hold::default(), 0);
-        guests.iter_mut().for_each(|guests| guests.sweep(self));
-        let admit = |card: &Card| {
+    /// The peers behind `addresses`, some of which may be new.
+    pub(crate) fn admit(self: &Arc<Self>, addresses: &[Address]) -> Result<(Arc<[Peer]>, Hold)> {
+        let (mut connections, mut hold, mut lowest_vacant) =
+            (lock(&self.connections), Hold::default(), 0);
+        connections.iter_mut().for_each(|connections| connections.sweep(self));
+        let admit = |address: &Address| {
             let (rank, invalid) =
-                (card.process.rank as usize, || io::Error::from(io::ErrorKind::InvalidData));
-            if card.process.job == self.job.id {
+                (address.process.rank as usize, || io::Error::from(io::ErrorKind::InvalidData));
+            if address.process.job == self.job.id {
                 return (rank < self.job.size).then(|| Peer::new(rank)).ok_or_else(invalid);
             }
-            let peer =
-                guests.as_mut().ok_or_else(invalid)?.admit(self, card, &mut lowest_vacant)?;
-            hold.0.extend(self.directory.guest(peer));
+            let peer = connections.as_mut().ok_or_else(invalid)?.admit(
+                self,
+                address,
+                &mut lowest_vacant,
+            )?;
+            hold.0.extend(self.directory.foreign(peer));
             Ok(peer)
         };
-        let peers = cards.iter().map(admit).collect::<io::Result<_>>();
+        let peers = addresses.iter().map(admit).collect::<io::Result<_>>();
         let peers = peers.map_err(|cause| {
             Error::Connect(format!("cannot use the other side's address: {cause}"))
         })?;
-        hold.0.iter().for_each(|guest| guest.has_left.store(false, Ordering::Relaxed));
-        if let Some(guests) = &mut *guests
-            && !std::mem::replace(&mut guests.is_watched, true)
+        hold.0.iter().for_each(|foreign| foreign.has_left.store(false, Ordering::Relaxed));
+        if let Some(connections) = &mut *connections
+            && !std::mem::replace(&mut connections.is_watched, true)
         {
             self.helper()?.spawn(watch(Arc::downgrade(self)));
         }
         Ok((peers, hold))
     }
 
-    /// Lets go of guests after a `disconnect`.
+    /// Lets go of foreign peers after a `disconnect`.
     pub(crate) fn dismiss(&self, hold: Hold) {
-        hold.0.into_iter().for_each(|guest| guest.has_left.store(true, Ordering::Relaxed));
-        lock(&self.guests).iter_mut().for_each(|guests| guests.sweep(self));
+        hold.0.into_iter().for_each(|foreign| foreign.has_left.store(true, Ordering::Relaxed));
+        lock(&self.connections).iter_mut().for_each(|connections| connections.sweep(self));
     }
 }
 
 /// No launcher reports the death of another launcher's job, and only a connection shows it. So while
-/// there are guests without one, this dials those that the rank is waiting for.
-async fn watch(home: Weak<Home>) {
+/// there are foreign peers without one, this dials those that the rank is waiting for.
+async fn watch(owner: Weak<ForeignNetwork>) {
     loop {
         tokio::time::sleep(WATCH_INTERVAL).await;
-        let Some(home) = home.upgrade() else { return };
-        if !lock(&home.guests).as_mut().is_some_and(|guests| guests.dial_awaited(&home)) {
+        let Some(owner) = owner.upgrade() else { return };
+        if !lock(&owner.connections)
+            .as_mut()
+            .is_some_and(|connections| connections.dial_awaited(&owner))
+        {
             return;
         }
     }
 }
 
-impl Guests {
-    /// Returns whether any guest is still untried.
-    fn dial_awaited(&mut self, home: &Home) -> bool {
-        let awaited: HashSet<Peer> = home.runtime.enter().awaited_peers().collect();
+impl Connections {
+    /// Returns whether any foreign peer is still untried.
+    fn dial_awaited(&mut self, owner: &ForeignNetwork) -> bool {
+        let awaited: HashSet<Peer> = owner.runtime.enter().awaited_peers().collect();
         let mut tcp = lock(&self.tcp);
         awaited.into_iter().for_each(|peer| tcp.reach(peer));
         let mut peers = self.peers.values().flat_map(HashMap::values);
@@ -168,41 +206,46 @@ impl Guests {
         self.is_watched
     }
 
-    fn admit(&mut self, home: &Home, card: &Card, lowest_vacant: &mut usize) -> io::Result<Peer> {
-        let Card { process, host, pass, address, .. } = card;
+    fn admit(
+        &mut self,
+        owner: &ForeignNetwork,
+        address: &Address,
+        lowest_vacant: &mut usize,
+    ) -> io::Result<Peer> {
+        let Address { process, host, pass, tcp, .. } = address;
         if let Some(&peer) = self.peers.get(&process.job).and_then(|ranks| ranks.get(&process.rank))
         {
             return Ok(peer);
         }
-        let guest = Guest { process: *process, host: host.clone(), has_left: false.into() };
-        let peer = home.directory.add(Arc::new(guest), lowest_vacant);
-        let added = home.runtime.enter().router().add_peer(peer, self.network, address);
-        added.inspect_err(|_| home.directory.remove(peer))?;
+        let foreign = ForeignPeer { process: *process, host: host.clone(), has_left: false.into() };
+        let peer = owner.directory.add(Arc::new(foreign), lowest_vacant);
+        let added = owner.runtime.enter().router().add_peer(peer, self.network, tcp);
+        added.inspect_err(|_| owner.directory.remove(peer))?;
 
-        let ours = home.pass();
+        let ours = owner.pass();
         let (low, high) = (ours.as_slice().min(pass), ours.as_slice().max(pass));
         self.keys.trust(process.job, HMAC::mac(low, high));
         self.peers.entry(process.job).or_default().insert(process.rank, peer);
         Ok(peer)
     }
 
-    fn sweep(&mut self, home: &Home) {
+    fn sweep(&mut self, owner: &ForeignNetwork) {
         // A rank that has made no call lately has not seen who has exited.
-        home.runtime.progress();
-        for (peer, guest) in home.directory.unheld_guests() {
-            let mut engine = home.runtime.enter();
+        owner.runtime.progress();
+        for (peer, foreign) in owner.directory.unheld_foreign_peers() {
+            let mut engine = owner.runtime.enter();
             let is_gone = match lock(&self.tcp).contact(peer) {
-                Contact::Untried => guest.has_left.load(Ordering::Relaxed),
+                Contact::Untried => foreign.has_left.load(Ordering::Relaxed),
                 Contact::Live => false,
                 Contact::Lost => true,
             };
             if !is_gone || !engine.forget_peer(peer) {
                 continue;
             }
-            let (job, rank) = (guest.process.job, guest.process.rank);
+            let (job, rank) = (foreign.process.job, foreign.process.rank);
             lock(&self.tcp).forget(Identity { job, rank });
             drop(engine);
-            home.directory.remove(peer);
+            owner.directory.remove(peer);
             let ranks = self.peers.get_mut(&job).expect("it was admitted");
             ranks.remove(&rank);
             if ranks.is_empty() {
@@ -213,7 +256,7 @@ impl Guests {
     }
 }
 
-/// The router's handle on the guests' fabric.
+/// The router's handle on the foreign peers' fabric.
 struct SharedTcp {
     tcp: Arc<Mutex<Tcp>>,
     descriptor: OwnedFd,

@@ -106,7 +106,7 @@ fn boards_run_out_and_come_back() {
         for call in 0..9 {
             assert_eq!(comm.allreduce(call, Sum)?, call * comm.size());
         }
-        Ok(comm.context.board.lock().unwrap().board.is_some())
+        Ok(super::state::State::of(&comm.context).lock().unwrap().leased.is_some())
     }
     job(&[0; 3], |world| {
         for _ in 0..3 {

@@ -1,31 +1,40 @@
 //! Collectives among the ranks of one node: the node phase of a call that spans several nodes, or
-//! the whole of a call that does not. Each runs on the [`board`] if it may, and else by messages.
+//! the whole of a call that does not. Each runs on the board if it may, and else by messages.
 //!
 //! `node` has exactly the communicator's ranks on this node, which may be one. Arguments mean what
 //! they do at each collective's entry point.
 
-use super::blocks::Blocks;
-use super::board;
-use super::levels::LEADER;
+mod combine;
+pub(super) mod segment;
+pub(super) mod shortcut;
+mod spread;
+mod state;
+mod steps;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use self::state::{audit, steps_posted};
 use crate::Result;
+use crate::collective::blocks::Blocks;
+use crate::collective::levels::LEADER;
 use crate::data::op::Reducer;
 use crate::p2p::round::Round;
 
 /// Returns `$on_board` from the enclosing function if the call may use the board, and else goes on.
 macro_rules! try_board {
     ($node:ident, $bytes:expr, |$steps:ident| $on_board:expr) => {
-        if let Some(result) = board::run_if_leased($node, $bytes, |$steps| $on_board) {
+        if let Some(result) = steps::run_if_leased($node, $bytes, |$steps| $on_board) {
             return result;
         }
-        if board::is_time_to_lease($node) {
-            Box::pin(board::lease($node)).await?;
+        if steps::is_time_to_lease($node) {
+            Box::pin(steps::lease($node)).await?;
         }
     };
 }
 
 pub(super) async fn barrier(node: Round<'_>) -> Result<()> {
     try_board!(node, 0, |steps| steps.barrier());
-    super::barrier::flat(node).await
+    crate::collective::barrier::flat(node).await
 }
 
 /// The first half of a barrier: the leader returns once every member has called.
@@ -39,14 +48,14 @@ pub(super) async fn release(node: Round<'_>) -> Result<()> {
 }
 
 pub(super) async fn broadcast(node: Round<'_>, root: usize, buffer: &mut [u8]) -> Result<()> {
-    if super::select::board_broadcasts(node.size(), buffer.len()) {
-        try_board!(node, buffer.len(), |steps| board::broadcast(steps, root, buffer));
+    if crate::collective::select::board_broadcasts(node.size(), buffer.len()) {
+        try_board!(node, buffer.len(), |steps| spread::broadcast(steps, root, buffer));
     } else {
         // A member with a shorter buffer is waiting on the board, and must hear of the mismatch.
-        board::run_if_leased(node, buffer.len(), |steps| board::broadcast(steps, root, &mut []))
+        steps::run_if_leased(node, buffer.len(), |steps| spread::broadcast(steps, root, &mut []))
             .transpose()?;
     }
-    super::broadcast::flat(node, root, buffer).await
+    crate::collective::broadcast::flat(node, root, buffer).await
 }
 
 pub(super) async fn reduce(
@@ -56,12 +65,12 @@ pub(super) async fn reduce(
     output: &mut [u8],
     reducer: &dyn Reducer,
 ) -> Result<()> {
-    if board::fits_board(node.size(), reducer) {
-        try_board!(node, input.unwrap_or(output).len(), |steps| board::reduce(
+    if combine::fits_board(node.size(), reducer) {
+        try_board!(node, input.unwrap_or(output).len(), |steps| combine::reduce(
             steps, root, input, output, reducer
         ));
     }
-    super::reduce::flat(node, root, input, output, reducer).await
+    crate::collective::reduce::flat(node, root, input, output, reducer).await
 }
 
 pub(super) async fn allreduce(
@@ -70,10 +79,10 @@ pub(super) async fn allreduce(
     output: &mut [u8],
     reducer: &dyn Reducer,
 ) -> Result<()> {
-    if board::fits_board(node.size(), reducer) {
-        try_board!(node, output.len(), |steps| board::allreduce(steps, input, output, reducer));
+    if combine::fits_board(node.size(), reducer) {
+        try_board!(node, output.len(), |steps| combine::allreduce(steps, input, output, reducer));
     }
-    super::allreduce::flat(node, input, output, reducer).await
+    crate::collective::allreduce::flat(node, input, output, reducer).await
 }
 
 pub(super) async fn gather(
@@ -82,9 +91,16 @@ pub(super) async fn gather(
     input: Option<&[u8]>,
     output: &mut [u8],
 ) -> Result<()> {
-    let block_bytes = super::gather::block_bytes(node, input, output);
-    try_board!(node, block_bytes, |steps| board::gather(steps, root, input, output, block_bytes));
-    super::gather::flat(node, root, input, output, Blocks(&|member| member * block_bytes)).await
+    let block_bytes = crate::collective::gather::block_bytes(node, input, output);
+    try_board!(node, block_bytes, |steps| spread::gather(steps, root, input, output, block_bytes));
+    crate::collective::gather::flat(
+        node,
+        root,
+        input,
+        output,
+        Blocks(&|member| member * block_bytes),
+    )
+    .await
 }
 
 pub(super) async fn scatter(
@@ -93,22 +109,29 @@ pub(super) async fn scatter(
     input: &[u8],
     mut output: Option<&mut [u8]>,
 ) -> Result<()> {
-    let block_bytes = super::gather::block_bytes(node, output.as_deref(), input);
-    try_board!(node, block_bytes, |steps| board::scatter(
+    let block_bytes = crate::collective::gather::block_bytes(node, output.as_deref(), input);
+    try_board!(node, block_bytes, |steps| spread::scatter(
         steps,
         root,
         input,
         output.as_deref_mut(),
         block_bytes
     ));
-    super::scatter::flat(node, root, input, output, Blocks(&|member| member * block_bytes)).await
+    crate::collective::scatter::flat(
+        node,
+        root,
+        input,
+        output,
+        Blocks(&|member| member * block_bytes),
+    )
+    .await
 }
 
 /// Each member's own block is in `buffer` already.
 pub(super) async fn allgather(node: Round<'_>, buffer: &mut [u8]) -> Result<()> {
     let block_bytes = buffer.len() / node.size();
-    try_board!(node, block_bytes, |steps| board::allgather(steps, buffer, block_bytes));
-    super::allgather::flat(node, buffer, Blocks(&|member| member * block_bytes)).await
+    try_board!(node, block_bytes, |steps| spread::allgather(steps, buffer, block_bytes));
+    crate::collective::allgather::flat(node, buffer, Blocks(&|member| member * block_bytes)).await
 }
 
 pub(super) async fn alltoall(
@@ -117,6 +140,6 @@ pub(super) async fn alltoall(
     output: &mut [u8],
 ) -> Result<()> {
     let block_bytes = output.len() / node.size();
-    try_board!(node, block_bytes, |steps| board::alltoall(steps, input, output, block_bytes));
-    super::alltoall::flat(node, input, output).await
+    try_board!(node, block_bytes, |steps| spread::alltoall(steps, input, output, block_bytes));
+    crate::collective::alltoall::flat(node, input, output).await
 }

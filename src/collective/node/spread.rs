@@ -5,11 +5,11 @@
 
 use std::ops::Range;
 
-use super::{Copiers, Steps, pieces};
+use super::segment::PAYLOAD_BYTES_MAX;
+use super::steps::{Copiers, Steps, pieces};
 use crate::Result;
 use crate::collective::select;
 use crate::data::{IS_AMD, copy_bytes, copy_from_memory};
-use crate::fabric::shm::board::PAYLOAD_BYTES_MAX;
 use crate::fabric::shm::copy_to_memory;
 
 /// The part `piece` of `member`'s block.
@@ -19,11 +19,7 @@ fn of_block(member: usize, block_bytes: usize, piece: &Range<usize>) -> Range<us
 }
 
 #[inline]
-pub(in crate::collective) fn broadcast(
-    steps: &mut Steps<'_>,
-    root: usize,
-    buffer: &mut [u8],
-) -> Result<()> {
+pub(super) fn broadcast(steps: &mut Steps<'_>, root: usize, buffer: &mut [u8]) -> Result<()> {
     // Two members who take turns as the root write into the lines that they have last read.
     let takes_turns =
         std::mem::replace(&mut steps.state.last_root, root) != root && steps.members() == 2;
@@ -55,7 +51,7 @@ pub(in crate::collective) fn broadcast(
 
 /// `input` is `None` where the root's block is in `output` already.
 #[inline]
-pub(in crate::collective) fn gather(
+pub(super) fn gather(
     steps: &mut Steps<'_>,
     root: usize,
     input: Option<&[u8]>,
@@ -86,7 +82,7 @@ pub(in crate::collective) fn gather(
 
 /// `output` is `None` where the root leaves its block in `input`.
 #[inline]
-pub(in crate::collective) fn scatter(
+pub(super) fn scatter(
     steps: &mut Steps<'_>,
     root: usize,
     input: &[u8],
@@ -113,7 +109,7 @@ pub(in crate::collective) fn scatter(
 
 /// Each member's own block is in `buffer` already.
 #[inline]
-pub(in crate::collective) fn allgather(
+pub(super) fn allgather(
     steps: &mut Steps<'_>,
     buffer: &mut [u8],
     block_bytes: usize,
@@ -137,7 +133,7 @@ pub(in crate::collective) fn allgather(
 }
 
 #[inline]
-pub(in crate::collective) fn alltoall(
+pub(super) fn alltoall(
     steps: &mut Steps<'_>,
     input: Option<&[u8]>,
     output: &mut [u8],

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::dims::dims_create;
-use crate::context::{Context, Members, Neighbors};
+use crate::context::Neighbors;
+use crate::engine::ContextId;
 use crate::p2p::round::{Kind, Round, Signature};
 use crate::{Comm, Error, Result, collective};
 
@@ -43,9 +44,10 @@ impl Comm {
         self.require_intra("cart")?;
         let dims = dims_create(self.size(), dims)?;
         let grid = Grid { dims: &dims, periodic: &periodic };
-        let comm = self
-            .context
-            .collective(Signature::plain(Kind::Cart), async |round| grid.create(round).await)?;
+        let comm =
+            collective::blocking(&self.context, Signature::plain(Kind::Cart), async |round| {
+                grid.create(round).await
+            })?;
         Ok(Cart { comm, dims, periodic })
     }
 }
@@ -68,7 +70,7 @@ impl<const D: usize> Cart<D> {
 
     /// Any rank's place in the grid.
     pub fn coordinates_of(&self, rank: usize) -> Result<[usize; D]> {
-        self.context.local.get(rank)?;
+        self.context.local().get(rank)?;
         Ok(std::array::from_fn(|axis| self.grid().coordinate(rank, axis)))
     }
 
@@ -172,7 +174,8 @@ impl Grid<'_> {
     /// that ranks which differ on it find out.
     pub(crate) async fn create(self, round: Round<'_>) -> Result<Comm> {
         let parent = round.context();
-        let mut mine = vec![parent.home.fresh_context_id()];
+        let id = parent.rank_state().fresh_context_id();
+        let mut mine = vec![id.bits()];
         let axes = self.dims.iter().zip(self.periodic);
         mine.extend(axes.map(|(&length, &periodic)| (length as u64) << 1 | u64::from(periodic)));
         let mut all = vec![0_u64; mine.len() * parent.size()];
@@ -184,15 +187,10 @@ impl Grid<'_> {
             let (ours, theirs) = (describe(&mine[1..]), describe(&theirs[1..]));
             return Err(Error::Collective { rank: parent.rank(), ours, other, theirs });
         }
-        let local = Members {
-            peers: parent.local.peers.clone(),
-            ids: entries.map(|entry| entry[0]).collect(),
-        };
-        let mut context = Context::new(&parent.home, parent.rank(), local, None);
+        let local = parent.local().with_ids(entries.map(|entry| ContextId::from_bits(entry[0])));
         let along = |axis| [-1, 1].map(|steps| self.step(parent.rank(), axis, steps));
-        context.neighbors =
-            Some(Arc::new(Neighbors::of_grid((0..self.dims.len()).flat_map(along).collect())));
-        Ok(Comm::new(context))
+        let neighbors = Neighbors::of_grid((0..self.dims.len()).flat_map(along).collect());
+        Ok(Comm::new(parent.gathered(id, local, None)?.with_neighbors(Some(Arc::new(neighbors)))))
     }
 }
 

@@ -1,10 +1,7 @@
 //! What all members of a collective call must agree on. Every message of the call carries it.
 
-use crate::Error;
-use crate::context::Disagreement;
 use crate::data::ElementType;
 use crate::data::op::{NO_OPERATOR, operator_name};
-use crate::fabric::shm::board::Caption;
 
 macro_rules! kinds {
     ($($kind:ident = $code:literal $name:literal $($rooted:ident)?,)*) => {
@@ -102,6 +99,12 @@ impl Signature {
         Self { kind, root: 0, operator: NO_OPERATOR, element: ElementType::BYTES }
     }
 
+    /// All of it, as a communicator remembers it.
+    #[inline]
+    pub(super) fn word(self) -> u64 {
+        self.stamp() | u64::from(self.element.code()) << LENGTH_SHIFT
+    }
+
     /// All but the element type, as one word.
     #[inline(always)]
     pub(crate) fn stamp(self) -> u64 {
@@ -153,25 +156,6 @@ pub(crate) fn describe_call(stamp: u64, element: ElementType) -> String {
         format!("{name}{length}")
     } else {
         format!("{name} ({}){length}", details.join(", "))
-    }
-}
-
-impl Disagreement {
-    pub(crate) fn into_error(self) -> Error {
-        let describe = |caption: Caption| {
-            describe_call(caption.stamp, ElementType::from_code(caption.element))
-        };
-        let (ours, mut theirs) =
-            (describe(self.ours), self.theirs.map_or("no such call".into(), describe));
-        if theirs == ours {
-            let is_same_call = self.theirs.is_some_and(|theirs| theirs.stamp == self.ours.stamp);
-            theirs += if is_same_call {
-                ", after other calls than this rank made"
-            } else {
-                ", but of another length"
-            };
-        }
-        Error::Collective { rank: self.rank, ours, other: self.other, theirs }
     }
 }
 

@@ -7,22 +7,15 @@
 //! Only blocking calls come here. A nonblocking one could not keep the order of steps, and uses
 //! messages; so does a communicator until all its members on the node have leased a board.
 
-mod combine;
-mod spread;
-#[cfg(test)]
-mod tests;
-
 use std::cell::RefCell;
 use std::ops::Range;
-use std::sync::{MutexGuard, PoisonError, TryLockError};
+use std::sync::{PoisonError, TryLockError};
 
-pub(super) use self::combine::{allreduce, fits_board, reduce};
-pub(super) use self::spread::{allgather, alltoall, broadcast, gather, scatter};
-use super::blocks::{Blocks, even};
-use crate::context::{BoardUse, Disagreement};
+use super::segment::{Board, Caption, Lease, Notes, PAYLOAD_BYTES_MAX};
+use super::state::{Disagreement, Leased, Shared, State};
+use crate::collective::blocks::{Blocks, even};
 use crate::data::{ElementType, copy_bytes, copy_from_memory};
 use crate::engine::Wait;
-use crate::fabric::shm::board::{Board, Caption, Lease, Notes, PAYLOAD_BYTES_MAX};
 use crate::fabric::shm::{copy_for_another_core, copy_to_memory};
 use crate::p2p::round::Round;
 use crate::{Error, Result};
@@ -38,7 +31,7 @@ const PAUSES_BEFORE_ANSWER: usize = 2;
 /// One call on the boards of a node's members.
 pub(super) struct Steps<'c> {
     node: Round<'c>,
-    state: MutexGuard<'c, BoardUse>,
+    pub(super) state: &'c mut Leased,
     caption: Caption,
 }
 
@@ -52,12 +45,12 @@ pub(super) fn run_if_leased(
     if !could_use_board(node) {
         return None;
     }
-    let mut state = match node.context().board.try_lock() {
+    let mut state = match State::of(node.context()).try_lock() {
         Ok(state) => state,
         Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
         Err(TryLockError::WouldBlock) => return Some(Err(concurrent_calls())),
     };
-    state.board.as_ref()?;
+    let state = state.leased.as_mut()?;
     let (signature, bytes) = (node.signature(), bytes as u64);
     let call = node.stamp() ^ bytes.rotate_left(16) ^ u64::from(node.sequence()) << 40;
     state.history =
@@ -73,13 +66,16 @@ pub(super) fn run_if_leased(
 
 #[inline(always)]
 fn could_use_board(node: Round<'_>) -> bool {
-    node.is_blocking() && node.size() > 1 && node.context().home.node.is_some()
+    node.is_blocking() && node.size() > 1 && node.context().rank_state().node().is_some()
 }
 
 /// Counts a call that found no board, and returns whether it is one in which to [`lease`].
 pub(super) fn is_time_to_lease(node: Round<'_>) -> bool {
     could_use_board(node)
-        && node.context().board.lock().unwrap_or_else(PoisonError::into_inner).is_time_to_lease()
+        && State::of(node.context())
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .is_time_to_lease()
 }
 
 #[cold]
@@ -98,12 +94,13 @@ fn out_of_step() -> Error {
 /// Gives the communicator boards for its later calls, if every member has one free.
 pub(super) async fn lease(node: Round<'_>) -> Result<()> {
     let context = node.context();
-    let Some(memory) = &context.home.node else { return Ok(()) };
+    let Some(shared) = Shared::of(context) else { return Ok(()) };
+    let memory = &shared.pool;
     let own = memory.lease_board();
     let mut leases = vec![own; node.size()];
     let places = |member| even(member, size_of::<Lease>()).start;
     // If this fails, others may have the lease, so the board stays out of use.
-    super::allgather::flat(
+    crate::collective::allgather::flat(
         node.lane(LEASE_LANE),
         bytemuck::cast_slice_mut(&mut leases),
         Blocks(&places),
@@ -111,7 +108,8 @@ pub(super) async fn lease(node: Round<'_>) -> Result<()> {
     .await?;
     if leases.iter().all(|lease| lease.is_granted()) {
         let board = Board::new(memory, leases, node.rank());
-        context.board.lock().unwrap_or_else(PoisonError::into_inner).board = Some(board);
+        State::of(context).lock().unwrap_or_else(PoisonError::into_inner).leased =
+            Some(Leased::new(context, shared, board));
     } else {
         memory.return_unused(own);
     }
@@ -120,23 +118,23 @@ pub(super) async fn lease(node: Round<'_>) -> Result<()> {
 
 impl Steps<'_> {
     #[inline(always)]
-    fn me(&self) -> usize {
+    pub(super) fn me(&self) -> usize {
         self.node.rank()
     }
 
     #[inline(always)]
-    fn members(&self) -> usize {
+    pub(super) fn members(&self) -> usize {
         self.node.size()
     }
 
     #[inline(always)]
-    fn board(&mut self) -> &mut Board {
-        self.state.board.as_mut().expect("access was granted")
+    pub(super) fn board(&mut self) -> &mut Board {
+        &mut self.state.board
     }
 
     #[inline(always)]
-    fn notes(&self) -> Notes<'_> {
-        self.state.board.as_ref().expect("access was granted").notes()
+    pub(super) fn notes(&self) -> Notes<'_> {
+        self.state.board.notes()
     }
 
     /// `describe` names members that must post before it is over, for deadlock reports.
@@ -149,10 +147,10 @@ impl Steps<'_> {
         if is_over(self.board()) {
             return Ok(());
         }
-        let (node, board) = (&self.node, self.state.board.as_mut().expect("access was granted"));
+        let (node, board) = (&self.node, &mut self.state.board);
         let board = RefCell::new(board);
         let describe = || describe(node, &board.borrow());
-        let mut engine = node.context().runtime.enter();
+        let mut engine = node.context().runtime().enter();
         engine.wait_for(describe, |_| is_over(&mut board.borrow_mut()).then_some(()))
     }
 
@@ -163,7 +161,7 @@ impl Steps<'_> {
         awaited: Range<usize>,
         mut have_posted: impl FnMut(&mut Board) -> bool,
     ) -> Result<()> {
-        let job = &self.node.context().home.job;
+        let job = &self.node.context().rank_state().job();
         let (ranks, cores) = (job.ranks_on_machine, job.cores_on_machine);
         let is_whole_crowd = ranks > cores && ranks == self.members();
         if is_whole_crowd {
@@ -187,7 +185,7 @@ impl Steps<'_> {
 
     /// The payload of the next note, beside the notes of the current step.
     #[inline(always)]
-    fn draft(&mut self, bytes: usize) -> Result<(&mut [u8], Notes<'_>)> {
+    pub(super) fn draft(&mut self, bytes: usize) -> Result<(&mut [u8], Notes<'_>)> {
         self.wait_for_room(|board| board.has_room(bytes))?;
         Ok(self.board().draft(bytes))
     }
@@ -195,7 +193,7 @@ impl Steps<'_> {
     /// The way to copy into a draft where all members write and read. Two members own the lines of
     /// their drafts already.
     #[inline(always)]
-    fn filler(&self) -> impl Fn(&mut [u8], &[u8]) + use<> {
+    pub(super) fn filler(&self) -> impl Fn(&mut [u8], &[u8]) + use<> {
         let owns_lines = self.members() == 2;
         #[inline(always)]
         move |draft, payload| {
@@ -209,7 +207,7 @@ impl Steps<'_> {
 
     /// Begins the next step, with the draft.
     #[inline(always)]
-    fn post_draft(&mut self) {
+    pub(super) fn post_draft(&mut self) {
         let caption = self.caption;
         self.board().post(caption);
         // Looking too soon would take away the lines that the others are just about to write.
@@ -218,7 +216,7 @@ impl Steps<'_> {
 
     /// Begins the next step, with `payload`.
     #[inline(always)]
-    fn post(&mut self, payload: &[u8]) -> Result<()> {
+    pub(super) fn post(&mut self, payload: &[u8]) -> Result<()> {
         let fill = self.filler();
         fill(self.draft(payload.len())?.0, payload);
         self.post_draft();
@@ -228,7 +226,7 @@ impl Steps<'_> {
     /// As [`post`](Self::post), in a call whose data flows one way, so that the buffer's lines are with
     /// their last readers.
     #[inline(always)]
-    fn post_one_way(&mut self, payload: &[u8]) -> Result<()> {
+    pub(super) fn post_one_way(&mut self, payload: &[u8]) -> Result<()> {
         let draft = self.draft(payload.len())?.0;
         copy_for_another_core(draft, payload);
         self.post_draft();
@@ -237,7 +235,7 @@ impl Steps<'_> {
 
     /// As [`post_one_way`](Self::post_one_way), in a call that has no other writer.
     #[inline(always)]
-    fn post_as_root(&mut self, payload: &[u8]) -> Result<()> {
+    pub(super) fn post_as_root(&mut self, payload: &[u8]) -> Result<()> {
         if self.board().suits_common(payload.len()) {
             self.wait_for_room(Board::has_common_room)?;
             // A second root takes its own buffer, and the captions tell of the mismatch.
@@ -252,13 +250,13 @@ impl Steps<'_> {
 
     /// Comes before a call's first swap. Without cells it takes a step, so that the others fail too.
     #[inline(always)]
-    fn require_cells(&mut self) -> Result<()> {
+    pub(super) fn require_cells(&mut self) -> Result<()> {
         if self.board().holds_cells() { Ok(()) } else { self.post(&[]).and(Err(out_of_step())) }
     }
 
     /// A whole step, with the draft: gives every member its cell, and takes theirs.
     #[inline(always)]
-    fn swap(&mut self) -> Result<Notes<'_>> {
+    pub(super) fn swap(&mut self) -> Result<Notes<'_>> {
         let caption = self.caption;
         self.board().post_swap(caption);
         std::hint::spin_loop();
@@ -270,7 +268,7 @@ impl Steps<'_> {
 
     /// Leaves the other of two members the time to answer with `bytes`, before looking at their lines.
     #[inline(always)]
-    fn pause_for_answer(&mut self, bytes: usize) {
+    pub(super) fn pause_for_answer(&mut self, bytes: usize) {
         if self.board().watches(bytes) {
             (0..PAUSES_BEFORE_ANSWER).for_each(|_| std::hint::spin_loop());
         }
@@ -278,7 +276,7 @@ impl Steps<'_> {
 
     /// Waits for `member`'s note of this step, and gives its payload.
     #[inline(always)]
-    fn read(&mut self, member: usize, bytes: usize) -> Result<&[u8]> {
+    pub(super) fn read(&mut self, member: usize, bytes: usize) -> Result<&[u8]> {
         self.wait_for_notes(member..member + 1, |board| {
             board.watch_payload(bytes);
             board.notes().caption(member).is_some()
@@ -289,7 +287,7 @@ impl Steps<'_> {
 
     /// Waits for all notes of this step, whose payloads have about `bytes`.
     #[inline(always)]
-    fn read_all(&mut self, bytes: usize) -> Result<Notes<'_>> {
+    pub(super) fn read_all(&mut self, bytes: usize) -> Result<Notes<'_>> {
         let mut next = 0;
         self.wait_for_notes(0..self.members(), |board| {
             board.watch_payload(bytes);
@@ -323,13 +321,12 @@ impl Steps<'_> {
             return Ok(());
         }
         context
-            .home
-            .node
+            .rank_state()
+            .node()
             .iter()
             .try_for_each(|node| node.check_versions())
             .map_err(Error::other)?;
-        let earlier = context
-            .find_disagreement(self.state.board.as_ref().expect("access was granted"), false);
+        let earlier = self.state.find_disagreement(false);
         let current =
             Disagreement { rank: context.rank(), ours: self.caption, other, theirs: Some(theirs) };
         Err(earlier.unwrap_or(current).into_error())
@@ -361,16 +358,16 @@ fn linger(
 }
 
 /// The ways to copy out of a call's input, and into its output.
-struct Copiers {
-    fetch: fn(&mut [u8], &[u8]),
-    deliver: fn(&mut [u8], &[u8]),
+pub(super) struct Copiers {
+    pub(super) fetch: fn(&mut [u8], &[u8]),
+    pub(super) deliver: fn(&mut [u8], &[u8]),
 }
 
 impl Copiers {
     /// For buffers of `bytes`.
     #[inline(always)]
-    fn new(members: usize, bytes: usize) -> Self {
-        if super::select::board_outputs_leave_cache(members, bytes) {
+    pub(super) fn new(members: usize, bytes: usize) -> Self {
+        if crate::collective::select::board_outputs_leave_cache(members, bytes) {
             Self { fetch: copy_from_memory, deliver: copy_to_memory }
         } else {
             Self { fetch: copy_bytes, deliver: copy_bytes }
@@ -381,7 +378,7 @@ impl Copiers {
 /// Cuts `bytes` into pieces of whole `unit`s, each at most `piece_bytes_max` or else one unit. Even
 /// nothing is one piece, so that every call takes a step and is compared.
 #[inline(always)]
-fn pieces(
+pub(super) fn pieces(
     bytes: usize,
     piece_bytes_max: usize,
     unit: usize,

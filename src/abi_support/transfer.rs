@@ -70,6 +70,12 @@ impl<'c> Endpoint<'c> {
         Self { channel: Some(channel), ..self }
     }
 
+    #[track_caller]
+    #[inline]
+    fn call(self) -> crate::p2p::Endpoint<'c> {
+        crate::p2p::Endpoint::new(self.context)
+    }
+
     /// How many ranks can be addressed.
     #[inline(always)]
     pub fn peers(self) -> usize {
@@ -78,7 +84,7 @@ impl<'c> Endpoint<'c> {
 
     /// Fails if a call that addresses `rank` would.
     pub fn check_rank(self, rank: Source) -> Result<()> {
-        self.context.pattern(rank, crate::Any.into(), Location::caller()).map(drop)
+        self.call().pattern(rank, crate::Any.into()).map(drop)
     }
 
     /// A blocking send. `to` is `None` for the null peer.
@@ -91,11 +97,11 @@ impl<'c> Endpoint<'c> {
         memory: &impl Data,
         mode: SendMode,
     ) -> Result<()> {
-        let (region, site) = (memory.outgoing(), Location::caller());
+        let region = memory.outgoing();
         match mode {
-            SendMode::Standard => self.context.send(to, tag, region, Mode::Blocking, site),
-            SendMode::Synchronous => self.context.send(to, tag, region, Mode::Synchronous, site),
-            SendMode::Buffered => self.context.buffered_send(to, tag, region, site),
+            SendMode::Standard => self.call().send(to, tag, region, Mode::Blocking),
+            SendMode::Synchronous => self.call().send(to, tag, region, Mode::Synchronous),
+            SendMode::Buffered => self.call().buffered_send(to, tag, region),
         }
     }
 
@@ -103,7 +109,7 @@ impl<'c> Endpoint<'c> {
     #[track_caller]
     #[inline(always)]
     pub fn receive(self, from: Source, tag: Tag, memory: &impl Data) -> Result<Status> {
-        self.context.receive_into(from, tag, memory.incoming(), Location::caller())
+        self.call().receive_into(from, tag, memory.incoming())
     }
 
     /// Both at once.
@@ -116,7 +122,7 @@ impl<'c> Endpoint<'c> {
     ) -> Result<Status> {
         let (send, receive) =
             ((to, send_tag, out.outgoing()), (from, receive_tag, into.incoming()));
-        self.context.send_and_receive(send, receive, Location::caller())
+        self.call().send_and_receive(send, receive)
     }
 
     /// Starts a send. `None` if it is done already.
@@ -136,7 +142,7 @@ impl<'c> Endpoint<'c> {
         };
         let region = memory.outgoing();
         let (bytes, element) = (region.bytes(), region.element());
-        let send = self.context.address(to, tag, element, mode, Location::caller())?;
+        let send = self.call().address(to, tag, element, mode)?;
         let Some(mut send) = send else { return Ok(None) };
         self.mark(&mut send.envelope.key);
         let mut engine = self.context.runtime().enter();
@@ -154,7 +160,7 @@ impl<'c> Endpoint<'c> {
         tag: Tag,
         memory: &impl Data,
     ) -> Result<Option<Ticket>> {
-        let pattern = self.context.pattern(from, tag, Location::caller())?;
+        let pattern = self.call().pattern(from, tag)?;
         let Some(mut pattern) = pattern else { return Ok(None) };
         self.mark(&mut pattern.origin.key);
         let region = memory.incoming();

@@ -1,14 +1,11 @@
 //! Serde objects, point to point.
 
-use std::panic::Location;
-
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Comm;
-use crate::data::{ElementType, Labelled, object};
-use crate::p2p::{FromMessage, Message, Request, Source, Status, Tag};
-use crate::{Error, Result};
+use crate::Result;
+use crate::p2p::{Request, Source, Status, Tag};
 
 /// # Objects
 ///
@@ -46,8 +43,7 @@ impl Comm {
         tag: u32,
         object: &(impl Serialize + ?Sized),
     ) -> Result<()> {
-        let bytes = Labelled(object::encode(object)?, ElementType::OBJECT);
-        self.send(to, tag, &bytes)
+        self.endpoint().send_object(to.into(), tag, object)
     }
 
     /// Receives an object. The null peer has none to give, so it is an error here.
@@ -57,13 +53,7 @@ impl Comm {
         from: impl Into<Source>,
         tag: impl Into<Tag>,
     ) -> Result<(T, Status)> {
-        let (bytes, status) = self.context.receive_vec(
-            from.into(),
-            tag.into(),
-            ElementType::OBJECT,
-            Location::caller(),
-        )?;
-        Decoded::build(bytes, status)
+        self.endpoint().receive_object(from.into(), tag.into())
     }
 
     /// Starts sending `object`. It is serialized before this returns, and so is free to change.
@@ -85,8 +75,7 @@ impl Comm {
         tag: u32,
         object: &(impl Serialize + ?Sized),
     ) -> Result<Request<()>> {
-        let bytes = Labelled(object::encode(object)?, ElementType::OBJECT);
-        self.context.start_send_bytes(to.into(), tag, bytes, Location::caller())
+        self.endpoint().start_send_object(to.into(), tag, object)
     }
 
     /// Starts receiving an object, which is decoded by the thread that takes the request's result.
@@ -96,32 +85,6 @@ impl Comm {
         from: impl Into<Source>,
         tag: impl Into<Tag>,
     ) -> Result<Request<(T, Status)>> {
-        let request = self.context.start_receive_bytes::<_, Decoded>(
-            from.into(),
-            tag.into(),
-            ElementType::OBJECT,
-            Location::caller(),
-        )?;
-        request.ok_or_else(from_null_peer)
+        self.endpoint().start_receive_object(from.into(), tag.into())
     }
-}
-
-impl Message {
-    /// Receives it as an object, as [`Comm::recv_object`] does.
-    pub fn recv_object<T: DeserializeOwned>(self) -> Result<T> {
-        let status = self.status();
-        Ok(Decoded::build(self.receive_vec(ElementType::OBJECT)?, status)?.0)
-    }
-}
-
-struct Decoded;
-
-impl<T: DeserializeOwned> FromMessage<(T, Status)> for Decoded {
-    fn build(bytes: Vec<u8>, status: Status) -> Result<(T, Status)> {
-        Ok((object::decode(&bytes, status.source.ok_or_else(from_null_peer)?)?, status))
-    }
-}
-
-fn from_null_peer() -> Error {
-    Error::Argument("cannot receive an object from the null peer, which sends none".into())
 }

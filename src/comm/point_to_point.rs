@@ -1,12 +1,10 @@
 //! Sends, receives and probes.
 
-use std::panic::Location;
-
 use super::Comm;
 use crate::Result;
 use crate::data::{Buffer, BufferMut, Element, ElementType, OwnedBuffer, Region};
 use crate::engine::Mode;
-use crate::p2p::{Message, Request, Scope, Source, Status, Tag};
+use crate::p2p::{Endpoint, Message, Request, Scope, Source, Status, Tag};
 
 /// # Point to point
 ///
@@ -41,7 +39,7 @@ impl Comm {
         tag: u32,
         buffer: &(impl Buffer + ?Sized),
     ) -> Result<()> {
-        self.context.send(to.into(), tag, buffer.region(), Mode::Blocking, Location::caller())
+        self.endpoint().send(to.into(), tag, buffer.region(), Mode::Blocking)
     }
 
     /// A synchronous send: returns only once a receive has matched it.
@@ -52,7 +50,7 @@ impl Comm {
         tag: u32,
         buffer: &(impl Buffer + ?Sized),
     ) -> Result<()> {
-        self.context.send(to.into(), tag, buffer.region(), Mode::Synchronous, Location::caller())
+        self.endpoint().send(to.into(), tag, buffer.region(), Mode::Synchronous)
     }
 
     /// A buffered send: never waits for the receiver, and copies `buffer` to the heap if it would
@@ -64,7 +62,7 @@ impl Comm {
         tag: u32,
         buffer: &(impl Buffer + ?Sized),
     ) -> Result<()> {
-        self.context.buffered_send(to.into(), tag, buffer.region(), Location::caller())
+        self.endpoint().buffered_send(to.into(), tag, buffer.region())
     }
 
     /// Receives a message of any length into a new vector.
@@ -74,12 +72,7 @@ impl Comm {
         from: impl Into<Source>,
         tag: impl Into<Tag>,
     ) -> Result<(Vec<T>, Status)> {
-        self.context.receive_vec(
-            from.into(),
-            tag.into(),
-            ElementType::of::<T>(),
-            Location::caller(),
-        )
+        self.endpoint().receive_vec(from.into(), tag.into(), ElementType::of::<T>())
     }
 
     /// Receives into `buffer`, which may be longer than the message.
@@ -91,7 +84,7 @@ impl Comm {
         tag: impl Into<Tag>,
         buffer: &mut (impl BufferMut + ?Sized),
     ) -> Result<Status> {
-        self.context.receive_into(from.into(), tag.into(), buffer.region_mut(), Location::caller())
+        self.endpoint().receive_into(from.into(), tag.into(), buffer.region_mut())
     }
 
     /// Sends `out` while it receives into `into`, so that a ring or a pair of ranks cannot deadlock.
@@ -121,7 +114,7 @@ impl Comm {
             (to.into(), send_tag, out.region()),
             (from.into(), recv_tag.into(), into.region_mut()),
         );
-        self.context.send_and_receive(send, receive, Location::caller())
+        self.endpoint().send_and_receive(send, receive)
     }
 
     /// As [`sendrecv`](Self::sendrecv), with one buffer for both: `MPI_Sendrecv_replace`.
@@ -139,37 +132,31 @@ impl Comm {
         let out = Region::of(&copy).labelled(original.element());
         let (send, receive) =
             ((to.into(), send_tag, out), (from.into(), recv_tag.into(), buffer.region_mut()));
-        self.context.send_and_receive(send, receive, Location::caller())
+        self.endpoint().send_and_receive(send, receive)
     }
 
     /// Waits for a message that a receive with these arguments would get, and describes it.
     #[track_caller]
     pub fn probe(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Status> {
-        Ok(self
-            .context
-            .probe(from.into(), tag.into(), true, Location::caller())?
-            .expect("it blocked"))
+        Ok(self.endpoint().probe(from.into(), tag.into(), true)?.expect("it blocked"))
     }
 
     /// As [`probe`](Self::probe), but gives `None` where that would wait.
     #[track_caller]
     pub fn iprobe(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Option<Status>> {
-        self.context.probe(from.into(), tag.into(), false, Location::caller())
+        self.endpoint().probe(from.into(), tag.into(), false)
     }
 
     /// A matched probe: waits for a message and sets it aside, where no other thread can receive it.
     #[track_caller]
     pub fn mprobe(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Message> {
-        Ok(self
-            .context
-            .matched_probe(from.into(), tag.into(), true, Location::caller())?
-            .expect("it blocked"))
+        Ok(self.endpoint().matched_probe(from.into(), tag.into(), true)?.expect("it blocked"))
     }
 
     /// As [`mprobe`](Self::mprobe), but gives `None` where that would wait.
     #[track_caller]
     pub fn improbe(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Option<Message>> {
-        self.context.matched_probe(from.into(), tag.into(), false, Location::caller())
+        self.endpoint().matched_probe(from.into(), tag.into(), false)
     }
 
     /// Starts sending `buffer`, which the request hands back. For a borrowed one, see
@@ -181,7 +168,7 @@ impl Comm {
         tag: u32,
         buffer: B,
     ) -> Result<Request<B>> {
-        self.context.start_send(to.into(), tag, buffer, Mode::Nonblocking, Location::caller())
+        self.endpoint().start_send(to.into(), tag, buffer, Mode::Nonblocking)
     }
 
     /// Starts a synchronous send, which is done only once a receive has matched it.
@@ -192,7 +179,7 @@ impl Comm {
         tag: u32,
         buffer: B,
     ) -> Result<Request<B>> {
-        self.context.start_send(to.into(), tag, buffer, Mode::Synchronous, Location::caller())
+        self.endpoint().start_send(to.into(), tag, buffer, Mode::Synchronous)
     }
 
     /// Starts receiving into `buffer`, which the request hands back at its full length, with the
@@ -204,7 +191,7 @@ impl Comm {
         tag: impl Into<Tag>,
         buffer: B,
     ) -> Result<Request<(B, Status)>> {
-        self.context.start_receive(from.into(), tag.into(), buffer, Location::caller())
+        self.endpoint().start_receive(from.into(), tag.into(), buffer)
     }
 
     /// Runs `body`, in which nonblocking operations may borrow buffers, then waits for them all.
@@ -234,6 +221,14 @@ impl Comm {
         &'env self,
         body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<T>,
     ) -> Result<T> {
-        self.context.scope(body)
+        Scope::run(&self.context, body)
+    }
+}
+
+impl Comm {
+    #[track_caller]
+    #[inline]
+    pub(super) fn endpoint(&self) -> Endpoint<'_> {
+        Endpoint::new(&self.context)
     }
 }

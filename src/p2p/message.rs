@@ -1,21 +1,22 @@
-//! A message that a matched probe has set aside.
+//! Probes, and the message that a matched probe sets aside.
 
 use std::fmt;
 use std::sync::Arc;
 
 use super::Status;
-use super::borrowed::Wanted;
-use super::verbs::{receive_into, receive_vec};
+use super::blocking::{receive_into, receive_vec};
+use super::borrow::Wanted;
+use super::endpoint::{Endpoint, Pattern, Source, Tag};
 use crate::Result;
 use crate::context::{Context, Hold, RankState};
 use crate::data::{BufferMut, Element, ElementType};
-use crate::engine::{self, Memory, Origin};
+use crate::engine::{self, Engine, Memory, Need, Origin, Wait};
 
 /// A message that only its holder can receive, so that no other thread takes it between the probe
 /// and the receive. [`Comm::mprobe`](crate::Comm::mprobe) gives one. Dropping it discards the message.
 #[must_use = "dropping a message discards it"]
 pub struct Message {
-    /// While a home is shared, its rank may still act, and no wait for it is hopeless.
+    /// The deadlock detector counts a rank as able to act while anything shares its state.
     rank_state: Arc<RankState>,
     status: Status,
     /// `None` from the null peer, and once received.
@@ -25,7 +26,7 @@ pub struct Message {
 }
 
 impl Message {
-    pub(super) fn new(context: &Context, found: Option<(Origin, engine::Message)>) -> Self {
+    fn new(context: &Context, found: Option<(Origin, engine::Message)>) -> Self {
         let status =
             found.as_ref().map_or_else(Status::default, |(_, message)| Status::of_probed(message));
         let wanted = found.map(|(origin, message)| Wanted::This(origin, Box::new(message)));
@@ -49,7 +50,7 @@ impl Message {
 
     /// Receives it into `buffer`, which may be longer.
     pub fn recv_into(mut self, buffer: &mut (impl BufferMut + ?Sized)) -> Result<Status> {
-        receive_into(&self.rank_state.runtime(), self.wanted.take(), buffer.region_mut())
+        receive_into(self.rank_state.runtime(), self.wanted.take(), buffer.region_mut())
     }
 
     /// `None` if it is from the null peer.
@@ -57,8 +58,8 @@ impl Message {
         self.wanted.take()
     }
 
-    pub(crate) fn receive_vec<T: Element>(mut self, element: ElementType) -> Result<Vec<T>> {
-        Ok(receive_vec(&self.rank_state.runtime(), self.wanted.take(), element)?.0)
+    pub(super) fn receive_vec<T: Element>(mut self, element: ElementType) -> Result<Vec<T>> {
+        Ok(receive_vec(self.rank_state.runtime(), self.wanted.take(), element)?.0)
     }
 }
 
@@ -75,5 +76,47 @@ impl Drop for Message {
 impl fmt::Debug for Message {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Message").field(&self.status).finish()
+    }
+}
+
+/// Both probes give `None` only if they may not `block`.
+impl Endpoint<'_> {
+    pub(crate) fn probe(self, from: Source, tag: Tag, block: bool) -> Result<Option<Status>> {
+        let Some(pattern) = self.pattern(from, tag)? else { return Ok(Some(Status::default())) };
+        self.look_for(pattern, block, |engine| {
+            engine.peek_message(pattern.origin.key).map(Status::of_probed)
+        })
+    }
+
+    pub(crate) fn matched_probe(
+        self,
+        from: Source,
+        tag: Tag,
+        block: bool,
+    ) -> Result<Option<Message>> {
+        let Some(pattern) = self.pattern(from, tag)? else {
+            return Ok(Some(Message::new(self.context(), None)));
+        };
+        let message =
+            self.look_for(pattern, block, |engine| engine.take_message(pattern.origin.key))?;
+        Ok(message.map(|message| Message::new(self.context(), Some((pattern.origin, message)))))
+    }
+
+    fn look_for<T>(
+        self,
+        pattern: Pattern,
+        block: bool,
+        mut look: impl FnMut(&mut Engine) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let mut outcome = |engine: &mut Engine| {
+            look(engine).map(Ok).or_else(|| engine.obstacle(pattern.peer).map(Err))
+        };
+        let mut engine = self.runtime().enter();
+        let describe = || Wait::single("probe", Need::Unposted(pattern.origin, pattern.peer));
+        if block {
+            engine.wait_for(describe, outcome)?.map(Some)
+        } else {
+            engine.test(&mut outcome).transpose()
+        }
     }
 }

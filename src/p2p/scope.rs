@@ -1,30 +1,12 @@
 //! Nonblocking operations on borrowed buffers.
-//!
-//! Rule: every operation goes into the engine's list for its scope, and the list is closed, which
-//! revokes what is left, before [`Context::scope`] returns or unwinds.
-#![allow(unsafe_code)]
 
 use std::fmt;
-use std::marker::PhantomData;
-use std::panic::Location;
 
+use super::borrow::{Destination, Scope};
 use super::{Request, Source, Status, Tag};
 use crate::Result;
-use crate::context::Context;
 use crate::data::{Buffer, BufferMut};
-use crate::engine::{ListId, Mode, Need, Runtime, Wait};
-
-/// Posts nonblocking operations on borrowed buffers. [`Comm::scope`](crate::Comm::scope) makes one,
-/// and waits for them all.
-///
-/// Each method gives a [`Request`], which hands its borrow back early if you wait for it, and may
-/// otherwise be dropped.
-pub struct Scope<'scope, 'env: 'scope> {
-    context: &'env Context,
-    list: ListId,
-    scope: PhantomData<&'scope mut &'scope ()>,
-    env: PhantomData<&'env mut &'env ()>,
-}
+use crate::engine::Mode;
 
 impl<'scope> Scope<'scope, '_> {
     /// Starts sending `buffer`.
@@ -36,14 +18,8 @@ impl<'scope> Scope<'scope, '_> {
         tag: u32,
         buffer: &'scope B,
     ) -> Result<Request<&'scope B>> {
-        // SAFETY: the rule.
-        unsafe {
-            self.context.start_scoped_send(
-                self.list,
-                (to.into(), tag, Mode::Nonblocking, Location::caller()),
-                buffer,
-            )
-        }
+        let to = Destination { rank: to.into(), tag, mode: Mode::Nonblocking };
+        self.start_send(to, buffer).map(Request)
     }
 
     /// Starts a synchronous send, which is done only once a receive has matched it.
@@ -54,14 +30,8 @@ impl<'scope> Scope<'scope, '_> {
         tag: u32,
         buffer: &'scope B,
     ) -> Result<Request<&'scope B>> {
-        // SAFETY: the rule.
-        unsafe {
-            self.context.start_scoped_send(
-                self.list,
-                (to.into(), tag, Mode::Synchronous, Location::caller()),
-                buffer,
-            )
-        }
+        let to = Destination { rank: to.into(), tag, mode: Mode::Synchronous };
+        self.start_send(to, buffer).map(Request)
     }
 
     /// Starts receiving into `buffer`, which may be longer than the message.
@@ -73,62 +43,12 @@ impl<'scope> Scope<'scope, '_> {
         tag: impl Into<Tag>,
         buffer: &'scope mut B,
     ) -> Result<Request<(&'scope mut B, Status)>> {
-        // SAFETY: the rule.
-        unsafe {
-            self.context.start_scoped_receive(
-                self.list,
-                (from.into(), tag.into(), Location::caller()),
-                buffer,
-            )
-        }
+        self.start_receive(from.into(), tag.into(), buffer).map(Request)
     }
 }
 
 impl fmt::Debug for Scope<'_, '_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Scope").finish_non_exhaustive()
-    }
-}
-
-struct OpenList<'a> {
-    runtime: &'a Runtime,
-    list: Option<ListId>,
-}
-
-impl OpenList<'_> {
-    #[track_caller]
-    fn wait_and_close(&mut self, list: ListId) -> Result<()> {
-        let mut error = None;
-        let mut engine = self.runtime.enter();
-        let site = Location::caller();
-        let describe = || Wait::all("end of scope", [Need::List(list)]).at(site);
-        engine.wait_for(describe, |engine| engine.collect_list(list, &mut error).then_some(()))?;
-        engine.close_list(list);
-        self.list = None;
-        error.map_or(Ok(()), |error| Err(*error))
-    }
-}
-
-impl Drop for OpenList<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        if let Some(list) = self.list {
-            self.runtime.enter().close_list(list);
-        }
-    }
-}
-
-impl Context {
-    #[track_caller]
-    #[inline]
-    pub(crate) fn scope<'env, T>(
-        &'env self,
-        body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<T>,
-    ) -> Result<T> {
-        let list = self.runtime().enter().open_list();
-        let mut open = OpenList { runtime: &self.runtime(), list: Some(list) };
-        let value = body(&Scope { context: self, list, scope: PhantomData, env: PhantomData })?;
-        open.wait_and_close(list)?;
-        Ok(value)
     }
 }

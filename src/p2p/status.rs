@@ -1,6 +1,8 @@
-//! What a receive or probe learned of its message.
+//! What a receive or probe learned of its message, and what an operation leaves.
 
-use crate::engine::{Envelope, Message};
+use crate::Result;
+use crate::data::Element;
+use crate::engine::{Completion, Envelope, Message};
 
 /// A message's sender, tag and length.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -18,7 +20,7 @@ pub struct Status {
 }
 
 impl Status {
-    #[inline(always)]
+    #[inline]
     pub(super) fn new(Envelope { key, .. }: Envelope, bytes: usize, element_bytes: usize) -> Self {
         let count = if element_bytes.is_power_of_two() {
             bytes >> element_bytes.trailing_zeros()
@@ -28,7 +30,29 @@ impl Status {
         Self { source: Some(key.source as usize), tag: key.tag, count, bytes }
     }
 
+    #[inline]
+    pub(super) fn of(completion: &Completion, element_bytes: usize) -> Self {
+        Self::new(completion.envelope, completion.bytes, element_bytes)
+    }
+
     pub(super) fn of_probed(message: &Message) -> Self {
         Self::new(message.envelope, message.bytes, message.envelope.element.bytes())
     }
+}
+
+/// Fails with the operation's error, if it has one.
+#[inline]
+pub(crate) fn checked(mut completion: Completion) -> Result<Completion> {
+    completion.error.take().map_or(Ok(completion), |error| Err(*error))
+}
+
+/// The vector that the engine allocated for a receive, or a nonblocking collective's result.
+pub(crate) fn take_output<T: 'static>(completion: &mut Completion) -> T {
+    let output = completion.output.take().and_then(|output| output.downcast().ok());
+    *output.expect("the operation was posted for this type")
+}
+
+pub(super) fn into_vec<T: Element>(completion: Completion) -> Result<(Vec<T>, Status)> {
+    let mut completion = checked(completion)?;
+    Ok((take_output(&mut completion), Status::of(&completion, size_of::<T>())))
 }

@@ -1,9 +1,11 @@
 //! Waiting for several requests.
 
+use std::panic::Location;
 use std::sync::Arc;
 
-use super::Request;
-use crate::engine::{Completion, Engine, Need, Wait};
+use super::borrow::Operation;
+use super::{Request, Site};
+use crate::engine::{Engine, Need, Wait};
 use crate::{Error, Result};
 
 /// Waits for all of `requests`, and gives their results in the same order.
@@ -40,14 +42,8 @@ pub fn wait_all<T>(requests: impl IntoIterator<Item = Request<T>>) -> Result<Vec
 /// ```
 #[track_caller]
 pub fn wait_any<T>(requests: &mut [Request<T>]) -> Result<Option<(usize, T)>> {
-    let ready =
-        requests.iter().position(|request| request.flight().is_none() && !request.is_spent());
-    let found = match ready {
-        Some(index) => Some((index, None)),
-        None => wait_for_flying("wait_any", requests)?
-            .map(|(index, completion)| (index, Some(completion))),
-    };
-    found.map(|(index, completion)| Ok((index, requests[index].finish(completion)?))).transpose()
+    let Some(index) = wait_for_first("wait_any", requests)? else { return Ok(None) };
+    Ok(Some((index, requests[index].0.collect().expect("it is done")?)))
 }
 
 /// Waits until at least one of `requests` is done, and gives the index and result of all that are.
@@ -56,41 +52,39 @@ pub fn wait_any<T>(requests: &mut [Request<T>]) -> Result<Option<(usize, T)>> {
 /// has a result of its own, so that one failure loses no other message.
 #[track_caller]
 pub fn wait_some<T>(requests: &mut [Request<T>]) -> Result<Vec<(usize, Result<T>)>> {
-    let any_ready =
-        requests.iter().any(|request| request.flight().is_none() && !request.is_spent());
-    let mut first = if any_ready { None } else { wait_for_flying("wait_some", requests)? };
-    let mut done = Vec::new();
-    for (index, request) in
-        requests.iter_mut().enumerate().filter(|(_, request)| !request.is_spent())
-    {
-        let awaited = first.take_if(|(first, _)| *first == index).map(|(_, completion)| completion);
-        let completion = awaited
-            .or_else(|| request.flight().and_then(|(runtime, id)| runtime.enter().collect(id)));
-        if completion.is_some() || request.flight().is_none() {
-            done.push((index, request.finish(completion)));
-        }
-    }
-    Ok(done)
+    wait_for_first("wait_some", requests)?;
+    let unspent = requests.iter_mut().enumerate().filter(|(_, request)| !request.0.is_spent());
+    Ok(unspent.filter_map(|(index, request)| Some((index, request.0.collect()?))).collect())
 }
 
-/// Collects the first request that is done. `None` if none is under way.
+/// The index of a request that is done. `None` if all are spent.
 #[track_caller]
-fn wait_for_flying<T>(
+fn wait_for_first<T>(call: &'static str, requests: &[Request<T>]) -> Result<Option<usize>> {
+    let mut operations = Vec::new();
+    for (index, Request(flight)) in requests.iter().enumerate() {
+        match flight.operation() {
+            Some(operation) => operations.push((index, operation)),
+            None if flight.is_spent() => {}
+            None => return Ok(Some(index)),
+        }
+    }
+    wait_for_operations(call, &operations, Location::caller())
+}
+
+fn wait_for_operations(
     call: &'static str,
-    requests: &[Request<T>],
-) -> Result<Option<(usize, Completion)>> {
-    let flights = || {
-        requests.iter().enumerate().filter_map(|(index, request)| Some((index, request.flight()?)))
+    operations: &[(usize, &Operation)],
+    site: Site,
+) -> Result<Option<usize>> {
+    let Some(runtime) = operations.first().map(|(_, first)| first.runtime()) else {
+        return Ok(None);
     };
-    let Some((_, (runtime, _))) = flights().next() else { return Ok(None) };
-    if !flights().all(|(_, (other, _))| Arc::ptr_eq(runtime, other)) {
+    if !operations.iter().all(|(_, other)| Arc::ptr_eq(runtime, other.runtime())) {
         return Err(Error::Argument("these requests belong to different ranks".into()));
     }
-    let flights: Vec<_> = flights().map(|(index, (_, id))| (index, id)).collect();
     let first_done = |engine: &mut Engine| {
-        flights.iter().find_map(|&(index, id)| Some((index, engine.collect(id)?)))
+        operations.iter().find(|(_, it)| engine.is_done(it.id())).map(|&(index, _)| index)
     };
-    let site = std::panic::Location::caller();
-    let describe = || Wait::any(call, flights.iter().map(|&(_, id)| Need::Operation(id))).at(site);
-    runtime.enter().wait_for(describe, first_done).map(Some)
+    let needs = || operations.iter().map(|(_, operation)| Need::Operation(operation.id()));
+    runtime.enter().wait_for(|| Wait::any(call, needs()).at(site), first_done).map(Some)
 }

@@ -11,8 +11,8 @@ pub(crate) use self::posted::{Posted, PostedAny};
 pub(crate) use self::signature::{Kind, Signature, describe_call};
 use self::signature::{LENGTH_SHIFT, length_code};
 use super::Site;
-use super::address::Pattern;
-use super::borrowed::{Lent, Target, Wanted, transfer};
+use super::borrow::{BorrowGuard, Target, Wanted, transfer};
+use super::endpoint::Pattern;
 use crate::context::{Context, Members, Series};
 use crate::data::{Allocated, ElementType, Region, RegionMut};
 use crate::engine::{ANY, Completion, Envelope, Key, Mode, Need, Origin, Send, Wait};
@@ -233,7 +233,7 @@ impl<'c> Round<'c> {
     {
         let (send, region) = self.outgoing(mode, to, bytes)?;
         Ok(Posted {
-            lent: Lent::send(self.context.runtime(), send, region, self.is_blocking())?,
+            lent: BorrowGuard::send(self.context.runtime(), send, region, self.is_blocking())?,
             round: *self,
             expected_bytes: None,
         })
@@ -246,7 +246,7 @@ impl<'c> Round<'c> {
         let expected_bytes = Some(bytes.len());
         let (wanted, target) = self.incoming(from, bytes)?;
         Ok(Posted {
-            lent: Lent::receive(self.context.runtime(), wanted, target),
+            lent: BorrowGuard::receive(self.context.runtime(), wanted, target),
             round: *self,
             expected_bytes,
         })
@@ -260,7 +260,7 @@ impl<'c> Round<'c> {
     fn post_recv_vec(&self, from: Option<usize>) -> Result<PostedAny<'c>> {
         let target = Target::Vec(ElementType::BYTES, Allocated::vec::<u8>);
         Ok(PostedAny {
-            lent: Lent::receive(self.context.runtime(), self.wanted(from)?, target),
+            lent: BorrowGuard::receive(self.context.runtime(), self.wanted(from)?, target),
             round: *self,
         })
     }

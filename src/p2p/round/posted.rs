@@ -6,12 +6,13 @@ use std::task::{self, Poll};
 use super::Round;
 use crate::Result;
 use crate::engine::{Completion, Envelope};
-use crate::p2p::borrowed::Lent;
+use crate::p2p::borrow::BorrowGuard;
+use crate::p2p::status::{checked, take_output};
 
 /// A step that is under way. Dropping it revokes it; it must never be forgotten.
 #[must_use]
 pub(crate) struct Posted<'b> {
-    pub(super) lent: Lent<'b>,
+    pub(super) lent: BorrowGuard<'b>,
     pub(super) round: Round<'b>,
     pub(super) expected_bytes: Option<usize>,
 }
@@ -28,7 +29,7 @@ impl Future for Posted<'_> {
 /// A receive of unknown length that is under way. It gives the sending member and the bytes.
 #[must_use]
 pub(crate) struct PostedAny<'c> {
-    pub(super) lent: Lent<'c>,
+    pub(super) lent: BorrowGuard<'c>,
     pub(super) round: Round<'c>,
 }
 
@@ -44,14 +45,13 @@ impl Future for PostedAny<'_> {
 
     fn poll(self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Self::Output> {
         let Self { lent, round } = self.get_mut();
-        let mut completion = task::ready!(round.poll(lent, context))?
-            .expect("it is polled to its end once")
-            .checked()?;
+        let completion = task::ready!(round.poll(lent, context))?;
+        let mut completion = checked(completion.expect("it is polled to its end once"))?;
         let Envelope { key, element, stamp } = completion.envelope;
         round.check(key.source as usize, stamp, element, [completion.bytes; 2])?;
         let member =
             round.members.and_then(|members| members.iter().position(|&rank| rank == key.source));
-        Poll::Ready(Ok((member.unwrap_or(key.source as usize), completion.take_output())))
+        Poll::Ready(Ok((member.unwrap_or(key.source as usize), take_output(&mut completion))))
     }
 }
 
@@ -59,7 +59,7 @@ impl Round<'_> {
     #[inline(always)]
     fn poll(
         &self,
-        lent: &mut Lent<'_>,
+        lent: &mut BorrowGuard<'_>,
         context: &task::Context<'_>,
     ) -> Poll<Result<Option<Completion>>> {
         match self {

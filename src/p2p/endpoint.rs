@@ -1,9 +1,12 @@
 //! From ranks, tags and wildcards to the engine's addresses.
 
+use std::panic::Location;
+use std::sync::Arc;
+
 use super::Site;
 use crate::context::Context;
 use crate::data::ElementType;
-use crate::engine::{ANY, Envelope, Key, Mode, Origin, Send};
+use crate::engine::{ANY, Envelope, Key, Mode, Origin, Runtime, Send};
 use crate::fabric::Peer;
 use crate::{Error, Result};
 
@@ -79,7 +82,7 @@ pub(crate) struct Pattern {
     pub(crate) peer: Option<Peer>,
 }
 
-#[inline(always)]
+#[inline]
 fn checked_tag(tag: u32) -> Result<u32> {
     #[cold]
     fn reserved() -> Error {
@@ -88,45 +91,76 @@ fn checked_tag(tag: u32) -> Result<u32> {
     if tag == ANY { Err(reserved()) } else { Ok(tag) }
 }
 
-impl Context {
+/// A communicator, for one point-to-point call.
+#[derive(Clone, Copy)]
+pub(crate) struct Endpoint<'c> {
+    context: &'c Context,
+    site: Site,
+}
+
+impl<'c> Endpoint<'c> {
+    #[track_caller]
+    #[inline]
+    pub(crate) fn new(context: &'c Context) -> Self {
+        Self { context, site: Location::caller() }
+    }
+
+    #[inline]
+    pub(super) fn context(self) -> &'c Context {
+        self.context
+    }
+
+    #[inline]
+    pub(super) fn runtime(self) -> &'c Arc<Runtime> {
+        self.context.runtime()
+    }
+
+    #[inline]
+    pub(super) fn site(self) -> Site {
+        self.site
+    }
+
     /// `None` for the null peer.
     #[inline(always)]
     pub(crate) fn address(
-        &self,
+        self,
         to: Option<usize>,
         tag: u32,
         element: ElementType,
         mode: Mode,
-        site: Site,
     ) -> Result<Option<Send>> {
+        let site = self.site;
         let tag = checked_tag(tag)?;
         let Some(to) = to else { return Ok(None) };
-        let (peer, context) = self.addressed().get(to)?;
+        let (peer, context) = self.context.addressed().get(to)?;
         tracing::trace!(to, tag, %site, "send");
-        let envelope =
-            Envelope { key: Key { context, source: self.rank() as u32, tag }, element, stamp: 0 };
-        let origin = Origin { site, key: Key { context: self.id(), source: to as u32, tag } };
-        let mode = if self.is_checked() { Mode::Synchronous } else { mode };
+        let envelope = Envelope {
+            key: Key { context, source: self.context.rank() as u32, tag },
+            element,
+            stamp: 0,
+        };
+        let origin =
+            Origin { site, key: Key { context: self.context.id(), source: to as u32, tag } };
+        let mode = if self.context.is_checked() { Mode::Synchronous } else { mode };
         Ok(Some(Send { peer, envelope, mode, origin }))
     }
 
     /// `None` for the null peer.
     #[inline(always)]
-    pub(crate) fn pattern(
-        &self,
-        from: Source,
-        Tag(tag): Tag,
-        site: Site,
-    ) -> Result<Option<Pattern>> {
+    pub(crate) fn pattern(self, from: Source, Tag(tag): Tag) -> Result<Option<Pattern>> {
+        let site = self.site;
         let wanted_tag = if let Some(tag) = tag { checked_tag(tag)? } else { ANY };
         let (source, peer) = match from.0 {
-            Sender::Rank(rank) => (rank as u32, Some(self.addressed().get(rank)?.0)),
+            Sender::Rank(rank) => (rank as u32, Some(self.context.addressed().get(rank)?.0)),
             Sender::Any => (ANY, None),
             Sender::Null => return Ok(None),
         };
         tracing::trace!(from = ?from.0, ?tag, %site, "receive");
         Ok(Some(Pattern {
-            origin: Origin { site, key: Key { context: self.id(), source, tag: wanted_tag } },
+            origin: Origin {
+                site,
+                key: Key { context: self.context.id(), source, tag: wanted_tag },
+            },
             peer,
         }))
     }

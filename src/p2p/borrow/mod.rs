@@ -1,19 +1,29 @@
-//! Operations on borrowed memory that end within one call or one collective.
+//! Revocable borrows: all the ways in which the engine gets a program's buffer, and loses it again.
 //!
 //! Rules:
-//! 1. From the moment that an operation is posted, a [`Lent`] knows of it and outlives no borrow.
-//!    It is never forgotten, so the memory is revoked on every way out.
-//! 2. A `Lent` is dropped without the engine's lock.
+//! 1. From the moment that an operation is posted, a [`BorrowGuard`] knows of it and outlives no
+//!    borrow. It is never forgotten, so the memory is revoked on every way out.
+//! 2. A guard is dropped without the engine's lock.
+//! 3. A request takes over from the guard. It lets go of its buffer only once the engine has: after
+//!    completion, withdrawal or revocation. Forgetting a request leaks the buffer.
+//! 4. Or else the operation is in a scope's list, which is closed before the borrow ends. That
+//!    revokes what is left.
 #![allow(unsafe_code)]
+
+mod flight;
+mod list;
 
 use std::marker::PhantomData;
 use std::task::{Context, Poll};
 
-use super::address::Pattern;
+pub(crate) use self::flight::Destination;
+pub(super) use self::flight::{Flight, Operation};
+pub use self::list::Scope;
+use super::endpoint::Pattern;
 use crate::Result;
 use crate::data::{Allocated, ElementType, Region, RegionMut};
 use crate::engine::{
-    Completion, Engine, Memory, Message, Mode, Need, OpId, Origin, Runtime, Send, Wait,
+    Completion, Engine, ListId, Memory, Message, Mode, Need, OpId, Origin, Runtime, Send, Wait,
 };
 
 /// Where a receive puts its message.
@@ -21,19 +31,6 @@ pub(crate) enum Target<'b> {
     Buffer(RegionMut<'b>),
     /// A vector that comes back as the completion's output.
     Vec(ElementType, fn(usize) -> Option<Allocated>),
-}
-
-impl Target<'_> {
-    /// # Safety
-    /// The operation must be done or revoked before the borrow ends.
-    #[inline(always)]
-    pub(super) unsafe fn unbind(self) -> Memory {
-        match self {
-            // SAFETY: the caller's promise.
-            Self::Buffer(region) => Memory::Sink(unsafe { region.unbind() }),
-            Self::Vec(element, allocate) => Memory::Unsized(element, allocate),
-        }
-    }
 }
 
 /// Which message a receive is for.
@@ -54,14 +51,14 @@ impl Wanted {
 }
 
 /// An operation that may be using memory borrowed for `'b`.
-pub(super) struct Lent<'b> {
+pub(super) struct BorrowGuard<'b> {
     runtime: &'b Runtime,
     id: Option<OpId>,
     memory: PhantomData<&'b mut [u8]>,
 }
 
-impl<'b> Lent<'b> {
-    #[inline(always)]
+impl<'b> BorrowGuard<'b> {
+    #[inline]
     fn idle(runtime: &'b Runtime) -> Self {
         Self { runtime, id: None, memory: PhantomData }
     }
@@ -75,40 +72,54 @@ impl<'b> Lent<'b> {
 
     #[inline(always)]
     fn post_receive(&mut self, engine: &mut Engine, wanted: Wanted, target: Target<'b>) {
-        // SAFETY: rule 1.
-        self.id = Some(wanted.post(engine, unsafe { target.unbind() }));
+        let memory = match target {
+            // SAFETY: rule 1.
+            Target::Buffer(region) => Memory::Sink(unsafe { region.unbind() }),
+            Target::Vec(element, allocate) => Memory::Unsized(element, allocate),
+        };
+        self.id = Some(wanted.post(engine, memory));
+    }
+
+    /// Ends a call that has posted `bytes`, and will not wait for them.
+    #[inline(always)]
+    fn leave_running(&self, engine: &mut Engine, list: Option<ListId>, bytes: usize) {
+        let Some(id) = self.id else { return };
+        if let Some(list) = list {
+            engine.add_to_list(list, id);
+        }
+        engine.push_out(id, bytes);
     }
 
     /// Posts a send. Unless the caller `will_wait`, a long one wakes the helper.
     #[inline]
-    pub(super) fn send(
+    pub(crate) fn send(
         runtime: &'b Runtime,
         send: Send,
         region: Region<'b>,
         will_wait: bool,
     ) -> Result<Self> {
-        let (mut lent, bytes) = (Self::idle(runtime), region.bytes());
+        let (mut guard, bytes) = (Self::idle(runtime), region.bytes());
         let mut engine = runtime.enter();
-        lent.post_send(&mut engine, send, region)?;
-        lent.id.inspect(|&id| engine.push_out(id, bytes));
+        guard.post_send(&mut engine, send, region)?;
+        guard.leave_running(&mut engine, None, bytes);
         if will_wait {
             engine.expect_waiter();
         }
         drop(engine);
-        Ok(lent)
+        Ok(guard)
     }
 
     #[inline]
-    pub(super) fn receive(runtime: &'b Runtime, wanted: Wanted, target: Target<'b>) -> Self {
-        let mut lent = Self::idle(runtime);
+    pub(crate) fn receive(runtime: &'b Runtime, wanted: Wanted, target: Target<'b>) -> Self {
+        let mut guard = Self::idle(runtime);
         let mut engine = runtime.enter();
-        lent.post_receive(&mut engine, wanted, target);
-        lent.id.inspect(|&id| engine.push_out(id, 0));
+        guard.post_receive(&mut engine, wanted, target);
+        guard.leave_running(&mut engine, None, 0);
         drop(engine);
-        lent
+        guard
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_done(&self, engine: &Engine) -> bool {
         self.id.is_none_or(|id| engine.is_done(id))
     }
@@ -122,14 +133,14 @@ impl<'b> Lent<'b> {
 
     /// `None` if there was nothing left to wait for.
     #[inline]
-    pub(super) fn wait(&mut self) -> Result<Option<Completion>> {
+    pub(crate) fn wait(&mut self) -> Result<Option<Completion>> {
         let Some(id) = self.id else { return Ok(None) };
         let describe = || Wait::single("wait", Need::Operation(id));
         self.runtime.enter().wait_for(describe, |engine| self.collect(engine)).map(Some)
     }
 
     /// As [`wait`](Self::wait), but leaves the engine for others to drive.
-    pub(super) fn poll(&mut self, context: &Context<'_>) -> Poll<Option<Completion>> {
+    pub(crate) fn poll(&mut self, context: &Context<'_>) -> Poll<Option<Completion>> {
         let Some(id) = self.id else { return Poll::Ready(None) };
         let waker = context.waker().clone();
         let mut engine = self.runtime.enter();
@@ -141,13 +152,13 @@ impl<'b> Lent<'b> {
     }
 
     /// Takes back a receive that has no match yet, and returns whether it did.
-    pub(super) fn withdraw(&mut self) -> bool {
+    pub(crate) fn withdraw(&mut self) -> bool {
         self.id.take_if(|id| self.runtime.enter().withdraw(*id)).is_some()
     }
 }
 
-impl Drop for Lent<'_> {
-    #[inline(always)]
+impl Drop for BorrowGuard<'_> {
+    #[inline]
     fn drop(&mut self) {
         #[cold]
         fn revoke(runtime: &Runtime, id: OpId) {
@@ -162,12 +173,12 @@ impl Drop for Lent<'_> {
 /// A send, a receive or both, from start to end under one hold of the lock. Returns the receive's
 /// completion, whose error the caller must look at.
 #[inline(always)]
-pub(super) fn transfer(
+pub(crate) fn transfer(
     runtime: &Runtime,
     send: Option<(Send, Region<'_>)>,
     receive: Option<(Wanted, Target<'_>)>,
 ) -> Result<Option<Completion>> {
-    let (mut sending, mut receiving) = (Lent::idle(runtime), Lent::idle(runtime));
+    let (mut sending, mut receiving) = (BorrowGuard::idle(runtime), BorrowGuard::idle(runtime));
     let mode = send.as_ref().map(|(send, _)| send.mode);
     // Declared last, so dropped first: rule 2.
     let mut engine = runtime.enter();

@@ -1,0 +1,424 @@
+//! The buffer of a request, which the engine uses until the operation is collected.
+//!
+//! Rules 3 and 4 of [the parent](super) apply. Only the few lines that touch the buffer are generic.
+
+use std::any::Any;
+use std::mem::{ManuallyDrop, MaybeUninit};
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use super::{BorrowGuard, Target, Wanted};
+use crate::data::{Buffer, BufferMut, Labelled, OwnedBuffer, Region, RegionMut};
+use crate::engine::{Completion, ListId, Mode, Need, OpId, Runtime, Wait};
+use crate::p2p::Site;
+use crate::p2p::endpoint::{Endpoint, Source, Tag};
+use crate::p2p::status::{Status, checked, take_output};
+use crate::{Error, Result};
+
+/// A value that the engine points into. Moving a `Box` or `&mut` would claim sole access to its
+/// target; moving this claims nothing.
+pub(super) struct Held<T>(MaybeUninit<T>);
+
+impl<T> Held<T> {
+    fn new(value: T) -> Self {
+        Self(MaybeUninit::new(value))
+    }
+
+    /// For use before the engine has the memory.
+    fn get(&mut self) -> &mut T {
+        // SAFETY: it is initialised from `new` to the end.
+        unsafe { self.0.assume_init_mut() }
+    }
+
+    fn into_inner(self) -> T {
+        // SAFETY: it is initialised, and is not dropped again.
+        unsafe { ManuallyDrop::new(self).0.assume_init_read() }
+    }
+}
+
+impl<T> Drop for Held<T> {
+    fn drop(&mut self) {
+        // SAFETY: it is initialised from `new` to the end.
+        unsafe { self.0.assume_init_drop() }
+    }
+}
+
+/// What becomes of an operation whose request is dropped.
+#[derive(Clone, Copy)]
+enum OnDrop {
+    LeaveToScope,
+    Finish,
+    /// With where the receive was posted.
+    Cancel(Site),
+}
+
+/// An operation in the engine that a request answers for.
+pub(in crate::p2p) struct Operation {
+    /// A scope's request holds no count, which spares it two locked instructions: it can be used
+    /// only while the scope borrows the communicator.
+    runtime: ManuallyDrop<Arc<Runtime>>,
+    id: OpId,
+    on_drop: OnDrop,
+}
+
+impl Operation {
+    #[inline]
+    fn new(runtime: &Arc<Runtime>, id: OpId, on_drop: OnDrop) -> Self {
+        let runtime = match on_drop {
+            // SAFETY: the copy is never dropped, and by rule 4 is used only while the original lives.
+            OnDrop::LeaveToScope => unsafe { std::ptr::read(runtime) },
+            _ => runtime.clone(),
+        };
+        Self { runtime: ManuallyDrop::new(runtime), id, on_drop }
+    }
+
+    pub(in crate::p2p) fn runtime(&self) -> &Arc<Runtime> {
+        &self.runtime
+    }
+
+    pub(in crate::p2p) fn id(&self) -> OpId {
+        self.id
+    }
+
+    fn wait(&self, site: Site) -> Result<Completion> {
+        let describe = || Wait::all("wait", [Need::Operation(self.id)]).at(site);
+        self.runtime.enter().wait_for(describe, |engine| engine.collect(self.id))
+    }
+
+    fn test(&self) -> Option<Completion> {
+        self.runtime.enter().test(|engine| engine.collect(self.id))
+    }
+
+    fn collect(&self) -> Option<Completion> {
+        self.runtime.enter().collect(self.id)
+    }
+
+    fn poll(&self, waker: &Waker) -> Option<Completion> {
+        let waker = waker.clone();
+        let mut engine = self.runtime.enter();
+        engine.drain(|engine| engine.is_done(self.id));
+        let completion = engine.collect(self.id);
+        if completion.is_none() {
+            engine.wake_when_done(self.id, waker);
+        }
+        completion
+    }
+
+    fn withdraw(&self) -> bool {
+        self.runtime.enter().withdraw(self.id)
+    }
+
+    /// Lets a send finish from the memory that `owner` holds, or else revokes the operation.
+    fn abandon(&self, owner: Option<Box<dyn Any + Send>>) {
+        if let Some(owner) = owner {
+            return self.runtime.enter().adopt(self.id, owner);
+        }
+        let lost_message = self.runtime.enter().revoke(self.id);
+        if let (OnDrop::Cancel(site), true) = (self.on_drop, lost_message)
+            && !std::thread::panicking()
+        {
+            eprintln!(
+                "rmpi: warning: the receive posted at {site} was dropped after its match, so a message is lost"
+            );
+        }
+    }
+}
+
+impl Drop for Operation {
+    #[inline]
+    fn drop(&mut self) {
+        if !matches!(self.on_drop, OnDrop::LeaveToScope) {
+            // SAFETY: it is a clone of its own, and is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.runtime) }
+        }
+    }
+}
+
+/// Hands a buffer to the engine, for a send to finish from.
+type IntoOwner<T> = fn(Held<T>) -> Box<dyn Any + Send>;
+
+/// How a request's result comes about.
+enum Output<T> {
+    /// A send's buffer. Only one that is owned can go to the engine.
+    Sent(Held<T>, Option<IntoOwner<T>>),
+    /// A receive's buffer and status, with the size of an element, and where in `T` the status is.
+    Received(Held<T>, usize, fn(&mut T) -> &mut Status),
+    /// The engine holds the memory, and this makes the result of it.
+    Built(fn(Completion) -> Result<T>),
+    /// Bytes to send that the program never sees.
+    Encoded(Held<Labelled>, fn() -> T),
+}
+
+enum State<T> {
+    Ready(T),
+    Flying(Operation, Output<T>),
+    Spent,
+}
+
+/// What a [`Request`](crate::Request) is underneath.
+pub(in crate::p2p) struct Flight<T>(State<T>);
+
+impl<T> Flight<T> {
+    pub(in crate::p2p) fn ready(value: T) -> Self {
+        Self(State::Ready(value))
+    }
+
+    /// For an operation of the engine's that borrows nothing, and whose output is a `T`.
+    pub(in crate::p2p) fn of_task(runtime: &Arc<Runtime>, id: OpId) -> Self
+    where
+        T: 'static,
+    {
+        let output = Output::Built(|done| Ok(take_output(&mut checked(done)?)));
+        Self(State::Flying(Operation::new(runtime, id, OnDrop::Finish), output))
+    }
+
+    /// For a receive that was posted at `site`, into memory of the engine's.
+    pub(in crate::p2p) fn of_unsized_receive(
+        runtime: &Arc<Runtime>,
+        id: OpId,
+        site: Site,
+        build: fn(Completion) -> Result<T>,
+    ) -> Self {
+        Self(State::Flying(Operation::new(runtime, id, OnDrop::Cancel(site)), Output::Built(build)))
+    }
+
+    /// `None` unless it is under way.
+    pub(in crate::p2p) fn operation(&self) -> Option<&Operation> {
+        match &self.0 {
+            State::Flying(operation, _) => Some(operation),
+            _ => None,
+        }
+    }
+
+    pub(in crate::p2p) fn is_spent(&self) -> bool {
+        matches!(self.0, State::Spent)
+    }
+
+    pub(in crate::p2p) fn wait(&mut self, site: Site) -> Result<T> {
+        let completion = self.operation().map(|operation| operation.wait(site)).transpose()?;
+        self.finish(completion)
+    }
+
+    /// Drives the engine while it need not wait.
+    pub(in crate::p2p) fn test(&mut self) -> Option<Result<T>> {
+        self.finish_if(Operation::test)
+    }
+
+    /// Does not drive the engine.
+    pub(in crate::p2p) fn collect(&mut self) -> Option<Result<T>> {
+        self.finish_if(Operation::collect)
+    }
+
+    pub(in crate::p2p) fn poll(&mut self, waker: &Waker) -> Poll<Result<T>> {
+        self.finish_if(|operation| operation.poll(waker)).map_or(Poll::Pending, Poll::Ready)
+    }
+
+    fn finish_if(
+        &mut self,
+        collect: impl FnOnce(&Operation) -> Option<Completion>,
+    ) -> Option<Result<T>> {
+        let completion = match self.operation() {
+            Some(operation) => Some(collect(operation)?),
+            None => None,
+        };
+        Some(self.finish(completion))
+    }
+
+    /// `completion` is the operation's, if there is one, and shows that the engine has let go.
+    #[inline]
+    fn finish(&mut self, completion: Option<Completion>) -> Result<T> {
+        assert_eq!(self.operation().is_some(), completion.is_some());
+        match (std::mem::replace(&mut self.0, State::Spent), completion) {
+            (State::Ready(value), _) => Ok(value),
+            (State::Flying(_, output), Some(completion)) => match output {
+                Output::Sent(held, _) => checked(completion).map(|_| held.into_inner()),
+                Output::Received(held, element_bytes, status_in) => {
+                    let mut value = held.into_inner();
+                    *status_in(&mut value) = Status::of(&checked(completion)?, element_bytes);
+                    Ok(value)
+                }
+                Output::Built(build) => build(completion),
+                Output::Encoded(_, done) => checked(completion).map(|_| done()),
+            },
+            _ => Err(already_spent()),
+        }
+    }
+
+    /// Takes back a receive that has no match yet, and gives its buffer if it has one.
+    pub(in crate::p2p) fn withdraw(&mut self) -> Option<Option<T>> {
+        self.operation()?.withdraw().then(|| match std::mem::replace(&mut self.0, State::Spent) {
+            State::Flying(_, Output::Received(held, ..)) => Some(held.into_inner()),
+            _ => None,
+        })
+    }
+
+    /// Leaves a task in the engine, for the caller to collect.
+    pub(in crate::p2p) fn into_task(mut self) -> OpId {
+        let State::Flying(Operation { id, .. }, Output::Built(_)) = self.0 else {
+            unreachable!("a task flies until it is collected")
+        };
+        self.0 = State::Spent;
+        id
+    }
+
+    #[inline(never)]
+    fn abandon(&mut self) {
+        let State::Flying(operation, output) = std::mem::replace(&mut self.0, State::Spent) else {
+            return;
+        };
+        match output {
+            Output::Sent(held, Some(into_owner)) => operation.abandon(Some(into_owner(held))),
+            Output::Encoded(held, _) => operation.abandon(Some(Box::new(held))),
+            // The buffer is dropped after the revocation: rule 3.
+            _output => operation.abandon(None),
+        }
+    }
+}
+
+#[cold]
+fn already_spent() -> Error {
+    Error::Argument("this request has given its result already".into())
+}
+
+impl<T> Drop for Flight<T> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.operation().is_some_and(|it| !matches!(it.on_drop, OnDrop::LeaveToScope)) {
+            self.abandon();
+        }
+    }
+}
+
+/// Where a nonblocking send goes.
+#[derive(Clone, Copy)]
+pub(crate) struct Destination {
+    /// `None` for the null peer.
+    pub(crate) rank: Option<usize>,
+    pub(crate) tag: u32,
+    pub(crate) mode: Mode,
+}
+
+impl<B: Buffer> Flight<B> {
+    pub(in crate::p2p) fn send(endpoint: Endpoint<'_>, to: Destination, buffer: B) -> Result<Self>
+    where
+        B: OwnedBuffer,
+    {
+        // SAFETY: an owned buffer's elements are on the heap.
+        unsafe { Self::start_send(endpoint, to, buffer, None, Some(|held| Box::new(held))) }
+    }
+
+    /// # Safety
+    /// `buffer`'s elements stay in place when it moves. With a `list`, rule 4 holds.
+    #[inline]
+    pub(super) unsafe fn start_send(
+        endpoint: Endpoint<'_>,
+        to: Destination,
+        buffer: B,
+        list: Option<ListId>,
+        into_owner: Option<IntoOwner<B>>,
+    ) -> Result<Self> {
+        let mut held = Held::new(buffer);
+        // SAFETY: the request that follows answers for it, and nothing can panic before.
+        let Some(id) = unsafe { post_send(endpoint, to, held.get().region(), list) }? else {
+            return Ok(Self::ready(held.into_inner()));
+        };
+        let on_drop = if list.is_some() { OnDrop::LeaveToScope } else { OnDrop::Finish };
+        let operation = Operation::new(endpoint.runtime(), id, on_drop);
+        Ok(Self(State::Flying(operation, Output::Sent(held, into_owner))))
+    }
+}
+
+impl Flight<()> {
+    /// Starts sending `bytes`, which it frees.
+    pub(in crate::p2p) fn send_encoded(
+        endpoint: Endpoint<'_>,
+        to: Destination,
+        bytes: Labelled,
+    ) -> Result<Self> {
+        let mut sending = Flight::send(endpoint, to, bytes)?;
+        Ok(match std::mem::replace(&mut sending.0, State::Spent) {
+            State::Flying(operation, Output::Sent(held, _)) => {
+                Self(State::Flying(operation, Output::Encoded(held, || ())))
+            }
+            _ => Self::ready(()),
+        })
+    }
+}
+
+impl<B: BufferMut> Flight<(B, Status)> {
+    pub(in crate::p2p) fn receive(
+        endpoint: Endpoint<'_>,
+        from: Source,
+        tag: Tag,
+        buffer: B,
+    ) -> Result<Self>
+    where
+        B: OwnedBuffer,
+    {
+        // SAFETY: an owned buffer's elements are on the heap.
+        unsafe { Self::start_receive(endpoint, from, tag, buffer, None) }
+    }
+
+    /// Inlined, so that a request which its caller drops is never built.
+    ///
+    /// # Safety
+    /// `buffer`'s elements stay in place when it moves. With a `list`, rule 4 holds.
+    #[inline(always)]
+    pub(super) unsafe fn start_receive(
+        endpoint: Endpoint<'_>,
+        from: Source,
+        tag: Tag,
+        buffer: B,
+        list: Option<ListId>,
+    ) -> Result<Self> {
+        let mut held = Held::new((buffer, Status::default()));
+        let region = held.get().0.region_mut();
+        let element_bytes = region.element_bytes();
+        // SAFETY: the request that follows answers for it, and nothing can panic before.
+        let Some(id) = unsafe { post_receive(endpoint, from, tag, region, list) }? else {
+            return Ok(Self::ready(held.into_inner()));
+        };
+        let on_drop = list.map_or(OnDrop::Cancel(endpoint.site()), |_| OnDrop::LeaveToScope);
+        let output = Output::Received(held, element_bytes, |output| &mut output.1);
+        Ok(Self(State::Flying(Operation::new(endpoint.runtime(), id, on_drop), output)))
+    }
+}
+
+/// # Safety
+/// By rule 3 or 4, a request or the `list` answers for the operation that this returns.
+#[inline(never)]
+unsafe fn post_send(
+    endpoint: Endpoint<'_>,
+    to: Destination,
+    region: Region<'_>,
+    list: Option<ListId>,
+) -> Result<Option<OpId>> {
+    let Some(send) = endpoint.address(to.rank, to.tag, region.element(), to.mode)? else {
+        return Ok(None);
+    };
+    let (mut guard, bytes) = (BorrowGuard::idle(endpoint.runtime()), region.bytes());
+    // Declared last, so dropped first: rule 2.
+    let mut engine = endpoint.runtime().enter();
+    guard.post_send(&mut engine, send, region)?;
+    guard.leave_running(&mut engine, list, bytes);
+    Ok(guard.id.take())
+}
+
+/// # Safety
+/// As for [`post_send`].
+#[inline(never)]
+unsafe fn post_receive(
+    endpoint: Endpoint<'_>,
+    from: Source,
+    tag: Tag,
+    region: RegionMut<'_>,
+    list: Option<ListId>,
+) -> Result<Option<OpId>> {
+    let Some(pattern) = endpoint.pattern(from, tag)? else { return Ok(None) };
+    let (mut guard, bytes) = (BorrowGuard::idle(endpoint.runtime()), region.bytes());
+    // Declared last, so dropped first: rule 2.
+    let mut engine = endpoint.runtime().enter();
+    guard.post_receive(&mut engine, Wanted::Next(pattern), Target::Buffer(region));
+    guard.leave_running(&mut engine, list, bytes);
+    Ok(guard.id.take())
+}

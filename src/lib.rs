@@ -45,7 +45,9 @@ mod file;
 mod observe;
 mod p2p;
 mod rma;
+mod sys;
 mod topology;
+mod tuning;
 mod world;
 
 #[doc(inline)]

@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 use std::ops::{Deref, DerefMut, Range};
 
-use crate::data::LINE_BYTES;
+use crate::sys::cpu::LINE_BYTES;
 
 /// Aligned for any element that a C operator may read in place.
 type Word = u128;

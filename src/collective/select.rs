@@ -4,7 +4,7 @@
 //! about 8 KiB of payload.
 
 use super::node::segment::{PAYLOAD_BYTES_MAX, cell_bytes};
-use crate::data::{LINE_BYTES, PAGE_BYTES};
+use crate::sys::cpu::{LINE_BYTES, PAGE_BYTES};
 
 const KIB: usize = 1 << 10;
 

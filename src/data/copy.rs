@@ -1,12 +1,11 @@
-//! The copy that every payload goes through.
-use std::sync::LazyLock;
+//! The copies that payloads go through, and the choice among them.
 
 #[cfg(target_arch = "x86_64")]
-use super::vectors;
+use crate::sys::x86_copy;
+use crate::tuning::Tuning;
 
-pub(crate) const LINE_BYTES: usize = 64;
-/// The smallest that there are.
-pub(crate) const PAGE_BYTES: usize = 4096;
+/// Below this, the latency of memory outweighs what a non-temporal store saves.
+const UNCACHED_BYTES_MIN: usize = 2 << 10;
 
 /// `copy_from_slice` that spares the call to `memcpy` for a number or two, and avoids its
 /// slow cases.
@@ -25,37 +24,51 @@ pub(crate) fn copy_bytes(to: &mut [u8], from: &[u8]) {
         4..8 => overlapping_ends::<4>(to, from),
         17..=32 => overlapping_ends::<16>(to, from),
         #[cfg(target_arch = "x86_64")]
-        vectors::BYTES_MIN.. => vectors::copy(to, from),
+        x86_copy::VECTOR_BYTES_MIN.. => copy_long(to, from),
         _ => to.copy_from_slice(from),
     }
 }
 
+#[cfg(target_arch = "x86_64")]
+#[inline(never)]
+fn copy_long(to: &mut [u8], from: &[u8]) {
+    if from.len() <= Tuning::get().vector_copy_bytes_max {
+        x86_copy::copy_by_vectors(to, from);
+    } else {
+        to.copy_from_slice(from);
+    }
+}
+
 /// [`copy_bytes`] for a source that is in no cache.
-#[inline(always)]
 pub(crate) fn copy_from_memory(to: &mut [u8], from: &[u8]) {
     #[cfg(target_arch = "x86_64")]
-    if from.len() >= vectors::QUARTERED_BYTES_MIN {
-        return vectors::copy_in_quarters(to, from);
+    if from.len() >= x86_copy::QUARTERED_BYTES_MIN {
+        return x86_copy::copy_in_quarters(to, from);
     }
     copy_bytes(to, from);
 }
 
-/// Whether the processor is AMD's, on which some ways to copy differ severalfold from others'.
-pub(crate) static IS_AMD: LazyLock<bool> = LazyLock::new(|| {
+/// [`copy_bytes`] into a buffer that will have left the cache before anybody reads it.
+pub(crate) fn copy_to_memory(to: &mut [u8], from: &[u8]) {
     #[cfg(target_arch = "x86_64")]
-    return std::arch::x86_64::__cpuid(0).ebx == u32::from_le_bytes(*b"Auth");
-    #[cfg(not(target_arch = "x86_64"))]
-    false
-});
+    if from.len() >= UNCACHED_BYTES_MIN {
+        return x86_copy::copy_past_cache(to, from);
+    }
+    copy_bytes(to, from);
+}
 
-/// Whether `rep movsb`, which the kernel and `memcpy` use, crawls between these addresses. AMD's
-/// processors go byte by byte where a destination lies just past its source within their pages.
-pub(crate) fn string_copy_crawls(to: usize, from: usize) -> bool {
-    (1..32).contains(&(to.wrapping_sub(from) % 4096)) && *IS_AMD
+/// [`copy_bytes`] into lines that another core has last read, and will read next.
+#[inline]
+pub(crate) fn copy_for_another_core(to: &mut [u8], from: &[u8]) {
+    if from.len() >= UNCACHED_BYTES_MIN && from.len() >= Tuning::get().uncached_handover_bytes_min {
+        copy_to_memory(to, from);
+    } else {
+        copy_bytes(to, from);
+    }
 }
 
 #[cfg(test)]
-pub(crate) fn copies_exactly(copy: fn(&mut [u8], &[u8]), lengths: impl Iterator<Item = usize>) {
+fn copies_exactly(copy: fn(&mut [u8], &[u8]), lengths: impl Iterator<Item = usize>) {
     for bytes in lengths {
         let source = Vec::from_iter((0..bytes + 7).map(|at| (at % 251 + 1) as u8));
         for start in 0..65 {
@@ -69,11 +82,14 @@ pub(crate) fn copies_exactly(copy: fn(&mut [u8], &[u8]), lengths: impl Iterator<
 
 #[cfg(test)]
 mod tests {
-    use super::{copies_exactly, copy_bytes, copy_from_memory};
+    use super::{copies_exactly, copy_bytes, copy_from_memory, copy_to_memory};
 
     #[test]
     fn every_length_is_copied_at_every_alignment_and_nothing_more() {
         copies_exactly(copy_bytes, (0..70).chain(2040..2310));
         copies_exactly(copy_from_memory, (0..70).chain((16_380..17_000).step_by(7)));
+        copies_exactly(copy_to_memory, (0..3).chain(2040..2180));
+        #[cfg(target_arch = "x86_64")]
+        copies_exactly(crate::sys::x86_copy::copy_by_vectors, 2040..2310);
     }
 }

@@ -12,9 +12,9 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use super::observation::QUIET_TIME;
-use super::readiness::watch_readable;
 use super::runtime::{Entered, Runtime, Watcher};
 use crate::error::{Error, panic_message};
+use crate::sys::poll::watch_readable;
 
 /// Timers round up, so this is one to two milliseconds.
 const TICK: Duration = Duration::from_millis(1);

@@ -9,8 +9,8 @@ use super::protocol::Protocol;
 use super::receive::{Body, Message};
 use super::send::outgrows_cache;
 use super::window::Arrival;
+use crate::data::copy_to_memory;
 use crate::fabric::router::RecordInbox;
-use crate::fabric::shm::copy_to_memory;
 use crate::fabric::{Inbox, Peer};
 
 pub(super) type Violation = &'static str;

@@ -17,7 +17,6 @@ mod observer;
 mod operation;
 mod pacing;
 mod protocol;
-mod readiness;
 mod receive;
 mod recording;
 mod revoke;
@@ -35,16 +34,13 @@ use std::task::Waker;
 pub(crate) use self::context_id::ContextId;
 pub(crate) use self::frame::Envelope;
 pub(crate) use self::matching::{ANY, Key};
-pub(crate) use self::observation::{
-    Form, Need, Observation, Sleeper, Unmet, Wait, function_at, kernel_thread_id,
-};
+pub(crate) use self::observation::{Form, Need, Observation, Sleeper, Unmet, Wait, function_at};
 pub use self::observation::{SiteNamer, name_sites_with};
 pub(crate) use self::observer::{Name, Observer, Timed};
 use self::operation::Phase;
 pub(crate) use self::operation::{Completion, Memory, OpId, Origin};
 pub(crate) use self::pacing::Crowding;
 use self::protocol::{Chore, Protocol};
-pub(crate) use self::readiness::watch_readable;
 pub(crate) use self::receive::Message;
 pub(crate) use self::recording::name_call;
 use self::runtime::Attendance;

@@ -17,6 +17,7 @@ use super::window::{Exclusion, HeldLock};
 use super::{Engine, Envelope, ListId};
 use crate::Error;
 use crate::fabric::Peer;
+use crate::sys::cpu::kernel_thread_id;
 
 /// A sleep this long is worth a report, and a shorter one causes none.
 pub(super) const QUIET_TIME: Duration = Duration::from_millis(100);
@@ -24,10 +25,6 @@ pub(super) const QUIET_TIME: Duration = Duration::from_millis(100);
 const MESSAGES_SEEN_MAX: usize = 1024;
 
 type Site = &'static Location<'static>;
-
-thread_local! {
-    static KERNEL_ID: u32 = rustix::thread::gettid().as_raw_pid() as u32;
-}
 
 /// Gives the MPI function whose call was recorded at a site, if it was one.
 pub type SiteNamer = fn(&Location<'_>) -> Option<&'static str>;
@@ -42,11 +39,6 @@ pub fn name_sites_with(namer: SiteNamer) {
 /// The MPI function behind `site`, if the call came through the C ABI.
 pub(crate) fn function_at(site: &Location<'_>) -> Option<&'static str> {
     SITE_NAMER.get()?(site)
-}
-
-/// This thread, as `/proc` numbers it.
-pub(crate) fn kernel_thread_id() -> u32 {
-    KERNEL_ID.with(|&id| id)
 }
 
 /// Something that a wait needs.

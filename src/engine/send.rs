@@ -7,18 +7,11 @@ use super::operation::{Memory, OpId, Origin, Phase};
 use super::protocol::Protocol;
 use super::receive::{Body, Message};
 use crate::Result;
-use crate::data::{IS_AMD, Region};
+use crate::data::Region;
 use crate::fabric::Peer;
 use crate::fabric::router::{Route, Router};
+use crate::tuning::Tuning;
 
-/// Up to here two copies at once, through shared memory, beat a handshake and a system call.
-const SHM_EAGER_BYTES_MAX: usize = 64 << 10;
-/// A freight is so quick that the handshake still counts up to here.
-const FREIGHT_EAGER_BYTES_MAX: usize = 512 << 10;
-/// From here the two buffers no longer fit in the cache.
-const STREAMED_BYTES_MIN: usize = 12 << 20;
-/// Up to here a network's round trip costs more than copying an early arrival.
-const NETWORK_EAGER_BYTES_MAX: usize = 512 << 10;
 /// Longer messages gain too little from sharing a system call to wait for it.
 const COALESCED_BYTES_MAX: usize = 16 << 10;
 const COALESCED_FRAMES_MAX: usize = 64;
@@ -26,7 +19,7 @@ const COALESCED_FRAMES_MAX: usize = 64;
 /// Whether a message is so long that two copies, with stores past the cache, beat the kernel's one.
 #[inline(always)]
 pub(super) fn outgrows_cache(bytes: usize) -> bool {
-    bytes >= STREAMED_BYTES_MIN && *IS_AMD
+    bytes >= Tuning::get().streamed_bytes_min
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,15 +53,15 @@ impl Protocol {
     ) -> Result<Option<OpId>> {
         let (route, bytes) = (router.route(send.peer), region.bytes());
         // A freight needs its sender, whereas a single copy goes on while the sender computes.
-        let by_freight = bytes > SHM_EAGER_BYTES_MAX
+        let by_freight = bytes > Tuning::get().shm_eager_bytes_max
             && send.mode == Mode::Blocking
             && router
                 .shm_to(send.peer)
                 .is_some_and(|(shm, index)| shm.prefers_freight(index, bytes));
         let eager_bytes_max = match route {
-            Route::Shm(_) if by_freight => FREIGHT_EAGER_BYTES_MAX,
-            Route::Shm(_) => SHM_EAGER_BYTES_MAX,
-            Route::Network(_) => NETWORK_EAGER_BYTES_MAX,
+            Route::Shm(_) if by_freight => Tuning::get().pipelined_eager_bytes_max,
+            Route::Shm(_) => Tuning::get().shm_eager_bytes_max,
+            Route::Network(_) => Tuning::get().network_eager_bytes_max,
             Route::None if send.peer == self.me => return self.send_to_self(send, &region),
             Route::None => 0,
         };

@@ -18,9 +18,9 @@ use super::frame::Frame;
 use super::inbound::Violation;
 use super::operation::{OpId, Phase};
 use super::protocol::Protocol;
-use crate::data::PAGE_BYTES;
 use crate::fabric::Peer;
 use crate::fabric::shm::{Copied, Ticket};
+use crate::sys::cpu::PAGE_BYTES;
 
 /// Larger chunks spread a system call thinner; smaller ones share the work more evenly and make a
 /// revocation wait less.

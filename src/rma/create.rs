@@ -13,10 +13,10 @@ use super::mapping::{Mapping, controls_end, create_file};
 use super::raw::{Member, RawWindow};
 use crate::context::{Context, Members};
 use crate::data::ElementType;
-use crate::data::PAGE_BYTES;
 use crate::data::op::atomic::Kernels;
 use crate::engine::window::{Holds, Keeper, Registration, Roll, Span};
 use crate::p2p::round::{Kind, Signature};
+use crate::sys::cpu::PAGE_BYTES;
 use crate::{Comm, Error, Result, collective};
 
 /// Short parts share a page, but no pair of cache lines.

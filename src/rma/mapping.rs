@@ -12,8 +12,8 @@ use rustix::fs::{MemfdFlags, fstat, ftruncate, memfd_create};
 use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 
 use crate::context::Hold;
-use crate::data::PAGE_BYTES;
 use crate::engine::window::{Backing, Control, Span};
+use crate::sys::cpu::PAGE_BYTES;
 
 pub(super) struct Mapping {
     all: Span,

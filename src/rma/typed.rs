@@ -14,8 +14,8 @@ use bytemuck::Pod;
 
 use super::{Epoch, Frozen, OwnPart, Pass, Passes, Plan, RawWindow, Storage};
 use crate::data::ElementType;
-use crate::data::PAGE_BYTES;
 use crate::data::op::atomic::find_kernel;
+use crate::sys::cpu::PAGE_BYTES;
 
 use crate::engine::window::{Exclusion, Keeper, Signal};
 use crate::p2p::Site;

@@ -18,9 +18,10 @@ use super::watch::watch_here;
 use super::wiring::{Rank, Wiring};
 use super::{Failure, Options, run_main};
 use crate::context::{RankState, Started, Supervisor};
-use crate::engine::{Runtime, watch_readable};
+use crate::engine::Runtime;
 use crate::observe::diagnosis::Threads;
 use crate::observe::profile::{Courier, StandIn, capture_spans};
+use crate::sys::poll::watch_readable;
 use crate::{Comm, Error, Result};
 
 /// Time for a `main` that dropped its [`World`] to print its error and exit with its own code.

@@ -17,6 +17,7 @@ use crate::fabric::tcp::{Identity, Keyring, Tcp};
 use crate::fabric::{Fabric, Peer};
 use crate::observe::diagnosis::{Threads, Witness, audit_leftovers, check_from_environment};
 use crate::observe::profile::Recorder;
+use crate::tuning::Tuning;
 use crate::{Comm, Error, Result};
 
 /// A rank that has its fabrics, and needs the other ranks' cards.
@@ -60,6 +61,7 @@ impl Wiring {
         node_memory: Option<BorrowedFd<'_>>,
         options: &Options,
     ) -> Result<Self> {
+        Tuning::check().map_err(Error::Start)?;
         let log = Log::from_environment(job.rank)?;
         let is_checked = options.check.map_or_else(check_from_environment, Ok)?;
         let helper = IdleHelper::new().map_err(cannot("set up the helper thread"))?;

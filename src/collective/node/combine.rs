@@ -13,8 +13,8 @@ use crate::collective::pattern::bracket::Bracket;
 use crate::collective::scratch::Scratch;
 use crate::collective::select;
 use crate::data::op::Reducer;
-use crate::data::{LINE_BYTES, copy_bytes};
-use crate::fabric::shm::copy_for_another_core;
+use crate::data::{copy_bytes, copy_for_another_core};
+use crate::sys::cpu::LINE_BYTES;
 
 /// So that a fold's partial results stay in the nearest cache.
 const FOLDED_BYTES_MAX: usize = 8 << 10;

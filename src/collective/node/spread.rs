@@ -9,8 +9,8 @@ use super::segment::PAYLOAD_BYTES_MAX;
 use super::steps::{Copiers, Steps, pieces};
 use crate::Result;
 use crate::collective::select;
-use crate::data::{IS_AMD, copy_bytes, copy_from_memory};
-use crate::fabric::shm::copy_to_memory;
+use crate::data::{copy_bytes, copy_from_memory, copy_to_memory};
+use crate::tuning::Tuning;
 
 /// The part `piece` of `member`'s block.
 #[inline(always)]
@@ -25,7 +25,9 @@ pub(super) fn broadcast(steps: &mut Steps<'_>, root: usize, buffer: &mut [u8]) -
         std::mem::replace(&mut steps.state.last_root, root) != root && steps.members() == 2;
     // AMD's processors store pieces past the cache. Of more than two, most readers find them
     // fetched already.
-    let is_in_memory = !takes_turns && buffer.len() <= 2 * PAYLOAD_BYTES_MAX && *IS_AMD;
+    let is_in_memory = !takes_turns
+        && buffer.len() <= 2 * PAYLOAD_BYTES_MAX
+        && buffer.len() >= Tuning::get().uncached_handover_bytes_min;
     // No inputs share the cache with these outputs, so twice as much of them fits.
     let leaves_cache = select::board_outputs_leave_cache(steps.members(), buffer.len() / 2);
     let copy = |to: &mut [u8], from: &[u8]| match (leaves_cache, is_in_memory) {

@@ -14,9 +14,10 @@ use std::sync::{PoisonError, TryLockError};
 use super::segment::{Board, Caption, Lease, Notes, PAYLOAD_BYTES_MAX};
 use super::state::{Disagreement, Leased, Shared, State};
 use crate::collective::blocks::{Blocks, even};
-use crate::data::{ElementType, copy_bytes, copy_from_memory};
+use crate::data::{
+    ElementType, copy_bytes, copy_for_another_core, copy_from_memory, copy_to_memory,
+};
 use crate::engine::Wait;
-use crate::fabric::shm::{copy_for_another_core, copy_to_memory};
 use crate::p2p::round::Round;
 use crate::{Error, Result};
 

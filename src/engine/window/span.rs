@@ -24,9 +24,12 @@ static MEMMOVE: Memmove = libc::memmove;
 #[inline(always)]
 unsafe fn copy_unseen(to: *mut u8, from: *const u8, bytes: usize) {
     #[cfg(target_arch = "x86_64")]
-    if crate::data::prefers_vectors(bytes) && to.addr().abs_diff(from.addr()) >= bytes {
+    if crate::sys::x86_copy::has_vectors_for(bytes)
+        && bytes <= crate::tuning::Tuning::get().vector_copy_bytes_max
+        && to.addr().abs_diff(from.addr()) >= bytes
+    {
         // SAFETY: the caller's promise, and the rest was just tested.
-        return unsafe { crate::data::copy_by_vectors(to, from, bytes) };
+        return unsafe { crate::sys::x86_copy::copy_raw_by_vectors(to, from, bytes) };
     }
     // SAFETY: the caller's promise. The volatile read hides which function this is: rule 2.
     unsafe { (&raw const MEMMOVE).read_volatile()(to.cast(), from.cast(), bytes) };

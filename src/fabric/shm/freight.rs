@@ -15,7 +15,6 @@ use smallvec::SmallVec;
 
 use super::rivalry::Rivalry;
 use super::segment::BULK_BYTES;
-use crate::data::IS_AMD;
 
 pub(super) const FREIGHT_BYTES: usize = 3 << 20;
 /// What a longer stream uses of it. A shorter lap at the end of each frame would leave its lines in
@@ -40,12 +39,6 @@ const REFILL_REST: Duration = Duration::from_millis(2);
 /// Flags beside the offset by which a record names its piece.
 const IS_READERS: usize = 1 << 31;
 const IS_LAST: usize = 1 << 30;
-
-/// The longest message for which a freight can beat a single copy. Only AMD's processors move lines
-/// quickly enough once they have left a core's own cache.
-pub(super) fn rival_bytes_max() -> usize {
-    if *IS_AMD { FREIGHT_BYTES } else { 512 << 10 }
-}
 
 /// The right to write a freight.
 pub(super) struct Freight {

@@ -1,9 +1,7 @@
 //! The fabric within a node: rings and bulk buffers in one memfd, and single copies between
 //! address spaces.
 
-mod cache;
 mod claim;
-mod doorbell;
 mod freight;
 mod loans;
 mod node;
@@ -21,9 +19,6 @@ use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 
-pub(crate) use self::cache::{
-    copy_for_another_core, copy_to_memory, prefetch_for_write, prefetch_lines,
-};
 pub(crate) use self::loans::{Copied, Loan, Loans, Ticket};
 pub(crate) use self::node::Node;
 pub(crate) use self::segment::{ARENA_BYTES, Segment};
@@ -81,7 +76,7 @@ impl Shm {
     /// Whether `bytes` for the node's `index`th rank fit a freight that this rank holds, which is
     /// quicker than a single copy.
     pub(crate) fn prefers_freight(&mut self, index: usize, bytes: usize) -> bool {
-        bytes <= freight::rival_bytes_max()
+        bytes <= freight::FREIGHT_BYTES.min(crate::tuning::Tuning::get().pipelined_bytes_max)
             && self
                 .streams
                 .find_freight(index, bytes)

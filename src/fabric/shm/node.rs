@@ -6,13 +6,12 @@ use std::ptr::NonNull;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use rustix::rand::{GetRandomFlags, getrandom};
-
-use super::doorbell::Doorbell;
 use super::remote::Reach;
 use super::segment::{Presence, Segment};
 use super::sleep::{News, Sleep};
 use crate::fabric::PROTOCOL_VERSION;
+use crate::sys::doorbell::Doorbell;
+use crate::sys::random::random;
 
 /// Shared by the fabric, the single-copy path and the node's collectives.
 pub(crate) struct Node {
@@ -28,8 +27,7 @@ pub(crate) struct Node {
 
 impl Node {
     pub(super) fn join(file: impl AsFd, me: usize, ranks: usize) -> io::Result<Self> {
-        let mut random = [0_u64; 2];
-        getrandom(bytemuck::bytes_of_mut(&mut random), GetRandomFlags::empty())?;
+        let random: [u64; 2] = random()?;
         let (segment, doorbell, cookie) =
             (Segment::map(file, ranks)?, Doorbell::new(random[0])?, Box::new(random[1]));
 

@@ -19,14 +19,16 @@ use std::hint::spin_loop;
 use std::ptr::NonNull;
 use std::time::Instant;
 
-use super::cache::{copy_for_another_core, prefetch_for_write, prefetch_lines};
 use super::freight::{self, Depot, FREIGHT_BYTES, FREIGHTS, Named, Readiness};
 use super::node::Node;
 use super::ring::{Consumer, Producer, Ring, SLOT_BYTES, Slot};
 use super::segment::BULK_BYTES;
 use super::shuttle::End;
 use super::sleep::{News, Sleep};
-use crate::data::{LINE_BYTES, copy_bytes};
+use crate::data::copy_bytes;
+use crate::data::copy_for_another_core;
+use crate::sys::cpu::LINE_BYTES;
+use crate::sys::cpu::{prefetch_for_write, prefetch_lines};
 
 pub(super) const BLOCK_BYTES: usize = 16 << 10;
 /// Half of them, so that one stalled reader leaves blocks for the others.

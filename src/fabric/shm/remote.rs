@@ -9,12 +9,13 @@ use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::node::Node;
-use crate::data::{PAGE_BYTES, copy_bytes, string_copy_crawls};
+use crate::data::copy_bytes;
+use crate::sys::cpu::PAGE_BYTES;
+use crate::sys::remote::{read, write};
+use crate::tuning::Tuning;
 
-const UNTRIED: libc::pid_t = 0;
-const REFUSED: libc::pid_t = -1;
-/// A shorter copy is over before a second one has paid, however slowly it goes.
-const DETOUR_BYTES_MIN: usize = 1 << 10;
+const UNTRIED: i32 = 0;
+const REFUSED: i32 = -1;
 const KEPT_DETOUR_BYTES_MAX: usize = 2 << 20;
 
 /// A rank's proven pid, or why there is none.
@@ -27,11 +28,11 @@ impl Node {
     }
 
     /// `None` if the kernel refuses. `rank` must have written to this one before.
-    pub(super) fn proven_pid(&self, rank: usize) -> Option<libc::pid_t> {
+    pub(super) fn proven_pid(&self, rank: usize) -> Option<i32> {
         let reach = &self.reach[rank].0;
         if reach.load(Relaxed) == UNTRIED {
             let (presence, mut cookie) = (self.segment.presence(rank), [0; 8]);
-            let pid = presence.pid.load(Relaxed) as libc::pid_t;
+            let pid = presence.pid.load(Relaxed) as i32;
             let is_proven = read(pid, presence.cookie_address.load(Relaxed) as usize, &mut cookie)
                 && u64::from_ne_bytes(cookie) == presence.cookie.load(Relaxed);
             tracing::debug!(local_rank = rank, allowed = is_proven, "single-copy transfers");
@@ -42,7 +43,7 @@ impl Node {
 
     /// Fills `into` from `address` in `rank`'s memory, and returns whether the kernel did.
     pub(super) fn read_from(&self, rank: usize, address: usize, into: &mut [u8]) -> bool {
-        if into.len() < DETOUR_BYTES_MIN || !string_copy_crawls(into.as_ptr().addr(), address) {
+        if !needs_detour(into.as_ptr().addr(), address, into.len()) {
             return self.with_pid(rank, |pid| read(pid, address, into));
         }
         with_detour(address, into.len(), |detour| {
@@ -59,16 +60,9 @@ impl Node {
     /// # Safety
     /// That rank has lent the memory to be written.
     pub(super) unsafe fn write_to(&self, rank: usize, address: usize, bytes: &[u8]) -> bool {
-        let write = |bytes: &[u8]| {
-            let local =
-                libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
-            // SAFETY: the caller's promise and the rule cover the other side; `local` is only read.
-            self.with_pid(rank, |pid| unsafe {
-                libc::process_vm_writev(pid, &local, 1, &remote(address, bytes), 1, 0)
-                    == bytes.len() as isize
-            })
-        };
-        if bytes.len() < DETOUR_BYTES_MIN || !string_copy_crawls(address, bytes.as_ptr().addr()) {
+        // SAFETY: the caller's promise, and by the rule the pid is that rank's.
+        let write = |bytes: &[u8]| self.with_pid(rank, |pid| unsafe { write(pid, address, bytes) });
+        if !needs_detour(address, bytes.as_ptr().addr(), bytes.len()) {
             return write(bytes);
         }
         with_detour(address, bytes.len(), |detour| {
@@ -77,13 +71,19 @@ impl Node {
         })
     }
 
-    fn with_pid(&self, rank: usize, copy: impl FnOnce(libc::pid_t) -> bool) -> bool {
+    fn with_pid(&self, rank: usize, copy: impl FnOnce(i32) -> bool) -> bool {
         let is_done = self.proven_pid(rank).is_some_and(copy);
         if !is_done {
             self.reach[rank].0.store(REFUSED, Relaxed);
         }
         is_done
     }
+}
+
+/// Whether the kernel's copy between these addresses would go byte by byte.
+fn needs_detour(to: usize, from: usize, bytes: usize) -> bool {
+    (1..32).contains(&(to.wrapping_sub(from) % PAGE_BYTES))
+        && bytes >= Tuning::get().detour_bytes_min
 }
 
 /// Lends `bytes` that lie in their pages as `address` does, so that the kernel copies at full speed.
@@ -97,15 +97,4 @@ fn with_detour(address: usize, bytes: usize, copy: impl FnOnce(&mut [u8]) -> boo
         let _ = ROOM.try_with(|kept| kept.set(room));
     }
     is_done
-}
-
-fn remote(address: usize, like: &[u8]) -> libc::iovec {
-    libc::iovec { iov_base: std::ptr::with_exposed_provenance_mut(address), iov_len: like.len() }
-}
-
-fn read(pid: libc::pid_t, address: usize, into: &mut [u8]) -> bool {
-    let remote = remote(address, into);
-    let local = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };
-    // SAFETY: this writes only `into`, and the kernel checks that the other side is mapped.
-    unsafe { libc::process_vm_readv(pid, &local, 1, &remote, 1, 0) == into.len() as isize }
 }

@@ -14,14 +14,12 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use rustix::fs::{MemfdFlags, fstat, ftruncate, memfd_create};
-use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
-
 use super::claim::Claim;
 use super::freight::FREIGHTS;
 use super::ring::{Ring, Slot};
 use super::sleep::Sleep;
-use crate::data::{LINE_BYTES, PAGE_BYTES};
+use crate::sys::cpu::{LINE_BYTES, PAGE_BYTES};
+use crate::sys::memory::{self, Mapping};
 
 pub(super) const LOANS: usize = 255;
 pub(super) const BULK_BYTES: usize = 1 << 20;
@@ -64,8 +62,7 @@ pub(super) struct Control {
 }
 
 pub(crate) struct Segment {
-    base: NonNull<u8>,
-    bytes: usize,
+    mapping: Mapping,
     ranks: usize,
     ring_slots: usize,
     cargo_bytes: usize,
@@ -77,15 +74,10 @@ pub(crate) struct Segment {
     arenas_at: usize,
 }
 
-// SAFETY: rule 2: the mapping is made for sharing, and belongs to no thread.
-unsafe impl Send for Segment {}
-// SAFETY: as above.
-unsafe impl Sync for Segment {}
-
 impl Segment {
     /// An empty file for the ranks of one node.
     pub(crate) fn create_file() -> io::Result<OwnedFd> {
-        Ok(memfd_create("rmpi", MemfdFlags::CLOEXEC)?)
+        memory::create_file("rmpi")
     }
 
     pub(super) fn map(file: impl AsFd, ranks: usize) -> io::Result<Self> {
@@ -112,17 +104,9 @@ impl Segment {
         let bulks_at = place(ranks * FREIGHTS.end);
         let arenas_at = place(ranks * ARENA_BYTES);
 
-        if (fstat(&file)?.st_size as usize) < bytes {
-            ftruncate(&file, bytes as u64)?;
-        }
-        let access = ProtFlags::READ | ProtFlags::WRITE;
-        // SAFETY: the kernel picks the address, so no memory in use is replaced.
-        let base =
-            unsafe { mmap(std::ptr::null_mut(), bytes, access, MapFlags::SHARED, &file, 0)? };
-        let base = NonNull::new(base.cast()).expect("mmap never returns null");
+        memory::grow_file(file.as_fd(), bytes)?;
         Ok(Self {
-            base,
-            bytes,
+            mapping: Mapping::new(Some(file.as_fd()), bytes)?,
             ranks,
             ring_slots,
             cargo_bytes,
@@ -144,7 +128,7 @@ impl Segment {
     fn piece(&self, part_at: usize, rank: usize, piece_bytes: usize) -> NonNull<u8> {
         assert!(rank < self.ranks);
         // SAFETY: `map` placed `ranks` such pieces there.
-        unsafe { self.base.add(part_at + rank * piece_bytes) }
+        unsafe { self.mapping.start().add(part_at + rank * piece_bytes) }
     }
 
     #[inline(always)]
@@ -198,12 +182,5 @@ impl Segment {
     #[inline(always)]
     pub(super) fn arena(&self, rank: usize) -> NonNull<u8> {
         self.piece(self.arenas_at, rank, ARENA_BYTES)
-    }
-}
-
-impl Drop for Segment {
-    fn drop(&mut self) {
-        // SAFETY: every reference into the mapping borrows `self`, or is dropped before its share of it.
-        let _ = unsafe { munmap(self.base.as_ptr().cast(), self.bytes) };
     }
 }

@@ -18,7 +18,7 @@ use super::node::Node;
 use super::pair::{BLOCK_BYTES, BLOCKS_PER_READER_MAX, BYTES_BEFORE_PIECE_MAX, Pair};
 use super::ring::SLOT_BYTES;
 use super::segment::BULK_BYTES;
-use crate::data::LINE_BYTES;
+use crate::sys::cpu::LINE_BYTES;
 
 /// Smaller pieces start the reader sooner, but each costs a record.
 const PIECE_BYTES_MIN: usize = 4 << 10;

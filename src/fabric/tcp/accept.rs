@@ -9,8 +9,6 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustix::io::Errno;
-use rustix::net::SendFlags;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
@@ -20,6 +18,8 @@ use tokio::time::{sleep, timeout};
 use super::handshake::{self, HELLO_BYTES, Handshake, Preamble, Refusal, Seal, WELCOME};
 use super::keyring::Identity;
 use super::switchboard::{Switchboard, fresh_nonce};
+use crate::sys::limits::Limit;
+use crate::sys::tcp;
 
 /// More would spare a burst of slow ranks their second try, and leave the program fewer files.
 pub(super) const STRANGERS_MAX: usize = 64;
@@ -37,8 +37,10 @@ pub(super) async fn serve(board: Arc<Switchboard>, listener: TcpListener) {
         let stream = match listener.accept().await {
             Ok((stream, _)) => stream,
             Err(cause) => {
-                let full =
-                    matches!(Errno::from_io_error(&cause), Some(Errno::MFILE | Errno::NFILE));
+                let full = matches!(
+                    Limit::behind(&cause),
+                    Some(Limit::ProcessDescriptors | Limit::HostDescriptors)
+                );
                 if !full || spare.take().is_none() {
                     tracing::debug!(%cause, "cannot accept a connection");
                     sleep(PAUSE_AFTER_ERROR).await;
@@ -111,7 +113,7 @@ async fn hear_hello(board: &Switchboard, stream: &mut TcpStream) -> io::Result<H
 fn refuse(stream: &TcpStream, refusal: Refusal) -> io::Error {
     if refusal != Refusal::Gibberish {
         // A caller that has gone needs no reason.
-        let _ = rustix::net::send(stream, &refusal.encode(), SendFlags::NOSIGNAL);
+        let _ = tcp::send(stream.as_fd(), &refusal.encode());
     }
     io::Error::other(format!("refused: {refusal:?}"))
 }

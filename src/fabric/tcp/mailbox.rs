@@ -6,9 +6,8 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rustix::event::{EventfdFlags, eventfd};
-
 use super::keyring::Identity;
+use crate::sys::poll::Event;
 
 /// The one connection to a rank, or why dialing it failed.
 pub(super) type Outcome = (Identity, io::Result<OwnedFd>);
@@ -18,12 +17,12 @@ pub(super) struct Mailbox {
     /// For a rank that spins. It changes together with `bell`, under the lock.
     rung: AtomicBool,
     /// For a rank that sleeps.
-    bell: OwnedFd,
+    bell: Event,
 }
 
 impl Mailbox {
     pub(super) fn new() -> io::Result<Self> {
-        let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        let bell = Event::new()?;
         Ok(Self { outcomes: Mutex::default(), rung: AtomicBool::new(false), bell })
     }
 
@@ -44,8 +43,7 @@ impl Mailbox {
     pub(super) fn ring(&self) {
         let _outcomes = self.lock();
         if !self.rung.swap(true, Ordering::Relaxed) {
-            // Only an overflowing counter refuses a write, and this one was zero.
-            let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
+            self.bell.set();
         }
     }
 
@@ -53,8 +51,7 @@ impl Mailbox {
     pub(super) fn take(&self) -> Vec<Outcome> {
         let mut outcomes = self.lock();
         if self.rung.swap(false, Ordering::Relaxed) {
-            // Only a zero counter refuses a read, and this one was rung.
-            let _ = rustix::io::read(&self.bell, &mut [0; 8]);
+            self.bell.clear();
         }
         mem::take(&mut outcomes)
     }

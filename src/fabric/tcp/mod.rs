@@ -21,14 +21,12 @@ mod transfer;
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind, IoSlice};
-use std::mem::{self, MaybeUninit};
+use std::mem;
 use std::net::{SocketAddr, TcpListener};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustix::event::Timespec;
-use rustix::event::epoll::{self, EventData, EventFlags};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -41,15 +39,16 @@ pub(crate) use self::switchboard::fresh_nonce;
 use self::switchboard::{Call, Switchboard, with_advice};
 use self::transfer::Staging;
 use super::{Fabric, Inbox, Peer};
+use crate::sys::poll::Epoll;
 
 /// Long enough for a few lost packets and a crowded peer; a user waits this long for an error.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(25);
 /// Asking epoll first costs an arriving message a second system call; asking each socket costs an
 /// idle poll one call a socket.
 const DIRECT_SOCKETS_MAX: usize = 2;
-/// Sockets served by one poll. The kernel rotates the ready ones, so none starves.
+/// Sockets served by one poll.
 const EVENTS_MAX: usize = 64;
-/// The mailbox's mark in the epoll set, where a socket's is its peer's index.
+/// The mailbox's token in the epoll set, where a socket's is its peer's index.
 const BELL: u64 = u64::MAX;
 
 /// What there is between this rank and one peer.
@@ -73,7 +72,7 @@ pub(crate) struct Tcp {
     open: Vec<Peer>,
     staging: Staging,
     /// Holds every open socket and the mailbox's bell.
-    epoll: OwnedFd,
+    epoll: Epoll,
     mailbox: Arc<Mailbox>,
     board: Arc<Switchboard>,
     /// Those beside the first, which end with the fabric.
@@ -114,8 +113,8 @@ impl Tcp {
         silence: Duration,
     ) -> io::Result<Self> {
         let mailbox = Arc::new(Mailbox::new()?);
-        let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
-        epoll::add(&epoll, mailbox.bell(), EventData::new_u64(BELL), EventFlags::IN)?;
+        let epoll = Epoll::new()?;
+        epoll.add(mailbox.bell(), BELL, false)?;
 
         let listener = answering(listener, helper)?;
         let (calls, requested) = mpsc::unbounded_channel();
@@ -194,13 +193,13 @@ impl Tcp {
             // A peer that was given up for lost stays so.
             _ => return,
         };
-        match epoll::add(&self.epoll, &socket, mark(peer), interest(stalled)) {
+        match self.epoll.add(&socket, token(peer), stalled) {
             Ok(()) => {
                 tracing::debug!(peer = peer.index(), "connected over tcp");
                 self.links[peer.index()] = Link::Open { socket, stalled };
                 self.open.push(peer);
             }
-            Err(cause) => self.lose(peer, with_advice(cause.into())),
+            Err(cause) => self.lose(peer, with_advice(cause)),
         }
     }
 
@@ -210,7 +209,7 @@ impl Tcp {
         if let Link::Open { socket, .. } = mem::replace(&mut self.links[peer.index()], lost) {
             // Closing is not enough while a forked child shares the socket. It is in the set, so
             // this cannot fail.
-            let _ = epoll::delete(&self.epoll, &socket);
+            let _ = self.epoll.remove(&socket);
             self.open.retain(|&other| other != peer);
         }
         self.losses.push((peer, cause));
@@ -233,17 +232,9 @@ impl Tcp {
     }
 
     fn receive_from_ready(&mut self, inbox: &mut dyn Inbox) -> bool {
-        let mut events = [MaybeUninit::uninit(); EVENTS_MAX];
-        // Only a signal can fail this wait, and the next poll makes up for that.
-        let Ok((events, _)) = epoll::wait(&self.epoll, &mut events, Some(&Timespec::default()))
-        else {
-            return false;
-        };
         let mut news = false;
-        for &mut epoll::Event { flags, data, .. } in events {
-            if data.u64() != BELL && flags != EventFlags::OUT {
-                news |= self.receive(Peer::new(data.u64() as usize), inbox);
-            }
+        for token in self.epoll.readable::<EVENTS_MAX>() {
+            news |= token != BELL && self.receive(Peer::new(token as usize), inbox);
         }
         news
     }
@@ -289,7 +280,7 @@ impl Fabric for Tcp {
         let sent = self.staging.send(socket, parts, total)?;
         if *stalled != (sent < total) {
             *stalled = sent < total;
-            epoll::modify(&self.epoll, socket, mark(peer), interest(*stalled))?;
+            self.epoll.modify(socket, token(peer), *stalled)?;
         }
         Ok(sent)
     }
@@ -336,18 +327,14 @@ pub(crate) fn answering(
     helper: &Handle,
 ) -> io::Result<tokio::net::TcpListener> {
     // The whole job may dial at once, and a call that overflows the backlog waits a second.
-    rustix::net::listen(&listener, i32::MAX)?;
+    crate::sys::tcp::lengthen_backlog(&listener)?;
     listener.set_nonblocking(true)?;
     let _reactor = helper.enter();
     tokio::net::TcpListener::from_std(listener)
 }
 
-fn mark(peer: Peer) -> EventData {
-    EventData::new_u64(peer.index() as u64)
-}
-
-fn interest(stalled: bool) -> EventFlags {
-    if stalled { EventFlags::IN | EventFlags::OUT } else { EventFlags::IN }
+fn token(peer: Peer) -> u64 {
+    peer.index() as u64
 }
 
 /// The identity, then the socket addresses as words of text.

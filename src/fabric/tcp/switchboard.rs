@@ -7,13 +7,10 @@
 use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
+use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use rustix::io::Errno;
-use rustix::net::SendFlags;
-use rustix::process::{Resource, getrlimit};
-use rustix::rand::{GetRandomFlags, getrandom};
 use tokio::io::AsyncReadExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{mpsc, watch};
@@ -23,6 +20,9 @@ use super::handshake::Nonce;
 use super::keyring::{Identity, Keyring};
 use super::mailbox::Mailbox;
 use super::{accept, dial, silence};
+use crate::sys::limits::{self, Limit};
+use crate::sys::random::random;
+use crate::sys::tcp;
 
 const KEEP: u8 = b'k';
 
@@ -84,8 +84,8 @@ impl Switchboard {
             if standing.connected {
                 return;
             }
-            if senior && let Err(cause) = rustix::net::send(&stream, &[KEEP], SendFlags::NOSIGNAL) {
-                outcome = Err(cause.into());
+            if senior && let sent @ (Ok(0) | Err(_)) = tcp::send(stream.as_fd(), &[KEEP]) {
+                outcome = sent.and(Err(io::ErrorKind::WouldBlock.into()));
                 return;
             }
             standing.connected = true;
@@ -112,25 +112,22 @@ impl Drop for Candidate {
 }
 
 pub(crate) fn fresh_nonce() -> io::Result<Nonce> {
-    let mut nonce = Nonce::default();
-    // The kernel never cuts a request of up to 256 bytes short.
-    rustix::io::retry_on_intr(|| getrandom(&mut nonce, GetRandomFlags::empty()))?;
-    Ok(nonce)
+    random()
 }
 
 /// Adds the limit to raise, if `cause` comes from one.
 pub(super) fn with_advice(cause: io::Error) -> io::Error {
-    let advice = match Errno::from_io_error(&cause) {
-        Some(Errno::MFILE) => {
-            let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let advice = match Limit::behind(&cause) {
+        Some(Limit::ProcessDescriptors) => {
+            let limit = limits::descriptors_max();
             format!("each tcp peer takes a descriptor, so raise `ulimit -n`, which is {limit}")
         }
-        Some(Errno::NFILE) => "raise the sysctl fs.file-max".into(),
-        Some(Errno::ADDRNOTAVAIL | Errno::ADDRINUSE) => {
+        Some(Limit::HostDescriptors) => "raise the sysctl fs.file-max".into(),
+        Some(Limit::Ports) => {
             "if this host is out of ports, widen the sysctl net.ipv4.ip_local_port_range".into()
         }
-        Some(Errno::NOSPC) => "raise the sysctl fs.epoll.max_user_watches".into(),
-        _ => return cause,
+        Some(Limit::EpollWatches) => "raise the sysctl fs.epoll.max_user_watches".into(),
+        None => return cause,
     };
     io::Error::new(cause.kind(), format!("{cause}: {advice}"))
 }

@@ -1,26 +1,22 @@
 //! Moves bytes through a connected socket: the hot path.
 
-use std::io::{self, IoSlice, IoSliceMut};
+use std::io::{self, IoSlice};
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, OwnedFd};
 
-use rustix::io::{Errno, readv};
-use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags, recv, send, sendmsg};
-
 use crate::fabric::{Inbox, Peer};
+use crate::sys::tcp;
 
 /// A larger buffer takes more small frames in one call, and copies more of a large one twice.
 const STAGING_BYTES: usize = 64 << 10;
 /// Up to here, copying the parts together costs less than having the kernel walk them.
 const GATHER_BYTES_MAX: usize = 8 << 10;
 /// From here, a copy saved is worth more than reading the frames that follow in the same call.
-const LOAN_BYTES_MIN: usize = 16 << 10;
-/// Read beyond a loan: enough for the next header, and little of the payload behind it.
+const DIRECT_BYTES_MIN: usize = 16 << 10;
+/// Read beyond a payload that goes straight to its place: enough for the next header, and little of the payload behind it.
 const LOOKAHEAD_BYTES: usize = 256;
 /// Reads from one peer before the others have their turn.
 const READS_MAX: usize = 4;
-/// The kernel's `IOV_MAX`.
-const PARTS_MAX: usize = 1024;
 
 /// The one buffer that all peers share. It holds nothing between calls.
 pub(super) struct Staging(Box<[u8]>);
@@ -38,25 +34,19 @@ impl Staging {
         parts: &[IoSlice<'_>],
         total: usize,
     ) -> io::Result<usize> {
-        let flags = SendFlags::NOSIGNAL;
-        let sent = if let [only] = parts {
-            send(socket, only, flags)
+        let socket = socket.as_fd();
+        if let [only] = parts {
+            tcp::send(socket, only)
         } else if total <= GATHER_BYTES_MAX {
             let mut end = 0;
             for part in parts {
                 self.0[end..end + part.len()].copy_from_slice(part);
                 end += part.len();
             }
-            send(socket, &self.0[..end], flags)
+            tcp::send(socket, &self.0[..end])
         } else {
             let first = parts.iter().position(|part| !part.is_empty()).unwrap_or(0);
-            let parts = &parts[first..parts.len().min(first + PARTS_MAX)];
-            sendmsg(socket, parts, &mut SendAncillaryBuffer::default(), flags)
-        };
-        match sent {
-            Ok(count) => Ok(count),
-            Err(Errno::AGAIN | Errno::INTR) => Ok(0),
-            Err(cause) => Err(cause.into()),
+            tcp::send_parts(socket, &parts[first..parts.len().min(first + tcp::PARTS_MAX)])
         }
     }
 
@@ -70,21 +60,17 @@ impl Staging {
         inbox: &mut dyn Inbox,
     ) -> io::Result<bool> {
         for reads in 0..READS_MAX {
-            let loan = inbox.lend(peer);
-
-            let (lent, staging, read) = if loan.len() >= LOAN_BYTES_MIN {
-                let (lent, staging) = (loan.len(), &mut self.0[..LOOKAHEAD_BYTES]);
-                let read = readv(socket, &mut [IoSliceMut::new(loan), IoSliceMut::new(staging)]);
-                (lent, staging, read)
-            } else {
-                let read = recv(socket, &mut self.0[..], RecvFlags::empty());
-                (0, &mut self.0[..], read.map(|(count, _)| count))
+            let (direct, staging) = match inbox.lend(peer) {
+                direct if direct.len() >= DIRECT_BYTES_MIN => {
+                    (direct, &mut self.0[..LOOKAHEAD_BYTES])
+                }
+                _ => (&mut [][..], &mut self.0[..]),
             };
-            let count = match read {
-                Ok(0) => return Err(closed()),
-                Ok(count) => count,
-                Err(Errno::AGAIN | Errno::INTR) => return Ok(reads > 0),
-                Err(cause) => return Err(cause.into()),
+            let lent = direct.len();
+            let count = match tcp::receive(socket.as_fd(), direct, staging)? {
+                Some(0) => return Err(closed()),
+                Some(count) => count,
+                None => return Ok(reads > 0),
             };
             if lent > 0 {
                 inbox.filled(peer, count.min(lent));
@@ -113,9 +99,9 @@ pub(super) fn tune(socket: &impl AsFd, peer: SocketAddr) -> io::Result<()> {
 
 /// Closing a socket with unread bytes resets it, which throws away what it has yet to send.
 pub(super) fn discard_unread(socket: &OwnedFd) {
-    if let Ok(unread @ 1..) = rustix::io::ioctl_fionread(socket) {
+    if let Ok(unread @ 1..) = tcp::unread_bytes(socket.as_fd()) {
         // If this fails, the connection is broken already.
-        let _ = recv(socket, &mut vec![0; unread as usize][..], RecvFlags::empty());
+        let _ = tcp::receive(socket.as_fd(), &mut [], &mut vec![0; unread]);
     }
 }
 

@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::engine::kernel_thread_id;
+use crate::sys::cpu::kernel_thread_id;
 
 /// Libraries take real-time signals from the two ends of the range, 34 and 64.
 const FIRST_SIGNAL: u32 = 41;

@@ -11,8 +11,9 @@ use super::hints;
 use super::needs::Describer;
 use super::threads::{Threads, ticks_used};
 use crate::context::{Context, RankState};
-use crate::engine::{Observation, Runtime, Sleeper, Unmet, kernel_thread_id};
+use crate::engine::{Observation, Runtime, Sleeper, Unmet};
 use crate::fabric::Peer;
+use crate::sys::cpu::kernel_thread_id;
 
 /// A rank with a thread for each of many peers would fill the report alone.
 const THREADS_SHOWN_MAX: usize = 4;

@@ -14,7 +14,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{BUFFERS_END, Board, CELLS_BYTES, Caption, Notes, Place, SWAP_MARK};
-use crate::data::LINE_BYTES;
+use crate::sys::cpu::LINE_BYTES;
 
 #[derive(Clone, Copy)]
 pub(super) enum Cells {

@@ -32,7 +32,8 @@ use self::crowd::Seating;
 pub(crate) use self::payloads::PAYLOAD_BYTES_MAX;
 use self::payloads::{BUFFERS_END, Buffers};
 use crate::data::ElementType;
-use crate::fabric::shm::{ARENA_BYTES, Node, prefetch_for_write};
+use crate::fabric::shm::{ARENA_BYTES, Node};
+use crate::sys::cpu::prefetch_for_write;
 
 const BOARDS: usize = 16;
 const BOARD_BYTES: usize = ARENA_BYTES / BOARDS;

@@ -12,7 +12,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Board, ELEMENT_MASK, HEAD_BYTES, INLINE_BYTES_MAX, NOTES, Notes, SCATTERED};
-use crate::fabric::shm::prefetch_lines;
+use crate::sys::cpu::prefetch_lines;
 
 /// Both are odd, so that the swap also suits two members who take turns to write.
 const POCKETS: u64 = 29;

@@ -1,26 +1,28 @@
-//! Copies by AVX2, for the cases in which `memcpy` is slower.
+//! Copies by x86-64's vector instructions, for the cases in which `memcpy` is slower.
 #![allow(unsafe_code)]
 
-use super::copy::{IS_AMD, LINE_BYTES};
+use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
 
-/// `memcpy` uses vectors itself below this, and stores past the cache well above the maximum.
-pub(super) const BYTES_MIN: usize = 2 << 10;
-const BYTES_MAX: usize = 4 << 20;
+use super::cpu::{LINE_BYTES, prefetch_for_read};
+
+/// `memcpy` uses vectors itself below this.
+pub(crate) const VECTOR_BYTES_MIN: usize = 2 << 10;
 /// A page for each quarter.
-pub(super) const QUARTERED_BYTES_MIN: usize = 16 << 10;
+pub(crate) const QUARTERED_BYTES_MIN: usize = 16 << 10;
 const STEP_BYTES: usize = 128;
+/// The processor's own prefetcher stops at the end of each page.
+const PREFETCH_DISTANCE: usize = 1 << 10;
 
-/// Whether a loop of AVX2 is possible, and beats `memcpy` for `bytes`.
-#[inline(always)]
-pub(crate) fn prefers_vectors(bytes: usize) -> bool {
-    (BYTES_MIN..=BYTES_MAX).contains(&bytes) && *IS_AMD && is_x86_feature_detected!("avx2")
+/// Whether [`copy_raw_by_vectors`] is possible for `bytes`.
+#[inline]
+pub(crate) fn has_vectors_for(bytes: usize) -> bool {
+    bytes >= VECTOR_BYTES_MIN && is_x86_feature_detected!("avx2")
 }
 
-#[inline(never)]
-pub(super) fn copy(to: &mut [u8], from: &[u8]) {
-    if to.len() == from.len() && prefers_vectors(from.len()) {
+pub(crate) fn copy_by_vectors(to: &mut [u8], from: &[u8]) {
+    if to.len() == from.len() && has_vectors_for(from.len()) {
         // SAFETY: both were just tested, and a mutable slice overlaps no other.
-        unsafe { copy_by_vectors(to.as_mut_ptr(), from.as_ptr(), from.len()) }
+        unsafe { copy_raw_by_vectors(to.as_mut_ptr(), from.as_ptr(), from.len()) }
     } else {
         to.copy_from_slice(from);
     }
@@ -29,9 +31,9 @@ pub(super) fn copy(to: &mut [u8], from: &[u8]) {
 /// In assembly, so that the compiler neither turns it into `memcpy` nor sees its accesses.
 ///
 /// # Safety
-/// Both sides are mapped for `bytes` and lie apart, and [`prefers_vectors`] has said yes.
-#[inline(always)]
-pub(crate) unsafe fn copy_by_vectors(to: *mut u8, from: *const u8, bytes: usize) {
+/// Both sides are mapped for `bytes` and lie apart, and [`has_vectors_for`] has said yes.
+#[inline]
+pub(crate) unsafe fn copy_raw_by_vectors(to: *mut u8, from: *const u8, bytes: usize) {
     // SAFETY: the caller's promise. After the first line, steps start where `to` is aligned, and the
     // last is moved back to end with `bytes`.
     unsafe {
@@ -69,8 +71,7 @@ pub(crate) unsafe fn copy_by_vectors(to: *mut u8, from: *const u8, bytes: usize)
 }
 
 /// Four streams keep more lines on their way from memory than one does. From a cache they are slower.
-#[inline(never)]
-pub(super) fn copy_in_quarters(to: &mut [u8], from: &[u8]) {
+pub(crate) fn copy_in_quarters(to: &mut [u8], from: &[u8]) {
     #[target_feature(enable = "avx2")]
     fn with_avx2(to: &mut [[u8; STEP_BYTES]], from: &[[u8; STEP_BYTES]]) {
         let quarter = from.len() / 4;
@@ -91,4 +92,27 @@ pub(super) fn copy_in_quarters(to: &mut [u8], from: &[u8]) {
     to_rest.copy_from_slice(from_rest);
     // SAFETY: the processor has AVX2.
     unsafe { with_avx2(to_steps, from_steps) }
+}
+
+/// Copies with non-temporal stores, which do not fetch the lines that they overwrite.
+pub(crate) fn copy_past_cache(to: &mut [u8], from: &[u8]) {
+    assert_eq!(to.len(), from.len());
+    let lead = to.as_ptr().align_offset(LINE_BYTES).min(to.len());
+    to[..lead].copy_from_slice(&from[..lead]);
+    let (to_lines, to_rest) = to[lead..].as_chunks_mut::<LINE_BYTES>();
+    let (from_lines, from_rest) = from[lead..].as_chunks::<LINE_BYTES>();
+    to_rest.copy_from_slice(from_rest);
+    let last = from.as_ptr_range().end.wrapping_sub(1);
+    // SAFETY: SSE2 is part of x86-64, each access lies within a line of its slice, `to_lines` is
+    // aligned, and the fence follows the streaming stores before anything else touches them.
+    unsafe {
+        for (to, from) in to_lines.iter_mut().zip(from_lines) {
+            prefetch_for_read(from.as_ptr().wrapping_add(PREFETCH_DISTANCE).min(last));
+            let (to, from) = (to.as_mut_ptr().cast::<__m128i>(), from.as_ptr().cast::<__m128i>());
+            for part in 0..LINE_BYTES / size_of::<__m128i>() {
+                _mm_stream_si128(to.add(part), _mm_loadu_si128(from.add(part)));
+            }
+        }
+        _mm_sfence();
+    }
 }

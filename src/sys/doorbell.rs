@@ -9,7 +9,7 @@ use rustix::net::{
     self, AddressFamily, RecvFlags, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
 };
 
-pub(super) struct Doorbell {
+pub(crate) struct Doorbell {
     socket: OwnedFd,
     name: u64,
 }
@@ -33,22 +33,22 @@ fn address_of(name: u64) -> SocketAddrUnix {
 
 impl Doorbell {
     /// `name` is random, so that nobody can take it first.
-    pub(super) fn new(name: u64) -> io::Result<Self> {
+    pub(crate) fn new(name: u64) -> io::Result<Self> {
         let socket = open_socket()?;
         net::bind(&socket, &address_of(name))?;
         Ok(Self { socket, name })
     }
 
-    pub(super) fn name(&self) -> u64 {
+    pub(crate) fn name(&self) -> u64 {
         self.name
     }
 
-    pub(super) fn descriptor(&self) -> BorrowedFd<'_> {
+    pub(crate) fn descriptor(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
     }
 
     #[cold]
-    pub(super) fn ring(&self, name: u64) {
+    pub(crate) fn ring(&self, name: u64) {
         let address = address_of(name);
         let send = |socket: &OwnedFd| net::sendto(socket, &[0], SendFlags::NOSIGNAL, &address);
         // Unread datagrams count against their sender, so ours may be full while the sleeper's is
@@ -58,7 +58,7 @@ impl Doorbell {
         }
     }
 
-    pub(super) fn silence(&self) {
+    pub(crate) fn silence(&self) {
         for _ in 0..16 {
             if net::recv(&self.socket, &mut [0; 1], RecvFlags::empty()).is_err() {
                 break;

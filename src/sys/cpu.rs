@@ -1,0 +1,61 @@
+//! Facts about the processor and the calling thread, and hints to the cache.
+#![allow(unsafe_code)]
+
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+
+pub(crate) const LINE_BYTES: usize = 64;
+/// The smallest page size of any supported processor.
+pub(crate) const PAGE_BYTES: usize = 4096;
+
+pub(crate) fn is_amd() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return std::arch::x86_64::__cpuid(0).ebx == u32::from_le_bytes(*b"Auth");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+/// The processor time that this thread has used.
+pub(crate) fn thread_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
+/// This thread, as `/proc` numbers it.
+pub(crate) fn kernel_thread_id() -> u32 {
+    thread_local!(static ID: u32 = rustix::thread::gettid().as_raw_pid() as u32);
+    ID.with(|&id| id)
+}
+
+/// Starts taking a line away from its last reader, so that a later store finds it owned.
+#[inline]
+pub(crate) fn prefetch_for_write(address: *const u8) {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    // SAFETY: a prefetch touches no memory and never faults; older processors ignore it.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("prefetchw [{}]", in(reg) address.addr(), options(nostack, preserves_flags, readonly));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address.addr(), options(nostack, preserves_flags, readonly));
+    }
+    let _ = address;
+}
+
+#[inline]
+pub(super) fn prefetch_for_read(address: *const u8) {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    // SAFETY: a prefetch touches no memory and never faults.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address.addr(), options(nostack, preserves_flags, readonly));
+    }
+    let _ = address;
+}
+
+/// Starts fetching `bytes` that will be read soon. `start` is the start of a line.
+#[inline]
+pub(crate) fn prefetch_lines(start: *const u8, bytes: usize) {
+    (0..bytes).step_by(LINE_BYTES).for_each(|at| prefetch_for_read(start.wrapping_add(at)));
+}

@@ -1,0 +1,12 @@
+//! Every system call, and every instruction that belongs to one kind of processor.
+
+pub(crate) mod cpu;
+pub(crate) mod doorbell;
+pub(crate) mod limits;
+pub(crate) mod memory;
+pub(crate) mod poll;
+pub(crate) mod random;
+pub(crate) mod remote;
+pub(crate) mod tcp;
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod x86_copy;

@@ -1,5 +1,5 @@
 //! `cargo bench [-- SCENARIO...]`: runs the yardstick under `rmpirun`, with no root and no other
-//! MPI. The scenarios are those of `race`. This program is its own ranks too.
+//! MPI. The scenarios are those of `benches/race`. This program is its own ranks too.
 
 #[path = "../../examples/yardstick/main.rs"]
 mod yardstick;

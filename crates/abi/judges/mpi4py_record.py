@@ -2,6 +2,7 @@
 
 Usage, in mpi4py's sources: mpi4py_record.py FILE SUITE-OPTIONS...
 """
+
 import runpy
 import sys
 import unittest
@@ -18,7 +19,8 @@ class RecordedResult(unittest.TextTestResult):
         self.passed += 1
 
     def stopTestRun(self) -> None:
-        from mpi4py import MPI  # Only now, since main.py chooses the thread level.
+        # Only now, since main.py chooses the thread level.
+        from mpi4py import MPI  # type: ignore[import-not-found]
 
         super().stopTestRun()
         if MPI.COMM_WORLD.rank != 0:
@@ -30,6 +32,6 @@ class RecordedResult(unittest.TextTestResult):
         print(f"{self.testsRun} tests: {self.passed} passed, {len(set(skipped))} skipped in whole or in part")
 
 
-unittest.TextTestRunner.resultclass = RecordedResult
+unittest.TextTestRunner.resultclass = RecordedResult  # type: ignore[assignment]
 sys.path[0] = "test"
 runpy.run_path("test/main.py", run_name="__main__")

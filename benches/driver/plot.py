@@ -1,9 +1,10 @@
-#!/usr/bin/env python3
 """Draws ping-pong latency and bandwidth from the sweep's JSON and the rows that floor.c prints."""
-import argparse
+
 import json
 import statistics
+import sys
 from pathlib import Path
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -11,11 +12,14 @@ from matplotlib.figure import Figure
 Curve = dict[int, float]  # {bytes: microseconds one way}
 
 LATENCY_BYTES_MAX = 16 << 10
-STYLES = {
+STYLES: dict[str, dict[str, Any]] = {
     "openmpi": {"label": "Open MPI", "color": "#0072b2"},
     "mpich": {"label": "MPICH", "color": "#009e73"},
     "impi": {"label": "Intel MPI", "color": "#cc79a7"},
     "rmpi": {"label": "rmpi", "color": "#d55e00", "linewidth": 2.5},
+    "rmpi-c": {"label": "rmpi, from C", "color": "#e69f00"},
+    "base": {"label": "base", "color": "#d55e00", "linestyle": "--"},
+    "base-c": {"label": "base, from C", "color": "#e69f00", "linestyle": "--"},
     "floor": {"label": "no library", "color": "#555555", "linestyle": ":", "marker": "."},
 }
 FLOORS = {"shm": ("one_cache_line", "pipeline", "cma_pull", "cma_push_pull"), "tcp": ("tcp",)}
@@ -42,22 +46,19 @@ def draw(latency: Axes, bandwidth: Axes, name: str, curve: Curve) -> None:
 
 
 def size_label(size: float, _position: int) -> str:
-    unit, name = next(pair for pair in ((1 << 20, "MiB"), (1 << 10, "KiB"), (1, "B")) if size >= pair[0] or pair[0] == 1)
+    unit, name = next(
+        pair for pair in ((1 << 20, "MiB"), (1 << 10, "KiB"), (1, "B")) if size >= pair[0] or pair[0] == 1
+    )
     return f"{size / unit:g} {name}"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sweep", type=Path, help="written by race --json")
-    parser.add_argument("floor", type=Path, help="the output of floor.c")
-    parser.add_argument("png", type=Path)
-    args = parser.parse_args()
-    results, floor_rows = json.loads(args.sweep.read_text()), args.floor.read_text().split()
+def draw_figure(sweep: Path, floor: Path, png: Path) -> None:
+    results, floor_rows = json.loads(sweep.read_text()), floor.read_text().split()
     fabrics = [fabric for fabric in FLOORS if any("pingpong" in case for case in results.get(f"{fabric}_2", ()))]
     if not fabrics:
-        parser.error(f"{args.sweep} holds no pingpong")
+        sys.exit(f"{sweep} holds no pingpong")
     figure = Figure(figsize=(9, 2.9 * len(fabrics)), layout="constrained")
-    for fabric, (latency, bandwidth) in zip(fabrics, figure.subplots(len(fabrics), 2, squeeze=False)):
+    for fabric, (latency, bandwidth) in zip(fabrics, figure.subplots(len(fabrics), 2, squeeze=False), strict=True):
         curves: dict[str, Curve] = {name: {} for name in STYLES} | {"floor": floor_of(fabric, floor_rows)}
         for case, row in results[f"{fabric}_2"].items():
             op, size = case.split("_")
@@ -75,8 +76,4 @@ def main() -> None:
             axes.set_ylim(bottom=0)
             axes.grid(alpha=0.3)
     figure.axes[0].legend(frameon=False)
-    figure.savefig(args.png, dpi=90)
-
-
-if __name__ == "__main__":
-    main()
+    figure.savefig(png, dpi=90)

@@ -83,6 +83,18 @@ fn it_shows_progress_and_says_when_it_stops_short() {
     assert!(verdict.starts_with("not converged after 251 iterations: residual "), "{verdict}");
 }
 
+/// The first release wrote `state` with `--size 13 --iterations 7`, and from it `after-20.npy`.
+/// Neither may ever be written again.
+#[test]
+fn a_version_1_checkpoint_restarts_to_the_same_bits() {
+    for job in JOBS {
+        let directory = Scratch::new();
+        directory.file("state", include_bytes!("version-1/state"));
+        let (npy, ..) = solve_in(&directory, job, "--restart state --iterations 20");
+        assert!(npy == include_bytes!("version-1/after-20.npy"), "the grid differs with {job}");
+    }
+}
+
 #[test]
 fn help_is_printed_once() {
     let stdout = sor("-n 4", "--help", &Scratch::new()).succeeds().stdout;

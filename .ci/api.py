@@ -2,9 +2,9 @@
 
 Usage: api.py OLD-DIRECTORY NEW-DIRECTORY CRATE...
 
-The directories hold rustdoc's JSON, with hidden items, for each crate and for those that it re-exports from. An API
-is a set of facts: signatures, fields, variants, and the traits that each type implements, auto traits included. Every
-old fact must still hold. Types go by their public paths, so moving one between private modules changes nothing.
+The directories hold rustdoc's JSON, with hidden and private items, for each crate and those that it re-exports from.
+An API is a set of facts: signatures, fields, variants, and the traits that each type implements, auto traits included.
+Every old fact must still hold. Types go by their public paths, so moving one between private modules changes nothing.
 
 That is stricter than semver: a looser bound or a renamed type parameter fails too. To allow a change that breaks no
 program, copy the fact that is reported into `compatible-changes`, beside this file.
@@ -18,7 +18,8 @@ from typing import Any
 
 Json = Any
 FORMAT_VERSION = 57
-UNSTABLE_TRAITS = {"core::Freeze", "core::UnsafeUnpin", "core::StructuralPartialEq", "core::TrivialClone"}
+# No program can depend on these.
+IGNORED_TRAITS = {"core::Drop", "core::Freeze", "core::UnsafeUnpin", "core::StructuralPartialEq", "core::TrivialClone"}
 PRIVATE = "<private>"
 
 
@@ -28,7 +29,9 @@ def kind_of(variant: Json) -> tuple[str, Json]:
 
 
 def is_hidden(item: Json) -> bool:
-    return any("doc(hidden)" in str(attribute) for attribute in item["attrs"])
+    return item["visibility"] not in ("public", "default") or any(
+        "doc(hidden)" in str(attribute) for attribute in item["attrs"]
+    )
 
 
 class Api:
@@ -157,6 +160,24 @@ class Crate:
                     required.append(member["name"])
             yield f"trait {name} requires exactly: {', '.join(sorted(required))}"
         yield from self.implementations(name, inner["implementations"])
+        yield from self.sealed_implementors(name, inner["bounds"], set())
+
+    def sealed_implementors(self, name: str, bounds: Iterable[Json], seen: set[int]) -> Iterator[str]:
+        """The private traits behind a sealed one decide which types have it."""
+        for bound in bounds:
+            trait = bound.get("trait_bound", {}).get("trait")
+            if not trait or trait["id"] in seen or not self.path(trait).startswith(PRIVATE):
+                continue
+            seen.add(trait["id"])
+            inner = self.item(trait["id"])["inner"]["trait"]
+            yield from self.sealed_implementors(name, inner["bounds"], seen)
+            for block in map(self.item, inner["implementations"]):
+                impl = block["inner"]["impl"]
+                if not impl["blanket_impl"] and PRIVATE not in (target := self.type(impl["for"])):
+                    yield f"the seal of {name} admits{self.generics(impl['generics'])} {target}"
+                    for parameter in impl["generics"]["params"]:
+                        further = parameter["kind"].get("type", {}).get("bounds", ())
+                        yield from self.sealed_implementors(name, further, seen)
 
     def implementations(self, name: str, ids: Iterable[int]) -> Iterator[str]:
         for block in self.visible(ids):
@@ -172,7 +193,7 @@ class Crate:
                         yield f"{fact}, in impl{generics} {target}" if target != name else fact
                 continue
             trait = self.path(inner["trait"])
-            if trait not in UNSTABLE_TRAITS and PRIVATE not in trait + target:
+            if trait not in IGNORED_TRAITS and PRIVATE not in trait + target:
                 yield (header := f"impl{generics} {trait} for {target}")
                 for member in members:
                     if "assoc_type" in member["inner"]:

@@ -174,7 +174,8 @@ class Crate:
             for block in map(self.item, inner["implementations"]):
                 impl = block["inner"]["impl"]
                 if not impl["blanket_impl"] and PRIVATE not in (target := self.type(impl["for"])):
-                    yield f"the seal of {name} admits{self.generics(impl['generics'])} {target}"
+                    sealed = name + self.arguments(impl["trait"]["args"])
+                    yield f"the seal of {sealed} admits{self.generics(impl['generics'])} {target}"
                     for parameter in impl["generics"]["params"]:
                         further = parameter["kind"].get("type", {}).get("bounds", ())
                         yield from self.sealed_implementors(name, further, seen)

@@ -3,7 +3,7 @@
 //! This crate is a part of `rmpi`, which pins its exact version. Nothing here is for other programs,
 //! and any release may change it.
 //!
-//! One *head* decides everything: placement, the exchange of cards, who is to blame, the exit
+//! One *head* decides everything: placement, the exchange of addresses, who is to blame, the exit
 //! code. One *daemon* on each host starts that host's ranks, watches them and carries their
 //! messages and output. Daemons form a tree over the stdin and stdout of `ssh` or `srun`, so the
 //! launcher listens on no port. Its root shares a thread with the head, inside `rmpirun`.

@@ -1,4 +1,4 @@
-//! Noticing a host that has gone silent, of which the kernel says nothing.
+//! Heartbeats, which detect a frozen or unreachable host: the kernel reports neither.
 //!
 //! Each daemon and its parent tell each other that they are alive, once a beat. Silence is counted
 //! in the listener's own beats, so time that it spent suspended is held against nobody.

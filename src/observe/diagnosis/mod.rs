@@ -14,7 +14,7 @@ mod witness;
 
 use std::time::Instant;
 
-use rmpi_launch::diagnosis::{CHECK_VARIABLE, Finding, Inquest, Inquiry, Report};
+use rmpi_launch::diagnosis::{CHECK_VARIABLE, DeadlockDetector, Finding, Inquiry, Report};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
 pub(crate) use self::leftovers::audit_leftovers;
@@ -39,7 +39,7 @@ pub(crate) async fn hold_inquest(
     mut reports: UnboundedReceiver<(usize, Report)>,
     is_fatal: impl Fn(&str) -> bool,
 ) -> Option<String> {
-    let mut inquest = Inquest::new(witnesses.len());
+    let mut inquest = DeadlockDetector::new(witnesses.len());
     loop {
         match inquest.poll(Instant::now()) {
             Some(Finding::Ask(inquiry)) => witnesses.iter().for_each(|rank| _ = rank.send(inquiry)),

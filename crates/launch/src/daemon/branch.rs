@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use super::armour::{self, MARK};
 use super::connection::Connection;
 use super::context::{Context, Event, Token};
+use super::framing::{self, MARK};
 use super::program::{c_string, entry, find_program};
 use super::remote_command::RemoteCommand;
 use crate::liveness::{self, Silence};
@@ -52,7 +52,7 @@ pub(super) struct Branch {
 
 #[derive(Default)]
 struct DaemonStream {
-    /// What has come while there is no greeting.
+    /// What has arrived before the greeting, such as a login script's output.
     before_greeting: Vec<u8>,
     inbox: Option<Inbox>,
     silence: Silence,
@@ -135,7 +135,7 @@ impl Branch {
         }
     }
 
-    /// Breaks, having reported it, when the branch is lost.
+    /// Returns `Break` if the branch is lost, which it has then reported to the head.
     pub(super) fn handle(&mut self, event: Event, context: &mut Context) -> ControlFlow<()> {
         let Err(why) = self.try_handle(event, context) else { return ControlFlow::Continue(()) };
         self.read_stderr();
@@ -188,7 +188,7 @@ impl Branch {
         }
     }
 
-    /// Gives a sign of life, and fails if a daemon that has greeted has given none for too long.
+    /// Sends a heartbeat, and fails if a daemon that has greeted has sent none for too long.
     fn beat(&mut self, context: &mut Context) -> Result<(), String> {
         let timeout_ms = self.reach.silence_ms;
         context.set_timer(liveness::beat(timeout_ms), Token::Branch(self.key, Event::Beat));
@@ -227,7 +227,7 @@ impl Branch {
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
             self.line.extend_from_slice(piece);
             if self.line.pop_if(|last| *last == b'\n').is_some()
-                && let Some((name, bytes)) = armour::unwrap(&std::mem::take(&mut self.line))
+                && let Some((name, bytes)) = framing::unwrap(&std::mem::take(&mut self.line))
             {
                 self.take(name, &bytes, &mut context.news)?;
             }
@@ -281,7 +281,7 @@ impl Branch {
 
     /// Reads once, and says whether there was anything.
     fn read_stderr(&mut self) -> bool {
-        // As much as a pipe holds.
+        // One read takes as much as a pipe holds.
         let mut buffer = [0; 64 << 10];
         match self.stderr.as_mut().map(|pipe| pipe.source.read(&mut buffer)) {
             Some(Ok(0)) => self.stderr = None,
@@ -334,7 +334,7 @@ impl DaemonStream {
             let line = [&std::mem::take(&mut self.before_greeting), &rest[..end]].concat();
             rest = &rest[end + 1..];
             if let Some(theirs) = String::from_utf8_lossy(&line).strip_prefix(MARK) {
-                let ours = armour::identity();
+                let ours = framing::identity();
                 if theirs != ours {
                     return Err(format!("the rmpirun there is {theirs:?}, and this one {ours:?}"));
                 }
@@ -370,7 +370,7 @@ mod tests {
     #[test]
     fn a_login_scripts_chatter_is_skipped_however_it_is_cut() {
         let ready = Up::Ready { host: 3 };
-        let bytes = [b"Welcome!\nno newline", &armour::greeting()[..], &ready.encode()].concat();
+        let bytes = [b"Welcome!\nno newline", &framing::greeting()[..], &ready.encode()].concat();
         for size in 1..bytes.len() {
             let mut stream = DaemonStream::default();
             bytes.chunks(size).for_each(|piece| _ = stream.extend(piece).unwrap());

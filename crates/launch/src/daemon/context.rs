@@ -1,4 +1,4 @@
-//! What a daemon's ranks and branches share: readiness, timers, and the way up.
+//! What a daemon's ranks and branches share: readiness, timers, and messages for the head.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -10,8 +10,8 @@ use super::strays::Mark;
 use crate::protocol::tree::{Stream, Up};
 use crate::sys::poller::{Poller, Watched};
 
-/// Output on its way to the head before the ranks' pipes are left to fill. Control messages share
-/// the tree's links with it, and never wait behind more than this.
+/// The most output that may be in flight to the head; beyond it the ranks' pipes are not read.
+/// Control messages share the tree's links with output, so they never wait behind more than this.
 const UNWRITTEN_BYTES_MAX: usize = 1 << 20;
 
 /// Names a ready descriptor or a due timer.
@@ -40,12 +40,12 @@ pub(crate) enum Event {
     Unlinked,
     /// A timer: a line has been left unfinished for a while.
     Prompt,
-    /// A timer: it is time for a sign of life.
+    /// A timer: a heartbeat is due.
     Beat,
 }
 
 impl Event {
-    /// Those that a descriptor can stand for, in the order of their declaration.
+    /// The sources that a descriptor can stand for, in the order of their declaration.
     const WATCHED: [Self; 6] =
         [Self::Link, Self::Exit, Self::Pulse, Self::Stdin, Self::Stdout, Self::Stderr];
 }

@@ -17,7 +17,7 @@ use crate::rank::Fabrics;
 use crate::sys;
 
 /// One of this host's ranks.
-struct Seat {
+struct LocalRank {
     rank: usize,
     node: u32,
     app: usize,
@@ -35,24 +35,24 @@ pub(super) fn launch(job: usize, plan: &Plan, others: usize, context: &mut Conte
     let node_of_rank = plan.nodes.expand().unwrap_or_default();
     let app_of_rank =
         plan.apps.iter().enumerate().flat_map(|(index, app)| std::iter::repeat_n(index, app.ranks));
-    let seats: Vec<Seat> = (node_of_rank.iter().zip(app_of_rank).enumerate())
+    let locals: Vec<LocalRank> = (node_of_rank.iter().zip(app_of_rank).enumerate())
         .filter(|(_, (node, _))| plan.host_of_node.get(**node as usize) == Some(&context.host))
-        .map(|(rank, (&node, app))| Seat { rank, node, app })
+        .map(|(rank, (&node, app))| LocalRank { rank, node, app })
         .collect();
 
     let mut started = Vec::new();
-    let share = Share { job, plan, size: node_of_rank.len(), seats: &seats, others };
-    if !seats.is_empty()
+    let share = Share { job, plan, size: node_of_rank.len(), locals: &locals, others };
+    if !locals.is_empty()
         && let Err(error) = share.start(&mut started, context)
     {
-        let Seat { rank, app, .. } = seats[started.len()];
-        // A shell's codes.
+        let LocalRank { rank, app, .. } = locals[started.len()];
+        // The exit codes that a shell gives for a program that it cannot find or run.
         let code = if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
         let program = plan.apps[app].program.display();
         let cause = format!("cannot start `{program}`: {}", sys::explain(&error));
         context.news.push_back(Up::Ended { job, rank, end: End::NotStarted { code, cause } });
-        let unstarted = &seats[started.len()..];
-        context.news.extend(unstarted.iter().map(|seat| Up::Gone { job, rank: seat.rank }));
+        let unstarted = &locals[started.len()..];
+        context.news.extend(unstarted.iter().map(|local| Up::Gone { job, rank: local.rank }));
     }
     started
 }
@@ -61,28 +61,29 @@ struct Share<'a> {
     job: usize,
     plan: &'a Plan,
     size: usize,
-    seats: &'a [Seat],
+    locals: &'a [LocalRank],
     others: usize,
 }
 
 impl Share<'_> {
     fn start(&self, started: &mut Vec<Rank>, context: &mut Context) -> io::Result<()> {
-        let (plan, ranks_on_machine) = (self.plan, self.others + self.seats.len());
+        let (plan, ranks_on_machine) = (self.plan, self.others + self.locals.len());
         check_descriptors(ranks_on_machine)?;
         if !plan.network.loopback_only && !plan.network.interfaces.is_empty() {
             plan.network.addresses()?;
         }
         let (host, cores_on_machine) = (sys::hostname(), sys::usable_cpus());
-        let name = |seat: &Seat| processor_name(&host, plan.virtual_nodes.then_some(seat.node));
+        let name =
+            |local: &LocalRank| processor_name(&host, plan.virtual_nodes.then_some(local.node));
         let cpus = self.bind(name, context)?;
         let null = File::open("/dev/null")?;
         let mut nodes: HashMap<u32, Node> = HashMap::new();
-        self.seats.iter().for_each(|seat| nodes.entry(seat.node).or_default().size += 1);
+        self.locals.iter().for_each(|local| nodes.entry(local.node).or_default().size += 1);
 
-        for seats in self.seats.chunk_by(|a, b| a.app == b.app) {
-            let program = Program::prepare(&plan.apps[seats[0].app], context.host)?;
-            for seat in seats {
-                let node = nodes.entry(seat.node).or_default();
+        for locals in self.locals.chunk_by(|a, b| a.app == b.app) {
+            let program = Program::prepare(&plan.apps[locals[0].app], context.host)?;
+            for local in locals {
+                let node = nodes.entry(local.node).or_default();
                 if node.started == 0 && plan.fabrics != Fabrics::Tcp {
                     node.memory = Some(sys::node_memory()?);
                 }
@@ -91,10 +92,10 @@ impl Share<'_> {
                     big_endian: BIG_ENDIAN,
                     id: plan.id,
                     secret: plan.secret,
-                    rank: seat.rank,
+                    rank: local.rank,
                     nodes: plan.nodes.clone(),
-                    processor_name: name(seat),
-                    app: seat.app,
+                    processor_name: name(local),
+                    app: local.app,
                     fabrics: plan.fabrics,
                     network: plan.network.clone(),
                     ranks_on_machine,
@@ -105,7 +106,7 @@ impl Share<'_> {
                 let start = Start {
                     welcome,
                     memory: node.memory.as_ref().map(AsFd::as_fd),
-                    variables: self.variables(seat, node),
+                    variables: self.variables(local, node),
                     cpus: cpus.get(started.len()).map(Vec::as_slice),
                     null: null.as_fd(),
                 };
@@ -119,10 +120,10 @@ impl Share<'_> {
         Ok(())
     }
 
-    /// The CPUs of each seat, or none if the ranks are unbound.
+    /// The CPUs of each local rank, or none if the ranks are unbound.
     fn bind(
         &self,
-        name: impl Fn(&Seat) -> String,
+        name: impl Fn(&LocalRank) -> String,
         context: &mut Context,
     ) -> io::Result<Vec<Vec<usize>>> {
         if self.plan.binding == Binding::Unbound && !self.plan.report_bindings {
@@ -130,23 +131,23 @@ impl Share<'_> {
         }
         let topology = Topology::of_this_thread()?;
         let cpus =
-            self.plan.binding.assign(&topology, self.seats.len()).map_err(io::Error::other)?;
+            self.plan.binding.assign(&topology, self.locals.len()).map_err(io::Error::other)?;
         if self.plan.report_bindings {
-            for (index, seat) in self.seats.iter().enumerate() {
+            for (index, local) in self.locals.iter().enumerate() {
                 let binding = topology.describe(cpus.get(index));
-                let text = format!("rank {} ({}): {binding}", seat.rank, name(seat));
+                let text = format!("rank {} ({}): {binding}", local.rank, name(local));
                 context.news.push_back(Up::Note { text });
             }
         }
         Ok(cpus)
     }
 
-    fn variables(&self, seat: &Seat, node: &Node) -> Vec<(&'static str, String)> {
+    fn variables(&self, local: &LocalRank, node: &Node) -> Vec<(&'static str, String)> {
         let variables: [(&[&str], usize); 6] = [
-            (&["RMPI_RANK", "OMPI_COMM_WORLD_RANK"], seat.rank),
+            (&["RMPI_RANK", "OMPI_COMM_WORLD_RANK"], local.rank),
             (&["RMPI_SIZE", "OMPI_COMM_WORLD_SIZE"], self.size),
-            (&["RMPI_NODE"], seat.node as usize),
-            (&["RMPI_APPNUM"], seat.app),
+            (&["RMPI_NODE"], local.node as usize),
+            (&["RMPI_APPNUM"], local.app),
             (&["RMPI_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID"], node.started),
             (&["RMPI_LOCAL_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"], node.size),
         ];

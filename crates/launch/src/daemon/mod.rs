@@ -1,12 +1,12 @@
 //! A host's daemon: it runs the host's ranks, and the daemons below it in the tree.
 //!
 //! It decides nothing. Its owner's loop gives it [`Down`] messages and ready tokens, and collects
-//! what it has to say from [`Daemon::next_news`].
+//! its messages for the head from [`Daemon::next_news`].
 
-mod armour;
 mod branch;
 mod connection;
 mod context;
+mod framing;
 mod launch;
 mod output;
 mod program;
@@ -37,7 +37,7 @@ const FAREWELL_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Daemon {
     context: Context,
-    /// Both by a key that is never reused, so a late token or timer finds nothing.
+    /// Ranks and branches have a key that is never reused, so a late token or timer finds nothing.
     ranks: BTreeMap<u64, Rank>,
     branches: BTreeMap<u64, Branch>,
 }
@@ -147,7 +147,7 @@ impl Daemon {
         }
     }
 
-    /// Kills what is left of the ranks, and sees the daemons below out.
+    /// Kills what is left of the ranks, and waits for the daemons below to exit.
     pub(crate) fn shut_down(&mut self) {
         self.ranks.clear();
         self.branches.values_mut().for_each(Branch::hang_up);

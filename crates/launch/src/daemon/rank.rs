@@ -20,7 +20,8 @@ use crate::protocol::wire::Message;
 use crate::sys::poller::Watched;
 use crate::sys::process::{LINK_DESCRIPTOR, Process};
 
-/// Link, stdout, stderr, exit, and the two ends of the lifeline.
+/// The descriptors that the daemon holds for a rank: its link, stdout, stderr and pidfd, and both
+/// ends of the pipe that signals it if the daemon dies.
 pub(super) const DESCRIPTORS_PER_RANK: usize = 6;
 
 /// How long a rank's descendants, such as a `tee`, may go on printing after it has exited.
@@ -174,7 +175,7 @@ impl Rank {
         }
     }
 
-    /// Says so if nothing of the rank is left, in which case the caller drops it.
+    /// Returns whether the rank and its output have ended, in which case the caller drops it.
     pub(super) fn retire(&mut self, context: &mut Context) -> bool {
         let gone = match self.process {
             Some(_) => {

@@ -7,7 +7,7 @@ use std::time::Instant;
 use rustix::event::PollFlags;
 use rustix::io::Errno;
 
-use super::{Daemon, Token, armour};
+use super::{Daemon, Token, framing};
 use crate::liveness::Vigil;
 use crate::protocol::stream::Inbox;
 use crate::protocol::tree::{Down, Up};
@@ -22,7 +22,7 @@ pub(crate) const SRUN_DAEMON_FLAG: &str = "--internal-srun-daemon";
 pub(crate) fn serve(under_srun: bool) -> io::Result<()> {
     let slurm_name = std::env::var("SLURMD_NODENAME").unwrap_or_else(|_| sys::hostname());
     let mut uplink = Uplink { slurm_name: under_srun.then_some(slurm_name), ..Uplink::default() };
-    uplink.write(&armour::greeting())?;
+    uplink.write(&framing::greeting())?;
     let Some(host) = uplink.learn_host()? else { return Ok(()) };
 
     // A write to a link that has been cut would never return.
@@ -91,7 +91,7 @@ fn relay(
 #[derive(Default)]
 struct Uplink {
     inbox: Inbox,
-    /// No more than the output that the head has allowed, and control messages.
+    /// Bytes waiting for the link. The head's flow control bounds the output among them.
     unsent: Vec<u8>,
     vigil: Vigil,
     /// This node's name, if srun started the daemon.
@@ -102,7 +102,7 @@ impl Uplink {
     /// Sends what there is room for, and keeps the rest.
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         match &self.slurm_name {
-            Some(name) => self.unsent.extend(armour::wrap(name, bytes)),
+            Some(name) => self.unsent.extend(framing::wrap(name, bytes)),
             None => self.unsent.extend_from_slice(bytes),
         }
         while !self.unsent.is_empty() {

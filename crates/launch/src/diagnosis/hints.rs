@@ -10,7 +10,7 @@ const RANKS_HINTS_MAX: usize = 3;
 
 type Ranks<'a> = [Option<&'a Snapshot>];
 
-/// The most telling first.
+/// The hints for a report, the most useful first.
 pub(super) fn gather(ranks: &Ranks<'_>, cycle: &[usize]) -> Vec<String> {
     let own = ranks.iter().flatten().flat_map(|rank| &rank.hints).take(RANKS_HINTS_MAX).cloned();
     let mut hints: Vec<String> = differing_collectives(ranks).into_iter().collect();

@@ -1,19 +1,19 @@
 //! Proves deadlocks, and draws the picture of who waits for whom.
 //!
-//! Ranks describe themselves in [`Snapshot`]s. An [`Inquest`] decides when to ask for them and what
+//! Ranks describe themselves in [`Snapshot`]s. A [`DeadlockDetector`] decides when to ask for them and what
 //! they prove. It does no I/O, so the head, a job of threads and a world of one all use the same.
 //! This is between `rmpi` and its launcher, and no part of the public interface.
 
 mod cycle;
+mod detector;
 mod hints;
-mod inquest;
 mod locks;
 mod picture;
 mod snapshot;
 #[cfg(test)]
 mod tests;
 
-pub use self::inquest::{Finding, Inquest};
+pub use self::detector::{DeadlockDetector, Finding};
 pub use self::picture::name_ranks;
 pub use self::snapshot::{Flow, Inquiry, Need, NeedKind, Report, Snapshot, Wait};
 

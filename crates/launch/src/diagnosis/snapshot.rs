@@ -15,7 +15,7 @@ record! {
 }
 
 messages! {
-    /// From a rank to the [`Inquest`](super::Inquest).
+    /// From a rank to the [`DeadlockDetector`](super::DeadlockDetector).
     #[derive(Clone, Debug, PartialEq)]
     #[allow(missing_docs)]
     pub enum Report {

@@ -1,4 +1,4 @@
-//! The inquest on made-up ranks and a made-up clock.
+//! The detector on made-up ranks and a made-up clock.
 
 use std::time::{Duration, Instant};
 
@@ -34,19 +34,19 @@ fn finished() -> Snapshot {
 
 /// What a minute finds, with the second in which it does. `ranks` gets the inquiry's number.
 fn findings(ranks: impl Fn(u64) -> Vec<Snapshot>) -> Vec<(u64, Finding)> {
-    let (mut inquest, mut findings) = (Inquest::new(ranks(0).len()), Vec::new());
+    let (mut detector, mut findings) = (DeadlockDetector::new(ranks(0).len()), Vec::new());
     let start = Instant::now();
     for (rank, snapshot) in ranks(0).iter().enumerate().filter(|(_, rank)| rank.parked) {
-        inquest.hear(rank, Report::Parked { finished: snapshot.finished });
+        detector.hear(rank, Report::Parked { finished: snapshot.finished });
     }
     for elapsed in (0..600).map(|tenths| Duration::from_millis(100 * tenths)) {
-        while let Some(finding) = inquest.poll(start + elapsed) {
+        while let Some(finding) = detector.poll(start + elapsed) {
             let Finding::Ask(Inquiry { number, .. }) = finding else {
                 findings.push((elapsed.as_secs(), finding));
                 continue;
             };
             for (rank, snapshot) in ranks(number).into_iter().enumerate() {
-                inquest.hear(rank, Report::Answer { inquiry: number, snapshot: snapshot.into() });
+                detector.hear(rank, Report::Answer { inquiry: number, snapshot: snapshot.into() });
             }
         }
         if matches!(findings.last(), Some((_, Finding::Deadlock(_)))) {
@@ -143,10 +143,10 @@ fn bytes_on_a_lost_link_are_not_waited_for() {
 
 #[test]
 fn an_unanswered_inquiry_is_repeated() {
-    let (mut inquest, start) = (Inquest::new(1), Instant::now());
-    inquest.hear(0, Report::Parked { finished: false });
-    let first = inquest.poll(start + Duration::from_secs(1));
+    let (mut detector, start) = (DeadlockDetector::new(1), Instant::now());
+    detector.hear(0, Report::Parked { finished: false });
+    let first = detector.poll(start + Duration::from_secs(1));
     assert!(matches!(first, Some(Finding::Ask(_))));
-    assert_eq!(inquest.poll(start + Duration::from_millis(1100)), None);
-    assert_eq!(inquest.poll(inquest.deadline().unwrap()), first);
+    assert_eq!(detector.poll(start + Duration::from_millis(1100)), None);
+    assert_eq!(detector.poll(detector.deadline().unwrap()), first);
 }

@@ -14,9 +14,9 @@ const FAILURE_GRACE: Duration = Duration::from_millis(500);
 const SIGNAL_GRACE: Duration = Duration::from_secs(3);
 /// After SIGKILL, how long hosts have to confirm that their ranks are gone.
 const CONFIRMATION_PATIENCE: Duration = Duration::from_millis(1500);
-/// How long news of a lost peer waits for news of why it was lost.
+/// How long a report of a lost peer is held back, in case that peer's own failure arrives.
 const SUSPICION_PATIENCE: Duration = Duration::from_millis(600);
-/// The code of `timeout(1)`.
+/// The exit code of `timeout(1)`.
 const TIMED_OUT: i32 = 124;
 
 #[derive(Default)]
@@ -25,7 +25,7 @@ pub(super) struct Ending {
     timeout: Option<Instant>,
     /// The time is up, and the ranks are being asked what they are doing.
     timed_out: bool,
-    /// A secondhand failure, and when it is believed.
+    /// A failure that another rank's probably caused, and when to report it if no other has come.
     suspicion: Option<(Instant, i32, String)>,
     stopping: bool,
     /// When ranks are waited for no longer.
@@ -103,7 +103,7 @@ impl Head {
         if error.kind() != io::ErrorKind::BrokenPipe {
             self.fail(1, &format!("cannot write the job's output: {error}"));
         } else if !self.ending.stopping {
-            // As any program does when `head` has read enough.
+            // End quietly, as any program does when the reader of its pipe has closed it.
             self.ending.code.get_or_insert(128 + libc::SIGPIPE);
             self.stop(libc::SIGTERM, FAILURE_GRACE);
         }

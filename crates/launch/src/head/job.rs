@@ -9,10 +9,10 @@ pub(super) struct RankState {
     pub(super) node: u32,
     pub(super) claimed: bool,
     pub(super) finished: bool,
-    /// It has given its own account, so its exit status adds nothing.
+    /// It has reported its own failure, so its exit status adds nothing.
     pub(super) aborted: bool,
     pub(super) gone: bool,
-    pub(super) card: Option<Vec<u8>>,
+    pub(super) address: Option<Vec<u8>>,
 }
 
 /// A rank that waits to hear whether its spawn has worked.
@@ -29,18 +29,18 @@ pub(super) struct Job {
     pub(super) host_of_node: Vec<usize>,
     pub(super) virtual_nodes: bool,
     pub(super) loopback_only: bool,
-    /// Held until no host is awaited.
+    /// The plan, until every host's daemon is ready for it.
     pub(super) unlaunched: Option<Box<Plan>>,
     pub(super) awaited_hosts: HashSet<usize>,
-    /// Until every rank has claimed its link.
+    /// The rank that spawned this job, until every new rank has claimed its link.
     pub(super) caller: Option<Caller>,
     /// Its spawn was refused, so what becomes of its ranks does not matter.
     pub(super) cancelled: bool,
     /// A rank that exited without ever claiming its link.
     pub(super) absentee: Option<usize>,
-    /// How many ranks have got so far.
+    /// How many ranks have reached each stage.
     pub(super) claimed: usize,
-    pub(super) carded: usize,
+    pub(super) addresses_heard: usize,
     pub(super) finished: usize,
     pub(super) gone: usize,
 }

@@ -9,7 +9,7 @@ use rustix::event::EventfdFlags;
 pub(super) enum Letter {
     /// Read from stdin, for the rank on `host`; empty at its end.
     Input { host: usize, bytes: Vec<u8> },
-    /// One piece of output is out of the way. The launcher's own lines have no host.
+    /// One piece of output has been written. The launcher's own lines have no host.
     Written { host: Option<usize>, bytes: usize, outcome: io::Result<()> },
 }
 

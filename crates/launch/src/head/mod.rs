@@ -76,12 +76,12 @@ struct Head {
     /// `None` inside a program, whose signals are its own.
     signals: Option<Watched<Signals>>,
     mailbox: Watched<Mailbox>,
-    /// The root of the tree. Every order goes through it.
+    /// The root of the tree. Every message to a daemon goes through it.
     daemon: Daemon,
     roster: Roster,
     console: Console,
     stdin: Option<StdinReader>,
-    /// Those with a rank left.
+    /// The jobs that have a rank left.
     jobs: BTreeMap<usize, Job>,
     jobs_launched: usize,
     ending: Ending,

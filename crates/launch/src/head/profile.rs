@@ -60,7 +60,7 @@ impl Head {
         profile.has_heard = true;
     }
 
-    /// Sees to the jobs that are over.
+    /// Writes the report and the trace of each job that is over.
     pub(super) fn publish_records(&mut self) {
         let Some(mut profile) = self.profile.take() else { return };
         let is_all_over = self.awaits_no_rank();

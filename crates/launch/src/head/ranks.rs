@@ -1,11 +1,11 @@
-//! What the head does when a rank speaks or ends.
+//! What the head does when a rank sends a message or ends.
 
 use std::mem::replace;
 
 use super::Head;
 use super::job::{Caller, Job};
 use crate::profile::now_ns;
-use crate::protocol::link::{BIG_ENDIAN, CARD_BYTES_MAX, FromRank, ToRank};
+use crate::protocol::link::{ADDRESS_BYTES_MAX, BIG_ENDIAN, FromRank, ToRank};
 use crate::protocol::tree::{Down, End, processor_name};
 use crate::sys::signals;
 
@@ -48,14 +48,17 @@ impl Head {
                 }
                 self.check_attendance(number);
             }
-            FromRank::Card { card } if card.len() > CARD_BYTES_MAX || job.carded == size => {
-                self.fail(1, &self.blame(number, rank, "sent a card too large, or twice"));
+            FromRank::Address { address }
+                if address.len() > ADDRESS_BYTES_MAX || job.addresses_heard == size =>
+            {
+                self.fail(1, &self.blame(number, rank, "sent an address too large, or twice"));
             }
-            FromRank::Card { card } => {
-                job.carded += usize::from(state.card.replace(card).is_none());
-                if job.carded == size {
-                    let cards = job.ranks.iter_mut().filter_map(|rank| rank.card.take()).collect();
-                    self.tell_job(number, ToRank::Cards { cards });
+            FromRank::Address { address } => {
+                job.addresses_heard += usize::from(state.address.replace(address).is_none());
+                if job.addresses_heard == size {
+                    let addresses =
+                        job.ranks.iter_mut().filter_map(|rank| rank.address.take()).collect();
+                    self.tell_job(number, ToRank::Addresses { addresses });
                 }
             }
             FromRank::Finish if replace(&mut state.finished, true) => {}

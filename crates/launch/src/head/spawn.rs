@@ -12,7 +12,8 @@ use crate::protocol::tree::Down;
 use crate::rank::Command;
 
 impl Head {
-    /// An error is the caller's answer. Otherwise that comes when the ranks have joined, or not.
+    /// An error is sent to the rank that asked. Otherwise it is answered once the new ranks have
+    /// joined, or have failed to.
     pub(super) fn spawn(
         &mut self,
         caller: Caller,
@@ -63,7 +64,8 @@ impl Head {
         self.tell_rank(caller.job, caller.rank, ToRank::Spawned { request: caller.request, error });
     }
 
-    /// Refuses the spawn that the job still is; for any other job it is a failure like the rest.
+    /// If the job is a spawn whose ranks have not all joined, only the spawn fails. Otherwise the
+    /// whole run does.
     pub(super) fn fail_to_start(&mut self, number: usize, code: i32, text: &str) {
         let Some(job) = self.jobs.get_mut(&number).filter(|job| !job.cancelled) else { return };
         let Some(caller) = job.caller.take() else { return self.fail(code, text) };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::Head;
-use crate::diagnosis::{Finding, Inquest, Report};
+use crate::diagnosis::{DeadlockDetector, Finding, Report};
 use crate::protocol::link::ToRank;
 
 const DEADLOCKED: i32 = 1;
@@ -14,14 +14,18 @@ const PICTURE_PATIENCE: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(super) struct Watch {
     /// By job, each begun when first needed.
-    inquests: BTreeMap<usize, Inquest>,
+    detectors: BTreeMap<usize, DeadlockDetector>,
     /// When the open pictures are shown, complete or not.
     pictures_due: Option<Instant>,
 }
 
 impl Watch {
     pub(super) fn deadline(&self) -> Option<Instant> {
-        self.inquests.values().filter_map(Inquest::deadline).chain(self.pictures_due).min()
+        self.detectors
+            .values()
+            .filter_map(DeadlockDetector::deadline)
+            .chain(self.pictures_due)
+            .min()
     }
 
     pub(super) fn is_taking_pictures(&self) -> bool {
@@ -30,12 +34,15 @@ impl Watch {
 }
 
 impl Head {
-    fn inquest(&mut self, job: usize) -> &mut Inquest {
-        self.watch.inquests.entry(job).or_insert_with(|| Inquest::new(self.jobs[&job].size()))
+    fn detector(&mut self, job: usize) -> &mut DeadlockDetector {
+        self.watch
+            .detectors
+            .entry(job)
+            .or_insert_with(|| DeadlockDetector::new(self.jobs[&job].size()))
     }
 
     pub(super) fn hear_report(&mut self, job: usize, rank: usize, report: Report) {
-        self.inquest(job).hear(rank, report);
+        self.detector(job).hear(rank, report);
     }
 
     /// Asks every job that uses rmpi what its ranks are doing, and returns whether there is one.
@@ -44,7 +51,7 @@ impl Head {
             self.jobs.iter().filter(|(_, job)| job.claimed > 0 && job.finished < job.size());
         let jobs: Vec<usize> = joined.map(|(&number, _)| number).collect();
         for &job in &jobs {
-            let inquiry = self.inquest(job).open_picture();
+            let inquiry = self.detector(job).open_picture();
             self.tell_job(job, ToRank::Inquiry { inquiry });
             self.watch.pictures_due.get_or_insert(Instant::now() + PICTURE_PATIENCE);
         }
@@ -55,20 +62,20 @@ impl Head {
         let is_running = |job: &usize| {
             self.jobs.get(job).is_some_and(|job| !job.cancelled && job.finished < job.size())
         };
-        self.watch.inquests.retain(|job, _| is_running(job) && !self.ending.is_under_way());
+        self.watch.detectors.retain(|job, _| is_running(job) && !self.ending.is_under_way());
 
-        let inquests = &mut self.watch.inquests;
-        let is_complete = !inquests.values().any(Inquest::picture_is_incomplete);
+        let detectors = &mut self.watch.detectors;
+        let is_complete = !detectors.values().any(DeadlockDetector::picture_is_incomplete);
         if self.watch.pictures_due.take_if(|due| is_complete || *due <= now).is_some() {
-            for (&job, inquest) in inquests.iter_mut() {
-                let picture = inquest.close_picture(&of_job(job, "what the ranks are doing:"));
+            for (&job, detector) in detectors.iter_mut() {
+                let picture = detector.close_picture(&of_job(job, "what the ranks are doing:"));
                 picture.inspect(|picture| self.console.say(picture));
             }
         }
 
-        let findings: Vec<_> = inquests
+        let findings: Vec<_> = detectors
             .iter_mut()
-            .filter_map(|(&job, inquest)| Some((job, inquest.poll(now)?)))
+            .filter_map(|(&job, detector)| Some((job, detector.poll(now)?)))
             .collect();
         for (job, finding) in findings {
             match finding {

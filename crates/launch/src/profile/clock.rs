@@ -114,7 +114,7 @@ impl Alignment {
         (i128::from(time) + offset).clamp(0, i64::MAX.into()) as u64
     }
 
-    /// How far off the round trips may have left it.
+    /// The largest error of the offset that the round trips allow.
     pub(super) fn error_ns(&self) -> u64 {
         self.0.iter().map(|trip| trip.length().div_ceil(2)).max().unwrap_or(0)
     }

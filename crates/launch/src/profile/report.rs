@@ -122,7 +122,7 @@ fn site_table(ranks: &Ranks<'_>) -> Vec<String> {
     [heading].into_iter().chain(lines).collect()
 }
 
-/// Each column to the right.
+/// Formats a table with its columns aligned to the right.
 fn align(rows: Vec<Vec<String>>) -> Vec<String> {
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
     let widths: Vec<usize> = (0..rows[0].len()).filter_map(width).collect();

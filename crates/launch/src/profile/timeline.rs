@@ -28,7 +28,7 @@ pub(crate) struct Timeline<'a> {
     pub(super) times: Vec<Vec<u64>>,
     /// In the order of their receives.
     pub(super) arrows: Vec<Arrow>,
-    /// The worst of any clock, by its round trips.
+    /// The largest error that any clock's round trips allow.
     pub(crate) error_ns: u64,
 }
 
@@ -100,7 +100,7 @@ impl<'a> Timeline<'a> {
             }
             let arrow = self.arrows.binary_search_by_key(&(rank, index), |arrow| arrow.to);
             let send = arrow.ok().map(|arrow| self.arrows[arrow].from);
-            // Only records that are wrong make a circle.
+            // Only corrupt records can make an event depend on itself.
             if let Some(send) = send.filter(|send| placed[send.0] <= send.1 && !is_pending[send.0])
             {
                 goals.push(send);

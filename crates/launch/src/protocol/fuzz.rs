@@ -25,8 +25,9 @@ fn genuine_streams() -> Vec<Vec<u8>> {
     vec![
         up.map(|one| one.encode()).concat(),
         down.map(|one| one.encode()).concat(),
-        [welcome().encode(), ToRank::Cards { cards: vec![vec![1; 40]; 3] }.encode()].concat(),
-        [FromRank::Card { card: vec![2; 40] }.encode(), spawn.encode()].concat(),
+        [welcome().encode(), ToRank::Addresses { addresses: vec![vec![1; 40]; 3] }.encode()]
+            .concat(),
+        [FromRank::Address { address: vec![2; 40] }.encode(), spawn.encode()].concat(),
     ]
 }
 

@@ -20,7 +20,7 @@ pub(crate) const BIG_ENDIAN: bool = cfg!(target_endian = "big");
 /// Holds `DESCRIPTOR:INODE` of the socket that a rank inherits.
 pub(crate) const LINK_VARIABLE: &str = "RMPI_LINK";
 
-pub(crate) const CARD_BYTES_MAX: usize = 4096;
+pub(crate) const ADDRESS_BYTES_MAX: usize = 4096;
 
 record! {
     /// Waits in the socket when the rank starts, with the node's memory attached.
@@ -47,8 +47,8 @@ messages! {
     #[derive(Clone, Debug, PartialEq)]
     pub(crate) enum ToRank {
         0 => Welcome { welcome: Box<Welcome> },
-        /// Every rank's card, by rank.
-        1 => Cards { cards: Vec<Vec<u8>> },
+        /// Every rank's address, by rank.
+        1 => Addresses { addresses: Vec<Vec<u8>> },
         2 => AllFinished,
         3 => Spawned { request: u64, error: Option<String> },
         4 => Inquiry { inquiry: Inquiry },
@@ -63,7 +63,7 @@ messages! {
         /// The link is claimed. A claimant that is not the daemon's own child attaches a pipe,
         /// which hangs up when it dies: its wrapper would keep the socket open.
         0 => Hello { version: u32, big_endian: bool },
-        1 => Card { card: Vec<u8> },
+        1 => Address { address: Vec<u8> },
         2 => Finish,
         /// With `secondhand`, another rank's failure is the likely cause, and is awaited briefly.
         3 => Abort { code: i32, cause: String, secondhand: bool },

@@ -2,7 +2,7 @@
 
 use super::wire::{LENGTH_BYTES, Malformed, Message};
 
-/// Room for a preloaded program. Memory is taken only as bytes arrive, never on a length's word.
+/// Room for a preloaded program. Memory grows as bytes arrive, so a false length is cheap.
 pub(crate) const MESSAGE_BYTES_MAX: usize = 1 << 31;
 
 /// Gathers the bytes of a stream and yields whole messages.

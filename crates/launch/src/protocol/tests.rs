@@ -47,13 +47,13 @@ fn the_links_first_version_is_frozen() {
     assert_eq!(read_all(first), Ok(vec![welcome()]));
     assert_eq!(
         read_all(b"\x04\0\0\0\x01\x01\x01c\x01\0\0\0\x02"),
-        Ok(vec![ToRank::Cards { cards: vec![b"c".to_vec()] }, ToRank::AllFinished])
+        Ok(vec![ToRank::Addresses { addresses: vec![b"c".to_vec()] }, ToRank::AllFinished])
     );
     assert_eq!(
         read_all(b"\x03\0\0\0\0\x01\0\x03\0\0\0\x01\x01c\x01\0\0\0\x02\x05\0\0\0\x03\x07\x01x\0"),
         Ok(vec![
             FromRank::Hello { version: 1, big_endian: false },
-            FromRank::Card { card: b"c".to_vec() },
+            FromRank::Address { address: b"c".to_vec() },
             FromRank::Finish,
             FromRank::Abort { code: 7, cause: "x".into(), secondhand: false },
         ])
@@ -86,8 +86,8 @@ fn absurd_lengths_are_errors() {
 
 proptest! {
     #[test]
-    fn a_stream_may_be_cut_anywhere(cards: Vec<Vec<u8>>, request: u64, piece in 1..40_usize) {
-        let sent = [welcome(), ToRank::Cards { cards }, ToRank::Spawned { request, error: None }];
+    fn a_stream_may_be_cut_anywhere(addresses: Vec<Vec<u8>>, request: u64, piece in 1..40_usize) {
+        let sent = [welcome(), ToRank::Addresses { addresses }, ToRank::Spawned { request, error: None }];
         let (mut inbox, mut received) = (Inbox::default(), Vec::new());
         for piece in sent.each_ref().map(Message::encode).concat().chunks(piece) {
             inbox.extend(piece);

@@ -100,7 +100,7 @@ record! {
     pub(crate) struct Plan {
         pub id: u64,
         pub secret: [u8; 32],
-        /// Each takes the next so many ranks.
+        /// The programs, which take consecutive ranks in this order.
         pub apps: Vec<App>,
         pub nodes: NodeMap,
         pub host_of_node: Vec<usize>,
@@ -110,7 +110,7 @@ record! {
         pub binding: Binding,
         pub report_bindings: bool,
         pub stdin: Stdin,
-        /// Somebody is watching, so a line left unfinished is shown after a moment.
+        /// Output goes to a terminal, so a line left unfinished is shown after a moment.
         pub prompts: bool,
         pub parent: Option<String>,
     }

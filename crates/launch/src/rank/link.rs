@@ -14,8 +14,11 @@ use super::unmanaged::Unmanaged;
 use super::{Command, Job, LinkError, pmi};
 use crate::diagnosis::{Inquiry, Report};
 use crate::profile::{Records, RoundTrip, now_ns};
-use crate::protocol::link::{BIG_ENDIAN, CARD_BYTES_MAX, FromRank, ToRank, VERSION};
+use crate::protocol::link::{ADDRESS_BYTES_MAX, BIG_ENDIAN, FromRank, ToRank, VERSION};
 use crate::sys::{raw, socket};
+
+/// The PMI key of a rank's address, as released programs spell it.
+const ADDRESS_KEY: &str = "card";
 
 /// How long an abort waits for another thread to let go of stdout.
 const FLUSH_PATIENCE: Duration = Duration::from_millis(500);
@@ -115,26 +118,28 @@ impl Link {
         self.node_memory.take()
     }
 
-    /// Gives every rank the card, of at most 4 KiB, of every rank, indexed by rank.
+    /// Publishes this rank's address, of at most 4 KiB, and returns those of all ranks in order.
     ///
     /// It blocks. All ranks call it once, before anybody waits for notices, or none does.
-    pub fn exchange(&self, card: &[u8]) -> Result<Vec<Vec<u8>>, LinkError> {
-        if card.len() > CARD_BYTES_MAX {
-            let text = format!("a card of {} bytes exceeds {CARD_BYTES_MAX}", card.len());
+    pub fn exchange(&self, address: &[u8]) -> Result<Vec<Vec<u8>>, LinkError> {
+        if address.len() > ADDRESS_BYTES_MAX {
+            let text = format!("an address of {} bytes exceeds {ADDRESS_BYTES_MAX}", address.len());
             return Err(LinkError::Setup(text));
         }
         match &self.launcher {
             Launcher::Other(other) => match &other.pmi {
-                Some(pmi) => pmi.allgather("card", card),
-                None => Ok(vec![card.to_vec()]),
+                Some(pmi) => pmi.allgather(ADDRESS_KEY, address),
+                None => Ok(vec![address.to_vec()]),
             },
             Launcher::Rmpirun(channel) => {
-                channel.send(&FromRank::Card { card: card.to_vec() }, None)?;
+                channel.send(&FromRank::Address { address: address.to_vec() }, None)?;
                 loop {
                     return match channel.receive(&mut None)? {
-                        ToRank::Cards { cards } if cards.len() == self.job.size => Ok(cards),
+                        ToRank::Addresses { addresses } if addresses.len() == self.job.size => {
+                            Ok(addresses)
+                        }
                         ToRank::Inquiry { .. } => continue,
-                        _ => Err(LinkError::Protocol("expected a card for each rank".into())),
+                        _ => Err(LinkError::Protocol("expected an address for each rank".into())),
                     };
                 }
             }
@@ -165,7 +170,7 @@ impl Link {
             ToRank::Clock { asked, told } => {
                 Ok(Notice::Clock(RoundTrip { asked, told, answered: now_ns() }))
             }
-            ToRank::Welcome { .. } | ToRank::Cards { .. } => {
+            ToRank::Welcome { .. } | ToRank::Addresses { .. } => {
                 Err(LinkError::Protocol("a message out of turn".into()))
             }
         };
@@ -238,7 +243,7 @@ impl Link {
         }
     }
 
-    /// If it is gone, the notices say so.
+    /// Ignores a failure: if the launcher is gone, the next notice is an error.
     fn tell_rmpirun(&self, message: &FromRank) {
         if let Launcher::Rmpirun(channel) = &self.launcher {
             let _ = channel.send(message, None);
@@ -264,7 +269,7 @@ impl Link {
         }
     }
 
-    /// Takes leave of the launcher, after [`Notice::AllFinished`]. A process that has spawned jobs
+    /// Disconnects from the launcher, after [`Notice::AllFinished`]. A process that has spawned jobs
     /// without `rmpirun` waits here until they have ended.
     pub fn close(&self) {
         if let Launcher::Other(other) = &self.launcher {

@@ -4,8 +4,8 @@
 //! use rmpi_launch::rank::{Link, Notice};
 //!
 //! let Some(link) = Link::claim()? else { return Ok(()) }; // No launcher: a world of one.
-//! let cards = link.exchange(b"where to reach me")?;
-//! assert_eq!(cards.len(), link.job().size);
+//! let addresses = link.exchange(b"where to reach me")?;
+//! assert_eq!(addresses.len(), link.job().size);
 //! link.finish()?;
 //! while !matches!(link.wait_notice()?, Notice::AllFinished) {}
 //! link.close();

@@ -83,11 +83,11 @@ fn describe(link: &mut Link) -> Outcome {
 
     // Long enough to need several of PMI's values.
     let identity = format!("{} {:?} {}", job.id, job.secret, "x".repeat(1500));
-    let card = format!("{};{identity};{memory};{}", job.rank, addresses.join(","));
-    let cards = link.exchange(card.as_bytes())?;
+    let contact = format!("{};{identity};{memory};{}", job.rank, addresses.join(","));
+    let contacts = link.exchange(contact.as_bytes())?;
     let mut sharers = Vec::new();
-    for (rank, card) in cards.iter().enumerate() {
-        let fields: Vec<&str> = str::from_utf8(card)?.split(';').collect();
+    for (rank, contact) in contacts.iter().enumerate() {
+        let fields: Vec<&str> = str::from_utf8(contact)?.split(';').collect();
         assert_eq!(fields[..2], [&rank.to_string(), &identity]);
         if fields[2] == memory && memory != "none" {
             sharers.push(rank.to_string());
@@ -101,7 +101,7 @@ fn describe(link: &mut Link) -> Outcome {
     println!(
         "rank={} size={} node={} name={} app={} memory={} crowd={} cores={} parent={} listens={}",
         job.rank,
-        cards.len(),
+        contacts.len(),
         job.node_of_rank[job.rank],
         job.processor_name,
         job.app,

@@ -8,7 +8,7 @@ use rustix::event::PollFlags;
 use rustix::fs::FileType;
 
 use super::text::{Reply, from_hex, to_hex};
-use crate::protocol::link::CARD_BYTES_MAX;
+use crate::protocol::link::ADDRESS_BYTES_MAX;
 use crate::rank::LinkError;
 use crate::rank::channel::lock;
 use crate::sys::socket;
@@ -18,7 +18,7 @@ const PIECE_BYTES_MAX: usize = 512;
 const LINE_BYTES_MAX: usize = 1 << 20;
 /// Ends the last piece of a value.
 const END: char = '.';
-/// How long an abort waits for the launcher to read the rank's last words.
+/// How long an abort waits for the launcher to read the rank's remaining output.
 const DRAIN_PATIENCE: Duration = Duration::from_millis(300);
 
 pub(in crate::rank) struct Pmi {
@@ -70,7 +70,7 @@ impl Pmi {
     pub(super) fn get(&self, name: &str) -> Result<Vec<u8>, LinkError> {
         let lost = || LinkError::Protocol(format!("PMI lost the value of `{name}`"));
         let mut text = String::new();
-        for index in 0..=2 * CARD_BYTES_MAX {
+        for index in 0..=2 * ADDRESS_BYTES_MAX {
             text += &self.get_text(&self.key(name, index)?)?.ok_or_else(lost)?;
             if let Some(hex) = text.strip_suffix(END) {
                 return from_hex(hex).ok_or_else(lost);

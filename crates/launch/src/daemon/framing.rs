@@ -1,4 +1,4 @@
-//! How a daemon's stream reaches its parent, among whatever else is printed on the way.
+//! Line framing: it separates a daemon's stream from whatever else ssh or srun prints.
 //!
 //! Over ssh a login script may print first, so the parent skips to a greeting line, after which
 //! the stream is the daemon's own. srun merges the output of all its daemons line by line, and cuts
@@ -14,7 +14,7 @@ const LINE_BYTES_MAX: usize = 1000;
 const ESCAPE: u8 = 0x1b;
 const ESCAPED_BIT: u8 = 0x40;
 
-/// Daemons and head must agree on all of this.
+/// The version and byte order, in which a daemon must match the head.
 pub(super) fn identity() -> String {
     let order = if BIG_ENDIAN { "big-endian" } else { "little-endian" };
     format!("{} {order}", env!("CARGO_PKG_VERSION"))

@@ -1,4 +1,4 @@
-//! When to ask the ranks, and what their answers prove.
+//! The deadlock detector: it decides when to ask the ranks for snapshots, and what those prove.
 //!
 //! A *survey* is one snapshot of every rank. The snapshots are not simultaneous, but if each rank is
 //! still in two successive surveys and did nothing between them, then at the moment between the
@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::picture::{draw, name_ranks};
 use super::{Inquiry, Report, Snapshot};
 
-/// Between a survey that proves nothing and the next. It bounds how late a deadlock is found.
+/// The pause between a survey that proves nothing and the next. It bounds how late a deadlock is found.
 const PAUSE: Duration = Duration::from_millis(300);
 /// A large job is asked more rarely, so that the head has time for its output.
 const PAUSE_PER_RANK: Duration = Duration::from_micros(100);
@@ -18,14 +18,14 @@ const ASK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 /// How long a standstill that other threads could end lasts before it is shown.
 const PROBABLE_AFTER: Duration = Duration::from_secs(10);
 
-/// What the owner of an [`Inquest`] has to do.
+/// What the owner of a [`DeadlockDetector`] has to do.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Finding {
-    /// Put this to every rank.
+    /// Send this inquiry to every rank.
     Ask(Inquiry),
     /// End the job with this report.
     Deadlock(String),
-    /// Show this report. It comes once.
+    /// Show this report of a probable deadlock. A job gets one at most.
     Probable(String),
 }
 
@@ -41,8 +41,8 @@ struct Survey {
     missing: usize,
 }
 
-/// Watches one job.
-pub struct Inquest {
+/// Detects deadlocks in one job.
+pub struct DeadlockDetector {
     standings: Vec<Standing>,
     /// How many ranks are parked: those that have not finished, and those that have.
     parked: [usize; 2],
@@ -51,17 +51,17 @@ pub struct Inquest {
     /// The survey before the one under way, if it looked like a deadlock.
     earlier: Option<Vec<Snapshot>>,
     /// The last survey had a rank that waits for a finished one.
-    saw_forsaken: bool,
+    saw_abandoned: bool,
     /// When to open the next survey, or to repeat the open one.
     not_before: Instant,
-    patience: Duration,
+    retry_interval: Duration,
     /// When the whole job was first seen still, with these activities.
     standstill: Option<(Instant, Vec<u64>)>,
     has_warned: bool,
     picture: Option<Survey>,
 }
 
-impl Inquest {
+impl DeadlockDetector {
     /// For a job of `size` ranks.
     pub fn new(size: usize) -> Self {
         Self {
@@ -70,9 +70,9 @@ impl Inquest {
             inquiries: 0,
             survey: None,
             earlier: None,
-            saw_forsaken: false,
+            saw_abandoned: false,
             not_before: Instant::now(),
-            patience: ASK_AGAIN_AFTER,
+            retry_interval: ASK_AGAIN_AFTER,
             standstill: None,
             has_warned: false,
             picture: None,
@@ -108,20 +108,20 @@ impl Inquest {
     pub fn poll(&mut self, now: Instant) -> Option<Finding> {
         if let Some(survey) = self.survey.take_if(|survey| survey.missing == 0) {
             self.not_before = now + PAUSE + PAUSE_PER_RANK * self.standings.len() as u32;
-            return self.weigh(survey, now);
+            return self.evaluate(survey, now);
         }
         self.deadline().filter(|&due| due <= now)?;
         let Some(open) = self.survey.as_ref().map(|survey| survey.inquiry) else {
             return Some(self.ask(None, now));
         };
-        // Ever more rarely, since a stopped rank has them all to read.
-        self.patience = self.patience.saturating_mul(2);
-        self.not_before = now + self.patience;
+        // Back off, since inquiries pile up in the socket of a stopped rank.
+        self.retry_interval = self.retry_interval.saturating_mul(2);
+        self.not_before = now + self.retry_interval;
         Some(Finding::Ask(open))
     }
 
     fn ask(&mut self, focus: Option<usize>, now: Instant) -> Finding {
-        (self.patience, self.not_before) = (ASK_AGAIN_AFTER, now + ASK_AGAIN_AFTER);
+        (self.retry_interval, self.not_before) = (ASK_AGAIN_AFTER, now + ASK_AGAIN_AFTER);
         let survey = self.open_survey(focus);
         Finding::Ask(self.survey.insert(survey).inquiry)
     }
@@ -132,7 +132,11 @@ impl Inquest {
         Survey { inquiry, answers: vec![None; size], missing: size }
     }
 
-    fn weigh(&mut self, Survey { inquiry, answers, .. }: Survey, now: Instant) -> Option<Finding> {
+    fn evaluate(
+        &mut self,
+        Survey { inquiry, answers, .. }: Survey,
+        now: Instant,
+    ) -> Option<Finding> {
         let ranks: Vec<Snapshot> = answers.into_iter().flatten().collect();
         let report = |headline: &str| draw(headline, &ranks.iter().map(Some).collect::<Vec<_>>());
         if let Some(earlier) = self.earlier.take() {
@@ -152,15 +156,15 @@ impl Inquest {
                     is_unchanged(other)
                         && (ours.sent, ours.received) == (theirs.received, theirs.sent)
                 };
-                if is_forsaken(&ranks, rank, has_said_all) {
+                if is_abandoned(&ranks, rank, has_said_all) {
                     let headline = format!("deadlock: rank {rank} can never proceed");
                     return Some(Finding::Deadlock(report(&headline)));
                 }
             }
         } else {
-            let focus = (0..ranks.len()).find(|&rank| is_forsaken(&ranks, rank, |_| true));
+            let focus = (0..ranks.len()).find(|&rank| is_abandoned(&ranks, rank, |_| true));
             // One pause lets the other ranks reach their own waits, for a picture that shows them.
-            let has_lasted = std::mem::replace(&mut self.saw_forsaken, focus.is_some());
+            let has_lasted = std::mem::replace(&mut self.saw_abandoned, focus.is_some());
             if is_stuck(&ranks) || (focus.is_some() && has_lasted) {
                 self.earlier = Some(ranks);
                 return Some(self.ask(focus, now));
@@ -176,7 +180,7 @@ impl Inquest {
         })
     }
 
-    /// It is true once at most.
+    /// Whether to warn of a probable deadlock now. It is true once at most.
     fn has_long_stood_still(&mut self, ranks: &[Snapshot], now: Instant) -> bool {
         if self.has_warned || !stands_still(ranks) || is_stuck(ranks) {
             self.standstill = None;
@@ -225,7 +229,7 @@ fn is_stuck(ranks: &[Snapshot]) -> bool {
 
 /// Whether `rank` waits for ranks that will never act again. Neither its other threads nor the rest
 /// of the job can help it then.
-fn is_forsaken(ranks: &[Snapshot], rank: usize, has_said_all: impl Fn(usize) -> bool) -> bool {
+fn is_abandoned(ranks: &[Snapshot], rank: usize, has_said_all: impl Fn(usize) -> bool) -> bool {
     let is_gone = |&other: &usize| {
         ranks.get(other).is_some_and(|other| other.sealed && other.still) && has_said_all(other)
     };

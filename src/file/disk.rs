@@ -12,12 +12,10 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rustix::fs::{Advice, FallocateFlags};
-use rustix::io::Errno;
-
-use super::system::{self, Lock};
 use super::tiling::Access;
 use crate::data::{Region, RegionMut};
+use crate::sys::errno;
+use crate::sys::file::{self as system, FileSystem, Lock};
 
 /// A scattered buffer goes through a copy of this length.
 const PIECE_BYTES: usize = 4 << 20;
@@ -27,9 +25,6 @@ const GAP_BYTES_MAX: u64 = 4 << 10;
 const SIEVE_BYTES_MAX: u64 = 512 << 10;
 /// From this length on, a write is worth another system call that speeds it up.
 const LONG_WRITE_BYTES: u64 = 1 << 20;
-const NFS_MAGIC: u64 = 0x6969;
-/// ext4 and XFS, which reserve a long range much faster than they allocate it page by page.
-const RESERVING_MAGICS: [u64; 2] = [0xEF53, 0x5846_5342];
 
 /// How to open a file.
 #[derive(Clone, Copy, Debug, Default)]
@@ -57,6 +52,7 @@ pub(super) struct Disk {
     rights: Rights,
     /// An NFS client writes whole pages back and trusts its cache, except under a lock.
     is_on_nfs: bool,
+    /// ext4 and XFS reserve a long range much faster than they allocate it page by page.
     gains_by_reserving: bool,
     /// Long writes go on their way to the device at once, since a sync is sure to follow.
     pub(super) awaits_sync: bool,
@@ -85,21 +81,21 @@ impl Disk {
         let mut options = OpenOptions::new();
         options.read(read).write(write).create(create).create_new(exclusive).truncate(truncate);
         // Or else a named pipe would keep the rank waiting for its other end.
-        let file = options.custom_flags(libc::O_NONBLOCK).open(path);
+        let file = options.custom_flags(system::NONBLOCK).open(path);
         let file = file.or_else(|error| match error.kind() {
             // Somebody has a lease on it, and has been told to give that up.
             ErrorKind::WouldBlock => options.custom_flags(0).open(path),
             _ => Err(error),
         })?;
         if file.metadata()?.is_dir() {
-            return Err(Errno::ISDIR.into());
+            return Err(io::Error::from_raw_os_error(errno::IS_DIRECTORY));
         }
-        let magic = rustix::fs::fstatfs(&file).map_or(0, |system| system.f_type as u64);
+        let file_system = FileSystem::of(&file);
         Ok(Self {
             file,
             rights,
-            is_on_nfs: magic == NFS_MAGIC,
-            gains_by_reserving: RESERVING_MAGICS.contains(&magic),
+            is_on_nfs: file_system == FileSystem::Nfs,
+            gains_by_reserving: matches!(file_system, FileSystem::Ext4 | FileSystem::Xfs),
             awaits_sync: false,
             is_atomic: false.into(),
             is_dirty: (create || truncate).into(),
@@ -127,21 +123,17 @@ impl Disk {
     pub(super) fn allocate(&self, bytes: u64) -> io::Result<()> {
         self.check_writable()?;
         self.is_dirty.store(true, Release);
-        let reserve = || rustix::fs::fallocate(&self.file, FallocateFlags::empty(), 0, bytes);
-        match rustix::io::retry_on_intr(reserve) {
-            _ if bytes == 0 => Ok(()),
-            Err(Errno::OPNOTSUPP) if self.metadata()?.len() < bytes => self.set_len(bytes),
-            Err(Errno::OPNOTSUPP) => Ok(()),
-            reserved => Ok(reserved?),
+        let Some(nonzero) = NonZeroU64::new(bytes) else { return Ok(()) };
+        if !system::allocate(&self.file, nonzero)? && self.metadata()?.len() < bytes {
+            return self.set_len(bytes);
         }
+        Ok(())
     }
 
     /// Prepares for all of `range` to be written. If that fails, so will the writes.
     pub(super) fn expect(&self, range: &Range<u64>) {
-        let bytes = range.end - range.start;
-        if self.gains_by_reserving && bytes >= LONG_WRITE_BYTES {
-            let _ =
-                rustix::fs::fallocate(&self.file, FallocateFlags::KEEP_SIZE, range.start, bytes);
+        if self.gains_by_reserving && range.end - range.start >= LONG_WRITE_BYTES {
+            system::reserve(&self.file, range);
         }
     }
 
@@ -186,8 +178,7 @@ impl Disk {
         let written = self.file.write_all_at(bytes, offset);
         self.is_dirty.store(true, Release);
         if self.awaits_sync && bytes.len() as u64 >= LONG_WRITE_BYTES {
-            let length = NonZeroU64::new(bytes.len() as u64);
-            let _ = rustix::fs::fadvise(&self.file, offset, length, Advice::DontNeed);
+            system::start_writeback(&self.file, offset, bytes.len() as u64);
         }
         written
     }

@@ -12,6 +12,7 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 
+use super::damaged;
 use super::disk::{Disk, packed};
 use super::opened::Call;
 use super::tiling::Access;
@@ -24,6 +25,7 @@ use crate::{Result, collective};
 const WINDOW_BYTES: u64 = 1 << 20;
 /// Beyond one a node, more writers only contend for the file.
 const WRITERS_WANTED: usize = 64;
+const OFFSET_MAX: u64 = i64::MAX as u64;
 /// A rank's next offset once it has none.
 const DONE: u64 = u64::MAX;
 /// Its next offset once its disk has failed. It is the least, and no round is followed by it.
@@ -39,6 +41,17 @@ struct Notice {
     hull: [u32; 2],
     bytes: u32,
     combs: u32,
+}
+
+impl Notice {
+    /// Whether a sound rank could have sent it.
+    fn is_valid(&self) -> bool {
+        let [start, end] = self.hull;
+        (self.next <= OFFSET_MAX || self.next == DONE)
+            && u64::from(end) <= WINDOW_BYTES
+            && end.checked_sub(start).is_some_and(|bytes| bytes >= self.bytes)
+            && self.combs <= self.bytes
+    }
 }
 
 /// This rank's runs in one window.
@@ -89,6 +102,9 @@ impl<'a> Gathering<'a> {
         let mine = access.map_or([0; 3], |it| [it.hull.start, it.hull.end, it.bytes as u64]);
         let mut all = call.allgather(mine)?;
         all.retain(|&[_, _, bytes]| bytes > 0);
+        if !all.iter().all(|&[start, end, _]| start < end && end <= OFFSET_MAX) {
+            return Err(damaged());
+        }
         all.sort_unstable();
         // Runs can join only where one rank's reach another's.
         if all.is_sorted_by(|[_, end, _], [start, ..]| end < start) {
@@ -146,9 +162,15 @@ impl<'a> Gathering<'a> {
         let next = unfinished.map_or(DONE, |access| access.locate(self.done));
         let next = if self.outcome.is_ok() { next } else { FAILED };
         notices.iter_mut().for_each(|notice| notice.next = next);
+        let own = notices[comm.rank()];
         self.call.step(async |round| {
             collective::alltoall(round, None, cast_slice_mut(&mut notices)).await
         })?;
+        // With its own notice intact, no round skips any of this rank's runs.
+        notices[comm.rank()] = own;
+        if !notices.iter().all(Notice::is_valid) {
+            return Err(damaged());
+        }
 
         self.next = notices.iter().map(|notice| notice.next).fold(DONE, u64::min);
         if self.next == FAILED {
@@ -207,7 +229,8 @@ impl<'a> Gathering<'a> {
     async fn receive_combs(&mut self, round: Round<'_>, from: usize, notice: Notice) -> Result<()> {
         self.combs.resize(notice.combs as usize, Comb::zeroed());
         self.parcel.resize(notice.bytes as usize, 0);
-        round.recv(from, cast_slice_mut(&mut self.combs)).await
+        round.recv(from, cast_slice_mut(&mut self.combs)).await?;
+        Comb::fit(&self.combs, notice.hull, notice.bytes).then_some(()).ok_or_else(damaged)
     }
 
     /// Gives how this rank's disk fared.

@@ -15,7 +15,6 @@ mod opened;
 mod place;
 mod queue;
 mod replace;
-mod system;
 mod tiling;
 mod transfer;
 mod window;
@@ -30,4 +29,10 @@ pub(crate) use self::transfer::{ShortRead, Transfer};
 
 fn invalid(cause: impl Into<String>) -> std::io::Error {
     std::io::Error::new(std::io::ErrorKind::InvalidInput, cause.into())
+}
+
+/// For what only a faulty fabric can have told this rank.
+#[cold]
+fn damaged() -> crate::Error {
+    crate::Error::other("a message between the ranks of a file arrived damaged")
 }

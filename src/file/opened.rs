@@ -11,6 +11,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytemuck::{Pod, cast_slice_mut};
 
+use super::damaged;
 use super::disk::{Disk, Rights};
 use super::queue::Queue;
 use super::transfer::Party;
@@ -29,6 +30,9 @@ const KINDS: [ErrorKind; 7] = [
     ErrorKind::PermissionDenied,
     ErrorKind::ResourceBusy,
 ];
+
+/// Holds any path, and any error message that names some.
+const TEXT_BYTES_MAX: usize = 64 << 10;
 
 /// The ranks that have a file open, and what their messages call it.
 pub(crate) struct Company {
@@ -127,19 +131,23 @@ impl Call<'_> {
         )
     }
 
+    /// This rank's entry is `mine`, whatever came back.
     pub(super) fn allgather<T: Pod>(self, mine: T) -> Result<Vec<T>> {
         let mut all = vec![mine; self.company.comm.size()];
-        self.step(async |round| {
-            collective::allgather(round, None, cast_slice_mut(&mut all)).await
-        })?;
+        self.allgather_bytes(cast_slice_mut(&mut all))?;
+        all[self.company.comm.rank()] = mine;
         Ok(all)
     }
 
-    /// Gives every rank the `bytes` of `root`.
-    pub(super) fn broadcast(self, root: usize, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
-        bytes.resize(self.allgather(bytes.len())?[root], 0);
-        self.step(async |round| collective::broadcast(round, root, &mut bytes).await)?;
-        Ok(bytes)
+    fn allgather_bytes(self, all: &mut [u8]) -> Result<()> {
+        self.step(async |round| collective::allgather(round, None, all).await)
+    }
+
+    /// Gives every rank the `text` of `root`, up to [`TEXT_BYTES_MAX`].
+    pub(super) fn broadcast(self, root: usize, mut text: Vec<u8>) -> Result<Vec<u8>> {
+        text.resize(self.allgather(text.len())?[root].min(TEXT_BYTES_MAX), 0);
+        self.step(async |round| collective::broadcast(round, root, &mut text).await)?;
+        Ok(text)
     }
 
     /// Fails on every rank unless all give the same `value`, which messages call `noun`.
@@ -165,7 +173,10 @@ impl Call<'_> {
             Ok(kind) => {
                 let text = outcome.err().map(|error| error.to_string()).unwrap_or_default();
                 let text = self.broadcast(rank, text.into_bytes())?;
-                io::Error::new(KINDS[kind], String::from_utf8_lossy(&text))
+                io::Error::new(
+                    *KINDS.get(kind).ok_or_else(damaged)?,
+                    String::from_utf8_lossy(&text),
+                )
             }
             Err(_) => io::Error::from_raw_os_error(codes[rank]),
         };

@@ -20,10 +20,11 @@ use std::sync::Arc;
 
 use super::disk::{self, Disk};
 use super::opened::{Company, Opened};
-use super::system::{self, Lock};
-use super::{File, Party, Rights, invalid};
+use super::{File, Party, Rights, damaged, invalid};
 use crate::p2p::Site;
 use crate::p2p::round::Kind;
+use crate::sys::errno;
+use crate::sys::file::{self as system, Lock};
 use crate::{Comm, Error, Result};
 
 /// No write reaches this byte, so its lock is in nobody's way.
@@ -32,6 +33,7 @@ const CLAIMED: Range<u64> = i64::MAX as u64 - 1..i64::MAX as u64;
 const NAME_BYTES_MAX: usize = 240;
 /// As many as the kernel follows.
 const LINKS_MAX: usize = 40;
+const DRAFT_SUFFIX: &[u8] = b".partial";
 const TOKEN_BYTES: usize = size_of::<u64>();
 const RIGHTS: Rights =
     Rights { read: true, write: true, create: false, exclusive: false, truncate: false };
@@ -99,7 +101,10 @@ impl Replacement {
         let (first, claim) = first.map_or((None, None), |(disk, claim)| (Some(disk), claim));
         let name = claim.as_ref().map_or(&[][..], |claim| claim.draft.path.as_os_str().as_bytes());
         let notice = call.broadcast(0, [&token, name].concat())?;
-        let (token, name) = notice.split_at(TOKEN_BYTES);
+        let (token, name) = notice.split_at_checked(TOKEN_BYTES).ok_or_else(damaged)?;
+        if !(name.is_empty() || name.ends_with(DRAFT_SUFFIX)) {
+            return Err(damaged());
+        }
         let draft = (!name.is_empty()).then(|| Path::new(OsStr::from_bytes(name)));
         if let (Some(draft), None) = (draft, &claim) {
             // This has an NFS client check the names that it has cached.
@@ -190,7 +195,9 @@ impl Claim {
     fn stake(path: &Path) -> io::Result<Option<Self>> {
         let permissions = match fs::metadata(path) {
             Ok(old) if old.is_file() => Some(old.permissions()),
-            Ok(old) if old.is_dir() => return Err(rustix::io::Errno::ISDIR.into()),
+            Ok(old) if old.is_dir() => {
+                return Err(io::Error::from_raw_os_error(errno::IS_DIRECTORY));
+            }
             Ok(old) if old.file_type().is_char_device() => return Ok(None),
             Ok(_) => return Err(invalid("it is no regular file")),
             Err(error) if error.kind() == ErrorKind::NotFound => None,
@@ -199,7 +206,7 @@ impl Claim {
         let target = follow_links(path);
         let name = target.file_name().filter(|_| !target.as_os_str().as_bytes().ends_with(b"/"));
         let name = name.ok_or_else(|| invalid("it is no file's name"))?.as_bytes();
-        let name = [b".", &name[..name.len().min(NAME_BYTES_MAX)], b".partial"].concat();
+        let name = [b".", &name[..name.len().min(NAME_BYTES_MAX)], DRAFT_SUFFIX].concat();
         let path = target.with_file_name(OsStr::from_bytes(&name));
 
         Self::remove_stale(&path)?;
@@ -218,7 +225,7 @@ impl Claim {
     /// Removes a draft at `path` that is known to be nobody's, and fails for any other.
     fn remove_stale(path: &Path) -> io::Result<()> {
         let open = |writes: bool| {
-            let (mut options, flags) = (fs::File::options(), libc::O_NOFOLLOW | libc::O_NONBLOCK);
+            let (mut options, flags) = (fs::File::options(), system::NOFOLLOW | system::NONBLOCK);
             options.read(!writes).write(writes).custom_flags(flags).open(path)
         };
         let (opened, lock) = match open(true) {

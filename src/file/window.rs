@@ -31,6 +31,17 @@ impl Comb {
         combs.push(Self { offset, bytes, count: 1, stride: 0 });
     }
 
+    /// Whether `combs` are runs within `hull`, of `bytes` together. They may come from a peer.
+    pub(super) fn fit(combs: &[Self], hull: [u32; 2], bytes: u32) -> bool {
+        let add = |sum: u32, comb: &Self| {
+            let last = comb.count.checked_sub(1)?.checked_mul(comb.stride)?;
+            let end = last.checked_add(comb.offset)?.checked_add(comb.bytes)?;
+            let is_inside = comb.bytes > 0 && hull[0] <= comb.offset && end <= hull[1];
+            sum.checked_add(comb.count.checked_mul(comb.bytes)?).filter(|_| is_inside)
+        };
+        combs.iter().try_fold(0, add) == Some(bytes)
+    }
+
     fn runs(self, origin: usize) -> impl Iterator<Item = Range<usize>> {
         let start = move |index| (self.offset + index * self.stride) as usize - origin;
         (0..self.count).map(move |index| start(index)..start(index) + self.bytes as usize)

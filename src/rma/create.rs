@@ -1,278 +1,281 @@
-//! Making a window: its members exchange cards, each node's first rank makes the memory and hands
-//! it round, and all agree that it worked.
+//! Making a window: its members describe their parts, each node's first rank makes the memory and
+//! hands it round, and all agree that it worked.
+//!
+//! A faulty fabric may tell each rank something else, and forge the agreement. So safety rests on
+//! nothing that it carries:
+//! - A rank knows its own part, id and local rank, and ignores what comes back about them.
+//! - A node's file comes through the kernel, with a digest of the layout that it was made for. A
+//!   rank maps it only if that is the layout which it has worked out itself.
+//! - What it knows of other nodes' parts only addresses RMA operations, which their targets check.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
-use bytemuck::{Pod, Zeroable, cast_slice_mut};
+use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut, pod_read_unaligned};
 
-use super::handover::{Invitation, Mailbox};
-use super::mapping::{Mapping, controls_end, create_file};
+use super::layout::{Flavor, Layout, PartInfo, check_alike};
+use super::memory::{Exposed, Mapping, create_file};
 use super::raw::{Member, RawWindow};
-use crate::context::{Context, Members};
+use crate::context::Context;
 use crate::data::ElementType;
 use crate::data::op::atomic::Kernels;
-use crate::engine::window::{Holds, Keeper, Registration, Roll, Span};
+use crate::engine::window::{Holds, Registration, Roll, Span};
 use crate::p2p::round::{Kind, Signature};
-use crate::sys::cpu::PAGE_BYTES;
+use crate::sys::errno;
+use crate::sys::handover::Receiver;
 use crate::{Comm, Error, Result, collective};
 
-/// Short parts share a page, but no pair of cache lines.
-const SHORT_PART_ALIGNMENT: usize = 128;
-
 /// Where a rank's part comes from.
-#[derive(Clone, Copy)]
-pub(crate) enum Storage {
+pub(super) enum Storage {
     /// New memory of that many bytes.
     Allocated(usize),
     /// The same, which every member must be able to map.
     Shared(usize),
-    /// The program's, which it keeps until the window is closed.
-    Program(Span),
+    /// The same, for a [`Counter`](super::Counter).
+    Counter(usize),
+    Program(Exposed),
     Dynamic,
 }
 
-/// One rank's wishes for a window.
-#[derive(Clone, Copy)]
-pub(crate) struct Plan {
-    pub(crate) storage: Storage,
-    /// The bytes that a displacement counts in.
-    pub(crate) unit: usize,
-    /// Of a new part: a power of two, or 1 to have it follow the one before with no gap.
-    pub(crate) alignment: usize,
-    /// Set if the program may hold references into its part. All members then count in it.
-    pub(crate) element: Option<ElementType>,
-    pub(crate) kernels: Kernels,
-}
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Card {
-    id: u64,
-    bytes: usize,
-    unit: usize,
-    alignment: usize,
-    /// The code of its [`ElementType`].
-    element: u64,
-    /// An index into [`FLAVORS`].
-    flavor: usize,
-    /// Zero unless the rank needs a file.
-    invitation: Invitation,
-}
-
-const FLAVORS: [&str; 4] =
-    ["a window", "a shared window", "a window of its own memory", "a dynamic window"];
-
 impl Storage {
-    fn flavor_and_bytes(self) -> (usize, usize) {
-        match self {
-            Self::Allocated(bytes) => (0, bytes),
-            Self::Shared(bytes) => (1, bytes),
-            Self::Program(span) => (2, span.bytes()),
-            Self::Dynamic => (3, 0),
+    pub(super) fn flavor_and_bytes(&self) -> (Flavor, usize) {
+        match *self {
+            Self::Allocated(bytes) => (Flavor::Allocated, bytes),
+            Self::Shared(bytes) => (Flavor::Shared, bytes),
+            Self::Counter(bytes) => (Flavor::Counter, bytes),
+            Self::Program(ref exposed) => (Flavor::Program, exposed.span.bytes()),
+            Self::Dynamic => (Flavor::Dynamic, 0),
         }
+    }
+
+    fn is_allocated(&self) -> bool {
+        !matches!(self, Self::Program(_) | Self::Dynamic)
     }
 }
 
-/// Each rank's `own`.
+/// One rank's arguments for a window.
+pub(super) struct Plan {
+    pub(super) storage: Storage,
+    /// The bytes that a displacement counts in.
+    pub(super) unit: usize,
+    /// Of a new part: a power of two, or 1 to have it follow the one before with no gap.
+    pub(super) alignment: usize,
+    /// Set if the program may hold references into its part. All members then count in it.
+    pub(super) element: Option<ElementType>,
+    pub(super) kernels: Kernels,
+}
+
+/// Each rank's `own`. This rank's is what it gave, whatever came back.
 #[track_caller]
-fn exchange<T: Pod>(context: &Context, own: T) -> Result<Vec<T>> {
+fn allgather<T: Pod>(context: &Context, own: T) -> Result<Vec<T>> {
     let mut all = vec![own; context.size()];
-    collective::blocking(context, Signature::plain(Kind::Window), async |round| {
-        collective::allgather(round, None, cast_slice_mut(&mut all)).await
-    })?;
+    allgather_bytes(context, cast_slice_mut(&mut all))?;
+    all[context.rank()] = own;
     Ok(all)
 }
 
-/// Fails on every rank if `outcome` has on any.
 #[track_caller]
-fn agree<T>(context: &Context, outcome: io::Result<T>) -> Result<T> {
-    use rustix::io::Errno;
-    let errno = |cause: &io::Error| match cause.kind() {
-        io::ErrorKind::OutOfMemory => Errno::NOMEM,
-        _ => Errno::from_io_error(cause).unwrap_or(Errno::PROTO),
-    };
-    let codes = exchange(context, outcome.as_ref().err().map_or(0, |e| errno(e).raw_os_error()))?;
-    let Some((rank, &code)) = codes.iter().enumerate().find(|&(_, &code)| code != 0) else {
-        return Ok(outcome?);
-    };
-    let cause = io::Error::from_raw_os_error(code);
-    let advice = match Errno::from_io_error(&cause) {
-        Some(Errno::MFILE) => "; raise the limit with `ulimit -n`",
-        Some(Errno::NOMEM) => "; ask for less, or raise the limit (ulimit -v, or the job's)",
-        Some(Errno::FBIG) => "; raise the limit with `ulimit -f`",
-        _ => "",
+fn allgather_bytes(context: &Context, all: &mut [u8]) -> Result<()> {
+    collective::blocking(context, Signature::plain(Kind::Window), async |round| {
+        collective::allgather(round, None, all).await
+    })
+}
+
+/// How a step went on one rank.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Outcome {
+    /// Zero for success.
+    errno: i32,
+    /// Of what it knows of all the parts.
+    checksum: u32,
+}
+
+/// Fails on every rank if `cause` is set on any, or if they do not all have the same `checksum`.
+#[track_caller]
+fn agree(context: &Context, cause: Option<&io::Error>, checksum: u32) -> Result<()> {
+    let errno = cause.map_or(0, |cause| match cause.kind() {
+        io::ErrorKind::OutOfMemory => errno::OUT_OF_MEMORY,
+        _ => cause.raw_os_error().unwrap_or(errno::PROTOCOL),
+    });
+    let outcomes = allgather(context, Outcome { errno, checksum })?;
+    if outcomes.iter().any(|outcome| outcome.checksum != checksum) {
+        return Err(Error::other("the list of a new window's parts arrived damaged"));
+    }
+    let Some(rank) = outcomes.iter().position(|outcome| outcome.errno != 0) else { return Ok(()) };
+    let cause = io::Error::from_raw_os_error(outcomes[rank].errno);
+    let advice = match errno::ulimit_option(&cause) {
+        Some("-v") => "; ask for less, or raise the limit (ulimit -v, or the job's)".into(),
+        Some(option @ ("-n" | "-f")) => format!("; raise the limit with `ulimit {option}`"),
+        _ => String::new(),
     };
     Err(Error::other(format!("rank {rank} cannot get the memory of a window: {cause}{advice}")))
 }
 
-fn check_cards(cards: &[Card], rank: usize, is_guarded: bool) -> Result<()> {
-    let own = cards[rank];
-    let element = |card: Card| ElementType::from_code(card.element as u32);
-    let is_alike = |card: Card| card.unit == own.unit && element(card).agrees_with(element(own));
-    let differs = |&card: &Card| card.flavor != own.flavor || (is_guarded && !is_alike(card));
-    let Some(other) = cards.iter().position(differs) else { return Ok(()) };
-    let describe = |card: Card| {
-        let flavor = FLAVORS.get(card.flavor).unwrap_or(&FLAVORS[0]);
-        format!("making {flavor} of {}, with units of {} bytes", element(card), card.unit)
-    };
-    Err(Error::Collective { rank, ours: describe(own), other, theirs: describe(cards[other]) })
+/// The ranks that will map each other's parts. This one is among them.
+fn neighbors_for(parent: &Context, storage: &Storage) -> Result<Box<[u32]>> {
+    let nodes = parent.nodes();
+    match storage {
+        Storage::Shared(_) if nodes.count() > 1 => Err(Error::Argument(format!(
+            "a shared window needs its ranks on one node, but these are on {}: use split_type",
+            nodes.count()
+        ))),
+        Storage::Shared(_) => Ok(nodes.members(0).into()),
+        _ if storage.is_allocated() && parent.rank_state().node().is_some() => {
+            Ok(nodes.members(nodes.my_node()).into())
+        }
+        _ => Ok([parent.rank() as u32].into()),
+    }
 }
 
-/// Where in the mapping each of the `neighbors`' parts starts, and where the last ends.
-fn lay_out(cards: &[Card], neighbors: &[u32]) -> Option<(Vec<usize>, usize)> {
-    let parts = || neighbors.iter().map(|&rank| cards[rank as usize]);
-    let is_contiguous = parts().any(|card| card.alignment == 1);
-    let mut end = controls_end(neighbors.len());
-    let place = |card: Card| {
-        let alignment = match card.bytes.max(card.alignment) {
-            _ if is_contiguous => 1,
-            ..PAGE_BYTES => card.alignment.max(SHORT_PART_ALIGNMENT),
-            _ => PAGE_BYTES,
-        };
-        let start = end.checked_next_multiple_of(alignment)?;
-        end = start.checked_add(card.bytes).filter(|&end| end <= isize::MAX as usize / 2)?;
-        Some(start)
-    };
-    let starts = parts().map(place).collect::<Option<_>>()?;
-    Some((starts, end))
+/// A window in the making, once its members have described their parts.
+struct Setup<'c> {
+    parent: &'c Context,
+    parts: Vec<PartInfo>,
+    neighbors: Box<[u32]>,
+    local_rank: usize,
 }
 
-impl RawWindow {
-    /// A collective call.
-    #[track_caller]
-    pub(crate) fn new(comm: &Comm, plan: Plan) -> Result<Self> {
-        Self::keeping(comm, plan, None)
+/// How a rank comes by its node's memory.
+enum Source {
+    Private,
+    Made(OwnedFd),
+    Awaited(Receiver),
+}
+
+impl Setup<'_> {
+    /// The node's first rank makes the file and sends it to the others, who have a `receiver`.
+    fn share_file(&self, layout: &Layout, receiver: Option<Receiver>) -> io::Result<Source> {
+        if self.neighbors.len() == 1 || receiver.is_some() {
+            return Ok(receiver.map_or(Source::Private, Source::Awaited));
+        }
+        let digest = layout.digest(self.parent, &self.parts, &self.neighbors);
+        let file = create_file(layout.end)?;
+        let others = self.neighbors[1..].iter().map(|&rank| &self.parts[rank as usize]);
+        // A rank that could not open a receiver reports that itself.
+        for part in others.filter(|part| part.awaits_file()) {
+            part.address.send(file.as_fd(), &digest)?;
+        }
+        Ok(Source::Made(file))
     }
 
-    /// The same, where `keeper` owns the program's memory.
-    #[track_caller]
-    pub(super) fn keeping(comm: &Comm, plan: Plan, keeper: Option<Keeper>) -> Result<Self> {
-        comm.require_intra("a window")?;
-        let (parent, rank) = (&*comm.context, comm.rank());
-        let nodes = parent.nodes();
-        let neighbors: Box<[u32]> = match plan.storage {
-            Storage::Shared(_) if nodes.count() > 1 => {
-                return Err(Error::Argument(format!(
-                    "a shared window needs its ranks on one node, but these are on {}: use split_type",
-                    nodes.count()
-                )));
+    fn map(&self, layout: &Layout, source: Source) -> io::Result<Mapping> {
+        let file = match source {
+            Source::Private => None,
+            Source::Made(file) => Some(file),
+            Source::Awaited(receiver) => {
+                let digest = layout.digest(self.parent, &self.parts, &self.neighbors);
+                Some(receiver.receive(&digest)?.ok_or(io::ErrorKind::InvalidData)?)
             }
-            Storage::Shared(_) => nodes.members(0).into(),
-            Storage::Allocated(_) if parent.rank_state().node().is_some() => {
-                nodes.members(nodes.my_node()).into()
-            }
-            _ => [rank as u32].into(),
         };
-        let seat = neighbors.binary_search(&(rank as u32)).expect("a rank is on its own node");
-
-        let mailbox = (seat > 0).then(Mailbox::open).transpose();
-        let invitation = mailbox.iter().flatten().map(|mailbox| mailbox.invitation).next();
-        let (flavor, bytes) = plan.storage.flavor_and_bytes();
-        let (id, Plan { unit, alignment, .. }) =
-            (parent.rank_state().fresh_context_id().bits(), plan);
-        let invitation = invitation.unwrap_or_default();
-        let element = plan.element.unwrap_or(ElementType::BYTES).code().into();
-        let cards =
-            exchange(parent, Card { id, bytes, unit, alignment, element, flavor, invitation })?;
-        check_cards(&cards, rank, plan.element.is_some())?;
-
-        let is_allocated = matches!(plan.storage, Storage::Allocated(_) | Storage::Shared(_));
-        let layout = if is_allocated {
-            lay_out(&cards, &neighbors)
-        } else {
-            Some((vec![0], controls_end(1)))
-        };
-        let mut digest = DefaultHasher::new();
-        layout.hash(&mut digest);
-        let mut prepared = mailbox.and_then(|mailbox| {
-            let (starts, end) = layout.ok_or(io::ErrorKind::OutOfMemory)?;
-            let file = (seat == 0 && neighbors.len() > 1).then(|| create_file(end)).transpose()?;
-            for (file, &other) in file.iter().cycle().zip(&neighbors[1..]) {
-                let invitation = cards[other as usize].invitation;
-                // A rank that could not invite reports that itself.
-                if invitation != Invitation::default() {
-                    invitation.send(file.as_fd(), digest.finish())?;
-                }
-            }
-            Ok((mailbox, file, starts, end))
-        });
-        if cards.iter().any(|card| card.invitation != Invitation::default()) {
-            prepared = Ok(agree(parent, prepared)?);
-        }
-
-        let window = prepared.and_then(|(mailbox, file, starts, end)| {
-            let file =
-                mailbox.map(|mailbox| mailbox.collect(digest.finish())).transpose()?.or(file);
-            let (file, seats) = (file.as_ref().map(AsFd::as_fd), (seat, neighbors.len()));
-            let mapping = Mapping::new(file, end, seats, parent.foreign_peers().clone())?;
-            Ok(Self::open(parent, (plan, keeper), &cards, (neighbors, seat), (mapping, &starts)))
-        });
-        let mut window = agree(parent, window)?;
-        *window.is_in_use.get_mut() = true;
-        Ok(window)
+        let (place, peers) = ((self.local_rank, self.neighbors.len()), self.parent.foreign_peers());
+        Mapping::new(file.as_ref().map(AsFd::as_fd), layout.end, place, peers.clone())
     }
 
     /// Has the engine serve it.
-    fn open(
-        parent: &Context,
-        (plan, keeper): (Plan, Option<Keeper>),
-        cards: &[Card],
-        (neighbors, seat): (Box<[u32]>, usize),
-        (mapping, starts): (Mapping, &[usize]),
-    ) -> Self {
-        let far = |card: &Card| Member {
+    fn open(self, plan: Plan, layout: &Layout, mapping: Mapping) -> RawWindow {
+        let Self { parent, parts, neighbors, local_rank } = self;
+        let (rank, mapping) = (parent.rank(), Arc::new(mapping));
+        let unmapped = |&PartInfo { bytes, unit, .. }: &PartInfo| Member {
             span: Span::EMPTY,
-            seat: None,
-            bytes: card.bytes,
-            unit: card.unit,
+            local_rank: None,
+            bytes,
+            unit,
         };
-        let mut members: Box<[Member]> = cards.iter().map(far).collect();
-        for (seat, (&rank, &start)) in neighbors.iter().zip(starts).enumerate() {
+        let mut members: Box<[Member]> = parts.iter().map(unmapped).collect();
+        for (local_rank, (&rank, &start)) in neighbors.iter().zip(&layout.starts).enumerate() {
             let member = &mut members[rank as usize];
-            member.seat = Some(seat);
-            member.span = match plan.storage {
-                Storage::Allocated(_) | Storage::Shared(_) => mapping.part(start, member.bytes),
-                Storage::Program(span) => span,
-                Storage::Dynamic => Span::EMPTY,
-            };
+            member.local_rank = Some(local_rank);
+            if plan.storage.is_allocated() {
+                member.span = mapping.part(start, member.bytes);
+            }
         }
+        let own = match plan.storage {
+            Storage::Dynamic => None,
+            Storage::Program(Exposed { span, keeper }) => Some((span, keeper)),
+            _ => Some((members[rank].span, mapping.clone() as _)),
+        };
+        members[rank].span = own.as_ref().map_or(Span::EMPTY, |&(span, _)| span);
 
-        let (rank, peers) = (parent.rank(), parent.local().peers().clone());
-        let ids: Box<[u64]> = cards.iter().map(|card| card.id).collect();
-        let roll = Arc::new(Roll { peers: peers.clone(), ids: ids.clone() });
-        let group = Members::new(peers, bytemuck::cast_slice_box(ids));
-        let context = Context::new(parent.rank_state(), rank, group, None).with_noun("window");
-        let (mapping, holds) = (Arc::new(mapping), Arc::new(Holds::new(cards.len())));
-        let is_served = neighbors.len() < cards.len();
-        let is_dynamic = matches!(plan.storage, Storage::Dynamic);
+        let group = parent.local().with_ids(parts.iter().map(|part| part.id));
+        let ids = parts.iter().map(|part| part.id.bits()).collect();
+        let (holds, is_guarded) = (Arc::new(Holds::new(parts.len())), plan.element.is_some());
+        let is_served = neighbors.len() < parts.len();
         let registration = Registration {
-            roll,
+            roll: Arc::new(Roll { peers: group.peers().clone(), ids }),
             rank,
             neighbors,
-            seat,
+            seat: local_rank,
             backing: mapping.clone(),
             kernels: plan.kernels,
-            is_guarded: plan.element.is_some(),
+            is_guarded,
             holds: holds.clone(),
         };
         let mut engine = parent.runtime().enter();
-        let keeper = keeper.unwrap_or_else(|| mapping.clone());
-        engine.open_window(registration, (!is_dynamic).then_some((members[rank].span, keeper)));
+        engine.open_window(registration, own.clone());
         let is_crowded = engine.is_crowded();
         drop(engine);
-        Self {
+        let context = Context::new(parent.rank_state(), rank, group, None).with_noun("window");
+        RawWindow {
             comm: Comm::new(context),
             members,
             mapping,
             holds,
             is_served,
-            is_dynamic,
-            is_guarded: plan.element.is_some(),
+            is_dynamic: own.is_none(),
+            own_keeper: own.map(|(_, keeper)| keeper),
+            is_guarded,
             must_pause: is_served || is_crowded,
             is_in_use: false.into(),
         }
+    }
+}
+
+impl RawWindow {
+    /// A collective call.
+    #[track_caller]
+    pub(super) fn new(comm: &Comm, plan: Plan) -> Result<Self> {
+        comm.require_intra("a window")?;
+        let (parent, rank) = (&*comm.context, comm.rank());
+        let neighbors = neighbors_for(parent, &plan.storage)?;
+        let local_rank = neighbors.binary_search(&(rank as u32)).expect("it is among them");
+        let receiver = (local_rank > 0).then(Receiver::open).transpose();
+
+        let (flavor, bytes) = plan.storage.flavor_and_bytes();
+        let own = PartInfo {
+            id: parent.rank_state().fresh_context_id(),
+            bytes,
+            unit: plan.unit,
+            alignment: plan.alignment,
+            element: plan.element.unwrap_or(ElementType::BYTES).code().into(),
+            flavor: flavor as usize,
+            address: receiver.iter().flatten().map(Receiver::address).next().unwrap_or_default(),
+        };
+        let parts = allgather(parent, own)?;
+        check_alike(&parts, rank, plan.element.is_some())?;
+        let checksum = pod_read_unaligned(&hmac_sha256::Hash::hash(cast_slice(&parts))[..4]);
+
+        let layout = match plan.storage.is_allocated() {
+            true => Layout::of(&parts, &neighbors),
+            false => Some(Layout::control_only()),
+        };
+        let setup = Setup { parent, parts, neighbors, local_rank };
+        let shared = receiver.and_then(|receiver| {
+            let layout = layout.ok_or(io::ErrorKind::OutOfMemory)?;
+            Ok((setup.share_file(&layout, receiver)?, layout))
+        });
+        // After this, every file has been sent.
+        if setup.parts.iter().any(PartInfo::awaits_file) {
+            agree(parent, shared.as_ref().err(), checksum)?;
+        }
+        let window = shared.and_then(|(source, layout)| {
+            let mapping = setup.map(&layout, source)?;
+            Ok(setup.open(plan, &layout, mapping))
+        });
+        agree(parent, window.as_ref().err(), checksum)?;
+        let mut window = window?;
+        *window.is_in_use.get_mut() = true;
+        Ok(window)
     }
 }

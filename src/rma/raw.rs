@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, fence};
 
-use super::mapping::Mapping;
+use super::memory::{Exposed, Mapping};
 use crate::engine::Entered;
-use crate::engine::window::{Address, Exclusion, Holds, Signal, Span, Targets, Thoroughness, Turn};
+use crate::engine::window::{
+    Address, Control, Exclusion, Holds, Keeper, Signal, Span, Targets, Thoroughness, Turn,
+};
 use crate::p2p::Site;
 use crate::p2p::round::{Kind, Signature};
 use crate::{Comm, Error, Result, collective};
@@ -16,24 +18,27 @@ use crate::{Comm, Error, Result, collective};
 const CALLS_PER_PAUSE: u8 = 64;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Member {
+pub(super) struct Member {
     /// Empty unless this rank has mapped its part.
-    pub(crate) span: Span,
-    /// Among those who share the mapping.
-    pub(crate) seat: Option<usize>,
-    pub(crate) bytes: usize,
-    pub(crate) unit: usize,
+    pub(super) span: Span,
+    /// Among the ranks that share the mapping, if it is one of them.
+    pub(super) local_rank: Option<usize>,
+    pub(super) bytes: usize,
+    pub(super) unit: usize,
 }
 
-pub(crate) struct RawWindow {
-    /// Its own, whose id is the window's.
-    pub(crate) comm: Comm,
-    pub(crate) members: Box<[Member]>,
+pub(super) struct RawWindow {
+    /// The window's own communicator, whose id is the window's.
+    pub(super) comm: Comm,
+    pub(super) members: Box<[Member]>,
     pub(super) mapping: Arc<Mapping>,
+    /// Keeps this rank's own span valid, whatever becomes of the engine's table of windows.
+    pub(super) own_keeper: Option<Keeper>,
     pub(super) holds: Arc<Holds>,
     /// Some members are reached by frames.
     pub(super) is_served: bool,
-    pub(crate) is_dynamic: bool,
+    pub(super) is_dynamic: bool,
+    /// The program may hold references into its part.
     pub(super) is_guarded: bool,
     /// Another rank may need this one's engine or core, while this one never has to wait.
     pub(super) must_pause: bool,
@@ -42,52 +47,61 @@ pub(crate) struct RawWindow {
 }
 
 impl RawWindow {
-    #[inline(always)]
-    pub(crate) fn id(&self) -> u64 {
+    #[inline]
+    pub(super) fn id(&self) -> u64 {
         self.comm.context.id().bits()
     }
 
-    #[inline(always)]
-    pub(crate) fn engine(&self) -> Entered<'_> {
+    #[inline]
+    pub(super) fn engine(&self) -> Entered<'_> {
         self.comm.context.runtime().enter()
     }
 
-    #[inline(always)]
-    pub(crate) fn member(&self, rank: usize) -> Result<&Member> {
+    #[inline]
+    pub(super) fn member(&self, rank: usize) -> Result<&Member> {
         match self.members.get(rank) {
             Some(member) => Ok(member),
             None => Err(Error::Rank { rank, size: self.members.len() }),
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn address(&self, rank: usize, site: Site) -> Address {
         Address { window: self.id(), rank, site }
     }
 
     /// Returns once this rank holds the lock on `rank`'s part.
     #[inline]
-    pub(crate) fn lock(&self, rank: usize, exclusion: Exclusion, site: Site) -> Result<()> {
-        let to = self.address(rank, site);
-        match self.member(rank)?.seat.map(|seat| self.mapping.control(seat)) {
-            Some(control) => match control.request(exclusion) {
-                Some(Turn::Now) => {}
-                turn => self.engine().await_turn(to, (control, turn), exclusion)?,
-            },
-            None => self.engine().lock_by_frames(to, exclusion)?,
+    pub(super) fn lock(&self, rank: usize, exclusion: Exclusion, site: Site) -> Result<()> {
+        let control = self.member(rank)?.local_rank.map(|it| self.mapping.control(it));
+        match control.map(|control| (control, control.request(exclusion))) {
+            Some((_, Some(Turn::Now))) => {}
+            queued => self.await_lock(self.address(rank, site), queued, exclusion)?,
         }
         self.holds.add(rank, exclusion, site);
         Ok(())
     }
 
+    /// `queued` is `None` if the lock is not mapped.
+    fn await_lock(
+        &self,
+        to: Address,
+        queued: Option<(&Control, Option<Turn>)>,
+        exclusion: Exclusion,
+    ) -> Result<()> {
+        match queued {
+            Some(queued) => self.engine().await_turn(to, queued, exclusion),
+            None => self.engine().lock_by_frames(to, exclusion),
+        }
+    }
+
     /// Gives back a lock that this rank holds. A [`flush`](Self::flush) must follow.
-    #[inline]
-    pub(crate) fn begin_unlock(&self, rank: usize, exclusion: Exclusion, site: Site) -> Result<()> {
+    pub(super) fn begin_unlock(&self, rank: usize, exclusion: Exclusion, site: Site) -> Result<()> {
         self.holds.remove(rank, exclusion);
-        let Some(seat) = self.members[rank].seat else {
+        let Some(local_rank) = self.members[rank].local_rank else {
             return self.engine().begin_unlock(self.address(rank, site), exclusion);
         };
-        let sleepers = self.mapping.control(seat).release(exclusion);
+        let sleepers = self.mapping.control(local_rank).release(exclusion);
         if !sleepers.is_empty() {
             self.engine().wake_for_lock(self.id(), sleepers);
         }
@@ -96,19 +110,20 @@ impl RawWindow {
 
     /// Waits for the accesses to `targets`.
     #[inline(always)]
-    pub(crate) fn flush<'t>(
+    pub(super) fn flush<'t>(
         &self,
         targets: impl Into<Targets<'t>>,
         thoroughness: Thoroughness,
         call: (&'static str, Site),
     ) -> Result<()> {
         if thoroughness == Thoroughness::Target {
+            // Two ranks that each put, flush and then get must not both miss the other's write.
             fence(SeqCst);
         }
         self.pause();
         match targets.into() {
             _ if !self.is_served => Ok(()),
-            Targets::One(rank) if self.members[rank].seat.is_some() => Ok(()),
+            Targets::One(rank) if self.members[rank].local_rank.is_some() => Ok(()),
             targets => self.flush_frames(targets, thoroughness, call),
         }
     }
@@ -124,8 +139,8 @@ impl RawWindow {
     }
 
     /// Belongs in every call that a program may repeat until another rank has written.
-    #[inline(always)]
-    pub(crate) fn pause(&self) {
+    #[inline]
+    pub(super) fn pause(&self) {
         if self.must_pause {
             self.count_call();
         }
@@ -139,25 +154,30 @@ impl RawWindow {
         }
     }
 
-    /// A barrier that reports call `kind`.
+    /// A barrier, which reports name after `kind`.
     #[track_caller]
-    pub(crate) fn barrier(&self, kind: Kind) -> Result<()> {
+    pub(super) fn barrier(&self, kind: Kind) -> Result<()> {
         let signature = Signature::plain(kind);
         collective::blocking(&self.comm.context, signature, async |round| {
             collective::barrier(round).await
         })
     }
 
-    pub(crate) fn post(&self, origins: &[usize]) {
+    /// Adds memory to this rank's part of a dynamic window, unless it overlaps some that is there.
+    pub(super) fn attach(&self, offset: usize, Exposed { span, keeper }: &Exposed) -> bool {
+        self.engine().attach(self.id(), offset, *span, keeper)
+    }
+
+    pub(super) fn post(&self, origins: &[usize]) {
         self.engine().signal(self.id(), origins, Signal::Posted);
     }
 
-    pub(crate) fn start(&self, targets: &[usize], site: Site) -> Result<()> {
+    pub(super) fn start(&self, targets: &[usize], site: Site) -> Result<()> {
         self.engine().await_signals(self.id(), targets, Signal::Posted, ("start", site))
     }
 
     /// The targets hear of it even if an access has failed.
-    pub(crate) fn complete(&self, targets: &[usize], site: Site) -> Result<()> {
+    pub(super) fn complete(&self, targets: &[usize], site: Site) -> Result<()> {
         // The signal follows the writes, so only one that may be refused needs an answer.
         let may_refuse = self.is_dynamic || self.is_guarded;
         let thoroughness = if may_refuse { Thoroughness::Target } else { Thoroughness::Origin };
@@ -167,13 +187,13 @@ impl RawWindow {
         outcome
     }
 
-    pub(crate) fn wait(&self, origins: &[usize], site: Site) -> Result<()> {
+    pub(super) fn wait(&self, origins: &[usize], site: Site) -> Result<()> {
         let call = ("the end of a post", site);
         self.engine().await_signals(self.id(), origins, Signal::Completed, call)
     }
 
-    /// As [`wait`](Self::wait), if that need not.
-    pub(crate) fn test(&self, origins: &[usize]) -> bool {
+    /// Does what [`wait`](Self::wait) would if that need not block, and returns whether it did.
+    pub(super) fn test(&self, origins: &[usize]) -> bool {
         let id = self.id();
         let mut engine = self.engine();
         engine
@@ -183,7 +203,7 @@ impl RawWindow {
 
     /// A collective call, after which no rank touches this one's part. Only dropping may follow.
     #[track_caller]
-    pub(crate) fn free(&self) -> Result<()> {
+    pub(super) fn free(&self) -> Result<()> {
         let site = std::panic::Location::caller();
         let flushed = self.flush(None, Thoroughness::Target, ("freeing a window", site));
         self.barrier(Kind::FreeWindow)?;

@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::RawWindow;
+use super::raw::RawWindow;
 use crate::data::op::atomic::Change;
 use crate::data::{Region, RegionMut};
 use crate::engine::OpId;
@@ -12,20 +12,20 @@ use crate::{Error, Result};
 
 /// With its operands and old values, a batch fits the nearest cache.
 const BATCH_BYTES_MAX: usize = 8 << 10;
-/// Any one number.
-pub(crate) const SHORT_BYTES_MAX: usize = 32;
+/// Holds any one number.
+pub(super) const SHORT_BYTES_MAX: usize = 32;
 
 impl RawWindow {
     /// The shortcut for a put or a get: those bytes of `rank`'s part, if they are mapped.
-    #[inline(always)]
-    pub(crate) fn mapped(&self, rank: usize, offset: usize, bytes: usize) -> Option<Span> {
+    #[inline]
+    pub(super) fn mapped(&self, rank: usize, offset: usize, bytes: usize) -> Option<Span> {
         self.members.get(rank)?.span.cut(offset, bytes)
     }
 
     /// The shortcut for an update of a few mapped bytes, as many as `old` has. Returns whether it
     /// applied.
     #[inline(always)]
-    pub(crate) fn try_update(
+    pub(super) fn try_update(
         &self,
         (rank, offset): (usize, usize),
         change: Change,
@@ -37,16 +37,17 @@ impl RawWindow {
         else {
             return false;
         };
-        let (Some(seat), Some(run)) = (member.seat, member.span.cut(offset, old.len())) else {
+        let (Some(local_rank), Some(run)) = (member.local_rank, member.span.cut(offset, old.len()))
+        else {
             return false;
         };
-        self.mapping.control(seat).update(&[run], change, operands, scratch, Some(old));
+        self.mapping.control(local_rank).update(&[run], change, operands, scratch, Some(old));
         true
     }
 
     /// Any access. It returns an operation only for [`Until::Collected`], and only if one is needed.
     #[inline(never)]
-    pub(crate) fn access(
+    pub(super) fn access(
         &self,
         (rank, place): (usize, &Place<'_>),
         access: Access,
@@ -61,7 +62,8 @@ impl RawWindow {
         if !self.is_dynamic && (offset > member.bytes || bytes > member.bytes - offset) {
             return Err(self.out_of_bounds(rank, offset, bytes));
         }
-        let Some(control) = member.seat.map(|seat| self.mapping.control(seat)) else {
+        let Some(control) = member.local_rank.map(|local_rank| self.mapping.control(local_rank))
+        else {
             let to = self.address(rank, site);
             return self.engine().access(to, (place, self.is_dynamic), access, until);
         };

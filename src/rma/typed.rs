@@ -1,28 +1,25 @@
 //! A window of elements, and the ways to open an epoch on it.
-//!
-//! Rule: while any rank can access a part, its lock is held: by that rank, or, for those that come
-//! by frames during a fence or a post, by the part's owner. The owner's engine refuses all other
-//! orders. So the exclusive lock keeps everybody out, whatever the other ranks do or forget.
 
 use std::fmt;
 use std::marker::PhantomData;
 use std::panic::Location;
-
 use std::sync::atomic::AtomicUsize;
 
 use bytemuck::Pod;
 
-use super::{Epoch, Frozen, OwnPart, Pass, Passes, Plan, RawWindow, Storage};
+use super::borrow::{FrozenParts, LockedPart};
+use super::create::{Plan, Storage};
+use super::layout::Flavor;
+use super::raw::RawWindow;
+use super::raw_epoch::{AccessEpoch, ExposureEpoch};
+use super::{Epoch, Frozen, OwnPart};
 use crate::data::ElementType;
 use crate::data::op::atomic::find_kernel;
+use crate::engine::window::Exclusion;
 use crate::sys::cpu::PAGE_BYTES;
-
-use crate::engine::window::{Exclusion, Keeper, Signal};
-use crate::p2p::Site;
-use crate::p2p::round::Kind;
 use crate::{Comm, Element, Error, Result, Source};
 
-/// An element is updated at one stroke, so it has to fit a frame.
+/// An element is updated atomically, so it has to fit a frame.
 const ELEMENT_BYTES_MAX: usize = 1 << 20;
 
 /// Memory that the ranks of a communicator read and write without its owner taking part. Each
@@ -51,13 +48,6 @@ pub struct Window<T> {
     element: PhantomData<T>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Flavor {
-    Shared,
-    Vector,
-    Other,
-}
-
 /// # Windows
 ///
 /// Making one is a collective call, in which each rank chooses the length of its own part.
@@ -66,7 +56,7 @@ impl Comm {
     /// access each other's parts in place.
     #[track_caller]
     pub fn window<T: Pod + Element>(&self, len: usize) -> Result<Window<T>> {
-        Window::new(self, Storage::Allocated(len.saturating_mul(size_of::<T>())), None)
+        Window::new(self, Storage::Allocated(len.saturating_mul(size_of::<T>())))
     }
 
     /// A [`window`](Self::window) whose parts follow each other in one memory, and which can be
@@ -74,53 +64,18 @@ impl Comm {
     /// from [`split_type`](Self::split_type) are.
     #[track_caller]
     pub fn shared_window<T: Pod + Element>(&self, len: usize) -> Result<Window<T>> {
-        Window::new(self, Storage::Shared(len.saturating_mul(size_of::<T>())), None)
-    }
-}
-
-/// Lets origins in by frames without a lock of their own.
-struct Opening<'w> {
-    raw: &'w RawWindow,
-    site: Site,
-}
-
-impl<'w> Opening<'w> {
-    fn new(raw: &'w RawWindow, site: Site) -> Result<Self> {
-        raw.lock(raw.comm.rank(), Exclusion::Shared, site)?;
-        raw.engine().set_window_open(raw.id(), true);
-        Ok(Self { raw, site })
-    }
-}
-
-impl Drop for Opening<'_> {
-    fn drop(&mut self) {
-        self.raw.engine().set_window_open(self.raw.id(), false);
-        // A rank's own lock is given back in place, which cannot fail.
-        let _ = self.raw.begin_unlock(self.raw.comm.rank(), Exclusion::Shared, self.site);
-    }
-}
-
-/// The origins of a post that is left early. Their word must not pass for that of the next.
-struct Unawaited<'a>(&'a RawWindow, &'a [usize]);
-
-impl Drop for Unawaited<'_> {
-    fn drop(&mut self) {
-        self.0.engine().forgo_signals(self.0.id(), self.1, Signal::Completed);
+        Window::new(self, Storage::Shared(len.saturating_mul(size_of::<T>())))
     }
 }
 
 impl<T: Pod + Element> Window<T> {
     #[track_caller]
-    pub(super) fn new(comm: &Comm, storage: Storage, keeper: Option<Keeper>) -> Result<Self> {
+    pub(super) fn new(comm: &Comm, storage: Storage) -> Result<Self> {
         const {
             assert!(size_of::<T>() > 0 && size_of::<T>() <= ELEMENT_BYTES_MAX);
             assert!(align_of::<T>() <= PAGE_BYTES);
         }
-        let flavor = match storage {
-            Storage::Shared(_) => Flavor::Shared,
-            Storage::Program(_) => Flavor::Vector,
-            Storage::Allocated(_) | Storage::Dynamic => Flavor::Other,
-        };
+        let (flavor, _) = storage.flavor_and_bytes();
         let alignment = if flavor == Flavor::Shared { 1 } else { align_of::<T>().max(2) };
         let plan = Plan {
             storage,
@@ -129,7 +84,7 @@ impl<T: Pod + Element> Window<T> {
             element: Some(ElementType::of::<T>()),
             kernels: find_kernel,
         };
-        let raw = RawWindow::keeping(comm, plan, keeper)?;
+        let raw = RawWindow::new(comm, plan)?;
         Ok(Self { raw, flavor, attached_end: AtomicUsize::new(0), element: PhantomData })
     }
 
@@ -144,7 +99,8 @@ impl<T: Pod + Element> Window<T> {
     #[track_caller]
     #[inline]
     pub fn lock(&self, target: usize) -> Result<Epoch<'_, T>> {
-        Epoch::locking(&self.raw, target, Exclusion::Exclusive, Location::caller())
+        AccessEpoch::lock(&self.raw, target, Exclusion::Exclusive, Location::caller())
+            .map(Epoch::new)
     }
 
     /// Opens an epoch that shares `target`'s part with others of its kind. With [`Any`](crate::Any)
@@ -152,12 +108,7 @@ impl<T: Pod + Element> Window<T> {
     #[track_caller]
     #[inline]
     pub fn lock_shared(&self, target: impl Into<Source>) -> Result<Epoch<'_, T>> {
-        let (size, site) = (self.raw.members.len(), Location::caller());
-        let targets = target.into().ranks(size)?;
-        if targets.len() == 1 {
-            return Epoch::locking(&self.raw, targets.start, Exclusion::Shared, site);
-        }
-        Ok(Epoch::with_passes(&self.raw, Passes::new(targets.map(|_| Pass::Due)), None, site))
+        AccessEpoch::lock_shared(&self.raw, target.into(), Location::caller()).map(Epoch::new)
     }
 
     /// This rank's part as a slice, under its exclusive lock: other ranks' accesses wait until the
@@ -165,7 +116,7 @@ impl<T: Pod + Element> Window<T> {
     #[track_caller]
     pub fn own_part(&self) -> Result<OwnPart<'_, T>> {
         self.require_whole_parts()?;
-        OwnPart::lock(&self.raw, Location::caller())
+        Ok(OwnPart(LockedPart::new(&self.raw, Location::caller())?, PhantomData))
     }
 
     /// A collective epoch, in which every rank may access every part. When it returns, the accesses
@@ -184,20 +135,10 @@ impl<T: Pod + Element> Window<T> {
     /// ```
     #[track_caller]
     pub fn fence<R>(&mut self, body: impl FnOnce(&Epoch<'_, T>) -> Result<R>) -> Result<R> {
-        let site = Location::caller();
-        let _opening = Opening::new(&self.raw, site)?;
-        self.raw.barrier(Kind::Fence)?;
-        let epoch = Epoch::with_passes(&self.raw, self.passes(|_| true), None, site);
+        let (_exposure, access) = AccessEpoch::begin_fence(&self.raw)?;
+        let epoch = Epoch::new(access);
         let outcome = body(&epoch);
-        if !matches!(
-            outcome,
-            Ok(_) | Err(Error::OutOfBounds { .. } | Error::Epoch(_) | Error::Rank { .. })
-        ) {
-            return outcome;
-        }
-        let ended = epoch.end();
-        self.raw.barrier(Kind::FenceEnd)?;
-        outcome.and_then(|value| ended.map(|()| value))
+        epoch.inner.end_fence(outcome.as_ref().err()).and(outcome)
     }
 
     /// Opens this rank's part to `origins`, runs `body`, and waits until each of them has ended
@@ -217,23 +158,16 @@ impl<T: Pod + Element> Window<T> {
     /// ```
     #[track_caller]
     pub fn post<R>(&self, origins: &[usize], body: impl FnOnce() -> Result<R>) -> Result<R> {
-        let (origins, site) = (self.distinct(origins)?, Location::caller());
-        let _opening = Opening::new(&self.raw, site)?;
-        self.raw.post(&origins);
-        let unawaited = Unawaited(&self.raw, &origins);
+        let exposure = ExposureEpoch::post(&self.raw, origins, Location::caller())?;
         let value = body()?;
-        std::mem::forget(unawaited);
-        self.raw.wait(&origins, site).map(|()| value)
+        exposure.wait().map(|()| value)
     }
 
     /// Waits until each of `targets` has [posted](Self::post) to this rank, and opens an epoch on
     /// them, whose end is `MPI_Win_complete`.
     #[track_caller]
     pub fn start(&self, targets: &[usize]) -> Result<Epoch<'_, T>> {
-        let (targets, site) = (self.distinct(targets)?, Location::caller());
-        self.raw.start(&targets, site)?;
-        let passes = self.passes(|rank| targets.binary_search(&rank).is_ok());
-        Ok(Epoch::with_passes(&self.raw, passes, Some(targets), site))
+        AccessEpoch::start(&self.raw, targets, Location::caller()).map(Epoch::new)
     }
 
     /// Ends all writing to a [shared window](Comm::shared_window), and gives every rank all its
@@ -252,7 +186,7 @@ impl<T: Pod + Element> Window<T> {
         if self.flavor != Flavor::Shared {
             return Err(Error::Argument("only a window from shared_window can be frozen".into()));
         }
-        Frozen::new(&self.raw)
+        Ok(Frozen(FrozenParts::new(self.raw)?, PhantomData))
     }
 
     fn require_whole_parts(&self) -> Result<()> {
@@ -262,23 +196,6 @@ impl<T: Pod + Element> Window<T> {
             ));
         }
         Ok(())
-    }
-
-    fn distinct(&self, ranks: &[usize]) -> Result<Vec<usize>> {
-        let mut ranks = ranks.to_vec();
-        ranks.sort_unstable();
-        ranks.dedup();
-        ranks.last().map(|&last| self.raw.member(last)).transpose()?;
-        Ok(ranks)
-    }
-
-    /// For targets that have opened their parts. Only their engines can hold an origin to that.
-    fn passes(&self, is_target: impl Fn(usize) -> bool) -> Passes {
-        Passes::new(self.raw.members.iter().enumerate().map(|(rank, member)| match member.seat {
-            _ if !is_target(rank) => Pass::None,
-            Some(_) => Pass::Due,
-            None => Pass::Free,
-        }))
     }
 }
 

@@ -26,6 +26,12 @@ pub(crate) fn grow_file(file: BorrowedFd<'_>, bytes: usize) -> io::Result<()> {
     Ok(())
 }
 
+/// The machine's memory and swap space together.
+pub(crate) fn machine_bytes() -> u64 {
+    let machine = rustix::system::sysinfo();
+    ((machine.totalram + machine.totalswap) as u64).saturating_mul(machine.mem_unit.into())
+}
+
 /// Readable and writable pages, which stay mapped until this is dropped.
 pub(crate) struct Mapping {
     start: NonNull<u8>,

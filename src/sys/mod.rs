@@ -2,6 +2,9 @@
 
 pub(crate) mod cpu;
 pub(crate) mod doorbell;
+pub(crate) mod errno;
+pub(crate) mod file;
+pub(crate) mod handover;
 pub(crate) mod limits;
 pub(crate) mod memory;
 pub(crate) mod poll;

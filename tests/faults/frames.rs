@@ -1,9 +1,7 @@
 //! Fuzzes the engine through a fabric that damages a real conversation between two ranks.
 //!
 //! One thread plays both ranks and never blocks, so any damage ends in bounded time.
-#![allow(unsafe_code)]
 
-use std::alloc::{GlobalAlloc, Layout, System};
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -14,38 +12,11 @@ use rmpi::fabric::{Fabric, Inbox, Peer};
 use rmpi::{Any, Comm, Fabrics, Options, Result};
 use rustix::event::{EventfdFlags, eventfd};
 
+use crate::allocator::assert_no_huge_allocation;
 use crate::random::Random;
 
-/// Twice the longest frame, since a vector may double.
-const ALLOCATION_BYTES_MAX: usize = 8 << 20;
 const MESSAGES: usize = 6;
 const TURNS: usize = 60;
-
-static LARGEST_ALLOCATION: AtomicUsize = AtomicUsize::new(0);
-
-struct Measuring;
-
-// SAFETY: the system's allocator does all the work.
-unsafe impl GlobalAlloc for Measuring {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        LARGEST_ALLOCATION.fetch_max(layout.size(), Ordering::Relaxed);
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(memory, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Measuring = Measuring;
-
-pub fn assert_no_huge_allocation(seed: u64) {
-    let largest = LARGEST_ALLOCATION.load(Ordering::Relaxed);
-    assert!(largest <= ALLOCATION_BYTES_MAX, "seed {seed} allocated {largest} bytes");
-}
 
 /// Both directions between the two ranks.
 pub struct Wire {
@@ -89,7 +60,7 @@ impl Wire {
             4 => write.truncate(random.below(write.len())),
             5 => *write = write.repeat(2),
             6 => *write = [earlier, &write[..]].concat(),
-            // In an order for a window: another verb, and another window.
+            // In an RMA operation: another opcode, and another window.
             7 => write[1] = random.below(15) as u8,
             8 => write[8] = write[8].wrapping_sub(2),
             _ => *write = random.bytes(write.len()),
@@ -206,7 +177,7 @@ fn fuzz(seed: u64, rarity: usize) -> usize {
         Ok(())
     });
     assert_eq!(outcome.unwrap_err().to_string(), "rank 0 failed: enough", "seed {seed}");
-    assert_no_huge_allocation(seed);
+    assert_no_huge_allocation(&format!("seed {seed}"));
     intact.into_inner()
 }
 

@@ -1,5 +1,6 @@
 //! Jobs in which something breaks: a process, a link, a host, a stream or a limit.
 
+mod allocator;
 mod drill;
 mod exhaustion;
 mod frames;
@@ -8,8 +9,9 @@ mod frames;
 mod hosts;
 mod job;
 mod links;
-mod orders;
 mod random;
+mod rma;
+mod setup;
 mod silence;
 mod strangers;
 #[path = "../support/mod.rs"]

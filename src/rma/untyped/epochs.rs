@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use super::Window;
 use crate::engine::window::{Exclusion, Thoroughness};
 use crate::p2p::round::Kind;
-use crate::rma::{Pass, Passes};
+use crate::rma::targets::{TargetState, TargetStates};
 use crate::{Error, Group, Result};
 
 /// The values of [`Epochs::access`] that are no count of locks.
@@ -18,7 +18,7 @@ const START: isize = -2;
 const LOCK_ALL: isize = -3;
 
 pub(super) struct Epochs {
-    pub(super) passes: Passes,
+    pub(super) targets: TargetStates,
     /// How many single locks are held, or which other epoch is open.
     access: AtomicIsize,
     /// A fence opens an epoch only if an access follows it.
@@ -49,7 +49,7 @@ fn still_open<T>(access: isize) -> Result<T> {
 impl Epochs {
     pub(super) fn new(size: usize) -> Self {
         Self {
-            passes: Passes::new(std::iter::repeat_n(Pass::None, size)),
+            targets: TargetStates::new(std::iter::repeat_n(TargetState::Closed, size)),
             access: AtomicIsize::new(IDLE),
             is_fenced: AtomicBool::new(false),
             started: Mutex::default(),
@@ -77,24 +77,24 @@ impl Epochs {
 }
 
 impl Window {
-    /// The slow way to a pass.
+    /// Comes before an access to a target that is not ready.
     #[track_caller]
     #[cold]
-    pub(super) fn claim(&self, rank: usize) -> Result<()> {
-        let Epochs { passes, access, is_fenced, .. } = &self.epochs;
+    pub(super) fn prepare(&self, rank: usize) -> Result<()> {
+        let Epochs { targets, access, is_fenced, .. } = &self.epochs;
         self.raw.member(rank)?;
         let opens_fence =
             || matches!(access.compare_exchange(IDLE, FENCE, AcqRel, Acquire), Ok(_) | Err(FENCE));
         if is_fenced.load(Relaxed) && opens_fence() {
-            passes.set(rank, Pass::Free);
+            targets.set(rank, TargetState::Open);
         }
-        passes.claim(&self.raw, rank, Location::caller())
+        targets.prepare(&self.raw, rank, Location::caller())
     }
 
     fn ranks_of(&self, group: &Group) -> Result<Vec<usize>> {
         let all = self.raw.comm.group();
-        let stranger = || Error::Argument("the group has a rank that the window has not".into());
-        (0..group.size()).map(|rank| group.translate(rank, &all)?.ok_or_else(stranger)).collect()
+        let outsider = || Error::Argument("the group has a rank that the window has not".into());
+        (0..group.size()).map(|rank| group.translate(rank, &all)?.ok_or_else(outsider)).collect()
     }
 
     /// `MPI_Win_fence`.
@@ -105,7 +105,7 @@ impl Window {
         let flushed = match self.epochs.access.load(Acquire) {
             IDLE => Ok(()),
             FENCE => {
-                self.epochs.passes.surrender_all(&self.raw, site)?;
+                self.epochs.targets.close_all(&self.raw, site)?;
                 self.epochs.access.store(IDLE, Release);
                 self.raw.flush(None, Thoroughness::Target, ("fence", site))
             }
@@ -119,9 +119,9 @@ impl Window {
     #[track_caller]
     #[inline]
     pub fn lock(&self, rank: usize, exclusion: Option<Exclusion>) -> Result<()> {
-        let Epochs { passes, access, .. } = &self.epochs;
+        let Epochs { targets, access, .. } = &self.epochs;
         self.raw.member(rank)?;
-        if passes.get(rank) != Pass::None && access.load(Acquire) > IDLE {
+        if targets.is_in_epoch(rank) && access.load(Acquire) > IDLE {
             return refuse(&format!("this rank holds the lock on rank {rank} already"));
         }
         let one_more = |locks| (locks >= IDLE).then_some(locks + 1);
@@ -129,12 +129,12 @@ impl Window {
         let site = Location::caller();
         let locked = exclusion.map(|kind| self.raw.lock(rank, kind, site));
         locked.transpose().inspect_err(|_| _ = access.fetch_sub(1, AcqRel))?;
-        let pass = match exclusion {
-            None => Pass::Free,
-            Some(Exclusion::Shared) => Pass::Shared,
-            Some(Exclusion::Exclusive) => Pass::Exclusive,
+        let state = match exclusion {
+            None => TargetState::Open,
+            Some(Exclusion::Shared) => TargetState::Shared,
+            Some(Exclusion::Exclusive) => TargetState::Exclusive,
         };
-        passes.set(rank, pass);
+        targets.set(rank, state);
         Ok(())
     }
 
@@ -142,12 +142,12 @@ impl Window {
     #[track_caller]
     #[inline]
     pub fn unlock(&self, rank: usize) -> Result<()> {
-        let (Epochs { passes, access, .. }, site) = (&self.epochs, Location::caller());
+        let (Epochs { targets, access, .. }, site) = (&self.epochs, Location::caller());
         self.raw.member(rank)?;
-        if passes.get(rank) == Pass::None || access.load(Acquire) <= IDLE {
+        if !targets.is_in_epoch(rank) || access.load(Acquire) <= IDLE {
             return refuse(&format!("this rank holds no lock from MPI_Win_lock on rank {rank}"));
         }
-        let unlocked = passes.surrender(&self.raw, rank, site);
+        let unlocked = targets.close(&self.raw, rank, site);
         access.fetch_sub(1, AcqRel);
         unlocked.and(self.raw.flush(Some(rank), Thoroughness::Target, ("unlock", site)))
     }
@@ -155,12 +155,12 @@ impl Window {
     /// `MPI_Win_lock_all`. Only the parts that the program could load from are locked at once.
     #[track_caller]
     pub fn lock_all(&self, needs_locks: bool) -> Result<()> {
-        let passes = &self.epochs.passes;
+        let targets = &self.epochs.targets;
         self.epochs.open(LOCK_ALL)?;
         for (rank, member) in self.raw.members.iter().enumerate() {
-            passes.set(rank, if needs_locks { Pass::Due } else { Pass::Free });
-            if member.seat.is_some() {
-                passes.claim(&self.raw, rank, Location::caller())?;
+            targets.set(rank, if needs_locks { TargetState::LockDue } else { TargetState::Open });
+            if member.local_rank.is_some() {
+                targets.prepare(&self.raw, rank, Location::caller())?;
             }
         }
         Ok(())
@@ -171,16 +171,16 @@ impl Window {
     pub fn unlock_all(&self) -> Result<()> {
         let site = Location::caller();
         self.epochs.close(LOCK_ALL, "MPI_Win_lock_all")?;
-        let unlocked = self.epochs.passes.surrender_all(&self.raw, site);
+        let unlocked = self.epochs.targets.close_all(&self.raw, site);
         unlocked.and(self.raw.flush(None, Thoroughness::Target, ("unlock", site)))
     }
 
-    /// `MPI_Win_flush` and its three kin.
+    /// `MPI_Win_flush` and its `_local` and `_all` forms.
     #[track_caller]
     #[inline(always)]
     pub fn flush(&self, rank: Option<usize>, thoroughness: Thoroughness) -> Result<()> {
         let is_open = match rank {
-            Some(rank) => self.epochs.passes.is_issued(rank),
+            Some(rank) => self.epochs.targets.is_in_epoch(rank),
             None => self.epochs.access.load(Acquire) != IDLE,
         };
         if !is_open {
@@ -212,7 +212,7 @@ impl Window {
         let targets = self.ranks_of(targets)?;
         self.epochs.open(START)?;
         self.raw.start(&targets, Location::caller())?;
-        targets.iter().for_each(|&rank| self.epochs.passes.set(rank, Pass::Free));
+        targets.iter().for_each(|&rank| self.epochs.targets.set(rank, TargetState::Open));
         *hold(&self.epochs.started) = targets;
         Ok(())
     }
@@ -222,7 +222,7 @@ impl Window {
     pub fn complete(&self) -> Result<()> {
         self.epochs.close(START, "MPI_Win_start")?;
         let targets = std::mem::take(&mut *hold(&self.epochs.started));
-        targets.iter().for_each(|&rank| self.epochs.passes.set(rank, Pass::None));
+        targets.iter().for_each(|&rank| self.epochs.targets.set(rank, TargetState::Closed));
         self.raw.complete(&targets, Location::caller())
     }
 

@@ -1,19 +1,18 @@
 //! Windows of a C program: bytes, with epochs that are opened and closed by calls.
-#![allow(unsafe_code)]
 
 mod epochs;
 
 use std::panic::Location;
-use std::sync::Arc;
 
 use self::epochs::Epochs;
 use super::create;
+use super::memory::Exposed;
 use super::raw::RawWindow;
 use super::transfer::SHORT_BYTES_MAX;
+use crate::data::copy_bytes;
 use crate::data::op::atomic::{Change, Kernels};
 use crate::data::raw::{Data, Layout, Memory, Run};
-use crate::data::{Region, copy_bytes};
-use crate::engine::window::{Access, Keeper, Place, Span, Until};
+use crate::engine::window::{Access, Place, Span, Until};
 use crate::p2p::Ticket;
 use crate::{Comm, Result};
 
@@ -34,13 +33,13 @@ pub enum Storage {
     Dynamic,
 }
 
-/// The far side of an access.
+/// The target's side of an access.
 pub struct Target {
     /// Whose part.
     pub rank: usize,
     /// In that part's units.
     pub displacement: i64,
-    /// How many are moved.
+    /// How many bytes are moved.
     pub bytes: usize,
     /// Where they lie, if not in a row. It has at least as many.
     pub layout: Option<Layout>,
@@ -62,11 +61,6 @@ pub struct Window {
     epochs: Epochs,
 }
 
-fn span_of(memory: &Memory) -> Span {
-    // SAFETY: the rule of `Memory`.
-    unsafe { Span::new(memory.start().expect("it is contiguous"), memory.bytes()) }
-}
-
 impl Window {
     /// A collective call.
     #[track_caller]
@@ -78,7 +72,7 @@ impl Window {
             Storage::Allocated { bytes, alignment, .. } => {
                 (create::Storage::Allocated(bytes), alignment)
             }
-            Storage::Program(memory) => (create::Storage::Program(span_of(&memory)), 1),
+            Storage::Program(memory) => (create::Storage::Program(Exposed::untyped(&memory)), 1),
             Storage::Dynamic => (create::Storage::Dynamic, 1),
         };
         let plan = create::Plan { storage, unit, alignment, element: None, kernels };
@@ -93,14 +87,13 @@ impl Window {
     /// Fails for a rank that it does not have.
     pub fn part(&self, rank: usize) -> Result<Part> {
         let member = self.raw.member(rank)?;
-        let address = member.seat.map(|_| member.span.start().expose_provenance());
+        let address = member.local_rank.map(|_| member.span.start().expose_provenance());
         Ok(Part { address, bytes: member.bytes, unit: member.unit })
     }
 
     /// Adds contiguous memory at its own `address`, unless it overlaps some that is attached.
     pub fn attach(&self, address: usize, memory: &Memory) -> bool {
-        let keeper: Keeper = Arc::new(());
-        self.raw.engine().attach(self.raw.id(), address, span_of(memory), &keeper)
+        self.raw.attach(address, &Exposed::untyped(memory))
     }
 
     /// Returns whether memory was attached there.
@@ -112,8 +105,8 @@ impl Window {
     #[track_caller]
     #[inline(always)]
     fn admit(&self, to: &Target) -> Result<usize> {
-        if !self.epochs.passes.admits(to.rank) {
-            self.claim(to.rank)?;
+        if !self.epochs.targets.is_ready(to.rank) {
+            self.prepare(to.rank)?;
         }
         Ok(to.displacement.saturating_mul(self.raw.members[to.rank].unit as i64) as usize)
     }
@@ -176,9 +169,12 @@ impl Window {
         until: Until,
     ) -> Result<Option<Ticket>> {
         let offset = self.admit(to)?;
+        let mut values = [0; SHORT_BYTES_MAX];
         if let (Some(operands), None) = (operands.source().as_slice(), &to.layout)
-            && self.try_update((to, offset), change, operands, old)
+            && self.try_update((to, offset), change, operands, &mut values)
         {
+            // Only now, since `old` may be the operands' memory.
+            old.inspect(|old| store(old, &values[..to.bytes]));
             return Ok(None);
         }
         let access = Access::Update(change, operands.source(), old.map(Memory::sink));
@@ -194,7 +190,7 @@ impl Window {
         change: Change,
         [operand, old]: [Run; 2],
     ) -> bool {
-        if !self.epochs.passes.admits(rank) {
+        if !self.epochs.targets.is_ready(rank) {
             return false;
         }
         let place = (rank, displacement.saturating_mul(self.raw.members[rank].unit));
@@ -229,51 +225,48 @@ impl Window {
         let operands = &mut [0; 2 * SHORT_BYTES_MAX][..2 * to.bytes];
         new.pack_into(&mut operands[..to.bytes]);
         expected.pack_into(&mut operands[to.bytes..]);
-        if self.try_update((to, offset), change, operands, Some(old)) {
+        let mut values = [0; SHORT_BYTES_MAX];
+        if self.try_update((to, offset), change, operands, &mut values) {
+            store(old, &values[..to.bytes]);
             return Ok(());
         }
-        // SAFETY: operands are copied before the call returns.
-        let operands = unsafe { Region::of(operands).unbind() };
-        let access = Access::Update(change, operands, Some(old.sink()));
-        self.access((to, offset), access, Until::Flush).map(drop)
+        let place = Place { offset, bytes: to.bytes, shape: None };
+        self.raw.fetch_by_flush(
+            (to.rank, &place),
+            (change, operands),
+            old.sink(),
+            Location::caller(),
+        )
     }
 
+    /// An update in place of a few bytes, whose earlier values go to the start of `old`.
     #[inline(always)]
     fn try_update(
         &self,
         (to, offset): (&Target, usize),
         change: Change,
         operands: &[u8],
-        old: Option<&Memory>,
+        old: &mut [u8; SHORT_BYTES_MAX],
     ) -> bool {
-        let mut values = [0; SHORT_BYTES_MAX];
+        let place = (to.rank, offset);
         // The commonest lengths are constants, which makes their copies single moves.
-        let values = match to.bytes {
-            8 => self.update_into((to.rank, offset), change, operands, &mut values[..8]),
-            4 => self.update_into((to.rank, offset), change, operands, &mut values[..4]),
-            bytes @ ..=SHORT_BYTES_MAX => {
-                self.update_into((to.rank, offset), change, operands, &mut values[..bytes])
+        match to.bytes {
+            8 => self.raw.try_update(place, change, operands, &mut old[..8]),
+            4 => self.raw.try_update(place, change, operands, &mut old[..4]),
+            ..=SHORT_BYTES_MAX => {
+                self.raw.try_update(place, change, operands, &mut old[..to.bytes])
             }
-            _ => None,
-        };
-        match (values, old.map(Memory::sink)) {
-            (Some(values), Some(mut old)) => match old.slice_mut(0..values.len()) {
-                Some(row) => copy_bytes(row, values),
-                None => old.unpack(0, values),
-            },
-            _ => return values.is_some(),
+            _ => false,
         }
-        true
     }
+}
 
-    #[inline(always)]
-    fn update_into<'v>(
-        &self,
-        place: (usize, usize),
-        change: Change,
-        operands: &[u8],
-        values: &'v mut [u8],
-    ) -> Option<&'v [u8]> {
-        self.raw.try_update(place, change, operands, values).then_some(values)
+/// Writes `values` to the start of `memory`.
+#[inline(always)]
+fn store(memory: &Memory, values: &[u8]) {
+    let mut sink = memory.sink();
+    match sink.slice_mut(0..values.len()) {
+        Some(row) => copy_bytes(row, values),
+        None => sink.unpack(0, values),
     }
 }

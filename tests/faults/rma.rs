@@ -5,7 +5,8 @@ use std::sync::{Arc, Barrier, Mutex};
 use rmpi::op::{Replace, Sum};
 use rmpi::{Comm, Epoch, Request, Result};
 
-use crate::frames::{Wire, assert_no_huge_allocation};
+use crate::allocator::assert_no_huge_allocation;
+use crate::frames::Wire;
 use crate::random::Random;
 
 const LEN: usize = 1 << 14;
@@ -53,7 +54,7 @@ fn converse(world: &Comm, mut plan: Random, turn: &Barrier, harm: impl Fn()) -> 
         _ = world.iprobe(to, 0).map_err(expect_no_panic);
         turn.wait();
     }
-    assert!(reference.iter().all(|&value| value == 0), "an order wrote behind a reference");
+    assert!(reference.iter().all(|&value| value == 0), "an RMA operation wrote behind a reference");
     Ok(successes)
 }
 
@@ -69,7 +70,7 @@ fn fuzz(seed: u64, rarity: usize) -> usize {
         Err("enough".into())
     });
     assert!(outcome.unwrap_err().to_string().ends_with("failed: enough"), "seed {seed}");
-    assert_no_huge_allocation(seed);
+    assert_no_huge_allocation(&format!("seed {seed}"));
     successes.into_inner().unwrap()
 }
 

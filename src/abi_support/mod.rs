@@ -4,7 +4,6 @@
 //! Nothing here is for other programs. It changes without notice, in any release.
 
 mod collective;
-mod file;
 mod inter;
 mod operator;
 pub mod plain;
@@ -14,11 +13,10 @@ mod transfer;
 pub mod window;
 
 pub use self::collective::{Blocks, Collective, Exchange, Verb};
-pub use self::file::{FileTransfer, FileView, ParallelFile};
 pub use self::operator::Operator;
 pub use self::rank::*;
 pub use self::transfer::{Collector, Driver, Endpoint, Locked, Outcome, SendMode, Tickets};
 pub use crate::data::op::reducer::{Elementwise, Reducer};
 pub use crate::data::raw::{Data, Label, Layout, Memory, Run};
-pub use crate::file::{Party, Rights, Start};
+pub use crate::file::{AccessMode, Coordination, FileTransfer, FileView, ParallelFile, Start};
 pub use crate::p2p::Ticket;

@@ -12,7 +12,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::tiling::Access;
+use super::view::Access;
 use crate::data::{Region, RegionMut};
 use crate::sys::errno;
 use crate::sys::file::{self as system, FileSystem, Lock};
@@ -28,7 +28,7 @@ const LONG_WRITE_BYTES: u64 = 1 << 20;
 
 /// How to open a file.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Rights {
+pub struct AccessMode {
     /// It may be read.
     pub read: bool,
     /// It may be written.
@@ -41,7 +41,7 @@ pub struct Rights {
     pub truncate: bool,
 }
 
-impl Rights {
+impl AccessMode {
     pub(super) fn on_existing(self) -> Self {
         Self { read: self.read, write: self.write, ..Self::default() }
     }
@@ -49,7 +49,7 @@ impl Rights {
 
 pub(super) struct Disk {
     file: fs::File,
-    rights: Rights,
+    access_mode: AccessMode,
     /// An NFS client writes whole pages back and trusts its cache, except under a lock.
     is_on_nfs: bool,
     /// ext4 and XFS reserve a long range much faster than they allocate it page by page.
@@ -76,8 +76,8 @@ impl Drop for Held<'_> {
 }
 
 impl Disk {
-    pub(super) fn open(path: &Path, rights: Rights) -> io::Result<Self> {
-        let Rights { read, write, create, exclusive, truncate } = rights;
+    pub(super) fn open(path: &Path, access_mode: AccessMode) -> io::Result<Self> {
+        let AccessMode { read, write, create, exclusive, truncate } = access_mode;
         let mut options = OpenOptions::new();
         options.read(read).write(write).create(create).create_new(exclusive).truncate(truncate);
         // Or else a named pipe would keep the rank waiting for its other end.
@@ -93,7 +93,7 @@ impl Disk {
         let file_system = FileSystem::of(&file);
         Ok(Self {
             file,
-            rights,
+            access_mode,
             is_on_nfs: file_system == FileSystem::Nfs,
             gains_by_reserving: matches!(file_system, FileSystem::Ext4 | FileSystem::Xfs),
             awaits_sync: false,
@@ -110,7 +110,7 @@ impl Disk {
 
     pub(super) fn check_writable(&self) -> io::Result<()> {
         let refusal = || io::Error::new(ErrorKind::PermissionDenied, "it is open for reading only");
-        self.rights.write.then_some(()).ok_or_else(refusal)
+        self.access_mode.write.then_some(()).ok_or_else(refusal)
     }
 
     pub(super) fn set_len(&self, bytes: u64) -> io::Result<()> {
@@ -131,7 +131,7 @@ impl Disk {
     }
 
     /// Prepares for all of `range` to be written. If that fails, so will the writes.
-    pub(super) fn expect(&self, range: &Range<u64>) {
+    pub(super) fn reserve(&self, range: &Range<u64>) {
         if self.gains_by_reserving && range.end - range.start >= LONG_WRITE_BYTES {
             system::reserve(&self.file, range);
         }
@@ -155,7 +155,7 @@ impl Disk {
             return Ok(None);
         }
         let turn = self.locker.lock().unwrap_or_else(PoisonError::into_inner);
-        let kind = if writes || !self.rights.read { Lock::Exclusive } else { Lock::Shared };
+        let kind = if writes || !self.access_mode.read { Lock::Exclusive } else { Lock::Shared };
         system::lock(&self.file, range, kind).map_err(|error| {
             let cause = format!("atomic mode and NFS need locks, but locking failed: {error}");
             io::Error::new(error.kind(), cause)
@@ -184,9 +184,9 @@ impl Disk {
     }
 
     pub(super) fn write(&self, access: &Access<'_>, from: &Region<'_>) -> io::Result<()> {
-        let (_held, mut copy) = (self.hold(&access.hull, true)?, Vec::new());
-        if access.hull.end - access.hull.start == access.bytes as u64 {
-            self.expect(&access.hull);
+        let (_held, mut copy) = (self.hold(&access.bounds, true)?, Vec::new());
+        if access.bounds.end - access.bounds.start == access.bytes as u64 {
+            self.reserve(&access.bounds);
         }
         for piece in pieces(access.bytes) {
             let (mut rest, mut outcome) = (packed(from, piece.clone(), &mut copy), Ok(()));
@@ -225,7 +225,7 @@ impl Disk {
 
     /// Gives how many bytes it read before it met the end of the file.
     pub(super) fn read(&self, access: &Access<'_>, into: &mut RegionMut<'_>) -> io::Result<usize> {
-        let (_held, mut copy) = (self.hold(&access.hull, false)?, Vec::new());
+        let (_held, mut copy) = (self.hold(&access.bounds, false)?, Vec::new());
         for piece in pieces(access.bytes) {
             let read = match into.slice_mut(piece.clone()) {
                 Some(bytes) => self.read_piece(access, piece.clone(), bytes)?,

@@ -5,8 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use super::place::Offered;
-use super::{Opened, Party, Place, Pointer, Rights, ShortRead, Transfer};
+use super::opened::Opened;
+use super::place::BufferInfo;
+use super::transfer::{ShortRead, Transfer};
+use super::{AccessMode, Coordination, Place, Pointer};
 use crate::data::{Region, RegionMut};
 use crate::p2p::round::Kind;
 use crate::{Buffer, BufferMut, Comm, OwnedBuffer, Request, Result};
@@ -63,25 +65,30 @@ impl Comm {
     /// Opens one file on all ranks. It is a collective call, and fails on all ranks or on none.
     #[track_caller]
     pub fn open_file(&self, path: impl AsRef<Path>, mode: FileMode) -> Result<File> {
-        let write = mode != FileMode::Read;
-        let (exclusive, truncate) = (mode == FileMode::CreateNew, mode == FileMode::Create);
-        let rights = Rights { read: true, write, create: write, exclusive, truncate };
-        Ok(File(Arc::new(Opened::open(self, path.as_ref(), rights, mode as i64)?)))
+        File::open(self, path.as_ref(), mode)
     }
 }
 
 impl File {
+    #[track_caller]
+    fn open(comm: &Comm, path: &Path, mode: FileMode) -> Result<Self> {
+        let write = mode != FileMode::Read;
+        let (exclusive, truncate) = (mode == FileMode::CreateNew, mode == FileMode::Create);
+        let access_mode = AccessMode { read: true, write, create: write, exclusive, truncate };
+        Ok(Self(Arc::new(Opened::open(comm, path, access_mode, mode as i64)?)))
+    }
+
     /// Writes `buffer` at `place`, without the other ranks.
     #[track_caller]
     pub fn write<B: Buffer + ?Sized>(&self, place: impl Into<Place>, buffer: &B) -> Result<()> {
-        self.write_as(Party::Alone, place.into(), buffer.region())
+        self.write_as(Coordination::Independent, place.into(), buffer.region())
     }
 
     /// Writes every rank's `buffer` at its `place`. It is a collective call; a rank with nothing to
     /// write gives an empty buffer.
     #[track_caller]
     pub fn write_all<B: Buffer + ?Sized>(&self, place: impl Into<Place>, buffer: &B) -> Result<()> {
-        self.write_as(Party::Together, place.into(), buffer.region())
+        self.write_as(Coordination::Collective, place.into(), buffer.region())
     }
 
     /// Fills `buffer` from `place`, without the other ranks. A file that is too short is an error,
@@ -92,7 +99,7 @@ impl File {
         place: impl Into<Place>,
         buffer: &mut B,
     ) -> Result<()> {
-        self.read_as(Party::Alone, place.into(), buffer.region_mut())
+        self.read_as(Coordination::Independent, place.into(), buffer.region_mut())
     }
 
     /// Fills every rank's `buffer` from its `place`. It is a collective call, and a file that is too
@@ -103,7 +110,7 @@ impl File {
         place: impl Into<Place>,
         buffer: &mut B,
     ) -> Result<()> {
-        self.read_as(Party::Together, place.into(), buffer.region_mut())
+        self.read_as(Coordination::Collective, place.into(), buffer.region_mut())
     }
 
     /// Starts a [`write`](Self::write). The request gives the buffer back.
@@ -113,7 +120,7 @@ impl File {
         place: impl Into<Place>,
         buffer: B,
     ) -> Result<Request<B>> {
-        self.start_write(Party::Alone, place.into(), buffer)
+        self.start_write(Coordination::Independent, place.into(), buffer)
     }
 
     /// Starts a [`write_all`](Self::write_all), and waits for no other rank.
@@ -123,7 +130,7 @@ impl File {
         place: impl Into<Place>,
         buffer: B,
     ) -> Result<Request<B>> {
-        self.start_write(Party::Together, place.into(), buffer)
+        self.start_write(Coordination::Collective, place.into(), buffer)
     }
 
     /// Starts a [`read`](Self::read). The request gives the buffer back.
@@ -133,7 +140,7 @@ impl File {
         place: impl Into<Place>,
         buffer: B,
     ) -> Result<Request<B>> {
-        self.start_read(Party::Alone, place.into(), buffer)
+        self.start_read(Coordination::Independent, place.into(), buffer)
     }
 
     /// Starts a [`read_all`](Self::read_all), and waits for no other rank.
@@ -143,7 +150,7 @@ impl File {
         place: impl Into<Place>,
         buffer: B,
     ) -> Result<Request<B>> {
-        self.start_read(Party::Together, place.into(), buffer)
+        self.start_read(Coordination::Collective, place.into(), buffer)
     }
 
     /// The byte at which `pointer` is.
@@ -195,43 +202,55 @@ impl File {
     #[track_caller]
     pub fn close(self) -> Result<()> {
         self.0.close(None)?;
-        self.0.check_writes(self.0.settle(Kind::FileClose)?, "close")
+        self.0.check_writes(self.0.begin_collective(Kind::FileClose)?, "close")
     }
 
     #[track_caller]
-    fn write_as(&self, party: Party, place: Place, from: Region<'_>) -> Result<()> {
-        writing(party, place, &from).claim_in_turn(&self.0, from.bytes())?.write(&self.0, from)
+    fn write_as(&self, coordination: Coordination, place: Place, from: Region<'_>) -> Result<()> {
+        writing(coordination, place, &from)
+            .claim_in_turn(&self.0, from.bytes())?
+            .write(&self.0, from)
     }
 
     #[track_caller]
-    fn read_as(&self, party: Party, place: Place, into: RegionMut<'_>) -> Result<()> {
-        let transfer = reading(party, place, &into).claim_in_turn(&self.0, into.bytes())?;
+    fn read_as(&self, coordination: Coordination, place: Place, into: RegionMut<'_>) -> Result<()> {
+        let transfer = reading(coordination, place, &into).claim_in_turn(&self.0, into.bytes())?;
         transfer.read(&self.0, into, ShortRead::Failure).map(drop)
     }
 
     #[track_caller]
-    fn start_write<B>(&self, party: Party, place: Place, buffer: B) -> Result<Request<B>>
+    fn start_write<B>(
+        &self,
+        coordination: Coordination,
+        place: Place,
+        buffer: B,
+    ) -> Result<Request<B>>
     where
         B: Buffer + OwnedBuffer,
     {
         let from = buffer.region();
-        let transfer = writing(party, place, &from).claim(&self.0, from.bytes())?;
+        let transfer = writing(coordination, place, &from).claim(&self.0, from.bytes())?;
         drop(from);
-        Ok(self.0.start(party, transfer.site, move |file| {
+        Ok(self.0.start(coordination, transfer.site, move |file| {
             transfer.write(file, buffer.region())?;
             Ok(buffer)
         }))
     }
 
     #[track_caller]
-    fn start_read<B>(&self, party: Party, place: Place, mut buffer: B) -> Result<Request<B>>
+    fn start_read<B>(
+        &self,
+        coordination: Coordination,
+        place: Place,
+        mut buffer: B,
+    ) -> Result<Request<B>>
     where
         B: BufferMut + OwnedBuffer,
     {
         let into = buffer.region_mut();
-        let transfer = reading(party, place, &into).claim(&self.0, into.bytes())?;
+        let transfer = reading(coordination, place, &into).claim(&self.0, into.bytes())?;
         drop(into);
-        Ok(self.0.start(party, transfer.site, move |file| {
+        Ok(self.0.start(coordination, transfer.site, move |file| {
             transfer.read(file, buffer.region_mut(), ShortRead::Failure)?;
             Ok(buffer)
         }))
@@ -239,19 +258,21 @@ impl File {
 }
 
 #[track_caller]
-fn writing(party: Party, place: Place, from: &Region<'_>) -> Transfer {
-    place
-        .transfer(party, Offered { element: from.element(), bytes: from.bytes(), is_written: true })
+fn writing(coordination: Coordination, place: Place, from: &Region<'_>) -> Transfer {
+    place.transfer(
+        coordination,
+        BufferInfo { element: from.element(), bytes: from.bytes(), is_written: true },
+    )
 }
 
 #[track_caller]
-fn reading(party: Party, place: Place, into: &RegionMut<'_>) -> Transfer {
-    let buffer = Offered { element: into.element(), bytes: into.bytes(), is_written: false };
-    place.transfer(party, buffer)
+fn reading(coordination: Coordination, place: Place, into: &RegionMut<'_>) -> Transfer {
+    let buffer = BufferInfo { element: into.element(), bytes: into.bytes(), is_written: false };
+    place.transfer(coordination, buffer)
 }
 
 impl fmt::Debug for File {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("File").field("path", &self.0.company.path).finish_non_exhaustive()
+        f.debug_struct("File").field("path", &self.0.group.path).finish_non_exhaustive()
     }
 }

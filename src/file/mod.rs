@@ -2,30 +2,32 @@
 //!
 //! # Words
 //!
-//! - A *tiling* is MPI's view: a shape, repeated along the file.
+//! - A *view*, as in MPI, is a shape that is repeated along the file.
 //! - Its *stream* is the bytes that it picks, in order. File pointers count those.
 //! - An *access* is the part of a stream that one call reads or writes.
 //! - A *run* is a part of an access that is contiguous in the file.
-//! - A *window* is an aligned part of the file that one rank, its *writer*, reads or writes for all.
+//! - A *stripe* is an aligned part of the file that one rank, its *aggregator*, reads or writes for all.
 
 mod disk;
 mod facade;
-mod gather;
+mod group;
 mod opened;
 mod place;
 mod queue;
 mod replace;
-mod tiling;
+mod stripe;
 mod transfer;
-mod window;
+mod two_phase;
+mod untyped;
+mod view;
 
-pub use self::disk::Rights;
+pub use self::disk::AccessMode;
 pub use self::facade::{File, FileMode};
-pub(crate) use self::opened::Opened;
 pub use self::place::{Place, Pointer};
-pub(crate) use self::tiling::Tiling;
-pub use self::transfer::{Party, Start};
-pub(crate) use self::transfer::{ShortRead, Transfer};
+pub use self::queue::Coordination;
+pub use self::transfer::Start;
+pub use self::untyped::{FileTransfer, ParallelFile};
+pub use self::view::FileView;
 
 fn invalid(cause: impl Into<String>) -> std::io::Error {
     std::io::Error::new(std::io::ErrorKind::InvalidInput, cause.into())

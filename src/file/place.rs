@@ -1,7 +1,8 @@
 //! Where in a file a Rust program reads or writes.
 
-use super::tiling::Tiling;
-use super::transfer::{Party, Start, Transfer};
+use super::queue::Coordination;
+use super::transfer::{Start, Transfer};
+use super::view::FileView;
 use crate::data::ElementType;
 use crate::{Element, Layout};
 
@@ -27,14 +28,14 @@ pub enum Pointer {
 /// | [`layout.at(offset)`](Layout::at) | where the layout picks them: MPI's view |
 #[derive(Clone, Debug)]
 pub struct Place {
-    tiling: Tiling,
+    view: FileView,
     start: Start,
-    layout: Option<Picked>,
+    layout: Option<LayoutInfo>,
 }
 
 /// What a layout asks of the buffer.
 #[derive(Clone, Copy, Debug)]
-struct Picked {
+struct LayoutInfo {
     element: ElementType,
     bytes: usize,
     repeated: Option<usize>,
@@ -43,7 +44,7 @@ struct Picked {
 // No other integer may convert: a bare literal, as in `file.write(0, ..)`, would then be an `i32`.
 impl From<u64> for Place {
     fn from(offset: u64) -> Self {
-        Self { tiling: Tiling::WHOLE, start: Start::At(offset), layout: None }
+        Self { view: FileView::WHOLE, start: Start::At(offset), layout: None }
     }
 }
 
@@ -60,9 +61,9 @@ impl<T: Element> Layout<T> {
     pub fn at(&self, offset: u64) -> Place {
         let (shape, repeated) = self.shape_and_repeat();
         Place {
-            tiling: Tiling::new(offset, shape.clone(), shape.span().len() as i64),
+            view: FileView::of_shape(offset, shape.clone(), shape.span().len() as i64),
             start: Start::At(0),
-            layout: Some(Picked {
+            layout: Some(LayoutInfo {
                 element: ElementType::of::<T>(),
                 bytes: shape.bytes(),
                 repeated,
@@ -73,14 +74,14 @@ impl<T: Element> Layout<T> {
 
 /// What a call knows of its buffer.
 #[derive(Clone, Copy)]
-pub(super) struct Offered {
+pub(super) struct BufferInfo {
     pub(super) element: ElementType,
     pub(super) bytes: usize,
     pub(super) is_written: bool,
 }
 
-impl Picked {
-    fn mistake(self, buffer: Offered) -> Option<String> {
+impl LayoutInfo {
+    fn mistake(self, buffer: BufferInfo) -> Option<String> {
         if self.bytes != buffer.bytes || !self.element.agrees_with(buffer.element) {
             let count = |bytes: usize, element: ElementType| {
                 format!("{} elements ({element})", bytes / element.bytes())
@@ -96,9 +97,9 @@ impl Picked {
 
 impl Place {
     #[track_caller]
-    pub(super) fn transfer(self, party: Party, buffer: Offered) -> Transfer {
-        let Self { tiling, start, layout } = self;
+    pub(super) fn transfer(self, coordination: Coordination, buffer: BufferInfo) -> Transfer {
+        let Self { view, start, layout } = self;
         let mistake = layout.and_then(|layout| layout.mistake(buffer));
-        Transfer { party, tiling, start, mistake, site: std::panic::Location::caller() }
+        Transfer { coordination, view, start, mistake, site: std::panic::Location::caller() }
     }
 }

@@ -19,8 +19,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::disk::{self, Disk};
-use super::opened::{Company, Opened};
-use super::{File, Party, Rights, damaged, invalid};
+use super::group::FileGroup;
+use super::opened::Opened;
+use super::{AccessMode, Coordination, File, damaged, invalid};
 use crate::p2p::Site;
 use crate::p2p::round::Kind;
 use crate::sys::errno;
@@ -35,8 +36,8 @@ const NAME_BYTES_MAX: usize = 240;
 const LINKS_MAX: usize = 40;
 const DRAFT_SUFFIX: &[u8] = b".partial";
 const TOKEN_BYTES: usize = size_of::<u64>();
-const RIGHTS: Rights =
-    Rights { read: true, write: true, create: false, exclusive: false, truncate: false };
+const READ_WRITE: AccessMode =
+    AccessMode { read: true, write: true, create: false, exclusive: false, truncate: false };
 
 impl Comm {
     /// Has `write` fill a new file, and puts that in the place of `path` once every rank has
@@ -75,7 +76,7 @@ struct Replacement {
     /// `None` for a device, which is written in place. First, so that it is removed while it is open
     /// and no other file can have its inode.
     _draft: Option<Draft>,
-    /// Rank 0's.
+    /// Only rank 0 has it.
     claim: Option<Claim>,
     file: File,
 }
@@ -83,15 +84,15 @@ struct Replacement {
 impl Replacement {
     #[track_caller]
     fn begin(comm: &Comm, path: &Path) -> Result<Self> {
-        let (mut company, site) = (Company::new(comm, path)?, Location::caller());
-        company.has_roll_calls = true;
-        let call = company.call(Kind::FileReplace, site);
+        let (mut group, site) = (FileGroup::new(comm, path)?, Location::caller());
+        group.has_abort_checks = true;
+        let call = group.call(Kind::FileReplace, site);
         let token = RandomState::new().hash_one(path).to_ne_bytes();
-        let first = call.delegate("write", || {
-            let Some(claim) = Claim::stake(path)? else {
-                return Ok((Disk::open(path, RIGHTS)?, None));
+        let first = call.on_root("write", || {
+            let Some(claim) = Claim::create(path)? else {
+                return Ok((Disk::open(path, READ_WRITE)?, None));
             };
-            let disk = Disk::open(&claim.draft.path, RIGHTS)?;
+            let disk = Disk::open(&claim.draft.path, READ_WRITE)?;
             disk.write_parts(0, &token, std::iter::once(0..TOKEN_BYTES))?;
             if comm.context.nodes().count() > 1 {
                 disk.sync()?;
@@ -110,7 +111,7 @@ impl Replacement {
             // This has an NFS client check the names that it has cached.
             let _ = fs::File::open(directory_of(draft));
         }
-        let mut opened = company.join(first, (draft.unwrap_or(path), RIGHTS), site)?;
+        let mut opened = Opened::join(group, first, (draft.unwrap_or(path), READ_WRITE), site)?;
         opened.disk.awaits_sync = true;
         let draft = draft.map(|path| Draft::recognize(&opened, path, token, site)).transpose()?;
         Ok(Self { _draft: draft, claim, file: File(Arc::new(opened)) })
@@ -118,27 +119,27 @@ impl Replacement {
 
     /// Tells the others, but waits for nobody: they may be waiting for this rank, outside the file.
     fn give_up(&self, error: &Error, site: Site) {
-        let company = self.file.0.company.clone();
+        let group = self.file.0.group.clone();
         let cause = match error {
             Error::File { rank, path, cause, .. }
-                if *rank == company.comm.rank() && *path == company.path =>
+                if *rank == group.comm.rank() && *path == group.path =>
             {
                 let described = || io::Error::new(cause.kind(), cause.to_string());
                 cause.raw_os_error().map_or_else(described, io::Error::from_raw_os_error)
             }
             _ => io::Error::other(format!("that rank gave up: {error}")),
         };
-        let answer = move || company.answer_roll_call(Err(cause), site);
-        drop(self.file.0.enqueue(Party::Together, site, answer));
+        let answer = move || group.check_for_abort(Err(cause), site);
+        drop(self.file.0.enqueue(Coordination::Collective, site, answer));
     }
 
     #[track_caller]
     fn finish(self) -> Result<()> {
         let File(file) = &self.file;
-        let call = file.settle(Kind::FileReplace)?;
+        let call = file.begin_collective(Kind::FileReplace)?;
         file.check_writes(call, "replace")?;
         call.agree("sync", file.disk.sync())?;
-        call.delegate("replace", || self.claim.as_ref().map_or(Ok(()), Claim::commit)).map(drop)
+        call.on_root("replace", || self.claim.as_ref().map_or(Ok(()), Claim::commit)).map(drop)
     }
 }
 
@@ -151,7 +152,7 @@ struct Draft {
 impl Draft {
     /// Fails on every rank unless all find `token` in `file`, which is then emptied.
     fn recognize(file: &Opened, path: &Path, token: &[u8], site: Site) -> Result<Self> {
-        let (call, mut found) = (file.company.call(Kind::FileReplace, site), [0; TOKEN_BYTES]);
+        let (call, mut found) = (file.group.call(Kind::FileReplace, site), [0; TOKEN_BYTES]);
         let inode = match file.disk.read_exact(0, &mut found) {
             Err(error) if error.kind() != ErrorKind::UnexpectedEof => Err(error),
             Ok(()) if found == token => file.disk.metadata().map(|metadata| metadata.ino()),
@@ -162,7 +163,7 @@ impl Draft {
         };
         let draft = Self { path: path.to_owned(), inode: call.agree("open", inode)? };
         // On every host, so that no cache keeps the token.
-        let (rank, nodes) = (file.company.comm.rank(), file.company.comm.context.nodes());
+        let (rank, nodes) = (file.group.comm.rank(), file.group.comm.context.nodes());
         let leads = nodes.members(nodes.my_node())[0] as usize == rank;
         call.agree("write", if leads { file.disk.set_len(0) } else { Ok(()) })?;
         Ok(draft)
@@ -181,18 +182,19 @@ impl Drop for Draft {
     }
 }
 
+/// Rank 0's lock on the draft, and what it needs to rename it.
 struct Claim {
     /// First, so that it is removed while it is locked.
     draft: Draft,
     locked: fs::File,
     target: PathBuf,
-    /// The old file's.
+    /// The old file's, if there is one.
     permissions: Option<Permissions>,
 }
 
 impl Claim {
     /// Creates the draft for `path`, unless that is a device.
-    fn stake(path: &Path) -> io::Result<Option<Self>> {
+    fn create(path: &Path) -> io::Result<Option<Self>> {
         let permissions = match fs::metadata(path) {
             Ok(old) if old.is_file() => Some(old.permissions()),
             Ok(old) if old.is_dir() => {

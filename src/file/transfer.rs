@@ -3,28 +3,21 @@
 use std::io::{self, ErrorKind};
 use std::sync::atomic::Ordering::AcqRel;
 
-use super::gather::Gathering;
+use super::group::Call;
 use super::invalid;
-use super::opened::{Call, Opened};
-use super::tiling::{Access, Tiling};
+use super::opened::Opened;
+use super::queue::Coordination;
+use super::two_phase::TwoPhase;
+use super::view::{Access, FileView};
 use crate::Result;
 use crate::data::{Region, RegionMut};
 use crate::p2p::Site;
 use crate::p2p::round::Kind;
 
-/// From this length on, a run is cheaper to write where it is than to send to a writer.
+/// From this length on, a run is cheaper to write where it is than to send to an aggregator.
 const WRITTEN_RUN_BYTES_MIN: usize = 256 << 10;
 /// Readers do not exclude each other, so shorter runs are worth reading where they are.
 const READ_RUN_BYTES_MIN: usize = 8 << 10;
-
-/// Who makes a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Party {
-    /// This rank.
-    Alone,
-    /// All that have the file open.
-    Together,
-}
 
 /// Where in a stream a transfer begins.
 #[derive(Clone, Copy, Debug)]
@@ -33,31 +26,31 @@ pub enum Start {
     At(u64),
     /// At this rank's pointer.
     Own,
-    /// At the shared pointer. Together, the ranks follow each other in their order.
+    /// At the shared pointer. In a collective call, the ranks follow each other in their order.
     Shared,
 }
 
-/// What the end of the file is to a read that meets it.
+/// Whether a read that meets the end of the file gives a count or an error.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum ShortRead {
+pub(super) enum ShortRead {
     Counted,
     Failure,
 }
 
 /// All about a read or write but its buffer.
-pub(crate) struct Transfer {
-    pub(crate) party: Party,
-    pub(crate) tiling: Tiling,
-    pub(crate) start: Start,
+pub(super) struct Transfer {
+    pub(super) coordination: Coordination,
+    pub(super) view: FileView,
+    pub(super) start: Start,
     /// Why the arguments make no sense. A collective call goes on, so that all ranks hear of it.
-    pub(crate) mistake: Option<String>,
-    pub(crate) site: Site,
+    pub(super) mistake: Option<String>,
+    pub(super) site: Site,
 }
 
 /// Makes a buffer's elements valid again, however a read ends.
-struct Mending<'r>(RegionMut<'r>);
+struct RepairGuard<'r>(RegionMut<'r>);
 
-impl Drop for Mending<'_> {
+impl Drop for RepairGuard<'_> {
     fn drop(&mut self) {
         self.0.repair(self.0.bytes());
     }
@@ -65,10 +58,10 @@ impl Drop for Mending<'_> {
 
 impl Transfer {
     /// Takes its `bytes` from the pointer now, so that the next call begins after them.
-    pub(crate) fn claim(mut self, file: &Opened, bytes: usize) -> Result<Self> {
-        self.start = match (self.start, self.party) {
+    pub(super) fn claim(mut self, file: &Opened, bytes: usize) -> Result<Self> {
+        self.start = match (self.start, self.coordination) {
             (Start::Own, _) => Start::At(file.own_pointer.fetch_add(bytes as u64, AcqRel)),
-            (Start::Shared, Party::Alone) => {
+            (Start::Shared, Coordination::Independent) => {
                 Start::At(file.shared_pointer.fetch_add(bytes as u64, self.site)?)
             }
             (start, _) => start,
@@ -77,16 +70,18 @@ impl Transfer {
     }
 
     /// As [`claim`](Self::claim), for a blocking call, which follows the nonblocking collectives.
-    pub(crate) fn claim_in_turn(self, file: &Opened, bytes: usize) -> Result<Self> {
-        if self.party == Party::Together {
-            file.await_queue(self.party, self.site)?;
+    pub(super) fn claim_in_turn(self, file: &Opened, bytes: usize) -> Result<Self> {
+        if self.coordination == Coordination::Collective {
+            file.await_queue(self.coordination, self.site)?;
         }
         self.claim(file, bytes)
     }
 
     fn call<'f>(&self, file: &'f Opened, kinds: [Kind; 2]) -> Result<Option<Call<'f>>> {
         let kind = kinds[usize::from(matches!(self.start, Start::Shared))];
-        (self.party == Party::Together).then(|| file.company.begin(kind, self.site)).transpose()
+        (self.coordination == Coordination::Collective)
+            .then(|| file.group.begin(kind, self.site))
+            .transpose()
     }
 
     fn access(
@@ -104,7 +99,7 @@ impl Transfer {
                 };
                 // In one step, since independent calls may move the pointer at any time.
                 let take = || file.shared_pointer.fetch_add(after(&lengths, 0), self.site);
-                let rank = file.company.comm.rank();
+                let rank = file.group.comm.rank();
                 let first = call.allgather(if rank == 0 { take()? } else { 0 })?[0];
                 after(&lengths[..rank], first)
             }
@@ -112,11 +107,11 @@ impl Transfer {
         };
         Ok(match &self.mistake {
             Some(mistake) => Err(invalid(mistake)),
-            None => self.tiling.access(start, bytes),
+            None => self.view.access(start, bytes),
         })
     }
 
-    pub(crate) fn write(&self, file: &Opened, from: Region<'_>) -> Result<()> {
+    pub(super) fn write(&self, file: &Opened, from: Region<'_>) -> Result<()> {
         file.remember_failure(self.try_write(file, &from))
     }
 
@@ -124,35 +119,35 @@ impl Transfer {
         let call = self.call(file, [Kind::FileWrite, Kind::FileWriteOrdered])?;
         let access = file.disk.check_writable().and(self.access(file, call, from.bytes())?);
         let directly = |access: io::Result<Access<'_>>| file.disk.write(&access?, from);
-        let Some(call) = call else { return file.company.blame("write", directly(access)) };
+        let Some(call) = call else { return file.group.local_error("write", directly(access)) };
 
         let offered = offer(file, &access, WRITTEN_RUN_BYTES_MIN).cloned();
-        let outcome = match Gathering::propose(call, &file.disk, offered.as_ref())? {
-            Some(gathering) if offered.is_some() => gathering.write(from)?,
-            Some(gathering) => gathering.write(from)?.and_then(|()| directly(access)),
+        let outcome = match TwoPhase::propose(call, &file.disk, offered.as_ref())? {
+            Some(two_phase) if offered.is_some() => two_phase.write(from)?,
+            Some(two_phase) => two_phase.write(from)?.and_then(|()| directly(access)),
             None => directly(access),
         };
         call.agree("write", outcome)
     }
 
     /// Gives how many bytes it read.
-    pub(crate) fn read(
+    pub(super) fn read(
         &self,
         file: &Opened,
         into: RegionMut<'_>,
         short: ShortRead,
     ) -> Result<usize> {
         let call = self.call(file, [Kind::FileRead, Kind::FileReadOrdered])?;
-        let Mending(into) = &mut Mending(into);
+        let RepairGuard(into) = &mut RepairGuard(into);
         let access = self.access(file, call, into.bytes())?;
         let gathered = match call {
-            Some(call) => gather_read(file, call, &access, into)?,
+            Some(call) => read_in_two_phases(file, call, &access, into)?,
             None => Ok(None),
         };
         let outcome = access.and_then(|access| {
             let read = gathered?.map_or_else(|| file.disk.read(&access, into), Ok)?;
             if read < access.bytes && short == ShortRead::Failure {
-                let (size, end) = (file.disk.metadata()?.len(), access.hull.end);
+                let (size, end) = (file.disk.metadata()?.len(), access.bounds.end);
                 let cause = format!("the file has {size} bytes, but the read needs {end}");
                 return Err(io::Error::new(ErrorKind::UnexpectedEof, cause));
             }
@@ -164,24 +159,24 @@ impl Transfer {
         });
         match call {
             Some(call) => call.agree("read", outcome),
-            None => file.company.blame("read", outcome),
+            None => file.group.local_error("read", outcome),
         }
     }
 }
 
-/// The access, if its runs are short enough to gather. An atomic one must stay in one rank's hands.
+/// The access, if its runs are short enough for two-phase I/O. An atomic one must stay in one rank's hands.
 fn offer<'a, 't>(
     file: &Opened,
     access: &'a io::Result<Access<'t>>,
     long_run_bytes: usize,
 ) -> Option<&'a Access<'t>> {
-    let may_be_gathered = file.company.comm.size() > 1 && !file.is_atomic();
+    let may_be_gathered = file.group.comm.size() > 1 && !file.is_atomic();
     let access = access.as_ref().ok().filter(|access| may_be_gathered && access.ascends);
     access.filter(|access| access.bytes > 0 && access.run_bytes() < long_run_bytes)
 }
 
 /// Gives how many bytes this rank was sent, or `None` if it has yet to read its own.
-fn gather_read(
+fn read_in_two_phases(
     file: &Opened,
     call: Call<'_>,
     access: &io::Result<Access<'_>>,
@@ -189,10 +184,10 @@ fn gather_read(
 ) -> Result<io::Result<Option<usize>>> {
     // What reaches past the end is read once the ranks have met: another may yet extend the file.
     let offered = offer(file, access, READ_RUN_BYTES_MIN).filter(|access| {
-        file.disk.metadata().is_ok_and(|now| now.is_file() && access.hull.end <= now.len())
+        file.disk.metadata().is_ok_and(|now| now.is_file() && access.bounds.end <= now.len())
     });
-    Ok(match Gathering::propose(call, &file.disk, offered)? {
-        Some(gathering) => gathering.read(into)?.map(|()| offered.map(|it| it.bytes)),
+    Ok(match TwoPhase::propose(call, &file.disk, offered)? {
+        Some(two_phase) => two_phase.read(into)?.map(|()| offered.map(|it| it.bytes)),
         None => Ok(None),
     })
 }

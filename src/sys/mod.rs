@@ -11,5 +11,6 @@ pub(crate) mod poll;
 pub(crate) mod random;
 pub(crate) mod remote;
 pub(crate) mod tcp;
+pub(crate) mod thread;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod x86_copy;

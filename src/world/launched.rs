@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::ops::Deref;
 use std::os::fd::AsFd;
-use std::process::{ExitCode, Termination};
+use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
@@ -14,14 +14,15 @@ use rmpi_launch::rank::{Command, Job, Link, LinkError, Notice};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
+use super::bootstrap::{Bootstrap, Rank};
 use super::watch::watch_here;
-use super::wiring::{Rank, Wiring};
 use super::{Failure, Options, run_main};
 use crate::context::{RankState, Started, Supervisor};
 use crate::engine::Runtime;
 use crate::observe::diagnosis::Threads;
-use crate::observe::profile::{Courier, StandIn, capture_spans};
+use crate::observe::profile::{FallbackSubscriber, Uploader, capture_spans};
 use crate::sys::poll::watch_readable;
+use crate::sys::thread::allow_tracer;
 use crate::{Comm, Error, Result};
 
 /// Time for a `main` that dropped its [`World`] to print its error and exit with its own code.
@@ -37,24 +38,24 @@ pub struct World {
     rank: Rank,
     launcher: Arc<Launcher>,
     is_finalized: bool,
-    _subscriber: Option<StandIn>,
+    _subscriber: Option<FallbackSubscriber>,
 }
 
 struct Launcher {
-    /// A world of one has none until it spawns.
+    /// A process that was started without a launcher has none until it spawns.
     link: OnceLock<Link>,
     all_finished: AtomicBool,
     /// The spawns that await their answers, by request.
     spawns: Mutex<HashMap<u64, oneshot::Sender<Result<(), String>>>>,
-    /// To the rank's witness, if the launcher takes its reports.
+    /// To the rank's snapshotter, if the launcher takes its reports.
     inquiries: OnceLock<UnboundedSender<Inquiry>>,
     /// With `--report` or `--trace`.
-    courier: Option<Courier>,
+    uploader: Option<Uploader>,
 }
 
 impl Supervisor for Launcher {
     fn abort(&self, code: i32, cause: &str) -> ! {
-        self.hand_over(false);
+        self.upload(false);
         match self.link.get() {
             Some(link) => link.abort(code, cause),
             None => {
@@ -92,9 +93,12 @@ fn link_error(error: LinkError) -> Error {
     Error::Start(error.to_string())
 }
 
-pub(super) fn run<T: Termination>(
+/// Gives the exit code of a `main` that has succeeded. It is called once all ranks have finished.
+pub(super) type Report<'a> = Box<dyn FnOnce() -> ExitCode + 'a>;
+
+pub(super) fn run<'a>(
     options: &Options,
-    main: impl FnOnce(Comm) -> Result<T>,
+    main: Box<dyn FnOnce(Comm) -> Result<Report<'a>> + '_>,
 ) -> ExitCode {
     let world = match World::join(options) {
         Ok(world) => world,
@@ -103,8 +107,8 @@ pub(super) fn run<T: Termination>(
             return ExitCode::FAILURE;
         }
     };
-    match run_main(main, Comm::clone(&world)).and_then(|value| world.finish().map(|()| value)) {
-        Ok(value) => value.report(),
+    match run_main(main, Comm::clone(&world)).and_then(|report| world.finish().map(|()| report)) {
+        Ok(report) => report(),
         Err(failure) => world.fail(failure),
     }
 }
@@ -117,39 +121,37 @@ impl World {
             .map_or_else(Job::alone, |link| Ok(link.job().clone()))
             .map_err(link_error)?;
         let node_memory = link.as_mut().and_then(Link::take_node_memory);
-        if let Some(tracer) =
-            job.tracer_pid.and_then(|pid| rustix::process::Pid::from_raw(pid as i32))
-        {
-            // Under Yama this lets the node's ranks copy to and from each other. Without, it fails.
-            let _ = rustix::process::set_ptracer(rustix::process::PTracer::ProcessID(tracer));
-        }
+        job.tracer_pid.into_iter().for_each(allow_tracer);
 
-        let courier = link.as_ref().map_or(Ok(None), Courier::from_environment)?;
-        let mut wiring = Wiring::begin(job, node_memory.as_ref().map(AsFd::as_fd), options)?;
-        let cards = link
+        let uploader = link.as_ref().map_or(Ok(None), Uploader::from_environment)?;
+        let mut bootstrap = Bootstrap::begin(job, node_memory.as_ref().map(AsFd::as_fd), options)?;
+        let addresses = link
             .as_ref()
-            .zip(wiring.card())
-            .map(|(link, card)| link.exchange(card))
+            .zip(bootstrap.address())
+            .map(|(link, address)| link.exchange(address))
             .transpose()
             .map_err(link_error)?;
-        wiring.recorder = courier.as_ref().map(|courier| courier.recorder().clone());
+        bootstrap.recorder = uploader.as_ref().map(|uploader| uploader.recorder().clone());
         let launcher = Arc::new(Launcher {
             link: link.map(OnceLock::from).unwrap_or_default(),
             all_finished: AtomicBool::new(false),
             spawns: Mutex::default(),
             inquiries: OnceLock::new(),
-            courier,
+            uploader,
         });
-        let rank =
-            wiring.finish(&cards.unwrap_or_default(), launcher.clone(), Threads::WholeProcess)?;
+        let rank = bootstrap.finish(
+            &addresses.unwrap_or_default(),
+            launcher.clone(),
+            Threads::WholeProcess,
+        )?;
         launcher.watch(&rank);
         if launcher.link.get().is_some() {
             rank.helper.tasks.spawn(launcher.clone().listen(rank.runtime().clone()));
         }
         let mut spans = None;
-        if let Some(courier) = &launcher.courier {
-            rank.helper.tasks.spawn(launcher.clone().send_courier());
-            spans = capture_spans(courier.recorder(), rank.log.dispatch());
+        if let Some(uploader) = &launcher.uploader {
+            rank.helper.tasks.spawn(launcher.clone().upload_periodically());
+            spans = capture_spans(uploader.recorder(), rank.log.dispatch());
         }
         rank.world.join_parent()?;
         // The capture of spans passes events on to the log.
@@ -166,14 +168,14 @@ impl World {
 
     fn finish(&self) -> Result<(), Failure> {
         let unfinished = |error| Failure { code: 1, cause: format!("could not finish: {error}") };
-        self.rank.wind_up().map_err(unfinished)?;
-        self.launcher.hand_over(true);
+        self.rank.finish_program().map_err(unfinished)?;
+        self.launcher.upload(true);
         let Some(link) = self.launcher.link.get() else {
-            return self.rank.linger(|| true).map_err(unfinished);
+            return self.rank.serve_until(|| true).map_err(unfinished);
         };
         let all_finished = || self.launcher.all_finished.load(Ordering::Acquire);
         let finished =
-            link.finish().map_err(Error::other).and_then(|()| self.rank.linger(all_finished));
+            link.finish().map_err(Error::other).and_then(|()| self.rank.serve_until(all_finished));
         finished.map_err(unfinished)?;
         link.close();
         Ok(())
@@ -183,7 +185,7 @@ impl World {
         let lost_a_peer = self.rank.runtime().enter().first_lost_peer().is_some();
         match self.launcher.link.get() {
             Some(link) if lost_a_peer => {
-                self.launcher.hand_over(false);
+                self.launcher.upload(false);
                 link.abort_for_lost_peer(code, &cause)
             }
             _ => self.launcher.abort(code, &cause),
@@ -196,9 +198,9 @@ impl Launcher {
         self.spawns.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Has `rmpirun` look out for deadlocks, or a world of one look out for itself.
+    /// Has `rmpirun` look for deadlocks. A process without a launcher looks for its own.
     fn watch(self: &Arc<Self>, rank: &Rank) {
-        rank.witness.adopt_main_thread();
+        rank.snapshotter.adopt_main_thread();
         let launcher = self.clone();
         if self.link.get().is_some_and(Link::takes_reports) {
             let report = move |report| launcher.link.get().map_or((), |link| link.report(report));
@@ -209,15 +211,15 @@ impl Launcher {
         }
     }
 
-    fn hand_over(&self, is_last: bool) {
-        if let Some((courier, link)) = self.courier.as_ref().zip(self.link.get()) {
-            courier.hand_over(link, is_last);
+    fn upload(&self, is_last: bool) {
+        if let Some((uploader, link)) = self.uploader.as_ref().zip(self.link.get()) {
+            uploader.upload(link, is_last);
         }
     }
 
-    async fn send_courier(self: Arc<Self>) {
-        if let Some((courier, link)) = self.courier.as_ref().zip(self.link.get()) {
-            courier.make_rounds(link).await;
+    async fn upload_periodically(self: Arc<Self>) {
+        if let Some((uploader, link)) = self.uploader.as_ref().zip(self.link.get()) {
+            uploader.upload_periodically(link).await;
         }
     }
 
@@ -236,13 +238,14 @@ impl Launcher {
                             let _ =
                                 self.spawns().remove(&request).map(|answer| answer.send(outcome));
                         }
-                        Notice::Clock(trip) => {
-                            self.courier.iter().for_each(|courier| courier.hear_clock(trip))
-                        }
+                        Notice::Clock(trip) => self
+                            .uploader
+                            .iter()
+                            .for_each(|uploader| uploader.add_clock_sample(trip)),
                         Notice::Inquiry(inquiry) => {
                             // The answer may end the job.
-                            self.hand_over(false);
-                            _ = self.inquiries.get().map(|witness| witness.send(inquiry))
+                            self.upload(false);
+                            _ = self.inquiries.get().map(|snapshotter| snapshotter.send(inquiry))
                         }
                         _ => {}
                     }

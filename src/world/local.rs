@@ -7,26 +7,28 @@ use std::thread;
 
 use rmpi_launch::rank::{Fabrics, Job};
 
+use super::bootstrap::{Bootstrap, Rank, cannot};
 use super::watch::watch_here;
-use super::wiring::{Rank, Wiring, cannot};
 use super::{Options, run_main};
 use crate::context::{NodeMap, Supervisor};
 use crate::engine::Runtime;
 use crate::fabric::shm::Segment;
-use crate::observe::diagnosis::{Census, Threads};
+use crate::observe::diagnosis::{ThreadScan, Threads};
 use crate::{Comm, Error, Result};
 
 /// What a process's main thread usually has.
 const STACK_BYTES: usize = 8 << 20;
 
+type Main<'a> = &'a (dyn Fn(Comm) -> Result<()> + Sync);
+
 /// Does for threads what a launcher does for processes.
-struct Overseer {
+struct LocalJob {
     runtimes: OnceLock<Vec<Arc<Runtime>>>,
     unfinished: AtomicUsize,
     first_failure: OnceLock<Error>,
 }
 
-impl Overseer {
+impl LocalJob {
     fn runtimes(&self) -> &[Arc<Runtime>] {
         self.runtimes.get().expect("they are set before any rank runs")
     }
@@ -40,93 +42,75 @@ impl Overseer {
         self.runtimes().iter().for_each(|runtime| runtime.enter().shut_down(failure.clone()));
     }
 
-    fn run_rank<T>(&self, rank: &Rank, main: impl FnOnce(Comm) -> Result<T>) -> Option<T> {
+    fn run_rank(&self, rank: &Rank, main: Main<'_>) {
         let _log = rank.log.enter();
-        rank.witness.adopt_main_thread();
-        let value = run_main(main, rank.world.clone())
-            .map_err(|failure| self.fail(rank.world.rank(), failure.cause))
-            .ok()?;
+        rank.snapshotter.adopt_main_thread();
+        if let Err(failure) = run_main(main, rank.world.clone()) {
+            return self.fail(rank.world.rank(), failure.cause);
+        }
         // A program's own fabric can panic here too.
         let finish = |world| {
             // While a communicator is left, the rank might still send.
             drop(world);
             self.finish(rank)
         };
-        run_main(finish, rank.world.clone())
-            .map_err(|failure| {
-                self.fail(rank.world.rank(), format!("{} while finishing", failure.cause))
-            })
-            .ok()?;
-        Some(value)
+        if let Err(failure) = run_main(finish, rank.world.clone()) {
+            self.fail(rank.world.rank(), format!("{} while finishing", failure.cause));
+        }
     }
 
     fn finish(&self, rank: &Rank) -> Result<()> {
-        rank.wind_up()?;
+        rank.finish_program()?;
         if self.unfinished.fetch_sub(1, Ordering::AcqRel) == 1 {
             self.runtimes().iter().for_each(|runtime| runtime.wake_waiters());
         }
-        rank.linger(|| self.unfinished.load(Ordering::Acquire) == 0)
+        rank.serve_until(|| self.unfinished.load(Ordering::Acquire) == 0)
     }
 }
 
-struct Seat {
-    overseer: Arc<Overseer>,
+struct LocalSupervisor {
+    local_job: Arc<LocalJob>,
     rank: usize,
 }
 
-impl Supervisor for Seat {
+impl Supervisor for LocalSupervisor {
     fn abort(&self, _code: i32, cause: &str) -> ! {
-        self.overseer.fail(self.rank, cause.to_owned());
+        self.local_job.fail(self.rank, cause.to_owned());
         std::panic::resume_unwind(Box::new(cause.to_owned()))
     }
 }
 
-pub(super) fn run<T: Send>(
-    options: &Options,
-    size: usize,
-    main: impl Fn(Comm) -> Result<T> + Sync,
-) -> Result<Vec<T>> {
-    let overseer = Arc::new(Overseer {
+pub(super) fn run(options: &Options, size: usize, main: Main<'_>) -> Result<()> {
+    let local_job = Arc::new(LocalJob {
         runtimes: OnceLock::new(),
         unfinished: AtomicUsize::new(size),
         first_failure: OnceLock::new(),
     });
-    let ranks = wire(options, size, &overseer)?;
-    let ender = overseer.clone();
+    let ranks = start_ranks(options, size, &local_job)?;
+    let ender = local_job.clone();
     watch_here(&ranks, options.tolerates_probable_deadlock, move |report| {
         ender.end(Error::Deadlock(report))
     });
-    let values: Vec<Option<T>> = thread::scope(|scope| {
-        let start = |rank| {
-            let (index, overseer, main) = (Rank::index(rank), &overseer, &main);
+    thread::scope(|scope| {
+        let mut threads = Vec::new();
+        for (index, rank) in ranks.iter().enumerate() {
             let builder =
                 thread::Builder::new().name(format!("rank {index}")).stack_size(STACK_BYTES);
-            let thread = builder.spawn_scoped(scope, move || overseer.run_rank(rank, main));
-            thread
-                .map_err(|cause| {
-                    overseer.fail(index, cannot("start its thread")(cause).to_string())
-                })
-                .ok()
-        };
-        let threads: Vec<_> = ranks.iter().map(start).collect();
-        threads
-            .into_iter()
-            .map(|thread| thread?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
+            let local_job = &local_job;
+            match builder.spawn_scoped(scope, move || local_job.run_rank(rank, main)) {
+                Ok(thread) => threads.push(thread),
+                Err(cause) => local_job.fail(index, cannot("start its thread")(cause).to_string()),
+            }
+        }
+        // Unlike the scope's end, this also waits for their thread-local values to be dropped.
+        for thread in threads {
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        }
     });
-    match overseer.first_failure.get() {
-        Some(failure) => Err(failure.clone()),
-        None => Ok(values.into_iter().flatten().collect()),
-    }
+    local_job.first_failure.get().cloned().map_or(Ok(()), Err)
 }
 
-impl Rank {
-    fn index(&self) -> usize {
-        self.world.rank()
-    }
-}
-
-fn wire(options: &Options, size: usize, overseer: &Arc<Overseer>) -> Result<Vec<Rank>> {
+fn start_ranks(options: &Options, size: usize, local_job: &Arc<LocalJob>) -> Result<Vec<Rank>> {
     let job = describe_job(options, size)?;
     let node_count = job.node_of_rank.iter().max().map_or(0, |&last| last as usize + 1);
     let shared_nodes = if job.fabrics == Fabrics::Tcp { 0 } else { node_count };
@@ -139,17 +123,18 @@ fn wire(options: &Options, size: usize, overseer: &Arc<Overseer>) -> Result<Vec<
         if node_count > 1 {
             job.processor_name += &format!("-node{node}");
         }
-        Wiring::begin(job, files.get(node).map(AsFd::as_fd), options)
+        Bootstrap::begin(job, files.get(node).map(AsFd::as_fd), options)
     };
-    let wirings: Vec<Wiring> = (0..size).map(begin).collect::<Result<_>>()?;
-    let cards: Vec<Vec<u8>> = wirings.iter().filter_map(Wiring::card).map(<[u8]>::to_vec).collect();
-    let census = Census::new();
-    let finish = |(rank, wiring): (usize, Wiring)| {
-        let seat = Arc::new(Seat { overseer: overseer.clone(), rank });
-        wiring.finish(&cards, seat, Threads::with_new_mark(&census))
+    let bootstraps: Vec<Bootstrap> = (0..size).map(begin).collect::<Result<_>>()?;
+    let addresses: Vec<Vec<u8>> =
+        bootstraps.iter().filter_map(Bootstrap::address).map(<[u8]>::to_vec).collect();
+    let scan = ThreadScan::new();
+    let finish = |(rank, bootstrap): (usize, Bootstrap)| {
+        let local_rank = Arc::new(LocalSupervisor { local_job: local_job.clone(), rank });
+        bootstrap.finish(&addresses, local_rank, Threads::with_new_mark(&scan))
     };
-    let ranks: Vec<Rank> = wirings.into_iter().enumerate().map(finish).collect::<Result<_>>()?;
-    overseer.runtimes.get_or_init(|| ranks.iter().map(|rank| rank.runtime().clone()).collect());
+    let ranks: Vec<Rank> = bootstraps.into_iter().enumerate().map(finish).collect::<Result<_>>()?;
+    local_job.runtimes.get_or_init(|| ranks.iter().map(|rank| rank.runtime().clone()).collect());
     Ok(ranks)
 }
 

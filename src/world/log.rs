@@ -11,7 +11,7 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::time::FormatTime;
 use tracing_subscriber::layer::SubscriberExt;
 
-use crate::observe::profile::{GivesWay, StandIn};
+use crate::observe::profile::{FallbackSubscriber, YieldToProgram};
 use crate::{Error, Result};
 
 /// One rank's log. It is installed thread by thread, never globally, and not at all if the program
@@ -43,7 +43,7 @@ impl Log {
         let format = format.with_max_level(level).with_writer(std::io::stderr);
         let program_has_none = dispatcher::get_default(Dispatch::is::<NoSubscriber>);
         let format = format.with_timer(RankAndTime(rank, Instant::now()));
-        Ok(Self(program_has_none.then(|| format.finish().with(GivesWay).into())))
+        Ok(Self(program_has_none.then(|| format.finish().with(YieldToProgram).into())))
     }
 
     pub(super) fn dispatch(&self) -> Option<Dispatch> {
@@ -51,7 +51,7 @@ impl Log {
     }
 
     /// Logs this thread's events while the guard lives.
-    pub(super) fn enter(&self) -> Option<StandIn> {
-        self.0.as_ref().map(StandIn::enter)
+    pub(super) fn enter(&self) -> Option<FallbackSubscriber> {
+        self.0.as_ref().map(FallbackSubscriber::enter)
     }
 }

@@ -1,5 +1,6 @@
 //! How a rank begins and ends: under a launcher, alone, or as a thread of a test.
 
+mod bootstrap;
 mod helper_thread;
 mod launched;
 mod local;
@@ -9,9 +10,9 @@ mod port;
 mod spawn;
 mod threads;
 mod watch;
-mod wiring;
 
 use std::process::{ExitCode, Termination};
+use std::sync::{Mutex, PoisonError};
 
 pub use self::launched::World;
 pub use self::options::Options;
@@ -68,6 +69,41 @@ pub fn init() -> Result<World> {
 /// ```
 pub fn local<T: Send>(ranks: usize, main: impl Fn(Comm) -> Result<T> + Sync) -> Result<Vec<T>> {
     Options::new().local(ranks, main)
+}
+
+// Each program compiles these again, so they only wrap `main` for code that is not generic.
+impl Options {
+    /// [`run`](crate::run) with these settings.
+    pub fn run<T: Termination>(&self, main: impl FnOnce(Comm) -> Result<T>) -> ExitCode {
+        launched::run(
+            self,
+            Box::new(|world| main(world).map(|value| Box::new(|| value.report()) as _)),
+        )
+    }
+
+    /// [`init`](crate::init) with these settings.
+    pub fn init(&self) -> Result<World> {
+        World::join(self)
+    }
+
+    /// [`local`](crate::local) with these settings.
+    pub fn local<T: Send>(
+        &self,
+        ranks: usize,
+        main: impl Fn(Comm) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let results = Mutex::new(Vec::new());
+        local::run(self, ranks, &|world| {
+            let result = (world.rank(), main(world)?);
+            results.lock().unwrap_or_else(PoisonError::into_inner).push(result);
+            Ok(())
+        })?;
+        let mut by_rank = Vec::from_iter((0..ranks).map(|_| None));
+        for (rank, value) in results.into_inner().unwrap_or_else(PoisonError::into_inner) {
+            by_rank[rank] = Some(value);
+        }
+        Ok(by_rank.into_iter().flatten().collect())
+    }
 }
 
 /// How a rank's `main` went wrong.

@@ -1,14 +1,11 @@
 //! Choices that must be made before a rank starts.
 
-use std::process::{ExitCode, Termination};
 use std::sync::Arc;
 use std::{fmt, io};
 
 use rmpi_launch::rank::Fabrics;
 
-use super::{World, launched, local};
 use crate::fabric::Fabric;
-use crate::{Comm, Result};
 
 type MakeFabric = dyn Fn() -> io::Result<Box<dyn Fabric>> + Send + Sync;
 
@@ -84,25 +81,6 @@ impl Options {
     #[must_use]
     pub fn tolerate_probable_deadlock(self, tolerate: bool) -> Self {
         Self { tolerates_probable_deadlock: tolerate, ..self }
-    }
-
-    /// [`run`](crate::run) with these settings.
-    pub fn run<T: Termination>(&self, main: impl FnOnce(Comm) -> Result<T>) -> ExitCode {
-        launched::run(self, main)
-    }
-
-    /// [`init`](crate::init) with these settings.
-    pub fn init(&self) -> Result<World> {
-        World::join(self)
-    }
-
-    /// [`local`](crate::local) with these settings.
-    pub fn local<T: Send>(
-        &self,
-        ranks: usize,
-        main: impl Fn(Comm) -> Result<T> + Sync,
-    ) -> Result<Vec<T>> {
-        local::run(self, ranks, main)
     }
 }
 

@@ -1,12 +1,12 @@
-//! Sets the ranks' witnesses to work, under whoever weighs their reports.
+//! Connects each rank's snapshots to a deadlock detector.
 
 use std::sync::Arc;
 
 use rmpi_launch::diagnosis::{Inquiry, Report};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
-use super::wiring::Rank;
-use crate::observe::diagnosis::hold_inquest;
+use super::bootstrap::Rank;
+use crate::observe::diagnosis::detect_deadlock;
 
 impl Rank {
     /// Returns where inquiries go.
@@ -15,7 +15,7 @@ impl Rank {
         report: impl Fn(Report) + Send + 'static,
     ) -> UnboundedSender<Inquiry> {
         let (inquiries, asked) = unbounded_channel();
-        self.helper.tasks.spawn(Arc::clone(&self.witness).testify(asked, report));
+        self.helper.tasks.spawn(Arc::clone(&self.snapshotter).answer_inquiries(asked, report));
         inquiries
     }
 }
@@ -28,7 +28,7 @@ pub(super) fn watch_here(
     end: impl FnOnce(String) + Send + 'static,
 ) {
     let (reports, heard) = unbounded_channel();
-    let witness = |(index, rank): (usize, &Rank)| {
+    let connect = |(index, rank): (usize, &Rank)| {
         let reports = reports.clone();
         rank.report_to(move |report| _ = reports.send((index, report)))
     };
@@ -38,6 +38,7 @@ pub(super) fn watch_here(
         }
         !tolerates_probable
     };
-    let inquest = hold_inquest(ranks.iter().enumerate().map(witness).collect(), heard, is_fatal);
-    ranks[0].helper.tasks.spawn(async { inquest.await.map(end) });
+    let detector =
+        detect_deadlock(ranks.iter().enumerate().map(connect).collect(), heard, is_fatal);
+    ranks[0].helper.tasks.spawn(async { detector.await.map(end) });
 }

@@ -1,16 +1,16 @@
 //! Says what went wrong: deadlocks while a job runs, and what is left over when it ends.
 //!
-//! Each rank's [`Witness`] runs on its helper thread. It reports once the rank has been parked for a
-//! while, and answers inquiries with snapshots. The launcher's crate has the inquest that weighs
-//! them; a job without a launcher runs one itself, with [`hold_inquest`].
+//! Each rank's [`Snapshotter`] runs on its helper thread. It reports once the rank has been parked for a
+//! while, and answers inquiries with snapshots. The launcher's crate has the deadlock detector,
+//! which compares them; a job without a launcher runs one itself, with [`detect_deadlock`].
 
 mod communicators;
 mod hints;
 mod leftovers;
 mod locks;
 mod needs;
+mod snapshot;
 mod threads;
-mod witness;
 
 use std::time::Instant;
 
@@ -18,8 +18,8 @@ use rmpi_launch::diagnosis::{CHECK_VARIABLE, DeadlockDetector, Finding, Inquiry,
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
 pub(crate) use self::leftovers::audit_leftovers;
-pub(crate) use self::threads::{Census, HELPER_THREAD_NAME, Threads};
-pub(crate) use self::witness::Witness;
+pub(crate) use self::snapshot::Snapshotter;
+pub(crate) use self::threads::{HELPER_THREAD_NAME, ThreadScan, Threads};
 use crate::{Error, Result};
 
 /// Whether `--check` was given.
@@ -34,26 +34,26 @@ pub(crate) fn check_from_environment() -> Result<bool> {
 
 /// Watches the ranks of this process, and returns the report of their deadlock if they have one.
 /// `is_fatal` gets the report of a probable one, and says whether to return that.
-pub(crate) async fn hold_inquest(
-    witnesses: Vec<UnboundedSender<Inquiry>>,
+pub(crate) async fn detect_deadlock(
+    ranks: Vec<UnboundedSender<Inquiry>>,
     mut reports: UnboundedReceiver<(usize, Report)>,
     is_fatal: impl Fn(&str) -> bool,
 ) -> Option<String> {
-    let mut inquest = DeadlockDetector::new(witnesses.len());
+    let mut detector = DeadlockDetector::new(ranks.len());
     loop {
-        match inquest.poll(Instant::now()) {
-            Some(Finding::Ask(inquiry)) => witnesses.iter().for_each(|rank| _ = rank.send(inquiry)),
+        match detector.poll(Instant::now()) {
+            Some(Finding::Ask(inquiry)) => ranks.iter().for_each(|rank| _ = rank.send(inquiry)),
             Some(Finding::Probable(report)) if !is_fatal(&report) => {}
             Some(Finding::Probable(report) | Finding::Deadlock(report)) => return Some(report),
             None => {}
         }
-        let heard = match inquest.deadline() {
+        let heard = match detector.deadline() {
             Some(due) => tokio::time::timeout_at(due.into(), reports.recv()).await,
             None => Ok(reports.recv().await),
         };
         if let Ok(heard) = heard {
             let (rank, report) = heard?;
-            inquest.hear(rank, report);
+            detector.hear(rank, report);
         }
     }
 }

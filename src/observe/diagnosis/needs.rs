@@ -6,44 +6,44 @@ use rmpi_launch::diagnosis::{Need, NeedKind, Wait};
 
 use super::communicators::Communicators;
 use crate::context::place_in_series;
-use crate::engine::{ANY, Form, Key, Observation, Origin, Sleeper, Unmet};
+use crate::engine::{ANY, ContextId, Form, Key, Observation, Origin, Sleeper, Unmet};
 use crate::fabric::Peer;
 use crate::p2p::round::calls::{is_collective, name_own_call, sequence_of};
 
 const NEEDS_SHOWN_MAX: usize = 6;
 
+/// A collective call's context and sequence number.
+type CallId = (ContextId, u32);
 /// The names of a send and of a receive.
-type Verbs<'a> = [&'a str; 2];
-const NONBLOCKING: Verbs<'static> = ["isend", "irecv"];
+type CallNames<'a> = [&'a str; 2];
+const NONBLOCKING: CallNames<'static> = ["isend", "irecv"];
 
 pub(super) struct Describer<'a> {
     communicators: &'a Communicators,
     /// Whom the unfinished steps of each collective call are with.
-    steps: HashMap<(crate::engine::ContextId, u32), Vec<Option<Peer>>>,
+    steps: HashMap<CallId, Vec<Option<Peer>>>,
     is_checked: bool,
 }
 
-fn call_of(key: Key) -> (crate::engine::ContextId, u32) {
+fn call_of(key: Key) -> CallId {
     (key.context, sequence_of(key))
 }
 
-impl Unmet {
-    pub(super) fn origin(self) -> Option<Origin> {
-        match self {
-            Self::Send(origin, _) | Self::Receive(origin, _) | Self::Steps(origin) => Some(origin),
-            Self::Peer(_) | Self::Lock(..) | Self::Outside => None,
-        }
+fn origin_of(unmet: Unmet) -> Option<Origin> {
+    match unmet {
+        Unmet::Send(origin, _) | Unmet::Receive(origin, _) | Unmet::Steps(origin) => Some(origin),
+        Unmet::Peer(_) | Unmet::Lock(..) | Unmet::Outside => None,
     }
+}
 
-    /// The collective call that it belongs to.
-    fn call(self) -> Option<(crate::engine::ContextId, u32)> {
-        self.origin().map(|origin| origin.key).filter(|&key| is_collective(key)).map(call_of)
-    }
+/// The collective call that `unmet` belongs to.
+fn collective_of(unmet: Unmet) -> Option<CallId> {
+    origin_of(unmet).map(|origin| origin.key).filter(|&key| is_collective(key)).map(call_of)
+}
 
-    /// Whether it is a message within a collective, which the program knows nothing of.
-    pub(super) fn is_step(self) -> bool {
-        self.call().is_some() && !matches!(self, Self::Steps(_))
-    }
+/// Whether `unmet` is a message within a collective, which the program knows nothing of.
+pub(super) fn is_step(unmet: Unmet) -> bool {
+    collective_of(unmet).is_some() && !matches!(unmet, Unmet::Steps(_))
 }
 
 impl<'a> Describer<'a> {
@@ -55,7 +55,7 @@ impl<'a> Describer<'a> {
         let mut steps: HashMap<_, Vec<_>> = HashMap::new();
         for &(unmet, _) in &seen.operations {
             if let (Unmet::Send(_, peer) | Unmet::Receive(_, peer), Some(call)) =
-                (unmet, unmet.call())
+                (unmet, collective_of(unmet))
             {
                 steps.entry(call).or_default().push(peer);
             }
@@ -63,7 +63,7 @@ impl<'a> Describer<'a> {
         Self { communicators, steps, is_checked }
     }
 
-    /// Those of whom one must act for it. `None` stands for anybody.
+    /// The peers of whom one must act to meet it. `None` stands for anybody.
     fn peers(&self, unmet: Unmet) -> Vec<Option<Peer>> {
         match unmet {
             Unmet::Send(_, peer) | Unmet::Receive(_, peer) => vec![peer],
@@ -79,14 +79,14 @@ impl<'a> Describer<'a> {
     pub(super) fn is_open_ended(&self, unmet: Unmet) -> bool {
         if let Unmet::Lock(window, ..) = unmet {
             return self.communicators.spans_jobs(Key {
-                context: crate::engine::ContextId::from_bits(window),
+                context: ContextId::from_bits(window),
                 source: ANY,
                 tag: ANY,
             });
         }
         self.peers(unmet).into_iter().any(|peer| match peer {
             Some(peer) => self.communicators.world_rank(peer).is_none(),
-            None => unmet.origin().is_none_or(|origin| self.communicators.spans_jobs(origin.key)),
+            None => origin_of(unmet).is_none_or(|origin| self.communicators.spans_jobs(origin.key)),
         })
     }
 
@@ -114,17 +114,17 @@ impl<'a> Describer<'a> {
         }
         // Under `--check` every send is synchronous, whatever the program called it.
         let call = if self.is_checked && call == "ssend" { "send" } else { call };
-        let verbs = match (form, site) {
+        let names = match (form, site) {
             (Form::Single, _) => [call; 2],
             (Form::All, None) => ["send", "recv"],
             _ => NONBLOCKING,
         };
-        let mut wait = self.list(needs.iter().copied(), verbs);
+        let mut wait = self.list(needs.iter().copied(), names);
         let place = site.map(name_site);
         let says_all = form == Form::Single
-            || (site.is_none() && needs.iter().all(|need| need.call().is_some()));
+            || (site.is_none() && needs.iter().all(|need| collective_of(*need).is_some()));
 
-        if needs.iter().all(|need| need.origin().is_none()) {
+        if needs.iter().all(|need| origin_of(*need).is_none()) {
             // Only the wait's own name says what its peers have to do.
             let peers = needs.iter().flat_map(|&unmet| self.peers(unmet)).flatten();
             let ranks = peers.filter_map(|peer| self.communicators.world_rank(peer)).collect();
@@ -159,15 +159,15 @@ impl<'a> Describer<'a> {
     }
 
     /// The steps of one collective call become one need.
-    fn list(&self, needs: impl Iterator<Item = Unmet>, verbs: Verbs<'_>) -> Wait {
+    fn list(&self, needs: impl Iterator<Item = Unmet>, names: CallNames<'_>) -> Wait {
         let (mut wait, mut last_call) = (Wait::default(), None);
         for unmet in needs {
-            let is_same_call = unmet.call().is_some() && unmet.call() == last_call;
-            last_call = unmet.call();
+            let is_same_call = collective_of(unmet).is_some() && collective_of(unmet) == last_call;
+            last_call = collective_of(unmet);
             if !is_same_call && wait.needs.len() == NEEDS_SHOWN_MAX {
                 wait.more += 1;
             } else if !is_same_call {
-                wait.needs.push(self.describe(unmet, verbs));
+                wait.needs.push(self.describe(unmet, names));
             }
             if let (Some(need), 0) = (wait.needs.last_mut(), wait.more) {
                 let peers = self.peers(unmet).into_iter().flatten();
@@ -181,9 +181,9 @@ impl<'a> Describer<'a> {
         wait
     }
 
-    /// All but its ranks.
-    fn describe(&self, unmet: Unmet, [send, receive]: Verbs<'_>) -> Need {
-        let Some(Origin { site, key }) = unmet.origin() else {
+    /// Leaves the ranks for the caller to fill in.
+    fn describe(&self, unmet: Unmet, [send, receive]: CallNames<'_>) -> Need {
+        let Some(Origin { site, key }) = origin_of(unmet) else {
             return Need { name: "an answer".into(), ..Need::default() };
         };
         let tag = Some(key.tag).filter(|&tag| tag != ANY);

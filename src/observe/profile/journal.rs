@@ -19,7 +19,7 @@ pub(super) struct Journal {
     dropped: u64,
     labels: HashMap<Name, u32>,
     threads: HashMap<ThreadId, u32>,
-    /// What has not been handed over yet.
+    /// What has not been uploaded yet.
     fresh: Records,
 }
 

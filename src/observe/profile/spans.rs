@@ -11,7 +11,7 @@ use tracing::{Dispatch, Event, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 
-use super::{GivesWay, Recorder, StandIn};
+use super::{FallbackSubscriber, Recorder, YieldToProgram};
 use crate::engine::Name;
 
 /// A span's fields are cut off here, however much their `Debug` would print.
@@ -113,15 +113,18 @@ impl<S: Subscriber> Layer<S> for EverySpan {
     }
 }
 
-/// Lets [`TraceLayer`] record, if a trace is wanted, and stands in with it if the program has no
-/// subscriber.
-pub(crate) fn capture_spans(recorder: &Arc<Recorder>, log: Option<Dispatch>) -> Option<StandIn> {
+/// Lets [`TraceLayer`] record, if a trace is wanted, and installs it on this thread if the program
+/// has no subscriber.
+pub(crate) fn capture_spans(
+    recorder: &Arc<Recorder>,
+    log: Option<Dispatch>,
+) -> Option<FallbackSubscriber> {
     if !recorder.keeps_events() {
         return None;
     }
     RECORDER.get_or_init(|| recorder.clone());
     dispatcher::get_default(Dispatch::is::<NoSubscriber>).then(|| {
         let subscriber = tracing_subscriber::registry().with(TraceLayer::new());
-        StandIn::enter(&subscriber.with(EverySpan { log }).with(GivesWay).into())
+        FallbackSubscriber::enter(&subscriber.with(EverySpan { log }).with(YieldToProgram).into())
     })
 }

@@ -1,6 +1,6 @@
 //! Ports, through which separate jobs find each other, and parting again.
 
-mod door;
+mod handshake;
 
 use std::sync::{Arc, mpsc as blocking};
 use std::time::Duration;
@@ -10,7 +10,7 @@ use tokio::net::TcpStream;
 use tokio::sync::{Mutex, mpsc};
 use tokio::task::JoinSet;
 
-use self::door::Name;
+use self::handshake::Name;
 use crate::collective::{self, inter};
 use crate::comm::Meeting;
 use crate::context::RankState;
@@ -61,7 +61,7 @@ pub struct Port {
     name: String,
     is_across_hosts: bool,
     callers: Arc<Mutex<mpsc::UnboundedReceiver<TcpStream>>>,
-    _door: JoinSet<()>,
+    _listener: JoinSet<()>,
 }
 
 impl Port {
@@ -75,19 +75,23 @@ impl Port {
             let (helper, (listener, addresses)) =
                 (rank_state.helper()?, rank_state.foreign_network().listen(across_hosts)?);
             let name = Name { token: fresh_nonce()?, addresses };
-            let (mut door, (queue, callers)) = (JoinSet::new(), mpsc::unbounded_channel());
-            door.spawn_on(door::serve(answering(listener, helper)?, name.token, queue), helper);
+            let (mut task, (queue, callers)) = (JoinSet::new(), mpsc::unbounded_channel());
+            task.spawn_on(
+                handshake::serve(answering(listener, helper)?, name.token, queue),
+                helper,
+            );
             let (is_across_hosts, callers) =
                 (name.is_across_hosts(), Arc::new(Mutex::new(callers)));
-            Ok(Self { name: name.to_string(), is_across_hosts, callers, _door: door })
+            Ok(Self { name: name.to_string(), is_across_hosts, callers, _listener: task })
         };
         open().map_err(|cause| Error::Connect(format!("cannot open a port: {cause}")))
     }
 
     pub(super) fn next_caller(&self, rank_state: &RankState) -> Result<TcpStream> {
         let callers = self.callers.clone();
-        let caller =
-            on_helper(rank_state, async move { door::let_in(&mut *callers.lock().await).await })?;
+        let caller = on_helper(rank_state, async move {
+            handshake::accept_next(&mut *callers.lock().await).await
+        })?;
         caller.map_err(|cause| Error::Connect(format!("cannot accept on the port: {cause}")))
     }
 }
@@ -133,7 +137,7 @@ impl Comm {
             let name = name.ok_or_else(|| {
                 Error::Argument("a port's name looks like `rmpi:TOKEN@ADDRESS:PORT`".into())
             })?;
-            let stream = on_helper(rank_state, door::call(name))?;
+            let stream = on_helper(rank_state, handshake::call(name))?;
             stream.map_err(|cause| Error::Connect(format!("cannot connect to the port: {cause}")))
         })
     }
@@ -153,10 +157,11 @@ impl Comm {
                 false => collective::barrier(round).await,
             }
         })?;
-        let (rank_state, guests) = (context.rank_state().clone(), context.foreign_peers().clone());
+        let (rank_state, foreign_peers) =
+            (context.rank_state().clone(), context.foreign_peers().clone());
         rank_state.parent().take_if(|parent| Arc::ptr_eq(parent, &context));
         drop(context);
-        rank_state.foreign_network().dismiss(guests);
+        rank_state.foreign_network().dismiss(foreign_peers);
         Ok(())
     }
 
@@ -178,7 +183,7 @@ impl Comm {
             let ours = ours.to_vec();
             let theirs;
             (theirs, line) = on_helper(rank_state, async move {
-                (door::swap(&mut stream, ours).await, Some(stream))
+                (handshake::swap(&mut stream, ours).await, Some(stream))
             })?;
             theirs.map_err(|cause| {
                 Error::Connect(format!("the other job left while it was connecting: {cause}"))

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use rmpi::abi_support::{ParallelFile, Rights};
+use rmpi::abi_support::{AccessMode, ParallelFile};
 
 use super::errors::{call_handler, get_handler, set_handler};
 use crate::object::file::{Conversions, Representation, View};
@@ -15,7 +15,7 @@ use crate::prelude::*;
 const HINTS: &[&str] = &["mpi_assert_memory_alloc_kinds"];
 const DISPLACEMENT_CURRENT: Offset = -1;
 
-fn rights_of(mode: i32) -> Result<Rights> {
+fn access_mode_of(mode: i32) -> Result<AccessMode> {
     let has = |flags| mode & flags != 0;
     let mistake = match mode & (MODE_RDONLY | MODE_RDWR | MODE_WRONLY) {
         _ if has(!(2 * MODE_WRONLY - 1)) => "has bits that are no file's modes",
@@ -24,7 +24,7 @@ fn rights_of(mode: i32) -> Result<Rights> {
         MODE_RDONLY | MODE_RDWR | MODE_WRONLY => {
             let (read, write, create) = (!has(MODE_WRONLY), !has(MODE_RDONLY), has(MODE_CREATE));
             let exclusive = create && has(MODE_EXCL);
-            return Ok(Rights { read, write, create, exclusive, truncate: false });
+            return Ok(AccessMode { read, write, create, exclusive, truncate: false });
         }
         _ => "needs exactly one of MPI_MODE_RDONLY, MPI_MODE_RDWR and MPI_MODE_WRONLY",
     };
@@ -45,7 +45,7 @@ fn open(comm: Comm, filename: Text, mode: i32, info: Info, fh: Out<File>) -> Res
     if (1..MAX_INFO_VAL as usize).contains(&path.as_os_str().len()) {
         hints.set(b"filename", path.as_os_str().as_bytes());
     }
-    let core = ParallelFile::open(comm.intra()?, path, rights_of(mode)?, mode)?;
+    let core = ParallelFile::open(comm.intra()?, path, access_mode_of(mode)?, mode)?;
     if mode & MODE_APPEND != 0 {
         // Rank 0 measures it while no rank can write.
         core.seek_shared(("mode", mode.into()), |_| core.size().map_err(io::Error::other))?;

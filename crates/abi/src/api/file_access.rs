@@ -1,12 +1,12 @@
 //! Reading and writing files.
 
-use rmpi::abi_support::Party::{Alone, Together};
+use rmpi::abi_support::Coordination::{Collective, Independent};
 
 use crate::object::file::Whence::{self, OwnPointer, SharedPointer};
 use crate::prelude::*;
 
 pub fn file_read(fh: File, buf: Buffer, count: Count, datatype: Datatype) -> Result<FileAccess> {
-    FileAccess::read(fh, (Alone, OwnPointer), (buf, count, datatype))
+    FileAccess::read(fh, (Independent, OwnPointer), (buf, count, datatype))
 }
 
 pub fn file_read_all(
@@ -15,7 +15,7 @@ pub fn file_read_all(
     count: Count,
     datatype: Datatype,
 ) -> Result<FileAccess> {
-    FileAccess::read(fh, (Together, OwnPointer), (buf, count, datatype))
+    FileAccess::read(fh, (Collective, OwnPointer), (buf, count, datatype))
 }
 
 pub fn file_read_all_end(fh: File, _buf: Buffer, status: StatusOut) -> Result<()> {
@@ -29,7 +29,7 @@ pub fn file_read_at(
     count: Count,
     datatype: Datatype,
 ) -> Result<FileAccess> {
-    FileAccess::read(fh, (Alone, Whence::Offset(offset)), (buf, count, datatype))
+    FileAccess::read(fh, (Independent, Whence::Offset(offset)), (buf, count, datatype))
 }
 
 pub fn file_read_at_all(
@@ -39,7 +39,7 @@ pub fn file_read_at_all(
     count: Count,
     datatype: Datatype,
 ) -> Result<FileAccess> {
-    FileAccess::read(fh, (Together, Whence::Offset(offset)), (buf, count, datatype))
+    FileAccess::read(fh, (Collective, Whence::Offset(offset)), (buf, count, datatype))
 }
 
 pub fn file_read_at_all_end(fh: File, _buf: Buffer, status: StatusOut) -> Result<()> {
@@ -52,7 +52,7 @@ pub fn file_read_shared(
     count: Count,
     datatype: Datatype,
 ) -> Result<FileAccess> {
-    FileAccess::read(fh, (Alone, SharedPointer), (buf, count, datatype))
+    FileAccess::read(fh, (Independent, SharedPointer), (buf, count, datatype))
 }
 
 pub fn file_read_ordered(
@@ -61,7 +61,7 @@ pub fn file_read_ordered(
     count: Count,
     datatype: Datatype,
 ) -> Result<FileAccess> {
-    FileAccess::read(fh, (Together, SharedPointer), (buf, count, datatype))
+    FileAccess::read(fh, (Collective, SharedPointer), (buf, count, datatype))
 }
 
 pub fn file_read_ordered_end(fh: File, _buf: Buffer, status: StatusOut) -> Result<()> {
@@ -74,7 +74,7 @@ pub fn file_write(
     count: Count,
     datatype: Datatype,
 ) -> Result<FileAccess> {
-    FileAccess::write(fh, (Alone, OwnPointer), (buf, count, datatype))
+    FileAccess::write(fh, (Independent, OwnPointer), (buf, count, datatype))
 }
 
 pub fn file_write_all(
@@ -83,7 +83,7 @@ pub fn file_write_all(
     count: Count,
     datatype: Datatype,
 ) -> Result<FileAccess> {
-    FileAccess::write(fh, (Together, OwnPointer), (buf, count, datatype))
+    FileAccess::write(fh, (Collective, OwnPointer), (buf, count, datatype))
 }
 
 pub fn file_write_all_end(fh: File, _buf: SendBuffer, status: StatusOut) -> Result<()> {
@@ -97,7 +97,7 @@ pub fn file_write_at(
     count: Count,
     datatype: Datatype,
 ) -> Result<FileAccess> {
-    FileAccess::write(fh, (Alone, Whence::Offset(offset)), (buf, count, datatype))
+    FileAccess::write(fh, (Independent, Whence::Offset(offset)), (buf, count, datatype))
 }
 
 pub fn file_write_at_all(
@@ -107,7 +107,7 @@ pub fn file_write_at_all(
     count: Count,
     datatype: Datatype,
 ) -> Result<FileAccess> {
-    FileAccess::write(fh, (Together, Whence::Offset(offset)), (buf, count, datatype))
+    FileAccess::write(fh, (Collective, Whence::Offset(offset)), (buf, count, datatype))
 }
 
 pub fn file_write_at_all_end(fh: File, _buf: SendBuffer, status: StatusOut) -> Result<()> {
@@ -120,7 +120,7 @@ pub fn file_write_shared(
     count: Count,
     datatype: Datatype,
 ) -> Result<FileAccess> {
-    FileAccess::write(fh, (Alone, SharedPointer), (buf, count, datatype))
+    FileAccess::write(fh, (Independent, SharedPointer), (buf, count, datatype))
 }
 
 pub fn file_write_ordered(
@@ -129,7 +129,7 @@ pub fn file_write_ordered(
     count: Count,
     datatype: Datatype,
 ) -> Result<FileAccess> {
-    FileAccess::write(fh, (Together, SharedPointer), (buf, count, datatype))
+    FileAccess::write(fh, (Collective, SharedPointer), (buf, count, datatype))
 }
 
 pub fn file_write_ordered_end(fh: File, _buf: SendBuffer, status: StatusOut) -> Result<()> {

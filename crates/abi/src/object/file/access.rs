@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use rmpi::abi_support::{FileTransfer, Memory, Party, Start, Tickets};
+use rmpi::abi_support::{Coordination, FileTransfer, Memory, Start, Tickets};
 
 use super::View;
 use super::representation::Converter;
@@ -21,7 +21,7 @@ pub enum Whence {
 pub struct FileAccess {
     file: &'static Object<OpenFile>,
     view: Arc<View>,
-    party: Party,
+    coordination: Coordination,
     start: Start,
     cargo: Cargo,
 }
@@ -67,14 +67,22 @@ fn status_of(bytes: usize) -> Status {
 }
 
 impl FileAccess {
-    pub fn read(fh: File, how: (Party, Whence), data: (Buffer, Count, Datatype)) -> Result<Self> {
+    pub fn read(
+        fh: File,
+        how: (Coordination, Whence),
+        data: (Buffer, Count, Datatype),
+    ) -> Result<Self> {
         if fh.opened()?.mode & MODE_WRONLY != 0 {
             return fail!(ERR_ACCESS, "the file was opened with MPI_MODE_WRONLY");
         }
         Self::new(fh, false, how, data)
     }
 
-    pub fn write(fh: File, how: (Party, Whence), data: (Buffer, Count, Datatype)) -> Result<Self> {
+    pub fn write(
+        fh: File,
+        how: (Coordination, Whence),
+        data: (Buffer, Count, Datatype),
+    ) -> Result<Self> {
         fh.opened()?.require_writable()?;
         Self::new(fh, true, how, data)
     }
@@ -82,7 +90,7 @@ impl FileAccess {
     fn new(
         fh: File,
         is_write: bool,
-        (party, whence): (Party, Whence),
+        (coordination, whence): (Coordination, Whence),
         (buffer, count, datatype): (Buffer, Count, Datatype),
     ) -> Result<Self> {
         let file = fh.opened()?;
@@ -105,12 +113,12 @@ impl FileAccess {
         if !bytes.is_multiple_of(etype_bytes) {
             return fail!(ERR_IO, "{bytes} bytes are no whole number of etypes of {etype_bytes}");
         }
-        Ok(Self { file, view, party, start, cargo })
+        Ok(Self { file, view, coordination, start, cargo })
     }
 
     #[track_caller]
     fn prepare(&self, is_blocking: bool) -> Result<FileTransfer> {
-        let (how, place) = ((self.party, is_blocking), (&self.view.core, self.start));
+        let (how, place) = ((self.coordination, is_blocking), (&self.view.core, self.start));
         Ok(self.file.core.prepare(how, place, self.cargo.file_bytes())?)
     }
 

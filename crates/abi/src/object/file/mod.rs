@@ -165,6 +165,6 @@ impl View {
 
     /// The byte of the file at `position`.
     pub fn locate(&self, position: u64) -> Result<Offset> {
-        self.core.locate(position).ok_or_else(too_large)
+        self.core.locate(position).try_into().map_err(|_| too_large())
     }
 }

@@ -12,17 +12,17 @@ thread_local! {
     static GUARD: Cell<Option<DefaultGuard>> = const { Cell::new(None) };
 }
 
-/// Keeps rmpi's subscriber on this thread until it is dropped, or the subscriber [`GivesWay`].
-pub(crate) struct StandIn(PhantomData<DefaultGuard>);
+/// Keeps rmpi's subscriber on this thread until it is dropped, or [`YieldToProgram`] removes it.
+pub(crate) struct FallbackSubscriber(PhantomData<DefaultGuard>);
 
-impl StandIn {
+impl FallbackSubscriber {
     pub(crate) fn enter(subscriber: &Dispatch) -> Self {
         GUARD.set(Some(dispatcher::set_default(subscriber)));
         Self(PhantomData)
     }
 }
 
-impl Drop for StandIn {
+impl Drop for FallbackSubscriber {
     fn drop(&mut self) {
         leave_thread();
     }
@@ -32,10 +32,10 @@ fn leave_thread() {
     let _ = GUARD.try_with(Cell::take);
 }
 
-/// Takes its subscriber off a thread that makes another, where it would hide a global one.
-pub(crate) struct GivesWay;
+/// Removes the fallback from a thread that makes another subscriber, which it would otherwise hide.
+pub(crate) struct YieldToProgram;
 
-impl<S: Subscriber> Layer<S> for GivesWay {
+impl<S: Subscriber> Layer<S> for YieldToProgram {
     /// `tracing` asks this of every subscriber when another is made.
     fn max_level_hint(&self) -> Option<LevelFilter> {
         // Within a call to the thread's subscriber, which cannot be taken away, none is seen.

@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use super::invalid;
 use crate::data::Shape;
+use crate::data::raw::Layout;
 
 /// So much of an access stands for all of it when its runs are measured.
 const SAMPLE_BYTES: usize = 1 << 20;
 
+/// Which bytes of a file a rank sees.
 #[derive(Clone, Debug)]
-pub(crate) struct Tiling {
+pub struct FileView {
     displacement: u64,
     /// `None`: every byte from the displacement on.
     tile: Option<Tile>,
@@ -25,11 +27,15 @@ struct Tile {
     ascends: bool,
 }
 
-impl Tiling {
-    pub(crate) const WHOLE: Self = Self { displacement: 0, tile: None };
+impl FileView {
+    pub(super) const WHOLE: Self = Self { displacement: 0, tile: None };
 
-    /// Copies of `shape`, `extent` bytes apart.
-    pub(crate) fn new(displacement: u64, shape: Arc<Shape>, extent: i64) -> Self {
+    /// Copies of `tile`, `extent` bytes apart, from `displacement` on.
+    pub fn new(displacement: u64, tile: Layout, extent: i64) -> Self {
+        Self::of_shape(displacement, tile.0, extent)
+    }
+
+    pub(super) fn of_shape(displacement: u64, shape: Arc<Shape>, extent: i64) -> Self {
         let has_no_gap = shape.is_contiguous() && extent > 0 && shape.bytes() as i64 == extent;
         match displacement.checked_add_signed(shape.span().start as i64) {
             Some(displacement) if has_no_gap => Self { displacement, tile: None },
@@ -41,12 +47,12 @@ impl Tiling {
     }
 
     /// Whether it picks no byte.
-    pub(crate) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.tile.as_ref().is_some_and(|tile| tile.shape.bytes() == 0)
     }
 
     /// The file offset of a position in the stream.
-    pub(crate) fn locate(&self, position: u64) -> i128 {
+    pub fn locate(&self, position: u64) -> i128 {
         let origin = i128::from(self.displacement);
         let Some(Tile { shape, extent, .. }) = &self.tile else {
             return origin + i128::from(position);
@@ -68,7 +74,7 @@ impl Tiling {
     }
 
     /// The length of the stream in a file of `bytes`.
-    pub(crate) fn length_in(&self, bytes: u64) -> u64 {
+    pub fn length_in(&self, bytes: u64) -> u64 {
         match &self.tile {
             Some(Tile { shape, extent, .. }) if *extent <= 0 || self.is_empty() => {
                 self.first_from(bytes, 0..shape.bytes() as u64)
@@ -79,14 +85,14 @@ impl Tiling {
 
     /// `bytes` of the stream from `start` on, unless they lie outside every file.
     pub(super) fn access(&self, start: u64, bytes: usize) -> io::Result<Access<'_>> {
-        let mut access = Access { tiling: self, start, bytes, hull: 0..0, ascends: true };
+        let mut access = Access { view: self, start, bytes, bounds: 0..0, ascends: true };
         if bytes == 0 {
             return Ok(access);
         }
         let outside = || invalid("the access lies outside the offsets that a file can have");
         let last = start.checked_add(bytes as u64 - 1).filter(|_| !self.is_empty());
         let last = last.ok_or_else(outside)?;
-        let mut hull = self.locate(start)..self.locate(last) + 1;
+        let mut bounds = self.locate(start)..self.locate(last) + 1;
         if let Some(Tile { shape, extent, ascends }) = &self.tile {
             let span = shape.span();
             let copies = [start, last].map(|position| position / shape.bytes() as u64);
@@ -95,24 +101,24 @@ impl Tiling {
             if !access.ascends {
                 let [one, other] = copies
                     .map(|copy| self.displacement as i128 + copy as i128 * i128::from(*extent));
-                hull = one.min(other) + span.start as i128..one.max(other) + span.end as i128;
+                bounds = one.min(other) + span.start as i128..one.max(other) + span.end as i128;
             }
         }
-        if hull.start < 0 || hull.end > i64::MAX.into() {
+        if bounds.start < 0 || bounds.end > i64::MAX.into() {
             return Err(outside());
         }
-        Ok(Access { hull: hull.start as u64..hull.end as u64, ..access })
+        Ok(Access { bounds: bounds.start as u64..bounds.end as u64, ..access })
     }
 }
 
-/// Its own bytes count from 0, as those of the buffer's packed form do.
+/// The part of a stream that one call reads or writes. Its bytes count from 0, as those of the buffer's packed form do.
 #[derive(Clone)]
 pub(super) struct Access<'t> {
-    tiling: &'t Tiling,
+    view: &'t FileView,
     start: u64,
     pub(super) bytes: usize,
     /// File offsets that include all its runs.
-    pub(super) hull: Range<u64>,
+    pub(super) bounds: Range<u64>,
     /// Each run lies beyond the one before.
     pub(super) ascends: bool,
 }
@@ -120,15 +126,15 @@ pub(super) struct Access<'t> {
 impl Access<'_> {
     /// The file offset of one of its bytes.
     pub(super) fn locate(&self, byte: usize) -> u64 {
-        self.tiling.locate(self.start + byte as u64) as u64
+        self.view.locate(self.start + byte as u64) as u64
     }
 
     /// How many of its bytes lie before `offset`, if it ascends.
     pub(super) fn bytes_before(&self, offset: u64) -> usize {
-        if offset >= self.hull.end {
+        if offset >= self.bounds.end {
             return self.bytes;
         }
-        (self.tiling.first_from(offset, self.start..self.start + self.bytes as u64) - self.start)
+        (self.view.first_from(offset, self.start..self.start + self.bytes as u64) - self.start)
             as usize
     }
 
@@ -137,14 +143,14 @@ impl Access<'_> {
         if part.is_empty() {
             return;
         }
-        let Some(Tile { shape, extent, .. }) = &self.tiling.tile else {
+        let Some(Tile { shape, extent, .. }) = &self.view.tile else {
             return visit(self.locate(part.start), part.len());
         };
         let (position, mut left) = (self.start + part.start as u64, part.len());
         let copy = position / shape.bytes() as u64;
         let mut within = (position % shape.bytes() as u64) as usize;
         // Only the sums are known to be offsets.
-        let mut origin = self.tiling.displacement.wrapping_add(copy.wrapping_mul(*extent as u64));
+        let mut origin = self.view.displacement.wrapping_add(copy.wrapping_mul(*extent as u64));
         let (mut run_start, mut run_bytes) = (self.locate(part.start), 0);
         while left > 0 {
             let taken = left.min(shape.bytes() - within);
@@ -191,11 +197,11 @@ mod tests {
             let stream = (0..).flat_map(|copy| tile.iter().map(move |at| 7 + copy * extent as u64 + at));
             let expected = Vec::from_iter(stream.skip(start).take(bytes));
 
-            let tiling = Tiling::new(7, shape, extent);
-            let (access, mut visited) = (tiling.access(start as u64, bytes).unwrap(), Vec::new());
+            let view = FileView::of_shape(7, shape, extent);
+            let (access, mut visited) = (view.access(start as u64, bytes).unwrap(), Vec::new());
             access.for_each_run(0..bytes, |at, bytes| visited.extend(at..at + bytes as u64));
             prop_assert_eq!(&visited, &expected);
-            prop_assert!(expected.iter().all(|at| access.hull.contains(at)));
+            prop_assert!(expected.iter().all(|at| access.bounds.contains(at)));
             if access.ascends {
                 prop_assert!(expected.is_sorted_by(|one, next| one < next));
                 prop_assert_eq!(access.bytes_before(end), expected.partition_point(|&at| at < end));

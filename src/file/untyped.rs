@@ -6,36 +6,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use super::{Layout, Memory, Ticket};
+use super::opened::Opened;
+use super::transfer::{ShortRead, Transfer};
+use super::{AccessMode, Coordination, FileView, Start};
+use crate::data::raw::Memory;
 use crate::data::{Region, RegionMut};
-use crate::file::{Opened, Party, Rights, ShortRead, Start, Tiling, Transfer};
+use crate::p2p::Ticket;
 use crate::{Comm, Result};
-
-/// Which bytes of a file a rank sees.
-#[derive(Clone)]
-pub struct FileView(Tiling);
-
-impl FileView {
-    /// Copies of `tile`, `extent` bytes apart, from `displacement` on.
-    pub fn new(displacement: u64, tile: Layout, extent: i64) -> Self {
-        Self(Tiling::new(displacement, tile.0, extent))
-    }
-
-    /// Whether it picks no byte.
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// The file offset of a position, if it is one.
-    pub fn locate(&self, position: u64) -> Option<i64> {
-        self.0.locate(position).try_into().ok()
-    }
-
-    /// How many bytes it picks of a file that has `bytes`.
-    pub fn length_in(&self, bytes: u64) -> u64 {
-        self.0.length_in(bytes)
-    }
-}
 
 /// A file that the ranks of a communicator have open. A clone is another handle on it.
 #[derive(Clone)]
@@ -44,8 +21,8 @@ pub struct ParallelFile(Arc<Opened>);
 impl ParallelFile {
     /// A collective call, in which the ranks compare `mode`.
     #[track_caller]
-    pub fn open(comm: &Comm, path: &Path, rights: Rights, mode: i32) -> Result<Self> {
-        Ok(Self(Arc::new(Opened::open(comm, path, rights, mode.into())?)))
+    pub fn open(comm: &Comm, path: &Path, access_mode: AccessMode, mode: i32) -> Result<Self> {
+        Ok(Self(Arc::new(Opened::open(comm, path, access_mode, mode.into())?)))
     }
 
     /// A collective call, after which rank 0 removes `doomed`.
@@ -56,7 +33,7 @@ impl ParallelFile {
 
     /// The file's own communicator.
     pub fn comm(&self) -> &Comm {
-        &self.0.company.comm
+        &self.0.group.comm
     }
 
     /// Its length in bytes.
@@ -119,12 +96,12 @@ impl ParallelFile {
     #[track_caller]
     pub fn prepare(
         &self,
-        (party, is_blocking): (Party, bool),
+        (coordination, is_blocking): (Coordination, bool),
         (view, start): (&FileView, Start),
         bytes: usize,
     ) -> Result<FileTransfer> {
-        let (tiling, site) = (view.0.clone(), Location::caller());
-        let transfer = Transfer { party, tiling, start, mistake: None, site };
+        let (view, site) = (view.clone(), Location::caller());
+        let transfer = Transfer { coordination, view, start, mistake: None, site };
         let claim = if is_blocking { Transfer::claim_in_turn } else { Transfer::claim };
         Ok(FileTransfer { transfer: claim(transfer, &self.0, bytes)?, file: self.0.clone() })
     }
@@ -165,8 +142,9 @@ impl FileTransfer {
 
     /// Has the file's thread give it to `work`, in its turn.
     pub fn start(self, work: impl FnOnce(Self) + Send + 'static) -> Ticket {
-        let (file, party, site) = (self.file.clone(), self.transfer.party, self.transfer.site);
-        let request = file.start(party, site, move |_| {
+        let (file, coordination, site) =
+            (self.file.clone(), self.transfer.coordination, self.transfer.site);
+        let request = file.start(coordination, site, move |_| {
             work(self);
             Ok(())
         });

@@ -1,12 +1,12 @@
-//! A port's listener, and the way in. All of this runs on the helper thread.
+//! A port's listener, and the handshake with a caller. All of this runs on the helper thread.
 //!
 //! Both ends prove that they know the port's token, which never travels:
 //!
 //! ```text
-//! caller                        door
+//! caller                        listener
 //!   nonce                   ->
-//!                           <-  nonce, seal
-//!   seal                    ->
+//!                           <-  nonce, MAC
+//!   MAC                    ->
 //!                           <-  READY, once the port's owner accepts
 //!   READY                   ->
 //! ```
@@ -27,11 +27,11 @@ use crate::fabric::tcp::{Nonce, PATIENCE, fresh_nonce, preamble};
 
 const READY: u8 = b'r';
 /// Callers that have yet to prove themselves. The oldest makes way for the newest.
-const STRANGERS_MAX: usize = 64;
+const UNPROVEN_MAX: usize = 64;
 /// Keeps a listener whose `accept` fails from spinning.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(20);
 
-/// All that it takes to get in.
+/// A port's name: all that a caller needs to connect.
 #[derive(Clone)]
 pub(super) struct Name {
     pub(super) token: Nonce,
@@ -59,15 +59,17 @@ impl fmt::Display for Name {
     }
 }
 
-/// What the seal of `role` covers. The preamble keeps apart versions and byte orders.
-fn sealed_text(role: &str, nonces: [Nonce; 2]) -> Vec<u8> {
+/// What the MAC of `role` covers. The preamble keeps apart versions and byte orders.
+///
+/// The roles' names are part of the protocol.
+fn signed_text(role: &str, nonces: [Nonce; 2]) -> Vec<u8> {
     [role.as_bytes(), &preamble(), nonces.as_flattened()].concat()
 }
 
-async fn check_seal(stream: &mut TcpStream, text: Vec<u8>, token: Nonce) -> io::Result<()> {
-    let mut seal = [0; 32];
-    stream.read_exact(&mut seal).await?;
-    HMAC::verify(text, token, &seal).then_some(()).ok_or_else(|| {
+async fn check_mac(stream: &mut TcpStream, text: Vec<u8>, token: Nonce) -> io::Result<()> {
+    let mut mac = [0; 32];
+    stream.read_exact(&mut mac).await?;
+    HMAC::verify(text, token, &mac).then_some(()).ok_or_else(|| {
         io::Error::other("it knows no such name, or was built with another version of rmpi")
     })
 }
@@ -78,19 +80,19 @@ pub(super) async fn serve(
     token: Nonce,
     queue: mpsc::UnboundedSender<TcpStream>,
 ) {
-    let (mut tasks, mut strangers) = (JoinSet::new(), VecDeque::<AbortHandle>::new());
+    let (mut tasks, mut unproven) = (JoinSet::new(), VecDeque::<AbortHandle>::new());
     loop {
         let Ok((stream, _)) = listener.accept().await else {
             sleep(PAUSE_AFTER_ERROR).await;
             continue;
         };
         while tasks.try_join_next().is_some() {}
-        strangers.retain(|stranger| !stranger.is_finished());
-        if strangers.len() == STRANGERS_MAX {
-            strangers.pop_front().iter().for_each(AbortHandle::abort);
+        unproven.retain(|caller| !caller.is_finished());
+        if unproven.len() == UNPROVEN_MAX {
+            unproven.pop_front().iter().for_each(AbortHandle::abort);
         }
         let queue = queue.clone();
-        strangers.push_back(tasks.spawn(async move {
+        unproven.push_back(tasks.spawn(async move {
             if let Ok(Ok(stream)) = timeout(PATIENCE, answer(stream, token)).await {
                 // The port may have closed meanwhile.
                 let _ = queue.send(stream);
@@ -105,14 +107,14 @@ async fn answer(mut stream: TcpStream, token: Nonce) -> io::Result<TcpStream> {
     stream.set_nodelay(true)?;
     stream.read_exact(&mut nonces[0]).await?;
     stream
-        .write_all(&[&nonces[1][..], &HMAC::mac(sealed_text("door", nonces), token)].concat())
+        .write_all(&[&nonces[1][..], &HMAC::mac(signed_text("door", nonces), token)].concat())
         .await?;
-    check_seal(&mut stream, sealed_text("caller", nonces), token).await?;
+    check_mac(&mut stream, signed_text("caller", nonces), token).await?;
     Ok(stream)
 }
 
 /// The oldest caller in the queue that is still there.
-pub(super) async fn let_in(
+pub(super) async fn accept_next(
     queue: &mut mpsc::UnboundedReceiver<TcpStream>,
 ) -> io::Result<TcpStream> {
     while let Some(mut stream) = queue.recv().await {
@@ -128,11 +130,11 @@ pub(super) async fn call(name: Name) -> io::Result<TcpStream> {
     let (mut attempts, mut troubles) = (JoinSet::new(), Vec::new());
     for &address in &name.addresses {
         attempts.spawn(async move {
-            let outcome = timeout(PATIENCE, knock(address, name.token)).await;
+            let outcome = timeout(PATIENCE, authenticate(address, name.token)).await;
             let outcome = outcome
                 .unwrap_or_else(|_| Err(io::Error::other(format!("no answer in {PATIENCE:?}"))));
             outcome.map_err(|cause| match cause.kind() {
-                // A door that strangers crowd hangs up.
+                // A listener with too many unproven callers hangs up.
                 io::ErrorKind::UnexpectedEof => format!("{address} (it hung up)"),
                 _ => format!("{address} ({cause})"),
             })
@@ -153,14 +155,14 @@ pub(super) async fn call(name: Name) -> io::Result<TcpStream> {
     Err(io::Error::other(format!("tried {}", troubles.join(", "))))
 }
 
-async fn knock(address: SocketAddr, token: Nonce) -> io::Result<TcpStream> {
+async fn authenticate(address: SocketAddr, token: Nonce) -> io::Result<TcpStream> {
     let mut nonces = [fresh_nonce()?, Nonce::default()];
     let mut stream = TcpStream::connect(address).await?;
     stream.set_nodelay(true)?;
     stream.write_all(&nonces[0]).await?;
     stream.read_exact(&mut nonces[1]).await?;
-    check_seal(&mut stream, sealed_text("door", nonces), token).await?;
-    stream.write_all(&HMAC::mac(sealed_text("caller", nonces), token)).await?;
+    check_mac(&mut stream, signed_text("door", nonces), token).await?;
+    stream.write_all(&HMAC::mac(signed_text("caller", nonces), token)).await?;
     Ok(stream)
 }
 

@@ -6,26 +6,27 @@ use std::sync::Arc;
 
 use rmpi_launch::rank::Job;
 
-use super::Options;
 use super::helper_thread::{HelperThread, IdleHelper};
 use super::log::Log;
+use super::options::Options;
 use crate::context::{Context, RankState, Supervisor, pack, unpack};
 use crate::engine::{Crowding, Runtime, Wait};
 use crate::fabric::router::{Route, Router};
 use crate::fabric::shm::{Node, Shm};
 use crate::fabric::tcp::{Identity, Keyring, Tcp};
 use crate::fabric::{Fabric, Peer};
-use crate::observe::diagnosis::{Threads, Witness, audit_leftovers, check_from_environment};
+use crate::observe::diagnosis::{Snapshotter, Threads, audit_leftovers, check_from_environment};
 use crate::observe::profile::Recorder;
+use crate::sys::errno::ulimit_option;
 use crate::tuning::Tuning;
 use crate::{Comm, Error, Result};
 
-/// A rank that has its fabrics, and needs the other ranks' cards.
-pub(super) struct Wiring {
+/// A rank that has its fabrics, and needs the other ranks' addresses.
+pub(super) struct Bootstrap {
     job: Job,
     router: Router,
     node: Option<Arc<Node>>,
-    /// The network's index in the router, and this rank's card.
+    /// The network's index in the router, and this rank's address.
     network: Option<(usize, Vec<u8>)>,
     is_checked: bool,
     has_own_fabric: bool,
@@ -36,25 +37,21 @@ pub(super) struct Wiring {
 
 pub(super) struct Rank {
     pub(super) world: Comm,
-    pub(super) witness: Arc<Witness>,
+    pub(super) snapshotter: Arc<Snapshotter>,
     pub(super) helper: HelperThread,
     pub(super) log: Log,
 }
 
 pub(super) fn cannot(action: &str) -> impl Fn(io::Error) -> Error {
     move |cause| {
-        let advice = match rustix::io::Errno::from_io_error(&cause) {
-            Some(rustix::io::Errno::MFILE) => "; raise the limit with `ulimit -n`",
-            Some(rustix::io::Errno::NOMEM) => "; raise the limit with `ulimit -v`",
-            Some(rustix::io::Errno::FBIG) => "; raise the limit with `ulimit -f`",
-            Some(rustix::io::Errno::AGAIN) => "; raise the limit with `ulimit -u`",
-            _ => "",
-        };
+        let advice =
+            ulimit_option(&cause).map(|option| format!("; raise the limit with `ulimit {option}`"));
+        let advice = advice.unwrap_or_default();
         Error::Start(format!("failed to {action}: {cause}{advice}"))
     }
 }
 
-impl Wiring {
+impl Bootstrap {
     /// `node_memory` is the file that exactly the ranks of this node share, if the job uses any.
     pub(super) fn begin(
         job: Job,
@@ -74,15 +71,15 @@ impl Wiring {
 
         let (mut router, mut node) = (Router::default(), None);
         if let Some(file) = node_memory.filter(|_| neighbors.len() > 1) {
-            let seat = neighbors.binary_search(&me).expect("a rank is on its own node");
-            let shm = Shm::join(file, seat, neighbors.len())
+            let local_rank = neighbors.binary_search(&me).expect("a rank is on its own node");
+            let shm = Shm::join(file, local_rank, neighbors.len())
                 .map_err(cannot("map the node's shared memory"))?;
             node = Some(shm.node().clone());
             router = Router::with_shm(shm, me, &neighbors)
                 .map_err(cannot("route through shared memory"))?;
         }
 
-        // Every rank comes to the same answer, as the exchange of cards needs.
+        // Every rank comes to the same answer, as the exchange of addresses needs.
         let mut network = None;
         if job.size > 1 && (node_memory.is_none() || neighbors.len() < job.size) {
             let fabric = match &options.network {
@@ -91,8 +88,8 @@ impl Wiring {
             };
             // One rank of each node names its host, for the others' error messages.
             let host = if neighbors[0] == me { &job.processor_name[..] } else { "" };
-            let card = pack([host.as_bytes(), &fabric.address()]);
-            network = Some((router.add_network(fabric), card));
+            let address = pack([host.as_bytes(), &fabric.address()]);
+            network = Some((router.add_network(fabric), address));
         }
         let has_own_fabric = options.network.is_some();
         Ok(Self {
@@ -109,13 +106,13 @@ impl Wiring {
     }
 
     /// What the other ranks need to reach this one. `None` if no rank needs any.
-    pub(super) fn card(&self) -> Option<&[u8]> {
-        self.network.as_ref().map(|(_, card)| &card[..])
+    pub(super) fn address(&self) -> Option<&[u8]> {
+        self.network.as_ref().map(|(_, address)| &address[..])
     }
 
     pub(super) fn finish(
         self,
-        cards: &[Vec<u8>],
+        addresses: &[Vec<u8>],
         supervisor: Arc<dyn Supervisor>,
         threads: Threads,
     ) -> Result<Rank> {
@@ -132,8 +129,10 @@ impl Wiring {
         } = self;
         let mut hosts = Vec::new();
         if let Some((network, _)) = network {
-            for (rank, card) in cards.iter().enumerate().filter(|&(rank, _)| rank != job.rank) {
-                let Some(&[host, card]) = unpack(card).as_deref() else {
+            for (rank, address) in
+                addresses.iter().enumerate().filter(|&(rank, _)| rank != job.rank)
+            {
+                let Some(&[host, address]) = unpack(address).as_deref() else {
                     return Err(Error::Start(format!(
                         "rank {rank} was built with another version of rmpi"
                     )));
@@ -141,7 +140,7 @@ impl Wiring {
                 hosts.extend((!host.is_empty()).then_some((rank, host)));
                 if router.route(Peer::new(rank)) == Route::None {
                     router
-                        .add_peer(Peer::new(rank), network, card)
+                        .add_peer(Peer::new(rank), network, address)
                         .map_err(cannot("read another rank's address"))?;
                 }
             }
@@ -164,7 +163,7 @@ impl Wiring {
             rank_state.directory().name_host(rank, &String::from_utf8_lossy(host));
         }
         let world = Comm::new(Context::world(&rank_state));
-        Ok(Rank { witness: Witness::new(&world.context, threads), world, helper, log })
+        Ok(Rank { snapshotter: Snapshotter::new(&world.context, threads), world, helper, log })
     }
 }
 
@@ -186,15 +185,15 @@ impl Rank {
     }
 
     /// Ends the program's part. Only after this may the rank say that it has finished.
-    pub(super) fn wind_up(&self) -> Result<()> {
+    pub(super) fn finish_program(&self) -> Result<()> {
         let mut engine = self.runtime().enter();
         engine.finish_collectives()?;
-        self.witness.finish();
+        self.snapshotter.finish();
         engine.confirm_deliveries(self.world.size())
     }
 
     /// Keeps serving the other ranks until `all_finished`. Whoever makes that true wakes the waiters.
-    pub(super) fn linger(&self, all_finished: impl Fn() -> bool) -> Result<()> {
+    pub(super) fn serve_until(&self, all_finished: impl Fn() -> bool) -> Result<()> {
         self.runtime()
             .enter()
             .wait_for(|| Wait::all("shutdown", []), |_| all_finished().then_some(()))?;

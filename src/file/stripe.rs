@@ -1,4 +1,4 @@
-//! A window's bytes at its writer, and how a rank tells the writer where its own lie.
+//! A stripe's bytes at its aggregator, and how a rank tells the aggregator where its own lie.
 
 use std::ops::Range;
 
@@ -6,20 +6,20 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::data::copy_bytes;
 
-/// `count` runs of one length, evenly spaced. The offset counts from the window's start.
+/// `count` runs of one length, evenly spaced. The offset counts from the stripe's start.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Comb {
+pub(super) struct StridedRuns {
     offset: u32,
     bytes: u32,
     count: u32,
     stride: u32,
 }
 
-impl Comb {
-    /// Adds a run, which lies beyond all of `combs`.
-    pub(super) fn push(combs: &mut Vec<Self>, offset: u32, bytes: u32) {
-        if let Some(last) = combs.last_mut().filter(|last| last.bytes == bytes) {
+impl StridedRuns {
+    /// Adds a run, which lies beyond all of `run_list`.
+    pub(super) fn push(run_list: &mut Vec<Self>, offset: u32, bytes: u32) {
+        if let Some(last) = run_list.last_mut().filter(|last| last.bytes == bytes) {
             if last.count == 1 {
                 last.stride = offset - last.offset;
             }
@@ -28,18 +28,18 @@ impl Comb {
                 return;
             }
         }
-        combs.push(Self { offset, bytes, count: 1, stride: 0 });
+        run_list.push(Self { offset, bytes, count: 1, stride: 0 });
     }
 
-    /// Whether `combs` are runs within `hull`, of `bytes` together. They may come from a peer.
-    pub(super) fn fit(combs: &[Self], hull: [u32; 2], bytes: u32) -> bool {
-        let add = |sum: u32, comb: &Self| {
-            let last = comb.count.checked_sub(1)?.checked_mul(comb.stride)?;
-            let end = last.checked_add(comb.offset)?.checked_add(comb.bytes)?;
-            let is_inside = comb.bytes > 0 && hull[0] <= comb.offset && end <= hull[1];
-            sum.checked_add(comb.count.checked_mul(comb.bytes)?).filter(|_| is_inside)
+    /// Whether `run_list` are runs within `bounds`, of `bytes` together. They may come from a peer.
+    pub(super) fn fit(run_list: &[Self], bounds: [u32; 2], bytes: u32) -> bool {
+        let add = |sum: u32, runs: &Self| {
+            let last = runs.count.checked_sub(1)?.checked_mul(runs.stride)?;
+            let end = last.checked_add(runs.offset)?.checked_add(runs.bytes)?;
+            let is_inside = runs.bytes > 0 && bounds[0] <= runs.offset && end <= bounds[1];
+            sum.checked_add(runs.count.checked_mul(runs.bytes)?).filter(|_| is_inside)
         };
-        combs.iter().try_fold(0, add) == Some(bytes)
+        run_list.iter().try_fold(0, add) == Some(bytes)
     }
 
     fn runs(self, origin: usize) -> impl Iterator<Item = Range<usize>> {
@@ -48,34 +48,34 @@ impl Comb {
     }
 }
 
-/// The part of a window from the first byte that a rank asks for to the last.
+/// The part of a stripe from the first byte that a rank asks for to the last.
 #[derive(Default)]
-pub(super) struct Window {
+pub(super) struct Stripe {
     origin: usize,
     pub(super) bytes: Vec<u8>,
     /// A bit for each byte that was put in.
     filled: Vec<u64>,
 }
 
-impl Window {
-    pub(super) fn reset(&mut self, hull: Range<usize>) {
-        self.origin = hull.start;
-        self.bytes.resize(hull.len(), 0);
+impl Stripe {
+    pub(super) fn reset(&mut self, bounds: Range<usize>) {
+        self.origin = bounds.start;
+        self.bytes.resize(bounds.len(), 0);
         self.filled.clear();
-        self.filled.resize(hull.len().div_ceil(64), 0);
+        self.filled.resize(bounds.len().div_ceil(64), 0);
     }
 
-    pub(super) fn put(&mut self, combs: &[Comb], mut packed: &[u8]) {
+    pub(super) fn put(&mut self, run_list: &[StridedRuns], mut packed: &[u8]) {
         let origin = self.origin;
-        for run in combs.iter().flat_map(|comb| comb.runs(origin)) {
+        for run in run_list.iter().flat_map(|runs| runs.runs(origin)) {
             let from = packed.split_off(..run.len()).expect("the runs add up to the message");
             copy_bytes(&mut self.bytes[run.clone()], from);
             self.mark(run);
         }
     }
 
-    pub(super) fn take(&self, combs: &[Comb], mut packed: &mut [u8]) {
-        for run in combs.iter().flat_map(|comb| comb.runs(self.origin)) {
+    pub(super) fn take(&self, run_list: &[StridedRuns], mut packed: &mut [u8]) {
+        for run in run_list.iter().flat_map(|runs| runs.runs(self.origin)) {
             let to = packed.split_off_mut(..run.len()).expect("the runs add up to the message");
             copy_bytes(to, &self.bytes[run]);
         }

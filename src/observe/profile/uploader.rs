@@ -10,26 +10,26 @@ use tokio::sync::Notify;
 use super::Recorder;
 use crate::{Error, Result};
 
-/// What a rank that is killed may lose, against how often a running one is disturbed.
+/// A longer period loses more of a killed rank's records; a shorter one disturbs a running rank more.
 const PERIOD_MIN: Duration = Duration::from_millis(500);
-/// Bounds the hand-overs that reach the launcher each second.
+/// Bounds the uploads that reach the launcher each second.
 const PERIOD_PER_RANK: Duration = Duration::from_millis(1);
 /// The first of a series wakes every process on the way, so only later ones are quick.
 const FIRST_ROUND_TRIPS: usize = 16;
 const LATER_ROUND_TRIPS: usize = 4;
 
-pub(crate) struct Courier {
+pub(crate) struct Uploader {
     events_max: Option<usize>,
     clock: Option<String>,
-    /// Those not handed over yet; `None` after the last hand-over. It is held during each, which
+    /// The clock samples not uploaded yet; `None` after the last upload. It is held during each, which
     /// keeps them in order.
     round_trips: Mutex<Option<Vec<RoundTrip>>>,
     clock_answered: Notify,
     recorder: OnceLock<Arc<Recorder>>,
 }
 
-impl Courier {
-    /// `None` unless the launcher wants records. It blocks, and comes before the exchange of cards.
+impl Uploader {
+    /// `None` unless the launcher wants records. It blocks, and comes before the exchange of addresses.
     pub(crate) fn from_environment(link: &Link) -> Result<Option<Self>> {
         let Some(setting) = std::env::var_os(RECORD_VARIABLE).filter(|_| link.takes_reports())
         else {
@@ -60,10 +60,10 @@ impl Courier {
     }
 
     /// Runs on the helper thread, for as long as that does.
-    pub(crate) async fn make_rounds(&self, link: &Link) {
+    pub(crate) async fn upload_periodically(&self, link: &Link) {
         let period = PERIOD_MIN.max(PERIOD_PER_RANK * link.job().size as u32);
         while self.round_trips().is_some() {
-            self.hand_over(link, false);
+            self.upload(link, false);
             tokio::time::sleep(period).await;
             for _ in (0..LATER_ROUND_TRIPS).filter(|_| self.recorder().keeps_events()) {
                 link.ask_clock();
@@ -72,13 +72,13 @@ impl Courier {
         }
     }
 
-    pub(crate) fn hear_clock(&self, trip: RoundTrip) {
+    pub(crate) fn add_clock_sample(&self, trip: RoundTrip) {
         self.round_trips().iter_mut().for_each(|trips| trips.push(trip));
         self.clock_answered.notify_one();
     }
 
-    /// Nothing follows one that `is_last`.
-    pub(crate) fn hand_over(&self, link: &Link, is_last: bool) {
+    /// After an upload that `is_last`, later calls do nothing.
+    pub(crate) fn upload(&self, link: &Link, is_last: bool) {
         let mut pending = self.round_trips();
         let Some(round_trips) = pending.take() else { return };
         *pending = (!is_last).then(Vec::new);

@@ -1,4 +1,4 @@
-//! A rank's part in the search for deadlocks.
+//! Snapshots of a rank, for the deadlock detector.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
@@ -8,17 +8,18 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::communicators::Communicators;
 use super::hints;
-use super::needs::Describer;
-use super::threads::{Threads, ticks_used};
+use super::needs::{Describer, is_step};
+use super::threads::Threads;
 use crate::context::{Context, RankState};
 use crate::engine::{Observation, Runtime, Sleeper, Unmet};
 use crate::fabric::Peer;
 use crate::sys::cpu::kernel_thread_id;
+use crate::sys::thread::ticks_used;
 
 /// A rank with a thread for each of many peers would fill the report alone.
 const THREADS_SHOWN_MAX: usize = 4;
 
-pub(crate) struct Witness {
+pub(crate) struct Snapshotter {
     runtime: Arc<Runtime>,
     /// Weak, so that their counts show whether the program has a communicator left.
     world: Weak<Context>,
@@ -28,7 +29,7 @@ pub(crate) struct Witness {
     has_finished: AtomicBool,
 }
 
-impl Witness {
+impl Snapshotter {
     pub(crate) fn new(world: &Arc<Context>, threads: Threads) -> Arc<Self> {
         Arc::new(Self {
             runtime: world.runtime().clone(),
@@ -53,12 +54,12 @@ impl Witness {
     }
 
     /// Runs on the helper thread, until no inquiry can come any more.
-    pub(crate) async fn testify(
+    pub(crate) async fn answer_inquiries(
         self: Arc<Self>,
         mut inquiries: UnboundedReceiver<Inquiry>,
         report: impl Fn(Report),
     ) -> Option<()> {
-        // While the inquest takes the rank to be parked: whether also to be finished.
+        // Set while the detector takes the rank to be parked. It holds whether the rank had finished.
         let mut reported = None;
         loop {
             tokio::select! {
@@ -140,7 +141,7 @@ impl Witness {
     }
 }
 
-/// If the threads are unknown, there may be one.
+/// How many of the `threads` are not asleep in rmpi. If they are unknown, one may be.
 fn count_awake(threads: Option<Vec<u32>>, seen: &Observation) -> usize {
     let is_awake = |id: &u32| !seen.sleepers.iter().any(|sleeper| sleeper.kernel_id == *id);
     let count = threads.map_or(1, |ids| ids.into_iter().filter(is_awake).count());
@@ -150,7 +151,7 @@ fn count_awake(threads: Option<Vec<u32>>, seen: &Observation) -> usize {
 /// The requests that the program's futures await.
 fn awaited(seen: &Observation) -> impl Iterator<Item = Unmet> {
     let awaited =
-        seen.operations.iter().filter(|(unmet, is_awaited)| *is_awaited && !unmet.is_step());
+        seen.operations.iter().filter(|(unmet, is_awaited)| *is_awaited && !is_step(*unmet));
     awaited.map(|&(unmet, _)| unmet)
 }
 
@@ -176,7 +177,7 @@ fn describe_waits(
     if waits.is_empty() && finished.is_none() {
         let doing = if seen.waiters > 0 { "communicating" } else { "running outside rmpi" };
         let requests =
-            seen.operations.iter().map(|&(unmet, _)| unmet).filter(|unmet| !unmet.is_step());
+            seen.operations.iter().map(|&(unmet, _)| unmet).filter(|unmet| !is_step(*unmet));
         let pending = describer.describe_requests(&format!("{doing}, with unfinished"), requests);
         waits.push(if pending.needs.is_empty() || seen.waiters > 0 {
             plain(doing.into())

@@ -1,0 +1,69 @@
+//! This process's threads, as `/proc` shows them, and their signal masks.
+#![allow(unsafe_code)]
+
+use std::mem::MaybeUninit;
+use std::{fs, io};
+
+use rustix::process::{PTracer, Pid, set_ptracer};
+
+/// Their kernel ids. `None` if `/proc` does not say.
+pub(crate) fn ids() -> Option<impl Iterator<Item = u32>> {
+    let entries: Vec<_> = fs::read_dir("/proc/self/task").ok()?.collect::<Result<_, _>>().ok()?;
+    Some(entries.into_iter().filter_map(|entry| entry.file_name().to_str()?.parse().ok()))
+}
+
+pub(crate) struct Status {
+    pub(crate) id: u32,
+    /// Bit `n` stands for signal `n + 1`.
+    pub(crate) blocked_signals: u64,
+    pub(crate) name: String,
+    pub(crate) is_running: bool,
+}
+
+/// `None` if the thread has ended.
+pub(crate) fn status(id: u32) -> io::Result<Option<Status>> {
+    let text = match fs::read(format!("/proc/self/task/{id}/status")) {
+        Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => {
+            return Ok(None);
+        }
+        bytes => String::from_utf8_lossy(&bytes?).into_owned(),
+    };
+    let field = |name| text.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+    let blocked_signals = field("SigBlk:").and_then(|mask| u64::from_str_radix(mask, 16).ok());
+    Ok(Some(Status {
+        id,
+        blocked_signals: blocked_signals.ok_or(io::ErrorKind::InvalidData)?,
+        name: field("Name:").unwrap_or_default().to_owned(),
+        is_running: field("State:").is_some_and(|state| state.starts_with(['R', 'D'])),
+    }))
+}
+
+/// The processor time that a thread has used, in the kernel's ticks.
+pub(crate) fn ticks_used(id: u32) -> Option<u64> {
+    /// Where `utime` is among the fields after the name; `stime` follows.
+    const USER_TIME_FIELD: usize = 11;
+    let stat = fs::read_to_string(format!("/proc/self/task/{id}/stat")).ok()?;
+    let fields = stat.rsplit_once(") ")?.1.split(' ').skip(USER_TIME_FIELD).take(2);
+    fields.map(|ticks| ticks.parse::<u64>().ok()).sum()
+}
+
+/// Adds `mask`, in the form of [`Status::blocked_signals`], to this thread's.
+pub(crate) fn block_signals(mask: u64) {
+    let mut set = MaybeUninit::<libc::sigset_t>::uninit();
+    // SAFETY: `sigemptyset` initialises the set, and the calls keep no pointer to it.
+    unsafe {
+        libc::sigemptyset(set.as_mut_ptr());
+        for bit in (0..64).filter(|bit| mask >> bit & 1 == 1) {
+            libc::sigaddset(set.as_mut_ptr(), bit + 1);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, set.as_ptr(), std::ptr::null_mut());
+    }
+}
+
+/// Under Yama, lets `tracer` and its descendants copy to and from this process. Without Yama they
+/// need no leave, and the call fails harmlessly.
+pub(crate) fn allow_tracer(tracer: u32) {
+    if let Some(tracer) = Pid::from_raw(tracer as i32) {
+        let _ = set_ptracer(PTracer::ProcessID(tracer));
+    }
+}

@@ -9,14 +9,13 @@ mod operator;
 pub mod plain;
 mod rank;
 mod stage;
-mod transfer;
 pub mod window;
 
 pub use self::collective::{Blocks, Collective, Exchange, Verb};
 pub use self::operator::Operator;
 pub use self::rank::*;
-pub use self::transfer::{Collector, Driver, Endpoint, Locked, Outcome, SendMode, Tickets};
 pub use crate::data::op::reducer::{Elementwise, Reducer};
 pub use crate::data::raw::{Data, Label, Layout, Memory, Run};
 pub use crate::file::{AccessMode, Coordination, FileTransfer, FileView, ParallelFile, Start};
 pub use crate::p2p::Ticket;
+pub use crate::p2p::untyped::{Collector, Driver, Endpoint, Locked, Outcome, SendMode, Tickets};

@@ -1,8 +1,20 @@
 //! Facts about a rank and its communicators that Rust programs have in types, or do not need.
 
 pub use crate::engine::{SiteNamer, name_sites_with};
+use crate::p2p::untyped::{Driver, Endpoint};
 use crate::topology::Grid;
 use crate::{Comm, Intercomm, Result};
+
+/// For the point-to-point calls on `comm`.
+#[inline]
+pub fn endpoint(comm: &Comm) -> Endpoint<'_> {
+    Endpoint::new(&comm.context)
+}
+
+/// The engine of the rank that holds `comm`.
+pub fn driver(comm: &Comm) -> Driver {
+    Driver(comm.context.runtime().clone())
+}
 
 /// Ends the job for `cause`, which completes the sentence "rank 3 ...".
 pub fn abort(comm: &Comm, code: i32, cause: &str) -> ! {
@@ -27,7 +39,7 @@ pub fn node_color(comm: &Comm) -> (usize, bool) {
 }
 
 /// Whether it is what an [`Intercomm`] dereferences to.
-#[inline(always)]
+#[inline]
 pub fn is_inter(comm: &Comm) -> bool {
     comm.context.remote().is_some()
 }

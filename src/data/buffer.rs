@@ -42,7 +42,7 @@ impl<B: sealed::OnHeap + Send + 'static> OwnedBuffer for B {}
 macro_rules! readable {
     ($([$($generics:tt)*] $buffer:ty),*) => {$(
         impl<$($generics)*> sealed::Readable for $buffer {
-            #[inline(always)]
+            #[inline]
             fn region(&self) -> Region<'_> {
                 Region::of(&self[..])
             }
@@ -55,7 +55,7 @@ macro_rules! writable {
         readable!([$($generics)*] $buffer);
 
         impl<$($generics)*> sealed::Writable for $buffer {
-            #[inline(always)]
+            #[inline]
             fn region_mut(&mut self) -> RegionMut<'_> {
                 RegionMut::of(&mut self[..])
             }
@@ -66,14 +66,14 @@ macro_rules! writable {
 macro_rules! single {
     ($($element:ty),*) => {$(
         impl sealed::Readable for $element {
-            #[inline(always)]
+            #[inline]
             fn region(&self) -> Region<'_> {
                 Region::of(std::slice::from_ref(self))
             }
         }
 
         impl sealed::Writable for $element {
-            #[inline(always)]
+            #[inline]
             fn region_mut(&mut self) -> RegionMut<'_> {
                 RegionMut::of(std::slice::from_mut(self))
             }
@@ -91,21 +91,21 @@ impl<T: Element> sealed::OnHeap for Arc<[T]> {}
 impl sealed::OnHeap for bytes::Bytes {}
 
 impl<B: sealed::Readable + ?Sized> sealed::Readable for &B {
-    #[inline(always)]
+    #[inline]
     fn region(&self) -> Region<'_> {
         (**self).region()
     }
 }
 
 impl<B: sealed::Readable + ?Sized> sealed::Readable for &mut B {
-    #[inline(always)]
+    #[inline]
     fn region(&self) -> Region<'_> {
         (**self).region()
     }
 }
 
 impl<B: sealed::Writable + ?Sized> sealed::Writable for &mut B {
-    #[inline(always)]
+    #[inline]
     fn region_mut(&mut self) -> RegionMut<'_> {
         (**self).region_mut()
     }

@@ -73,13 +73,13 @@ impl ElementType {
             .map_or(self.0.saturating_sub(FIRST_OPAQUE).max(1) as usize, |&(_, size)| size)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn agrees_with(self, other: Self) -> bool {
         self == other || self == Self::BYTES || other == Self::BYTES
     }
 
     /// Whether any bytes make a value of this type.
-    #[inline(always)]
+    #[inline]
     pub(super) fn is_number(self) -> bool {
         self.0 < 12
     }

@@ -83,18 +83,7 @@ impl<T: Element> Layout<T> {
         loops: &[(usize, usize)],
         repeated: Option<usize>,
     ) -> Result<Self> {
-        if let Some(block) = blocks.iter().find(|block| block.start > block.end) {
-            return Err(Error::Argument(format!("the block {block:?} ends before it starts")));
-        }
-        let bytes = |elements: usize| isize::try_from(elements.checked_mul(size_of::<T>())?).ok();
-        let in_bytes = || {
-            let blocks =
-                blocks.iter().map(|at| Some((bytes(at.start)?, bytes(at.len())? as usize)));
-            let loops =
-                loops.iter().map(|&(count, step)| Some(Loop { count, stride: bytes(step)? }));
-            Shape::new(blocks.collect::<Option<Vec<_>>>()?, loops.collect::<Option<Vec<_>>>()?)
-        };
-        let shape = in_bytes().ok_or_else(too_large)?;
+        let shape = shape_of(blocks, loops, size_of::<T>())?;
         let extent = shape.span().end as usize / size_of::<T>();
         Ok(Self { shape: Arc::new(shape), extent, repeated, element: PhantomData })
     }
@@ -122,7 +111,7 @@ impl<T: Element> Layout<T> {
         Ok(ViewMut { values, shape: self.shape.clone() })
     }
 
-    /// With an index that it names twice.
+    /// Its shape, and an index that it names twice if there is one.
     pub(crate) fn shape_and_repeat(&self) -> (&Arc<Shape>, Option<usize>) {
         (&self.shape, self.repeated)
     }
@@ -137,6 +126,24 @@ impl<T: Element> Layout<T> {
             values.len()
         )))
     }
+}
+
+/// The arguments of [`Layout::new`], in bytes.
+fn shape_of(
+    blocks: &[Range<usize>],
+    loops: &[(usize, usize)],
+    element_bytes: usize,
+) -> Result<Shape> {
+    if let Some(block) = blocks.iter().find(|block| block.start > block.end) {
+        return Err(Error::Argument(format!("the block {block:?} ends before it starts")));
+    }
+    let bytes = |elements: usize| isize::try_from(elements.checked_mul(element_bytes)?).ok();
+    let in_bytes = || {
+        let blocks = blocks.iter().map(|at| Some((bytes(at.start)?, bytes(at.len())? as usize)));
+        let loops = loops.iter().map(|&(count, step)| Some(Loop { count, stride: bytes(step)? }));
+        Shape::new(blocks.collect::<Option<Vec<_>>>()?, loops.collect::<Option<Vec<_>>>()?)
+    };
+    in_bytes().ok_or_else(too_large)
 }
 
 fn too_large() -> Error {

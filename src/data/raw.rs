@@ -71,7 +71,7 @@ impl Run {
     ///
     /// # Safety
     /// The module's rule, for those bytes.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn new(start: *mut u8, bytes: usize, label: Label) -> Self {
         Self { start: if bytes == 0 { std::ptr::dangling_mut() } else { start }, bytes, label }
     }
@@ -95,14 +95,14 @@ impl Run {
 }
 
 impl Data for Run {
-    #[inline(always)]
+    #[inline]
     fn outgoing(&self) -> Region<'static> {
         // SAFETY: the rule.
         let bytes = unsafe { std::slice::from_raw_parts(self.start, self.bytes) };
         Region::of(bytes).labelled(self.label.0)
     }
 
-    #[inline(always)]
+    #[inline]
     fn incoming(&self) -> RegionMut<'static> {
         // SAFETY: the rule.
         let bytes = unsafe { std::slice::from_raw_parts_mut(self.start, self.bytes) };
@@ -111,19 +111,19 @@ impl Data for Run {
 }
 
 impl Data for Memory {
-    #[inline(always)]
+    #[inline]
     fn outgoing(&self) -> Region<'static> {
         self.source()
     }
 
-    #[inline(always)]
+    #[inline]
     fn incoming(&self) -> RegionMut<'static> {
         self.sink()
     }
 }
 
 impl From<Run> for Memory {
-    #[inline(always)]
+    #[inline]
     fn from(Run { start, bytes, label }: Run) -> Self {
         Self { base: start, bytes, shape: None, label }
     }
@@ -153,7 +153,7 @@ impl Memory {
     ///
     /// # Safety
     /// The module's rule, for those bytes.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn contiguous(start: *mut u8, bytes: usize, label: Label) -> Self {
         // SAFETY: the caller's promise.
         unsafe { Run::new(start, bytes, label) }.into()
@@ -172,7 +172,7 @@ impl Memory {
     }
 
     /// The length of the packed form.
-    #[inline(always)]
+    #[inline]
     pub fn bytes(&self) -> usize {
         self.bytes
     }
@@ -204,13 +204,13 @@ impl Memory {
         self.sink().unpack(0, packed);
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn label(&self) -> Label {
         self.label
     }
 
     /// Its first byte, if it is contiguous.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn start(&self) -> Option<*mut u8> {
         self.shape.is_none().then_some(self.base)
     }

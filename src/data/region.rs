@@ -44,7 +44,7 @@ impl Runs {
     }
 
     /// The start of `packed`, if the region is contiguous.
-    #[inline(always)]
+    #[inline]
     fn start_of(&self, packed: &Range<usize>) -> Option<*mut u8> {
         assert!(packed.start <= packed.end && packed.end <= self.bytes);
         self.shape.is_none().then(|| self.base.wrapping_add(packed.start))
@@ -76,7 +76,7 @@ pub struct Region<'a> {
 }
 
 impl<'a> Region<'a> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn of<T: Element>(values: &'a [T]) -> Self {
         let (base, bytes) = (values.as_ptr().cast_mut().cast(), size_of_val(values));
         Self {
@@ -102,7 +102,7 @@ impl<'a> Region<'a> {
     }
 
     /// The same bytes, announced as another type.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn labelled(mut self, element: ElementType) -> Self {
         self.runs.element = element;
         self
@@ -110,23 +110,23 @@ impl<'a> Region<'a> {
 
     /// # Safety
     /// The result must be dropped before the memory is written or freed.
-    #[inline(always)]
+    #[inline]
     pub(crate) unsafe fn unbind(self) -> Region<'static> {
         Region { runs: self.runs, borrow: PhantomData }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn bytes(&self) -> usize {
         self.runs.bytes
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn element(&self) -> ElementType {
         self.runs.element
     }
 
     /// All of it, if it is contiguous.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn as_slice(&self) -> Option<&[u8]> {
         // SAFETY: rule 1.
         self.runs
@@ -154,7 +154,7 @@ pub struct RegionMut<'a> {
 }
 
 impl<'a> RegionMut<'a> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn of<T: Element>(values: &'a mut [T]) -> Self {
         let (base, bytes) = (values.as_mut_ptr().cast(), size_of_val(values));
         Self::holding::<T>(Runs { base, bytes, shape: None, element: ElementType::of::<T>() })
@@ -174,13 +174,13 @@ impl<'a> RegionMut<'a> {
         Self::holding::<T>(Runs::shaped(base.cast(), shape, ElementType::of::<T>()))
     }
 
-    #[inline(always)]
+    #[inline]
     fn holding<T: Element>(runs: Runs) -> Self {
         Self { runs, element_bytes: size_of::<T>(), repair: repair_for::<T>(), borrow: PhantomData }
     }
 
     /// The same bytes, expecting another type.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn labelled(mut self, element: ElementType) -> Self {
         self.runs.element = element;
         self
@@ -188,7 +188,7 @@ impl<'a> RegionMut<'a> {
 
     /// # Safety
     /// The result must be dropped before the memory is used or freed.
-    #[inline(always)]
+    #[inline]
     pub(crate) unsafe fn unbind(self) -> RegionMut<'static> {
         RegionMut {
             runs: self.runs,
@@ -198,34 +198,34 @@ impl<'a> RegionMut<'a> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn bytes(&self) -> usize {
         self.runs.bytes
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn element(&self) -> ElementType {
         self.runs.element
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn element_bytes(&self) -> usize {
         self.element_bytes
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_contiguous(&self) -> bool {
         self.runs.shape.is_none()
     }
 
     /// All of it, if it is contiguous and any bytes are valid in it.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn as_plain_bytes(&mut self) -> Option<&mut [u8]> {
         if self.repair.is_some() { None } else { self.slice_mut(0..self.bytes()) }
     }
 
     /// `packed`, if the region is contiguous.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn slice_mut(&mut self, packed: Range<usize>) -> Option<&mut [u8]> {
         // SAFETY: rules 1 and 2.
         self.runs
@@ -234,7 +234,7 @@ impl<'a> RegionMut<'a> {
     }
 
     /// Writes `from` at `position` of the packed form.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn unpack(&mut self, position: usize, from: &[u8]) {
         self.runs.for_each(position..position + from.len(), |run, place| {
             // SAFETY: rules 1 and 2.
@@ -243,7 +243,7 @@ impl<'a> RegionMut<'a> {
     }
 
     /// Zeroes invalid elements among the first `bytes`, and returns whether there were none.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn repair(&mut self, bytes: usize) -> bool {
         self.repair.is_none_or(|repair| self.repair_with(repair, bytes))
     }

@@ -13,7 +13,7 @@ mod request;
 pub(crate) mod round;
 mod scope;
 mod status;
-mod ticket;
+pub(crate) mod untyped;
 mod wait_many;
 
 pub use self::borrow::Scope;
@@ -22,7 +22,7 @@ pub use self::endpoint::{Any, Source, Tag};
 pub use self::message::Message;
 pub use self::request::{Cancelled, Request};
 pub use self::status::Status;
-pub use self::ticket::Ticket;
+pub use self::untyped::Ticket;
 pub use self::wait_many::{wait_all, wait_any, wait_some};
 
 /// Where in the program a call was made.

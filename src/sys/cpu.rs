@@ -59,3 +59,23 @@ pub(super) fn prefetch_for_read(address: *const u8) {
 pub(crate) fn prefetch_lines(start: *const u8, bytes: usize) {
     (0..bytes).step_by(LINE_BYTES).for_each(|at| prefetch_for_read(start.wrapping_add(at)));
 }
+
+/// How deep this thread is in its stack. It reads the register where that is known, since
+/// AddressSanitizer moves variables off the stack.
+#[inline(always)]
+pub(crate) fn stack_position() -> usize {
+    let marker = 0_u8;
+    #[allow(unused_mut, reason = "some processors keep the variable's address")]
+    let mut position = (&raw const marker).addr();
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it only reads a register.
+    unsafe {
+        std::arch::asm!("mov {}, rsp", inout(reg) position, options(nomem, nostack, preserves_flags));
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: it only reads a register.
+    unsafe {
+        std::arch::asm!("mov {}, sp", inout(reg) position, options(nomem, nostack, preserves_flags));
+    }
+    position
+}

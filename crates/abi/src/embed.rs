@@ -25,7 +25,7 @@ pub struct CComm(Ref<Communicator>);
 impl CComm {
     /// Fails unless `comm` belongs to the rank that was [attached](attach).
     pub fn new(comm: rmpi::Comm) -> rmpi::Result<Self> {
-        if !process::get().is_ok_and(|process| process.driver.serves(&comm)) {
+        if !process::get().is_ok_and(|process| process.driver == rmpi::abi_support::driver(&comm)) {
             return Err(rmpi::Error::Argument("call `attach` with this rank's world first".into()));
         }
         Ok(Self(Ref::new(Communicator::new(comm))))

@@ -29,32 +29,32 @@ struct Fault {
     /// The call returns `MPI_ERR_IN_STATUS`, while its handler gets `code`.
     is_in_status: bool,
     /// Set if the call's own arguments do not say whose handler it is for.
-    culprit: Option<Culprit>,
+    bound_handler: Option<BoundHandler>,
 }
 
 /// An error handler, and the handle that it is given.
-pub struct Culprit(pub Ref<Handler>, pub usize);
+pub struct BoundHandler(pub Ref<Handler>, pub usize);
 
 /// An argument that may have an error handler. If it has none, the error is a stray one.
-pub trait Blame {
-    fn culprit(&self) -> Option<Culprit>;
+pub trait HasHandler {
+    fn bound_handler(&self) -> Option<BoundHandler>;
 }
 
-impl Blame for () {
-    fn culprit(&self) -> Option<Culprit> {
+impl HasHandler for () {
+    fn bound_handler(&self) -> Option<BoundHandler> {
         None
     }
 }
 
-impl<T: Kind> Blame for Handle<T> {
-    fn culprit(&self) -> Option<Culprit> {
-        Some(Culprit(self.get().ok()?.handler()?.get(), self.word()))
+impl<T: Kind> HasHandler for Handle<T> {
+    fn bound_handler(&self) -> Option<BoundHandler> {
+        Some(BoundHandler(self.get().ok()?.handler()?.get(), self.word()))
     }
 }
 
-impl<T: Kind> Blame for InOut<Handle<T>> {
-    fn culprit(&self) -> Option<Culprit> {
-        self.get().ok()?.culprit()
+impl<T: Kind> HasHandler for InOut<Handle<T>> {
+    fn bound_handler(&self) -> Option<BoundHandler> {
+        self.get().ok()?.bound_handler()
     }
 }
 
@@ -76,7 +76,12 @@ impl Error {
     #[cold]
     #[inline(never)]
     pub fn new(code: i32, cause: fmt::Arguments<'_>) -> Self {
-        Self(Box::new(Fault { code, cause: cause.to_string(), is_in_status: false, culprit: None }))
+        Self(Box::new(Fault {
+            code,
+            cause: cause.to_string(),
+            is_in_status: false,
+            bound_handler: None,
+        }))
     }
 
     pub fn code(&self) -> i32 {
@@ -95,31 +100,31 @@ impl Error {
         self
     }
 
-    /// Sends it to the handler of `blamed`.
+    /// Sends it to the handler of `owner`.
     #[cold]
-    pub fn through(mut self, blamed: &dyn Blame) -> Self {
-        self.0.culprit = self.0.culprit.or_else(|| blamed.culprit());
+    pub fn through(mut self, owner: &dyn HasHandler) -> Self {
+        self.0.bound_handler = self.0.bound_handler.or_else(|| owner.bound_handler());
         self
     }
 
     /// Runs the error handler, and gives what `function` returns.
     #[cold]
     #[inline(never)]
-    pub fn raise(self, function: &str, blamed: &dyn Blame) -> i32 {
-        let Fault { code, cause, is_in_status, culprit } =
-            *self.through(blamed).through(&Communicator::of_stray_errors()).0;
+    pub fn raise(self, function: &str, owner: &dyn HasHandler) -> i32 {
+        let Fault { code, cause, is_in_status, bound_handler } =
+            *self.through(owner).through(&Communicator::of_stray_errors()).0;
         let cause = format!("{function}: {cause}");
         let _ = LATEST.try_with(|latest| latest.replace((code, cause.clone())));
-        if let Some(Culprit(handler, handle)) = culprit {
+        if let Some(BoundHandler(handler, handle)) = bound_handler {
             handler.invoke(handle, code, &cause);
         }
         if is_in_status { ERR_IN_STATUS } else { code }
     }
 }
 
-impl Blame for Culprit {
-    fn culprit(&self) -> Option<Culprit> {
-        Some(Culprit(self.0.clone(), self.1))
+impl HasHandler for BoundHandler {
+    fn bound_handler(&self) -> Option<BoundHandler> {
+        Some(BoundHandler(self.0.clone(), self.1))
     }
 }
 

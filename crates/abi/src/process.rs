@@ -20,7 +20,7 @@ pub enum Phase {
     Finalized,
 }
 
-struct Life {
+struct Lifecycle {
     phase: Phase,
     /// `None` if a Rust host owns the rank, and once it has finished.
     owned: Option<rmpi::World>,
@@ -30,7 +30,7 @@ struct Life {
 }
 
 static PROCESS: OnceLock<Process> = OnceLock::new();
-static LIFE: Guarded<Life> = Guarded::new(Life {
+static LIFECYCLE: Guarded<Lifecycle> = Guarded::new(Lifecycle {
     phase: Phase::Before,
     owned: None,
     has_finished: false,
@@ -38,7 +38,7 @@ static LIFE: Guarded<Life> = Guarded::new(Life {
     had_session: false,
 });
 
-#[inline(always)]
+#[inline]
 pub fn get() -> Result<&'static Process> {
     PROCESS.get().ok_or_else(not_initialized)
 }
@@ -49,10 +49,10 @@ pub fn not_initialized() -> Error {
 }
 
 pub fn phase() -> Phase {
-    LIFE.lock().phase
+    LIFECYCLE.lock().phase
 }
 
-impl Life {
+impl Lifecycle {
     /// Joins the job, as `host` if there is one.
     fn join(&mut self, host: Option<&rmpi::Comm>) -> Result<&'static Process> {
         if self.has_finished {
@@ -66,7 +66,7 @@ impl Life {
             None => rmpi::Comm::clone(self.owned.insert(rmpi::init()?)),
         };
         abi_support::name_sites_with(function_at);
-        Ok(PROCESS.get_or_init(|| Process { driver: Driver::of(&world), world }))
+        Ok(PROCESS.get_or_init(|| Process { driver: abi_support::driver(&world), world }))
     }
 
     fn finish(&mut self) -> Result<()> {
@@ -76,7 +76,7 @@ impl Life {
 }
 
 pub fn initialize(thread_level: i32, host: Option<&rmpi::Comm>) -> Result<()> {
-    let mut life = LIFE.lock();
+    let mut life = LIFECYCLE.lock();
     if life.phase != Phase::Before {
         return fail!(ERR_OTHER, "MPI has been initialised already, and can be only once");
     }
@@ -87,13 +87,13 @@ pub fn initialize(thread_level: i32, host: Option<&rmpi::Comm>) -> Result<()> {
 
 /// A process that uses sessions may open another at any time, so its rank lasts until it exits.
 pub fn finalize() -> Result<()> {
-    let mut life = LIFE.lock();
+    let mut life = LIFECYCLE.lock();
     life.phase = Phase::Finalized;
     if life.had_session { Ok(()) } else { life.finish() }
 }
 
 pub fn open_session() -> Result<()> {
-    let mut life = LIFE.lock();
+    let mut life = LIFECYCLE.lock();
     life.join(None)?;
     life.open_sessions += 1;
     if !std::mem::replace(&mut life.had_session, true) {
@@ -103,16 +103,16 @@ pub fn open_session() -> Result<()> {
 }
 
 pub fn close_session() {
-    LIFE.lock().open_sessions -= 1;
+    LIFECYCLE.lock().open_sessions -= 1;
 }
 
 pub fn has_sessions() -> bool {
-    LIFE.lock().had_session
+    LIFECYCLE.lock().had_session
 }
 
 /// A process that exits with MPI still in use does not wait: the launcher ends the job for it.
 extern "C" fn finish_at_exit() {
-    let mut life = LIFE.lock();
+    let mut life = LIFECYCLE.lock();
     if life.open_sessions == 0
         && !matches!(life.phase, Phase::Running { .. })
         && let Err(error) = life.finish()

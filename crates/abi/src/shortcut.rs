@@ -5,7 +5,7 @@
 //! name. It gives `None`, having done nothing, if the call is unusual or its arguments are wrong.
 #![allow(clippy::too_many_arguments)]
 
-use rmpi::abi_support::{Endpoint, Run, SendMode, plain};
+use rmpi::abi_support::{Run, SendMode, endpoint, plain};
 use rmpi::{Any, Source, Tag};
 
 use crate::object::request::Flight;
@@ -58,7 +58,7 @@ pub fn send(
     comm: Comm,
 ) -> Tried {
     let (memory, (to, tag)) = (buf.plain(count, datatype.find()?)?, destination(dest, tag)?);
-    Some(converted(Endpoint::of(core_of(comm)?).send(to, tag, &memory, SendMode::Standard)))
+    Some(converted(endpoint(core_of(comm)?).send(to, tag, &memory, SendMode::Standard)))
 }
 
 #[track_caller]
@@ -73,7 +73,7 @@ pub fn recv(
     status: StatusOut,
 ) -> Tried {
     let (memory, (from, tag)) = (buf.plain(count, datatype.find()?)?, origin(source, tag)?);
-    Some(status.conclude(Endpoint::of(core_of(comm)?).receive(from, tag, &memory)))
+    Some(status.conclude(endpoint(core_of(comm)?).receive(from, tag, &memory)))
 }
 
 #[track_caller]
@@ -96,7 +96,7 @@ pub fn sendrecv(
         (sendbuf.plain(sendcount, sendtype.find()?)?, destination(dest, sendtag)?);
     let (into, (from, tag)) =
         (recvbuf.plain(recvcount, recvtype.find()?)?, origin(source, recvtag)?);
-    let endpoint = Endpoint::of(core_of(comm)?);
+    let endpoint = endpoint(core_of(comm)?);
     Some(status.conclude(endpoint.send_and_receive((to, out_tag, &out), (from, tag, &into))))
 }
 
@@ -113,8 +113,8 @@ pub fn isend(
 ) -> Tried {
     let (memory, (to, tag)) = (buf.plain(count, datatype.find()?)?, destination(dest, tag)?);
     let comm = comm.find().filter(|_| !request.is_null())?;
-    Some(match Endpoint::of(comm.core.get()?).start_send(to, tag, &memory, SendMode::Standard) {
-        Ok(None) => request.set(Operation::OVER),
+    Some(match endpoint(comm.core.get()?).start_send(to, tag, &memory, SendMode::Standard) {
+        Ok(None) => request.set(Operation::DONE),
         Ok(Some(ticket)) => request.set(Operation::flying(comm, Flight::Send(ticket))),
         Err(error) => Err(error.into()),
     })
@@ -133,8 +133,8 @@ pub fn irecv(
 ) -> Tried {
     let (memory, (from, tag)) = (buf.plain(count, datatype.find()?)?, origin(source, tag)?);
     let comm = comm.find().filter(|_| !request.is_null())?;
-    Some(match Endpoint::of(comm.core.get()?).start_receive(from, tag, &memory) {
-        Ok(None) => request.set(Operation::flying(comm, Flight::FromNobody)),
+    Some(match endpoint(comm.core.get()?).start_receive(from, tag, &memory) {
+        Ok(None) => request.set(Operation::flying(comm, Flight::FromNullPeer)),
         Ok(Some(ticket)) => request.set(Operation::flying(comm, Flight::Receive(ticket))),
         Err(error) => Err(error.into()),
     })

@@ -1,7 +1,6 @@
 //! Serde objects as bytes. This is the only module that knows of bincode.
 
 mod limited;
-mod stack;
 
 use std::any::type_name;
 
@@ -17,26 +16,41 @@ use crate::{Error, Result};
 const FORMAT: Configuration<LittleEndian, Fixint> = legacy();
 
 pub(crate) fn encode<T: Serialize + ?Sized>(object: &T) -> Result<Vec<u8>> {
-    bincode::serde::encode_to_vec(object, FORMAT).map_err(|error| {
-        let cause = match error {
-            EncodeError::OtherString(text) => text,
-            EncodeError::Serde(_) => {
-                "bincode needs each sequence's length up front, so #[serde(flatten)] cannot work"
-                    .into()
-            }
-            other => other.to_string(),
-        };
-        Error::Argument(format!("cannot serialize a {}: {cause}", type_name::<T>()))
-    })
+    bincode::serde::encode_to_vec(object, FORMAT)
+        .map_err(|error| cannot_encode(type_name::<T>(), error))
 }
 
 /// Decodes all of `bytes`, which rank `from` sent.
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8], from: usize) -> Result<T> {
     let limits = Limits::for_message(bytes.len());
-    let decoded = bincode::serde::seed_decode_from_slice(limits.seed::<T>(), bytes, FORMAT);
-    let cause = match decoded {
-        Ok((object, used)) if used == bytes.len() => return Ok(object),
-        Ok((_, used)) => format!("{} are left over", bytes.len() - used),
+    match bincode::serde::seed_decode_from_slice(limits.seed::<T>(), bytes, FORMAT) {
+        Ok((object, used)) if used == bytes.len() => Ok(object),
+        failed => Err(cannot_decode(type_name::<T>(), bytes.len(), from, failed.map(|it| it.1))),
+    }
+}
+
+#[cold]
+fn cannot_encode(type_name: &str, error: EncodeError) -> Error {
+    let cause = match error {
+        EncodeError::OtherString(text) => text,
+        EncodeError::Serde(_) => {
+            "bincode needs each sequence's length up front, so #[serde(flatten)] cannot work".into()
+        }
+        other => other.to_string(),
+    };
+    Error::Argument(format!("cannot serialize a {type_name}: {cause}"))
+}
+
+/// `used` is how many of the `bytes` made an object.
+#[cold]
+fn cannot_decode(
+    type_name: &str,
+    bytes: usize,
+    from: usize,
+    used: Result<usize, DecodeError>,
+) -> Error {
+    let cause = match used {
+        Ok(used) => format!("{} are left over", bytes - used),
         Err(DecodeError::UnexpectedEnd { .. }) => "they end too soon".into(),
         Err(DecodeError::OtherString(text)) => text,
         Err(DecodeError::Serde(_)) => {
@@ -44,9 +58,5 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8], from: usize) -> Result<T
         }
         Err(other) => other.to_string(),
     };
-    Err(Error::InvalidData(format!(
-        "the {} bytes from rank {from} are no {}: {cause}",
-        bytes.len(),
-        type_name::<T>()
-    )))
+    Error::InvalidData(format!("the {bytes} bytes from rank {from} are no {type_name}: {cause}"))
 }

@@ -66,24 +66,24 @@ const SWAP: u32 = 2;
 
 impl Change {
     /// Nothing.
-    #[inline(always)]
+    #[inline]
     pub fn keep(element_bytes: usize) -> Self {
         Self { code: KEEP, element_bytes, effect: Effect::Keep }
     }
 
     /// Overwrites it.
-    #[inline(always)]
+    #[inline]
     pub fn replace(element_bytes: usize) -> Self {
         Self { code: REPLACE, element_bytes, effect: Effect::Replace }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn swap(element_bytes: usize) -> Self {
         Self { code: SWAP, element_bytes, effect: Effect::Swap }
     }
 
     /// Runs `kernel`, which the window's [`Kernels`] find by `code`. Codes below 256 are taken.
-    #[inline(always)]
+    #[inline]
     pub fn combine(code: u32, kernel: &'static dyn Kernel) -> Self {
         Self { code, element_bytes: kernel.element_bytes(), effect: Effect::Combine(kernel) }
     }
@@ -106,7 +106,7 @@ impl Change {
     }
 
     /// The length of the operands for `bytes` of elements.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn operand_bytes(self, bytes: usize) -> usize {
         match self.effect {
             Effect::Keep => 0,
@@ -117,14 +117,14 @@ impl Change {
 }
 
 impl<T> sealed::Coded<T> for Replace {
-    #[inline(always)]
+    #[inline]
     fn change() -> Change {
         Change::replace(size_of::<T>())
     }
 }
 
 impl<T> sealed::Coded<T> for NoOp {
-    #[inline(always)]
+    #[inline]
     fn change() -> Change {
         Change::keep(size_of::<T>())
     }
@@ -133,7 +133,7 @@ impl<T> sealed::Coded<T> for NoOp {
 struct Arithmetic<T, O>(PhantomData<fn() -> (T, O)>);
 
 impl<T: Pod + Element, O: Operator<T> + Default + 'static> Arithmetic<T, O> {
-    #[inline(always)]
+    #[inline]
     fn code() -> u32 {
         u32::from(O::CODE) << 8 | ElementType::of::<T>().code()
     }
@@ -167,7 +167,7 @@ macro_rules! coded {
     };
     (@impls $element:ty, [$($operator:ident)*]) => {$(
         impl sealed::Coded<$element> for $operator {
-            #[inline(always)]
+            #[inline]
             fn change() -> Change {
                 let kernel = &Arithmetic::<$element, Self>(PhantomData);
                 Change::combine(Arithmetic::<$element, Self>::code(), kernel)

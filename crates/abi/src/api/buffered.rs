@@ -15,7 +15,7 @@ pub fn buffer_flush() -> Result<()> {
 }
 
 pub fn buffer_iflush(request: Out<Request>) -> Result<()> {
-    request.set(Operation::OVER)
+    request.set(Operation::DONE)
 }
 
 pub fn comm_attach_buffer(comm: Comm, buffer: Address, size: Count) -> Result<()> {

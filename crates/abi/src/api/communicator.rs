@@ -4,7 +4,7 @@ use rmpi::abi_support;
 
 use super::environment::NODE_RESOURCE;
 use super::group::comparison_code;
-use crate::error::Culprit;
+use crate::error::BoundHandler;
 use crate::object::request::Flight;
 use crate::prelude::*;
 use crate::process;
@@ -71,10 +71,10 @@ pub fn comm_free(comm: InOut<Comm>) -> Result<()> {
     comm.take().map(drop)
 }
 
-/// All of a duplicate but its ranks.
-fn likeness(comm: Comm, info: Info) -> Result<Ref<Communicator>> {
+/// A duplicate's attributes, hints and topology. It has no ranks yet.
+fn duplicate_properties(comm: Comm, info: Info) -> Result<Ref<Communicator>> {
     let original = comm.get()?;
-    let copy = Ref::new(original.heir(original.topology.clone()));
+    let copy = Ref::new(original.new_child(original.topology.clone()));
     copy.hints.adopt(info, Communicator::HINTS)?;
     match original.attributes.copy_to(comm.word(), &copy.attributes) {
         Ok(()) => Ok(copy),
@@ -92,7 +92,7 @@ pub fn comm_dup_with_info(comm: Comm, info: Info, newcomm: Out<Comm>) -> Result<
     let parent = comm.get()?;
     newcomm.set(COMM_NULL)?;
     let core = parent.core()?.dup()?;
-    let copy = likeness(comm, info)?;
+    let copy = duplicate_properties(comm, info)?;
     copy.core.get_or_init(|| core);
     newcomm.set(copy.into_handle())
 }
@@ -111,7 +111,7 @@ pub fn comm_idup_with_info(
 ) -> Result<()> {
     let parent = comm.get()?;
     request.check().and(newcomm.set(COMM_NULL))?;
-    let (duplicating, copy) = (parent.core()?.idup()?, likeness(comm, info)?);
+    let (duplicating, copy) = (parent.core()?.idup()?, duplicate_properties(comm, info)?);
     newcomm.set(copy.clone().into_handle())?;
     let fill = async move { duplicating.await.map(|core| _ = copy.core.set(core)) };
     request
@@ -235,8 +235,8 @@ fn parentless(
     newcomm: Out<Comm>,
 ) -> Result<()> {
     let handler = Handler::or_fatal::<Communicator>(errhandler)?;
-    let culprit = Culprit(handler.clone(), COMM_NULL.word());
-    let Some(core) = made.map_err(|error| error.through(&culprit))? else {
+    let bound_handler = BoundHandler(handler.clone(), COMM_NULL.word());
+    let Some(core) = made.map_err(|error| error.through(&bound_handler))? else {
         return newcomm.set(COMM_NULL);
     };
     let mut comm = Communicator::new(core);

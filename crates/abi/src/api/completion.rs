@@ -4,15 +4,15 @@ use std::task::Poll;
 
 use rmpi::abi_support::{Locked, Tickets};
 
-use crate::object::request::{Ending, Look};
+use crate::object::request::{Completion, CompletionMode};
 use crate::prelude::*;
 use crate::process;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Patience {
+enum CallKind {
     Wait,
     Test,
-    Ask,
+    GetStatus,
 }
 
 /// The requests of one call.
@@ -20,23 +20,23 @@ enum Patience {
 struct Batch {
     requests: ArrayMut<Request>,
     count: usize,
-    patience: Patience,
+    kind: CallKind,
 }
 
 /// Those of a call's requests that failed, by the place of their status.
 type Failures = Vec<(usize, Error)>;
 
 impl Batch {
-    #[inline(always)]
-    fn new(count: i32, requests: ArrayMut<Request>, patience: Patience) -> Result<Self> {
+    #[inline]
+    fn new(count: i32, requests: ArrayMut<Request>, kind: CallKind) -> Result<Self> {
         let count = length(count)?;
         for index in 0..count {
             requests.at(index).get()?.optional()?;
         }
-        Ok(Self { requests, count, patience })
+        Ok(Self { requests, count, kind })
     }
 
-    #[inline(always)]
+    #[inline]
     fn active(self, index: usize) -> Option<&'static Object<Operation>> {
         self.requests.at(index).get().ok()?.find().filter(|request| request.is_active())
     }
@@ -49,7 +49,7 @@ impl Batch {
         (0..self.count).all(|index| self.active(index).is_none())
     }
 
-    /// Gives the engine, still locked, if `is_over` within this call's patience.
+    /// Gives the engine, still locked, if `is_over`: a wait blocks for that, and the others do not.
     #[track_caller]
     #[inline(always)]
     fn drive(
@@ -57,7 +57,7 @@ impl Batch {
         mut is_over: impl FnMut(&Tickets<'_>) -> bool,
     ) -> Result<Option<Locked<'static>>> {
         let mut engine = process::get()?.driver.lock();
-        if self.patience == Patience::Wait {
+        if self.kind == CallKind::Wait {
             engine.wait(is_over)?;
         } else if !engine.test(&mut is_over) {
             return Ok(None);
@@ -74,18 +74,22 @@ impl Batch {
         places: impl Iterator<Item = (usize, usize)> + Clone,
         statuses: Statuses,
     ) -> Result<Failures> {
-        let look = if self.patience == Patience::Ask { Look::Peek } else { Look::Complete };
+        let mode = if self.kind == CallKind::GetStatus {
+            CompletionMode::Peek
+        } else {
+            CompletionMode::Complete
+        };
         let mut failures = Failures::new();
-        let mut record = |place: usize, request: &Operation, ending: Option<Ending>| {
-            let Some(Ending { status, error }) = ending else { return };
+        let mut record = |place: usize, request: &Operation, completion: Option<Completion>| {
+            let Some(Completion { status, error }) = completion else { return };
             statuses.at(place).report(status);
             if let Some(error) = error {
-                failures.push((place, request.blame(error)));
+                failures.push((place, request.with_handler(error)));
             }
         };
         for (place, index) in places.clone() {
             match self.active(index) {
-                Some(request) => record(place, request, request.conclude_locked(&mut engine, look)),
+                Some(request) => record(place, request, request.conclude_locked(&mut engine, mode)),
                 None => statuses.at(place).update(|status| *status = Status::EMPTY),
             }
         }
@@ -93,8 +97,8 @@ impl Batch {
         drop(engine);
         for (place, index) in places {
             let Some(request) = self.active(index) else { continue };
-            record(place, request, request.conclude_unlocked(look));
-            if look == Look::Complete {
+            record(place, request, request.conclude_unlocked(mode));
+            if mode == CompletionMode::Complete {
                 request.retire(self.requests.at(index))?;
             }
         }
@@ -198,7 +202,7 @@ impl Batch {
 }
 
 /// For a call that completes one request.
-#[inline(always)]
+#[inline]
 fn as_error(mut failures: Failures) -> Result<()> {
     failures.pop().map_or(Ok(()), |(_, error)| Err(error))
 }
@@ -219,19 +223,21 @@ fn in_statuses(failures: Failures, statuses: Statuses, count: usize) -> Result<(
 
 #[track_caller]
 pub fn wait(request: InOut<Request>, status: StatusOut) -> Result<()> {
-    let batch = Batch::new(1, request.as_array(), Patience::Wait)?;
+    let batch = Batch::new(1, request.as_array(), CallKind::Wait)?;
     as_error(batch.wait_all(status.as_array())?)
 }
 
 pub fn test(request: InOut<Request>, flag: Out<i32>, status: StatusOut) -> Result<()> {
     as_error(
-        Batch::new(1, request.as_array(), Patience::Test)?.all_flagged(flag, status.as_array())?,
+        Batch::new(1, request.as_array(), CallKind::Test)?.all_flagged(flag, status.as_array())?,
     )
 }
 
 pub fn request_get_status(request: Request, flag: Out<i32>, status: StatusOut) -> Result<()> {
     ArrayMut::with_one(request, |requests| {
-        as_error(Batch::new(1, requests, Patience::Ask)?.all_flagged(flag, status.as_array())?)
+        as_error(
+            Batch::new(1, requests, CallKind::GetStatus)?.all_flagged(flag, status.as_array())?,
+        )
     })
 }
 
@@ -241,7 +247,7 @@ pub fn waitall(
     array_of_requests: ArrayMut<Request>,
     array_of_statuses: Statuses,
 ) -> Result<()> {
-    let batch = Batch::new(count, array_of_requests, Patience::Wait)?;
+    let batch = Batch::new(count, array_of_requests, CallKind::Wait)?;
     in_statuses(batch.wait_all(array_of_statuses)?, array_of_statuses, batch.count)
 }
 
@@ -251,7 +257,7 @@ pub fn testall(
     flag: Out<i32>,
     array_of_statuses: Statuses,
 ) -> Result<()> {
-    let batch = Batch::new(count, array_of_requests, Patience::Test)?;
+    let batch = Batch::new(count, array_of_requests, CallKind::Test)?;
     in_statuses(batch.all_flagged(flag, array_of_statuses)?, array_of_statuses, batch.count)
 }
 
@@ -261,7 +267,7 @@ pub fn request_get_status_all(
     flag: Out<i32>,
     array_of_statuses: Statuses,
 ) -> Result<()> {
-    let batch = Batch::new(count, array_of_requests.unwritten(), Patience::Ask)?;
+    let batch = Batch::new(count, array_of_requests.unwritten(), CallKind::GetStatus)?;
     in_statuses(batch.all_flagged(flag, array_of_statuses)?, array_of_statuses, batch.count)
 }
 
@@ -272,7 +278,7 @@ pub fn waitany(
     indx: Out<i32>,
     status: StatusOut,
 ) -> Result<()> {
-    Batch::new(count, array_of_requests, Patience::Wait)?.any(indx, None, status)
+    Batch::new(count, array_of_requests, CallKind::Wait)?.any(indx, None, status)
 }
 
 pub fn testany(
@@ -282,7 +288,7 @@ pub fn testany(
     flag: Out<i32>,
     status: StatusOut,
 ) -> Result<()> {
-    Batch::new(count, array_of_requests, Patience::Test)?.any(indx, Some(flag), status)
+    Batch::new(count, array_of_requests, CallKind::Test)?.any(indx, Some(flag), status)
 }
 
 pub fn request_get_status_any(
@@ -292,7 +298,11 @@ pub fn request_get_status_any(
     flag: Out<i32>,
     status: StatusOut,
 ) -> Result<()> {
-    Batch::new(count, array_of_requests.unwritten(), Patience::Ask)?.any(indx, Some(flag), status)
+    Batch::new(count, array_of_requests.unwritten(), CallKind::GetStatus)?.any(
+        indx,
+        Some(flag),
+        status,
+    )
 }
 
 #[track_caller]
@@ -303,7 +313,7 @@ pub fn waitsome(
     array_of_indices: ArrayMut<i32>,
     array_of_statuses: Statuses,
 ) -> Result<()> {
-    Batch::new(incount, array_of_requests, Patience::Wait)?.some(
+    Batch::new(incount, array_of_requests, CallKind::Wait)?.some(
         outcount,
         array_of_indices,
         array_of_statuses,
@@ -317,7 +327,7 @@ pub fn testsome(
     array_of_indices: ArrayMut<i32>,
     array_of_statuses: Statuses,
 ) -> Result<()> {
-    Batch::new(incount, array_of_requests, Patience::Test)?.some(
+    Batch::new(incount, array_of_requests, CallKind::Test)?.some(
         outcount,
         array_of_indices,
         array_of_statuses,
@@ -331,7 +341,7 @@ pub fn request_get_status_some(
     array_of_indices: ArrayMut<i32>,
     array_of_statuses: Statuses,
 ) -> Result<()> {
-    Batch::new(incount, array_of_requests.unwritten(), Patience::Ask)?.some(
+    Batch::new(incount, array_of_requests.unwritten(), CallKind::GetStatus)?.some(
         outcount,
         array_of_indices,
         array_of_statuses,

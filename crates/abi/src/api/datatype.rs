@@ -5,9 +5,9 @@ use crate::prelude::*;
 
 /// Writes down a constructor's arguments, in their order. The large-count form keeps what it widens
 /// in a list of its own.
-struct Notes(Form, Recipe);
+struct RecipeBuilder(Form, Recipe);
 
-impl Notes {
+impl RecipeBuilder {
     fn new(combiner: i32, form: Form) -> Self {
         Self(form, Recipe { combiner, ..Recipe::default() })
     }
@@ -66,7 +66,7 @@ pub fn type_contiguous(
     newtype: Out<Datatype>,
 ) -> Result<()> {
     let map = map_of(oldtype)?.contiguous(count)?;
-    Notes::new(COMBINER_CONTIGUOUS, form).counts(&[count]).make(&[oldtype], map, newtype)
+    RecipeBuilder::new(COMBINER_CONTIGUOUS, form).counts(&[count]).make(&[oldtype], map, newtype)
 }
 
 pub fn type_vector(
@@ -81,7 +81,7 @@ pub fn type_vector(
     let map = old
         .contiguous(blocklength)?
         .repeated(count, stride.checked_mul(old.extent()).ok_or_else(too_large)?)?;
-    Notes::new(COMBINER_VECTOR, form).counts(&[count, blocklength, stride]).make(
+    RecipeBuilder::new(COMBINER_VECTOR, form).counts(&[count, blocklength, stride]).make(
         &[oldtype],
         map,
         newtype,
@@ -97,7 +97,7 @@ pub fn type_create_hvector(
     newtype: Out<Datatype>,
 ) -> Result<()> {
     let map = map_of(oldtype)?.contiguous(blocklength)?.repeated(count, stride)?;
-    Notes::new(COMBINER_HVECTOR, form).counts(&[count, blocklength]).bytes(&[stride]).make(
+    RecipeBuilder::new(COMBINER_HVECTOR, form).counts(&[count, blocklength]).bytes(&[stride]).make(
         &[oldtype],
         map,
         newtype,
@@ -118,11 +118,11 @@ pub fn type_indexed(
         lengths.iter().zip(&places).map(|(&length, &at)| (length, at, oldtype)),
         map_of(oldtype)?.extent(),
     )?;
-    Notes::new(COMBINER_INDEXED, form).counts(&[count]).counts(&lengths).counts(&places).make(
-        &[oldtype],
-        map,
-        newtype,
-    )
+    RecipeBuilder::new(COMBINER_INDEXED, form)
+        .counts(&[count])
+        .counts(&lengths)
+        .counts(&places)
+        .make(&[oldtype], map, newtype)
 }
 
 pub fn type_create_hindexed(
@@ -136,11 +136,11 @@ pub fn type_create_hindexed(
     let lengths = array_of_blocklengths.to_vec(length(count)?)?;
     let places = array_of_displacements.slice(lengths.len())?;
     let map = blocks(lengths.iter().zip(places).map(|(&length, &at)| (length, at, oldtype)), 1)?;
-    Notes::new(COMBINER_HINDEXED, form).counts(&[count]).counts(&lengths).bytes(places).make(
-        &[oldtype],
-        map,
-        newtype,
-    )
+    RecipeBuilder::new(COMBINER_HINDEXED, form)
+        .counts(&[count])
+        .counts(&lengths)
+        .bytes(places)
+        .make(&[oldtype], map, newtype)
 }
 
 pub fn type_create_indexed_block(
@@ -154,11 +154,10 @@ pub fn type_create_indexed_block(
     let places = array_of_displacements.to_vec(length(count)?)?;
     let map =
         blocks(places.iter().map(|&at| (blocklength, at, oldtype)), map_of(oldtype)?.extent())?;
-    Notes::new(COMBINER_INDEXED_BLOCK, form).counts(&[count, blocklength]).counts(&places).make(
-        &[oldtype],
-        map,
-        newtype,
-    )
+    RecipeBuilder::new(COMBINER_INDEXED_BLOCK, form)
+        .counts(&[count, blocklength])
+        .counts(&places)
+        .make(&[oldtype], map, newtype)
 }
 
 pub fn type_create_hindexed_block(
@@ -171,11 +170,10 @@ pub fn type_create_hindexed_block(
 ) -> Result<()> {
     let places = array_of_displacements.slice(length(count)?)?;
     let map = blocks(places.iter().map(|&at| (blocklength, at, oldtype)), 1)?;
-    Notes::new(COMBINER_HINDEXED_BLOCK, form).counts(&[count, blocklength]).bytes(places).make(
-        &[oldtype],
-        map,
-        newtype,
-    )
+    RecipeBuilder::new(COMBINER_HINDEXED_BLOCK, form)
+        .counts(&[count, blocklength])
+        .bytes(places)
+        .make(&[oldtype], map, newtype)
 }
 
 pub fn type_create_struct(
@@ -191,7 +189,7 @@ pub fn type_create_struct(
         (array_of_displacements.slice(lengths.len())?, array_of_types.slice(lengths.len())?);
     let map =
         blocks((0..lengths.len()).map(|at| (lengths[at], places[at], types[at])), 1)?.padded()?;
-    Notes::new(COMBINER_STRUCT, form)
+    RecipeBuilder::new(COMBINER_STRUCT, form)
         .counts(&[count])
         .counts(&lengths)
         .bytes(places)
@@ -226,10 +224,10 @@ pub fn type_create_subarray(
         map_of(oldtype)?,
         axes.iter().map(|&axis| [sizes[axis], lengths[axis], starts[axis]]),
     )?;
-    let notes = Notes::new(COMBINER_SUBARRAY, form)
+    let builder = RecipeBuilder::new(COMBINER_SUBARRAY, form)
         .integers(&[ndims])
         .counts(&[sizes, lengths, starts].concat());
-    notes.integers(&[order]).make(&[oldtype], map, newtype)
+    builder.integers(&[order]).make(&[oldtype], map, newtype)
 }
 
 pub fn type_create_darray(
@@ -262,8 +260,9 @@ pub fn type_create_darray(
         coordinate: (rank / grid[axis + 1..].iter().product::<i32>() % grid[axis]).into(),
     };
     let map = darray(map_of(oldtype)?, axes.iter().map(distribution))?;
-    let notes = Notes::new(COMBINER_DARRAY, form).integers(&[size, rank, ndims]).counts(&sizes);
-    notes.integers(&[kinds, arguments, grid, &[order]].concat()).make(&[oldtype], map, newtype)
+    let builder =
+        RecipeBuilder::new(COMBINER_DARRAY, form).integers(&[size, rank, ndims]).counts(&sizes);
+    builder.integers(&[kinds, arguments, grid, &[order]].concat()).make(&[oldtype], map, newtype)
 }
 
 pub fn type_create_resized(
@@ -274,13 +273,14 @@ pub fn type_create_resized(
     newtype: Out<Datatype>,
 ) -> Result<()> {
     let map = map_of(oldtype)?.resized(lb, extent)?;
-    Notes::new(COMBINER_RESIZED, form).bytes(&[lb, extent]).make(&[oldtype], map, newtype)
+    RecipeBuilder::new(COMBINER_RESIZED, form).bytes(&[lb, extent]).make(&[oldtype], map, newtype)
 }
 
 pub fn type_dup(oldtype: Datatype, newtype: Out<Datatype>) -> Result<()> {
     let old = oldtype.get()?;
     newtype.set(DATATYPE_NULL)?;
-    let copy = Ref::new(Notes::new(COMBINER_DUP, Form::Plain).build(&[oldtype], old.map.clone())?);
+    let copy =
+        Ref::new(RecipeBuilder::new(COMBINER_DUP, Form::Plain).build(&[oldtype], old.map.clone())?);
     if old.is_committed() {
         copy.commit();
     }
@@ -325,8 +325,9 @@ fn fortran_kind(
     let Some(&(kind, _)) = kinds.iter().find(suffices) else {
         return fail!(ERR_ARG, "no Fortran kind has the precision and range {arguments:?}");
     };
-    let datatype =
-        Notes::new(combiner, Form::Plain).integers(arguments).build(&[], map_of(kind)?.clone())?;
+    let datatype = RecipeBuilder::new(combiner, Form::Plain)
+        .integers(arguments)
+        .build(&[], map_of(kind)?.clone())?;
     datatype.commit();
     newtype.set(made.push_mut(Ref::new(datatype)).handle())
 }

@@ -95,7 +95,7 @@ pub fn type_get_envelope_c(
 }
 
 /// `room` is in the order of [`Recipe::lengths`].
-fn tell(
+fn write_contents(
     recipe: &Recipe,
     room: [i64; 4],
     integers: ArrayMut<i32>,
@@ -123,7 +123,13 @@ pub fn type_get_contents(
     array_of_datatypes: ArrayMut<Datatype>,
 ) -> Result<()> {
     let room = [max_integers, max_addresses, 0, max_datatypes].map(i64::from);
-    tell(plain_recipe(datatype)?, room, array_of_integers, array_of_addresses, array_of_datatypes)
+    write_contents(
+        plain_recipe(datatype)?,
+        room,
+        array_of_integers,
+        array_of_addresses,
+        array_of_datatypes,
+    )
 }
 
 pub fn type_get_contents_c(
@@ -139,7 +145,7 @@ pub fn type_get_contents_c(
 ) -> Result<()> {
     let (recipe, room) =
         (&datatype.get()?.recipe, [max_integers, max_addresses, max_large_counts, max_datatypes]);
-    tell(recipe, room, array_of_integers, array_of_addresses, array_of_datatypes)?;
+    write_contents(recipe, room, array_of_integers, array_of_addresses, array_of_datatypes)?;
     array_of_large_counts.fill(recipe.large_counts.iter().copied())
 }
 

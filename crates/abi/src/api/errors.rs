@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::error::latest_cause;
 use crate::prelude::*;
 
-/// What the program added, by code. A class is its own.
+/// What the program added, by code. A class is a code whose class is itself.
 static ADDED: Guarded<BTreeMap<i32, Added>> = Guarded::new(BTreeMap::new());
 /// The greatest class: the attribute `MPI_LASTUSEDCODE`.
 pub(super) static LAST_CLASS: AtomicI32 = AtomicI32::new(ERR_LASTCODE);

@@ -33,7 +33,7 @@ fn access_mode_of(mode: i32) -> Result<AccessMode> {
 
 #[track_caller]
 pub fn file_open(comm: Comm, filename: Text, amode: i32, info: Info, fh: Out<File>) -> Result<()> {
-    open(comm, filename, amode, info, fh).map_err(OpenFile::blame_none)
+    open(comm, filename, amode, info, fh).map_err(OpenFile::with_default_handler)
 }
 
 #[track_caller]
@@ -56,7 +56,7 @@ fn open(comm: Comm, filename: Text, mode: i32, info: Info, fh: Out<File>) -> Res
     let file = OpenFile {
         core,
         mode,
-        doomed: (mode & MODE_DELETE_ON_CLOSE != 0).then(absolute),
+        delete_on_close: (mode & MODE_DELETE_ON_CLOSE != 0).then(absolute),
         session: comm.session.clone(),
         handler: HandlerSlot::new(),
         hints,
@@ -69,12 +69,12 @@ fn open(comm: Comm, filename: Text, mode: i32, info: Info, fh: Out<File>) -> Res
 
 #[track_caller]
 pub fn file_close(fh: InOut<File>) -> Result<()> {
-    let file = fh.get().map_err(OpenFile::blame_none)?.opened()?;
-    let closed = file.core.close(file.doomed.as_deref());
-    // The handle is gone by the time that the handler runs.
-    let culprit = crate::error::Culprit(file.handler.get(), FILE_NULL.word());
+    let file = fh.get().map_err(OpenFile::with_default_handler)?.opened()?;
+    let closed = file.core.close(file.delete_on_close.as_deref());
+    // The handle is freed by the time that the handler runs, so that gets the null handle.
+    let bound_handler = crate::error::BoundHandler(file.handler.get(), FILE_NULL.word());
     fh.take()?;
-    closed.map_err(|error| Error::from(error).through(&culprit))
+    closed.map_err(|error| Error::from(error).through(&bound_handler))
 }
 
 pub fn file_delete(filename: Text, info: Info) -> Result<()> {
@@ -84,7 +84,7 @@ pub fn file_delete(filename: Text, info: Info) -> Result<()> {
             error!(OpenFile::class_of(&cause), "cannot delete {}: {cause}", path.display())
         })
     };
-    delete().map_err(OpenFile::blame_none)
+    delete().map_err(OpenFile::with_default_handler)
 }
 
 /// The file, and the size that it is to have.
@@ -209,7 +209,7 @@ fn seekable(fh: File, whence: i32) -> Result<&'static OpenFile> {
 }
 
 /// Where a seek takes a pointer that is at `position`.
-fn sought(file: &OpenFile, position: u64, offset: Offset, whence: i32) -> Result<u64> {
+fn seek_target(file: &OpenFile, position: u64, offset: Offset, whence: i32) -> Result<u64> {
     let view = file.view();
     let origin = match whence {
         SEEK_SET => 0,
@@ -222,7 +222,7 @@ fn sought(file: &OpenFile, position: u64, offset: Offset, whence: i32) -> Result
 pub fn file_seek(fh: File, offset: Offset, whence: i32) -> Result<()> {
     let file = seekable(fh, whence)?;
     let pointer = file.core.own_pointer();
-    pointer.store(sought(file, pointer.load(Acquire), offset, whence)?, Release);
+    pointer.store(seek_target(file, pointer.load(Acquire), offset, whence)?, Release);
     Ok(())
 }
 
@@ -231,7 +231,7 @@ pub fn file_seek_shared(fh: File, offset: Offset, whence: i32) -> Result<()> {
     let file = seekable(fh, whence)?;
     let target = |position| {
         let invalid = |error: Error| io::Error::new(io::ErrorKind::InvalidInput, error.to_string());
-        sought(file, position, offset, whence).map_err(invalid)
+        seek_target(file, position, offset, whence).map_err(invalid)
     };
     file.core.seek_shared(("offset", offset), target)?;
     Ok(())
@@ -268,14 +268,15 @@ pub fn register_datarep(
         let (read, write) = (read_conversion_fn, write_conversion_fn);
         Representation::register(Conversions { name, form, read, write, extent, state })
     };
-    register().map_err(OpenFile::blame_none)
+    register().map_err(OpenFile::with_default_handler)
 }
 
 pub fn file_set_errhandler(file: File, errhandler: Errhandler) -> Result<()> {
     if !file.is_null() {
         return set_handler(file.opened()?.handle(), errhandler);
     }
-    let handler = Handler::suited_to::<OpenFile>(errhandler).map_err(OpenFile::blame_none)?;
+    let handler =
+        Handler::suited_to::<OpenFile>(errhandler).map_err(OpenFile::with_default_handler)?;
     OpenFile::default_handler().set(handler);
     Ok(())
 }
@@ -284,7 +285,9 @@ pub fn file_get_errhandler(file: File, errhandler: Out<Errhandler>) -> Result<()
     if !file.is_null() {
         return get_handler(file.opened()?.handle(), errhandler);
     }
-    errhandler.set(OpenFile::default_handler().get().into_handle()).map_err(OpenFile::blame_none)
+    errhandler
+        .set(OpenFile::default_handler().get().into_handle())
+        .map_err(OpenFile::with_default_handler)
 }
 
 pub fn file_call_errhandler(fh: File, errorcode: i32) -> Result<()> {

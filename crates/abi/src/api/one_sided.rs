@@ -6,12 +6,25 @@ use rmpi::abi_support::{Memory, Ticket};
 use crate::prelude::*;
 
 /// A buffer, with its count and datatype.
-type Near = (Buffer, Count, Datatype);
-/// A rank, a displacement, a count and a datatype.
-type Far = (i32, Aint, Count, Datatype);
+type OriginBuffer = (Buffer, Count, Datatype);
+
+/// The four arguments that describe the target's buffer.
+#[derive(Clone, Copy)]
+struct TargetBuffer {
+    rank: i32,
+    displacement: Aint,
+    count: Count,
+    datatype: Datatype,
+}
+
+impl TargetBuffer {
+    fn new(rank: i32, displacement: Aint, count: Count, datatype: Datatype) -> Self {
+        Self { rank, displacement, count, datatype }
+    }
+}
 
 /// `None` for the null peer.
-#[inline(always)]
+#[inline]
 pub(super) fn target_of(rank: i32) -> Result<Option<usize>> {
     match usize::try_from(rank) {
         Ok(rank) => Ok(Some(rank)),
@@ -20,10 +33,10 @@ pub(super) fn target_of(rank: i32) -> Result<Option<usize>> {
     }
 }
 
-/// All that `far` describes, and its datatype. `None` for the null peer.
+/// All that `target` describes, and its datatype. `None` for the null peer.
 #[inline(always)]
 fn locate(
-    (rank, displacement, count, datatype): Far,
+    TargetBuffer { rank, displacement, count, datatype }: TargetBuffer,
 ) -> Result<Option<(Target, &'static Object<Type>)>> {
     let Some(rank) = target_of(rank)? else { return Ok(None) };
     if displacement < 0 {
@@ -39,13 +52,13 @@ fn locate(
 }
 
 /// Its datatype tends to be the target's, which is `known` already.
-#[inline(always)]
-fn memory_of((buffer, count, datatype): Near, known: &Object<Type>) -> Result<Memory> {
+#[inline]
+fn memory_of((buffer, count, datatype): OriginBuffer, known: &Object<Type>) -> Result<Memory> {
     buffer.memory_at(0, count, if datatype == known.handle() { known } else { datatype.get()? })
 }
 
 /// As in a message, the side that receives may have room for more.
-#[inline(always)]
+#[inline]
 fn check_room(bytes: usize, room: usize, receiver: &str) -> Result<()> {
     if bytes > room {
         return fail!(ERR_TRUNCATE, "the access moves {bytes} bytes, but {receiver} holds {room}");
@@ -55,9 +68,14 @@ fn check_room(bytes: usize, room: usize, receiver: &str) -> Result<()> {
 
 #[track_caller]
 #[inline(always)]
-fn start_put(origin: Near, far: Far, win: Win, until: Until) -> Result<Option<Ticket>> {
+fn start_put(
+    origin: OriginBuffer,
+    target: TargetBuffer,
+    win: Win,
+    until: Until,
+) -> Result<Option<Ticket>> {
     let window = win.get()?;
-    let Some((mut to, datatype)) = locate(far)? else { return Ok(None) };
+    let Some((mut to, datatype)) = locate(target)? else { return Ok(None) };
     let data = memory_of(origin, datatype)?;
     check_room(data.bytes(), to.bytes, "the target")?;
     to.bytes = data.bytes();
@@ -66,9 +84,14 @@ fn start_put(origin: Near, far: Far, win: Win, until: Until) -> Result<Option<Ti
 
 #[track_caller]
 #[inline(always)]
-fn start_get(origin: Near, far: Far, win: Win, until: Until) -> Result<Option<Ticket>> {
+fn start_get(
+    origin: OriginBuffer,
+    target: TargetBuffer,
+    win: Win,
+    until: Until,
+) -> Result<Option<Ticket>> {
     let window = win.get()?;
-    let Some((from, datatype)) = locate(far)? else { return Ok(None) };
+    let Some((from, datatype)) = locate(target)? else { return Ok(None) };
     let into = memory_of(origin, datatype)?;
     check_room(from.bytes, into.bytes(), "the origin")?;
     Ok(window.core.get(&from, &into, until)?)
@@ -77,14 +100,14 @@ fn start_get(origin: Near, far: Far, win: Win, until: Until) -> Result<Option<Ti
 #[track_caller]
 #[inline(always)]
 fn start_update(
-    origin: Near,
-    result: Option<Near>,
-    far: Far,
+    origin: OriginBuffer,
+    result: Option<OriginBuffer>,
+    target: TargetBuffer,
     (op, win): (Op, Win),
     until: Until,
 ) -> Result<Option<Ticket>> {
     let window = win.get()?;
-    let Some((mut to, datatype)) = locate(far)? else { return Ok(None) };
+    let Some((mut to, datatype)) = locate(target)? else { return Ok(None) };
     let change = op.change(datatype)?;
     let operands = if op == NO_OP { Memory::EMPTY } else { memory_of(origin, datatype)? };
     if op != NO_OP && operands.bytes() != to.bytes {
@@ -116,7 +139,7 @@ pub fn put(
     target_datatype: Datatype,
     win: Win,
 ) -> Result<()> {
-    let target = (target_rank, target_disp, target_count, target_datatype);
+    let target = TargetBuffer::new(target_rank, target_disp, target_count, target_datatype);
     start_put((origin_addr, origin_count, origin_datatype), target, win, Until::Flush).map(drop)
 }
 
@@ -133,7 +156,7 @@ pub fn rput(
     request: Out<Request>,
 ) -> Result<()> {
     request.check()?;
-    let target = (target_rank, target_disp, target_count, target_datatype);
+    let target = TargetBuffer::new(target_rank, target_disp, target_count, target_datatype);
     let ticket =
         start_put((origin_addr, origin_count, origin_datatype), target, win, Until::Collected)?;
     request.set(Window::request(win.get()?, ticket))
@@ -151,7 +174,7 @@ pub fn get(
     target_datatype: Datatype,
     win: Win,
 ) -> Result<()> {
-    let target = (target_rank, target_disp, target_count, target_datatype);
+    let target = TargetBuffer::new(target_rank, target_disp, target_count, target_datatype);
     start_get((origin_addr, origin_count, origin_datatype), target, win, Until::Flush).map(drop)
 }
 
@@ -168,7 +191,7 @@ pub fn rget(
     request: Out<Request>,
 ) -> Result<()> {
     request.check()?;
-    let target = (target_rank, target_disp, target_count, target_datatype);
+    let target = TargetBuffer::new(target_rank, target_disp, target_count, target_datatype);
     let ticket =
         start_get((origin_addr, origin_count, origin_datatype), target, win, Until::Collected)?;
     request.set(Window::request(win.get()?, ticket))
@@ -188,7 +211,7 @@ pub fn accumulate(
     win: Win,
 ) -> Result<()> {
     let origin = (origin_addr, origin_count, origin_datatype);
-    let target = (target_rank, target_disp, target_count, target_datatype);
+    let target = TargetBuffer::new(target_rank, target_disp, target_count, target_datatype);
     start_update(origin, None, target, (op, win), Until::Flush).map(drop)
 }
 
@@ -207,7 +230,7 @@ pub fn raccumulate(
 ) -> Result<()> {
     request.check()?;
     let origin = (origin_addr, origin_count, origin_datatype);
-    let target = (target_rank, target_disp, target_count, target_datatype);
+    let target = TargetBuffer::new(target_rank, target_disp, target_count, target_datatype);
     let ticket = start_update(origin, None, target, (op, win), Until::Collected)?;
     request.set(Window::request(win.get()?, ticket))
 }
@@ -230,7 +253,7 @@ pub fn get_accumulate(
 ) -> Result<()> {
     let origin = (origin_addr, origin_count, origin_datatype);
     let result = (result_addr, result_count, result_datatype);
-    let target = (target_rank, target_disp, target_count, target_datatype);
+    let target = TargetBuffer::new(target_rank, target_disp, target_count, target_datatype);
     start_update(origin, Some(result), target, (op, win), Until::Flush).map(drop)
 }
 
@@ -253,7 +276,7 @@ pub fn rget_accumulate(
     request.check()?;
     let origin = (origin_addr, origin_count, origin_datatype);
     let result = (result_addr, result_count, result_datatype);
-    let target = (target_rank, target_disp, target_count, target_datatype);
+    let target = TargetBuffer::new(target_rank, target_disp, target_count, target_datatype);
     let ticket = start_update(origin, Some(result), target, (op, win), Until::Collected)?;
     request.set(Window::request(win.get()?, ticket))
 }
@@ -270,7 +293,7 @@ pub fn fetch_and_op(
     win: Win,
 ) -> Result<()> {
     let (origin, result) = ((origin_addr, 1, datatype), (result_addr, 1, datatype));
-    let target = (target_rank, target_disp, 1, datatype);
+    let target = TargetBuffer::new(target_rank, target_disp, 1, datatype);
     start_update(origin, Some(result), target, (op, win), Until::Flush).map(drop)
 }
 
@@ -285,7 +308,10 @@ pub fn compare_and_swap(
     win: Win,
 ) -> Result<()> {
     let window = win.get()?;
-    let Some((to, known)) = locate((target_rank, target_disp, 1, datatype))? else { return Ok(()) };
+    let Some((to, known)) = locate(TargetBuffer::new(target_rank, target_disp, 1, datatype))?
+    else {
+        return Ok(());
+    };
     if !known.recipe.is_predefined() || to.layout.is_some() {
         return fail!(ERR_TYPE, "only a predefined datatype without holes can be swapped");
     }

@@ -199,9 +199,9 @@ fn receive_probed(
 ) -> Result<(Option<Ref<Communicator>>, Flight)> {
     let memory = buf.memory(count, datatype)?;
     let probed = message.take()?.0.lock().take();
-    let Some((comm, found)) = probed else { return Ok((None, Flight::FromNobody)) };
+    let Some((comm, found)) = probed else { return Ok((None, Flight::FromNullPeer)) };
     let ticket = comm.endpoint()?.start_matched_receive(found, &memory);
-    Ok((Some(comm), ticket.map_or(Flight::FromNobody, Flight::Receive)))
+    Ok((Some(comm), ticket.map_or(Flight::FromNullPeer, Flight::Receive)))
 }
 
 #[track_caller]
@@ -213,10 +213,10 @@ pub fn mrecv(
     status: StatusOut,
 ) -> Result<()> {
     let (comm, flight) = receive_probed(buf, count, datatype, message)?;
-    let ending = flight.wait()?;
-    status.report(ending.status);
-    let blamed = comm.as_ref().map_or(COMM_SELF, |comm| comm.handle());
-    ending.error.map_or(Ok(()), |error| Err(error.through(&blamed)))
+    let completion = flight.wait()?;
+    status.report(completion.status);
+    let owner = comm.as_ref().map_or(COMM_SELF, |comm| comm.handle());
+    completion.error.map_or(Ok(()), |error| Err(error.through(&owner)))
 }
 
 pub fn imrecv(

@@ -8,7 +8,10 @@ const PARTITIONED: &str = "partitioned";
 #[track_caller]
 pub fn start(request: InOut<Request>) -> Result<()> {
     let request = request.get()?.get()?;
-    request.activity::<Persistent>("persistent")?.start().map_err(|error| request.blame(error))
+    request
+        .activity::<Persistent>("persistent")?
+        .start()
+        .map_err(|error| request.with_handler(error))
 }
 
 #[track_caller]
@@ -21,7 +24,7 @@ pub fn startall(count: i32, array_of_requests: ArrayMut<Request>) -> Result<()> 
 
 pub fn cancel(request: InOut<Request>) -> Result<()> {
     let request = request.get()?.get()?;
-    request.cancel().map_err(|error| request.blame(error))
+    request.cancel().map_err(|error| request.with_handler(error))
 }
 
 pub fn request_free(request: InOut<Request>) -> Result<()> {
@@ -34,7 +37,7 @@ pub fn pready(partition: i32, request: Request) -> Result<()> {
     request
         .activity::<Persistent>(PARTITIONED)?
         .mark_ready(partition)
-        .map_err(|error| request.blame(error))
+        .map_err(|error| request.with_handler(error))
 }
 
 pub fn pready_range(partition_low: i32, partition_high: i32, request: Request) -> Result<()> {
@@ -51,7 +54,7 @@ pub fn pready_list(count: i32, array_of_partitions: Array<i32>, request: Request
 pub fn parrived(request: Request, partition: i32, flag: Out<i32>) -> Result<()> {
     let Some(request) = request.optional()? else { return flag.set(1) };
     let arrived = request.activity::<Persistent>(PARTITIONED)?.has_arrived(partition);
-    flag.set(arrived.map_err(|error| request.blame(error))?.into())
+    flag.set(arrived.map_err(|error| request.with_handler(error))?.into())
 }
 
 pub fn grequest_start(

@@ -1,6 +1,6 @@
 //! Sessions and their process sets.
 
-use crate::error::Culprit;
+use crate::error::BoundHandler;
 use crate::prelude::*;
 use crate::process;
 
@@ -11,7 +11,7 @@ const PROCESS_SETS: [&str; 2] = ["mpi://WORLD", "mpi://SELF"];
 pub fn session_init(info: Info, errhandler: Errhandler, session: Out<Session>) -> Result<()> {
     let handler = Handler::or_fatal::<SessionState>(errhandler)?;
     let opened = info.optional().and(session.check()).and_then(|()| process::open_session());
-    opened.map_err(|error| error.through(&Culprit(handler.clone(), SESSION_NULL.word())))?;
+    opened.map_err(|error| error.through(&BoundHandler(handler.clone(), SESSION_NULL.word())))?;
     let state = SessionState { handler: HandlerSlot::new(), buffer: AttachedBuffer::new() };
     state.handler.set(handler);
     session.set(Handle::new(state))

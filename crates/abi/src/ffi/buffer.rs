@@ -15,7 +15,7 @@ pub struct Buffer(*mut u8);
 pub type SendBuffer = Buffer;
 
 impl Buffer {
-    #[inline(always)]
+    #[inline]
     pub fn is_in_place(self) -> bool {
         self.0.addr() == IN_PLACE
     }
@@ -30,23 +30,23 @@ impl Buffer {
     }
 
     /// `count` elements of `datatype`. No elements need no datatype.
-    #[inline(always)]
+    #[inline]
     pub fn memory(self, count: Count, datatype: Datatype) -> Result<Memory> {
         match datatype.find() {
             Some(datatype) => self.memory_at(0, count, datatype),
             None if count == 0 && datatype.is_null() => Ok(Memory::EMPTY),
-            None => Err(datatype.complaint()),
+            None => Err(datatype.invalid_handle()),
         }
     }
 
     /// The same for a message to or from `rank`. That of the null peer needs no buffer.
-    #[inline(always)]
+    #[inline]
     pub fn message(self, count: Count, datatype: Datatype, rank: i32) -> Result<Memory> {
         self.memory(if rank == PROC_NULL { count.min(0) } else { count }, datatype)
     }
 
     /// `count` elements of `datatype`, from `offset` bytes on.
-    #[inline(always)]
+    #[inline]
     pub fn memory_at(self, offset: Aint, count: Count, datatype: &Type) -> Result<Memory> {
         match self.plain_at(offset, count, datatype) {
             Some(run) => Ok(run.into()),
@@ -55,7 +55,7 @@ impl Buffer {
     }
 
     /// `count` elements of `datatype`, if they plainly lie in one run.
-    #[inline(always)]
+    #[inline]
     pub fn plain(self, count: Count, datatype: &Type) -> Option<Run> {
         self.plain_at(0, count, datatype)
     }
@@ -174,7 +174,8 @@ impl UserFunction {
             let at =
                 |buffer: Buffer| buffer.0.wrapping_offset((first * datatype.map.extent()) as isize);
             let length = (count - first).min(i32::MAX.into());
-            self.call(at(left), at(accumulator), length, datatype.handle());
+            // SAFETY: rule 1.
+            unsafe { self.call(at(left), at(accumulator), length, datatype.handle()) };
         }
     }
 }

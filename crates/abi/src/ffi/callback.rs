@@ -25,7 +25,10 @@ impl UserFunction {
     }
 
     /// `length` fits an `int`, which makes it one for a function of the plain form.
-    pub(super) fn call(
+    ///
+    /// # Safety
+    /// Each buffer has `length` elements of `datatype`.
+    pub(super) unsafe fn call(
         self,
         left: *mut u8,
         result: *mut u8,
@@ -33,7 +36,7 @@ impl UserFunction {
         mut datatype: Datatype,
     ) {
         if let Some(function) = self.0 {
-            // SAFETY: rule 3; the caller has `length` elements in each buffer.
+            // SAFETY: rule 3, and the caller's promise.
             unsafe { function(left, result, &mut length, &mut datatype) };
         }
     }

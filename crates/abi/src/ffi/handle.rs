@@ -57,26 +57,26 @@ impl<T: Kind> Object<T> {
         Self::new(handle.0 as u32, value)
     }
 
-    #[inline(always)]
+    #[inline]
     const fn new(constant: u32, value: T) -> Self {
         let (mark, number) = (AtomicU32::new(MARK | T::NULL.0 as u32), AtomicI32::new(0));
         Self { mark, constant, number, holders: AtomicUsize::new(1), value }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_predefined(&self) -> bool {
         self.constant != 0
     }
 
     /// Its handle, which holds no count.
-    #[inline(always)]
+    #[inline]
     pub fn handle(&self) -> Handle<T> {
         let address = std::ptr::from_ref(self).expose_provenance();
         Handle(if self.is_predefined() { self.constant as usize } else { address }, PhantomData)
     }
 
     /// Keeps it alive. That costs nothing if it is predefined.
-    #[inline(always)]
+    #[inline]
     pub fn share(&'static self) -> Ref<T> {
         if !self.is_predefined() {
             self.holders.fetch_add(1, Relaxed);
@@ -88,7 +88,7 @@ impl<T: Kind> Object<T> {
 impl<T> Deref for Object<T> {
     type Target = T;
 
-    #[inline(always)]
+    #[inline]
     fn deref(&self) -> &T {
         &self.value
     }
@@ -108,20 +108,22 @@ impl<T: Kind> Ref<T> {
     }
 
     /// Gives this count to the program.
-    #[inline(always)]
+    #[inline]
     pub fn into_handle(self) -> Handle<T> {
         std::mem::ManuallyDrop::new(self).handle()
     }
 
     /// Drops it, and gives its memory if it was the last.
-    #[inline(always)]
+    #[inline]
     pub fn into_spare(self) -> Option<Spare<T>> {
-        std::mem::ManuallyDrop::new(self).release()
+        // SAFETY: it is consumed, and never dropped.
+        unsafe { std::mem::ManuallyDrop::new(self).release() }
     }
 
-    /// It must not be used afterwards.
+    /// # Safety
+    /// It is not used or dropped afterwards.
     #[inline(always)]
-    fn release(&mut self) -> Option<Spare<T>> {
+    unsafe fn release(&mut self) -> Option<Spare<T>> {
         if self.is_predefined()
             || (self.holders.load(Acquire) > 1 && self.holders.fetch_sub(1, AcqRel) > 1)
         {
@@ -149,7 +151,7 @@ impl<T: Kind> Clone for Ref<T> {
 impl<T: Kind> Deref for Ref<T> {
     type Target = Object<T>;
 
-    #[inline(always)]
+    #[inline]
     fn deref(&self) -> &Object<T> {
         // SAFETY: this count keeps it alive.
         unsafe { self.0.as_ref() }
@@ -159,12 +161,16 @@ impl<T: Kind> Deref for Ref<T> {
 impl<T: Kind> Drop for Ref<T> {
     #[inline(always)]
     fn drop(&mut self) {
+        /// # Safety
+        /// As for [`Ref::release`].
         #[inline(never)]
-        fn release<T: Kind>(this: &mut Ref<T>) {
-            this.release();
+        unsafe fn release<T: Kind>(this: &mut Ref<T>) {
+            // SAFETY: the caller's promise.
+            unsafe { this.release() };
         }
         if !self.is_predefined() {
-            release(self);
+            // SAFETY: this is its drop.
+            unsafe { release(self) };
         }
     }
 }
@@ -177,7 +183,7 @@ impl<T: Kind> Spare<T> {
         Self(Box::new_uninit())
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn fill(self, value: T) -> Ref<T> {
         Ref(Box::leak(Box::write(self.0, Object::new(0, value))).into())
     }
@@ -193,8 +199,8 @@ impl<T> Handle<T> {
         Self(value, PhantomData)
     }
 
-    /// As C has it.
-    #[inline(always)]
+    /// The value that C sees.
+    #[inline]
     pub const fn word(self) -> usize {
         self.0
     }
@@ -206,24 +212,24 @@ impl<T: Kind> Handle<T> {
         Ref::new(value).into_handle()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_null(self) -> bool {
         self == T::NULL
     }
 
     /// The object, for the length of the call.
-    #[inline(always)]
+    #[inline]
     pub fn get(self) -> Result<&'static Object<T>> {
-        self.find().ok_or_else(|| self.complaint())
+        self.find().ok_or_else(|| self.invalid_handle())
     }
 
     /// As [`get`](Self::get), where the null handle is allowed.
-    #[inline(always)]
+    #[inline]
     pub fn optional(self) -> Result<Option<&'static Object<T>>> {
         if self.is_null() { Ok(None) } else { self.get().map(Some) }
     }
 
-    /// As [`get`](Self::get), without the complaint.
+    /// As [`get`](Self::get), without making an error.
     #[inline(always)]
     pub fn find(self) -> Option<&'static Object<T>> {
         if self.0 < CONSTANTS_END {
@@ -238,7 +244,7 @@ impl<T: Kind> Handle<T> {
     }
 
     #[cold]
-    pub(super) fn complaint(self) -> Error {
+    pub(super) fn invalid_handle(self) -> Error {
         invalid(T::CLASS, T::NOUN, (!self.is_null()).then_some(self.0))
     }
 
@@ -267,7 +273,7 @@ fn invalid(class: i32, noun: &str, word: Option<usize>) -> Error {
 
 impl<T: Kind> InOut<Handle<T>> {
     /// Takes over the program's count, and leaves it the null handle.
-    #[inline(always)]
+    #[inline]
     pub fn take(self) -> Result<Ref<T>> {
         let object = self.get()?.get()?;
         self.set(T::NULL)?;
@@ -296,7 +302,7 @@ impl<T> Clone for Handle<T> {
 impl<T> Copy for Handle<T> {}
 
 impl<T> PartialEq for Handle<T> {
-    #[inline(always)]
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
         self.0 == other.0
     }

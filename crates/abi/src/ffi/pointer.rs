@@ -12,7 +12,7 @@ fn null_pointer() -> Error {
 }
 
 /// Checks a count or a length.
-#[inline(always)]
+#[inline]
 pub fn length(count: impl Into<i64>) -> Result<usize> {
     #[cold]
     fn negative(count: i64) -> Error {
@@ -38,31 +38,31 @@ pub type AddressOut = Out<Address>;
 pub type ArgvInOut = InOut<Texts>;
 
 impl<T: Copy> Out<T> {
-    #[inline(always)]
+    #[inline]
     pub fn is_null(self) -> bool {
         self.0.is_none()
     }
 
     /// Fails unless a later [`set`](Self::set) will work.
-    #[inline(always)]
+    #[inline]
     pub fn check(self) -> Result<()> {
         self.0.map(drop).ok_or_else(null_pointer)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn set(self, value: T) -> Result<()> {
         // SAFETY: rule 1.
         self.0.map(|to| unsafe { to.write(value) }).ok_or_else(null_pointer)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn get(self) -> Result<T> {
         // SAFETY: rule 1.
         self.0.map(|from| unsafe { from.read() }).ok_or_else(null_pointer)
     }
 
     /// As an array of one.
-    #[inline(always)]
+    #[inline]
     pub fn as_array(self) -> ArrayMut<T> {
         ArrayMut(self.0)
     }
@@ -148,7 +148,7 @@ impl<T: 'static> Array<T> {
         ArrayMut(NonNull::new(self.0.cast_mut()))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn slice(self, length: usize) -> Result<&'static [T]> {
         match (length, self.0.addr() > WEIGHTS_EMPTY) {
             (0, _) => Ok(&[]),
@@ -224,7 +224,7 @@ impl<T: Copy + 'static> ArrayMut<T> {
     }
 
     /// One element, which is null if the array is.
-    #[inline(always)]
+    #[inline]
     pub fn at(self, index: usize) -> Out<T> {
         // SAFETY: rule 1.
         Out(self.0.map(|start| unsafe { start.add(index) }))
@@ -236,7 +236,7 @@ impl<T: Copy + 'static> ArrayMut<T> {
     }
 
     /// What it holds now.
-    #[inline(always)]
+    #[inline]
     pub fn as_array(self) -> Array<T> {
         Array(self.0.map_or(std::ptr::null(), |start| start.as_ptr()))
     }

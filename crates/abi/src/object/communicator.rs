@@ -1,4 +1,4 @@
-//! Communicators: the core's, with what C hangs on them.
+//! Communicators: the core's, with their attributes, names, hints and error handlers.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
@@ -12,7 +12,7 @@ pub struct Communicator {
     /// Unset before `MPI_Init`, and until an `MPI_Comm_idup` is done.
     pub core: OnceLock<rmpi::Comm>,
     pub topology: Option<Arc<Topology>>,
-    /// The one that it derives from.
+    /// The session that it derives from.
     pub session: Option<Ref<SessionState>>,
     pub handler: HandlerSlot,
     pub attributes: Attributes,
@@ -31,7 +31,7 @@ impl Kind for Communicator {
     const NOUN: &str = "communicator";
     const CLASS: i32 = ERR_COMM;
 
-    #[inline(always)]
+    #[inline]
     fn predefined(handle: Comm) -> Option<&'static Object<Self>> {
         if handle == COMM_WORLD { Some(&WORLD) } else { (handle == COMM_SELF).then_some(&ALONE) }
     }
@@ -76,23 +76,23 @@ impl Communicator {
         ALONE.core.get_or_init(|| world.self_comm());
     }
 
-    /// Whose handler gets the errors that belong to no object. Before MPI 4.0 it was the world's, so
+    /// The communicator whose handler gets the errors of no object. Before MPI 4.0 it was the world's, so
     /// that serves a program which has set no other.
     pub fn of_stray_errors() -> Comm {
         if ALONE.handler.is_set() { COMM_SELF } else { COMM_WORLD }
     }
 
-    /// One that inherits from this one, and has no ranks yet.
-    pub fn heir(&self, topology: Option<Arc<Topology>>) -> Self {
-        let heir = Self { topology, session: self.session.clone(), ..Self::pending() };
-        heir.handler.set(self.handler.get());
-        heir
+    /// A communicator that inherits from this one, and has no ranks yet.
+    pub fn new_child(&self, topology: Option<Arc<Topology>>) -> Self {
+        let new_child = Self { topology, session: self.session.clone(), ..Self::pending() };
+        new_child.handler.set(self.handler.get());
+        new_child
     }
 
     /// The handle of a communicator that was made from this one, or the null handle.
     pub fn derive(&self, core: Option<rmpi::Comm>, topology: Option<Topology>) -> Comm {
         let derived =
-            |core: rmpi::Comm| Self { core: core.into(), ..self.heir(topology.map(Arc::new)) };
+            |core: rmpi::Comm| Self { core: core.into(), ..self.new_child(topology.map(Arc::new)) };
         core.map(derived).map_or(COMM_NULL, Handle::new)
     }
 
@@ -108,12 +108,12 @@ impl Communicator {
         self.core.get().ok_or_else(unset)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn endpoint(&self) -> Result<Endpoint<'_>> {
-        self.core().map(Endpoint::of)
+        self.core().map(abi_support::endpoint)
     }
 
-    /// The core's, which must not be an intercommunicator.
+    /// The core's communicator. Fails for an intercommunicator.
     pub fn intra(&self) -> Result<&rmpi::Comm> {
         match self.core()? {
             core if abi_support::is_inter(core) => {
@@ -123,7 +123,7 @@ impl Communicator {
         }
     }
 
-    /// The core's, which must be an intercommunicator.
+    /// The core's intercommunicator. Fails for any other.
     pub fn inter(&self) -> Result<rmpi::Intercomm> {
         abi_support::as_inter(self.core()?)
             .map_or_else(|| fail!(ERR_COMM, "this call needs an intercommunicator"), Ok)

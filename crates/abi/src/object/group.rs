@@ -6,7 +6,7 @@ use crate::process;
 pub struct Members {
     /// `None` for the empty group, which exists before any rank does.
     group: Option<rmpi::Group>,
-    /// The one that it derives from.
+    /// The session that it derives from.
     pub session: Option<Ref<SessionState>>,
 }
 

@@ -11,8 +11,8 @@ impl Kind for Probed {
     const CLASS: i32 = ERR_REQUEST;
 
     fn predefined(handle: Message) -> Option<&'static Object<Self>> {
-        static FROM_NOBODY: Object<Probed> =
+        static FROM_NULL_PEER: Object<Probed> =
             Object::predefined(MESSAGE_NO_PROC, Probed(Guarded::new(None)));
-        (handle == MESSAGE_NO_PROC).then_some(&FROM_NOBODY)
+        (handle == MESSAGE_NO_PROC).then_some(&FROM_NULL_PEER)
     }
 }

@@ -17,10 +17,10 @@ pub struct Status {
 impl Status {
     /// Of a request that is null or inactive, and of anything but a receive.
     pub const EMPTY: Self = Self::new(ANY_SOURCE, ANY_TAG, 0);
-    pub const FROM_NOBODY: Self = Self::new(PROC_NULL, ANY_TAG, 0);
+    pub const FROM_NULL_PEER: Self = Self::new(PROC_NULL, ANY_TAG, 0);
     pub const CANCELLED: Self = Self { cancelled: 1, ..Self::EMPTY };
 
-    #[inline(always)]
+    #[inline]
     pub const fn new(source: i32, tag: i32, bytes: usize) -> Self {
         let bytes = (bytes as i64).to_ne_bytes();
         Self { source, tag, error: SUCCESS, bytes, cancelled: 0, spare: [0; 2] }
@@ -36,16 +36,16 @@ impl Status {
 }
 
 impl From<rmpi::Status> for Status {
-    #[inline(always)]
+    #[inline]
     fn from(status: rmpi::Status) -> Self {
         let of = |source| Self::new(source as i32, status.tag as i32, status.bytes);
-        status.source.map_or(Self::FROM_NOBODY, of)
+        status.source.map_or(Self::FROM_NULL_PEER, of)
     }
 }
 
 impl StatusOut {
     /// Writes all but the error field, unless the status is ignored.
-    #[inline(always)]
+    #[inline]
     pub fn report(self, status: Status) {
         self.update(|out| {
             (out.source, out.tag) = (status.source, status.tag);
@@ -54,7 +54,7 @@ impl StatusOut {
     }
 
     /// Ends a blocking receive or probe.
-    #[inline(always)]
+    #[inline]
     pub fn conclude(self, outcome: rmpi::Result<rmpi::Status>) -> Result<()> {
         match outcome {
             Ok(status) => self.report(status.into()),

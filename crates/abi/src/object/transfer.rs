@@ -19,7 +19,7 @@ fn bad_tag(tag: i32) -> Error {
     Error::new(ERR_TAG, format_args!("tag {tag} is negative, and no constant that is allowed here"))
 }
 
-#[inline(always)]
+#[inline]
 fn destination_of(rank: i32) -> Result<Option<usize>> {
     match rank {
         0.. => Ok(Some(rank as usize)),
@@ -28,12 +28,12 @@ fn destination_of(rank: i32) -> Result<Option<usize>> {
     }
 }
 
-#[inline(always)]
+#[inline]
 pub fn source_of(rank: i32) -> Result<Source> {
     if rank == ANY_SOURCE { Ok(Any.into()) } else { destination_of(rank).map(Source::from) }
 }
 
-#[inline(always)]
+#[inline]
 pub fn tag_of(tag: i32) -> Result<Tag> {
     match tag {
         0.. => Ok((tag as u32).into()),
@@ -53,14 +53,14 @@ pub struct Sending {
 }
 
 impl Sending {
-    #[inline(always)]
+    #[inline]
     pub fn new(mode: SendMode, memory: Memory, to: i32, tag: i32, comm: Comm) -> Result<Self> {
         let (comm, to) = (comm.get()?, destination_of(to)?);
         let tag = u32::try_from(tag).map_err(|_| bad_tag(tag))?;
         Ok(Self { comm, endpoint: comm.endpoint()?, memory, to, tag, mode })
     }
 
-    #[inline(always)]
+    #[inline]
     fn check_buffer(&self) -> Result<()> {
         if self.mode == SendMode::Buffered && self.to.is_some() {
             self.comm.check_buffer(self.memory.bytes())?;
@@ -69,26 +69,26 @@ impl Sending {
     }
 
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn run(&self) -> Result<()> {
         self.check_buffer()?;
         Ok(self.endpoint.send(self.to, self.tag, &self.memory, self.mode)?)
     }
 
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn post(&self) -> Result<Flight> {
         self.check_buffer()?;
         let ticket = self.endpoint.start_send(self.to, self.tag, &self.memory, self.mode)?;
         Ok(match (ticket, self.mode) {
-            (None, _) => Flight::Over,
-            (Some(ticket), SendMode::Synchronous) => Flight::Handshake(ticket),
+            (None, _) => Flight::Done,
+            (Some(ticket), SendMode::Synchronous) => Flight::SynchronousSend(ticket),
             (Some(ticket), _) => Flight::Send(ticket),
         })
     }
 
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn start(&self, request: Out<Request>) -> Result<()> {
         request.check()?;
         request.set(Operation::flying(self.comm, self.post()?))
@@ -110,7 +110,7 @@ pub struct Receiving {
 }
 
 impl Receiving {
-    #[inline(always)]
+    #[inline]
     pub fn new(memory: Memory, from: i32, tag: i32, comm: Comm) -> Result<Self> {
         let comm = comm.get()?;
         Ok(Self {
@@ -123,20 +123,20 @@ impl Receiving {
     }
 
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn run(&self, status: StatusOut) -> Result<()> {
         status.conclude(self.endpoint.receive(self.from, self.tag, &self.memory))
     }
 
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn post(&self) -> Result<Flight> {
         let ticket = self.endpoint.start_receive(self.from, self.tag, &self.memory)?;
-        Ok(ticket.map_or(Flight::FromNobody, Flight::Receive))
+        Ok(ticket.map_or(Flight::FromNullPeer, Flight::Receive))
     }
 
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn start(&self, request: Out<Request>) -> Result<()> {
         request.check()?;
         request.set(Operation::flying(self.comm, self.post()?))

@@ -1,11 +1,11 @@
-//! Windows: the core's, with what C hangs on them.
+//! Windows: the core's, with their attributes, names, hints and error handlers.
 
 use std::sync::OnceLock;
 
 use rmpi::abi_support::window::{self, Change, Kernel, Storage};
 use rmpi::abi_support::{Operator, Ticket, Tickets};
 
-use super::request::{Activity, Ending, Flight, Look};
+use super::request::{Activity, Completion, CompletionMode, Flight};
 use crate::prelude::*;
 
 /// Sets the codes of C's operators apart from those of a Rust program's.
@@ -15,7 +15,7 @@ const OPERATORS: usize = 32;
 
 pub struct Window {
     pub core: window::Window,
-    /// The one that it derives from.
+    /// The session that it derives from.
     pub session: Option<Ref<SessionState>>,
     pub handler: HandlerSlot,
     pub attributes: Attributes,
@@ -104,7 +104,7 @@ impl Window {
     /// The request for an access, which is done already if it has no ticket.
     pub fn request(this: &'static Object<Self>, ticket: Option<Ticket>) -> Request {
         let access = |ticket| Access { flight: Flight::Task(ticket), window: this.share() };
-        ticket.map_or(Operation::OVER, |ticket| Operation::request(None, access(ticket)))
+        ticket.map_or(Operation::DONE, |ticket| Operation::request(None, access(ticket)))
     }
 }
 
@@ -119,9 +119,9 @@ impl Activity for Access {
         self.flight.is_done(tickets)
     }
 
-    fn conclude(&self, look: Look) -> Ending {
-        let Ending { status, error } = self.flight.conclude_alone(look);
-        Ending { status, error: error.map(|error| error.through(&self.window.handle())) }
+    fn conclude(&self, mode: CompletionMode) -> Completion {
+        let Completion { status, error } = self.flight.conclude_unlocked(mode);
+        Completion { status, error: error.map(|error| error.through(&self.window.handle())) }
     }
 
     fn cancel(&self) -> Result<()> {

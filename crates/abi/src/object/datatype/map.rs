@@ -75,7 +75,7 @@ impl TypeMap {
         Self { uniform: Some(pair), ..map.expect("it is small") }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn extent(&self) -> i64 {
         self.bounds.end - self.bounds.start
     }

@@ -66,7 +66,7 @@ impl Kind for Type {
     const NOUN: &str = "datatype";
     const CLASS: i32 = ERR_TYPE;
 
-    #[inline(always)]
+    #[inline]
     fn predefined(handle: Datatype) -> Option<&'static Object<Self>> {
         static TABLE: LazyLock<[Option<Box<Object<Type>>>; CONSTANTS]> = LazyLock::new(Type::table);
         TABLE.get(handle.word().wrapping_sub(DATATYPE_NULL.word()))?.as_deref()
@@ -124,12 +124,12 @@ impl Type {
     }
 
     /// `None` unless it is committed and dense.
-    #[inline(always)]
+    #[inline]
     pub fn dense_bytes(&self) -> Option<usize> {
         self.dense_bytes.filter(|_| self.is_committed.load(Relaxed))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn label(&self) -> Label {
         self.label
     }

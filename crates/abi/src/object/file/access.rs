@@ -6,7 +6,7 @@ use rmpi::abi_support::{Coordination, FileTransfer, Memory, Start, Tickets};
 
 use super::View;
 use super::representation::Converter;
-use crate::object::request::{Activity, Ending, Flight, Look};
+use crate::object::request::{Activity, Completion, CompletionMode, Flight};
 use crate::prelude::*;
 
 /// Where an access begins.
@@ -23,24 +23,24 @@ pub struct FileAccess {
     view: Arc<View>,
     coordination: Coordination,
     start: Start,
-    cargo: Cargo,
+    payload: Payload,
 }
 
 #[derive(Clone)]
-struct Cargo {
+struct Payload {
     is_write: bool,
     memory: Memory,
     /// `None` if the file holds the bytes as they are.
     converter: Option<Converter>,
 }
 
-impl Cargo {
+impl Payload {
     fn file_bytes(&self) -> usize {
         self.converter.as_ref().map_or(self.memory.bytes(), Converter::file_bytes)
     }
 
     /// Gives how many of the buffer's bytes it moved.
-    fn carry(&self, transfer: FileTransfer) -> Result<usize> {
+    fn run(&self, transfer: FileTransfer) -> Result<usize> {
         let Self { memory, .. } = self;
         match (&self.converter, self.is_write) {
             (None, true) => transfer.write(memory)?,
@@ -103,28 +103,28 @@ impl FileAccess {
         if !matches!(start, Start::Shared) {
             file.require_random_access()?;
         }
-        let cargo = if view.core.is_empty() || memory.bytes() == 0 {
-            Cargo { is_write, memory: Memory::EMPTY, converter: None }
+        let payload = if view.core.is_empty() || memory.bytes() == 0 {
+            Payload { is_write, memory: Memory::EMPTY, converter: None }
         } else {
             let data = (buffer, count, datatype.get()?.share());
-            Cargo { is_write, memory, converter: view.representation.converter(is_write, data)? }
+            Payload { is_write, memory, converter: view.representation.converter(is_write, data)? }
         };
-        let (bytes, etype_bytes) = (cargo.file_bytes() as u64, view.etype_bytes);
+        let (bytes, etype_bytes) = (payload.file_bytes() as u64, view.etype_bytes);
         if !bytes.is_multiple_of(etype_bytes) {
             return fail!(ERR_IO, "{bytes} bytes are no whole number of etypes of {etype_bytes}");
         }
-        Ok(Self { file, view, coordination, start, cargo })
+        Ok(Self { file, view, coordination, start, payload })
     }
 
     #[track_caller]
     fn prepare(&self, is_blocking: bool) -> Result<FileTransfer> {
         let (how, place) = ((self.coordination, is_blocking), (&self.view.core, self.start));
-        Ok(self.file.core.prepare(how, place, self.cargo.file_bytes())?)
+        Ok(self.file.core.prepare(how, place, self.payload.file_bytes())?)
     }
 
     #[track_caller]
     pub fn run(&self, status: StatusOut) -> Result<()> {
-        let moved = self.cargo.carry(self.prepare(true)?);
+        let moved = self.payload.run(self.prepare(true)?);
         status.report(status_of(*moved.as_ref().unwrap_or(&0)));
         moved.map(drop)
     }
@@ -133,12 +133,13 @@ impl FileAccess {
     pub fn start(&self, request: Out<Request>) -> Result<()> {
         request.check()?;
         let outcome = Arc::new(OnceLock::new());
-        let (cargo, slot) = (self.cargo.clone(), outcome.clone());
+        let (payload, slot) = (self.payload.clone(), outcome.clone());
         let ticket = self.prepare(false)?.start(move |transfer| {
-            slot.get_or_init(|| cargo.carry(transfer).map_err(|it| (it.code(), it.to_string())));
+            slot.get_or_init(|| payload.run(transfer).map_err(|it| (it.code(), it.to_string())));
         });
-        let underway = Underway { file: self.file.share(), task: Flight::Task(ticket), outcome };
-        request.set(Operation::request(None, underway))
+        let pending =
+            PendingAccess { file: self.file.share(), task: Flight::Task(ticket), outcome };
+        request.set(Operation::request(None, pending))
     }
 
     /// The standard lets a split collective do all its work when it begins.
@@ -147,7 +148,7 @@ impl FileAccess {
         if self.file.split.lock().is_some() {
             return fail!(ERR_IO, "the file's last split collective has not been ended");
         }
-        let moved = self.cargo.carry(self.prepare(true)?)?;
+        let moved = self.payload.run(self.prepare(true)?)?;
         *self.file.split.lock() = Some(moved);
         Ok(())
     }
@@ -161,26 +162,26 @@ impl FileAccess {
     }
 }
 
-struct Underway {
+struct PendingAccess {
     file: Ref<OpenFile>,
     task: Flight,
     /// The bytes moved, or an error's class and cause.
     outcome: Arc<OnceLock<Result<usize, (i32, String)>>>,
 }
 
-impl Activity for Underway {
+impl Activity for PendingAccess {
     fn is_done(&self, tickets: &Tickets<'_>) -> bool {
         self.task.is_done(tickets)
     }
 
-    fn conclude(&self, look: Look) -> Ending {
-        let Ending { mut status, mut error } = self.task.conclude_alone(look);
+    fn conclude(&self, mode: CompletionMode) -> Completion {
+        let Completion { mut status, mut error } = self.task.conclude_unlocked(mode);
         match self.outcome.get() {
             Some(Ok(moved)) => status = status_of(*moved),
             Some(Err((class, cause))) => error = Some(error!(*class, "{cause}")),
             None => {}
         }
-        Ending { status, error: error.map(|error| error.through(&self.file.handle())) }
+        Completion { status, error: error.map(|error| error.through(&self.file.handle())) }
     }
 
     /// It is always too late, which the status then shows.

@@ -14,7 +14,7 @@ use rmpi::abi_support::{FileView, ParallelFile};
 pub use self::access::{FileAccess, Whence};
 pub use self::representation::{Conversions, Representation};
 use super::datatype::too_large;
-use crate::error::Culprit;
+use crate::error::BoundHandler;
 use crate::prelude::*;
 
 /// Other libraries choose a driver by these. Here all mean the file system that holds the file.
@@ -25,7 +25,7 @@ pub struct OpenFile {
     pub core: ParallelFile,
     pub mode: i32,
     /// To be deleted when it is closed, from whichever directory.
-    pub doomed: Option<PathBuf>,
+    pub delete_on_close: Option<PathBuf>,
     pub session: Option<Ref<SessionState>>,
     pub handler: HandlerSlot,
     pub hints: Hints,
@@ -56,8 +56,8 @@ impl OpenFile {
     }
 
     /// Sends `error` to the [default handler](Self::default_handler).
-    pub fn blame_none(error: Error) -> Error {
-        error.through(&Culprit(Self::default_handler().get(), FILE_NULL.word()))
+    pub fn with_default_handler(error: Error) -> Error {
+        error.through(&BoundHandler(Self::default_handler().get(), FILE_NULL.word()))
     }
 
     pub fn path_of(name: Text) -> Result<&'static Path> {
@@ -107,7 +107,7 @@ impl OpenFile {
 impl File {
     /// As [`get`](Self::get), where a bad handle's error goes to the handler of `MPI_FILE_NULL`.
     pub fn opened(self) -> Result<&'static Object<OpenFile>> {
-        self.get().map_err(OpenFile::blame_none)
+        self.get().map_err(OpenFile::with_default_handler)
     }
 }
 

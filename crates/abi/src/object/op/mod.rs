@@ -31,7 +31,7 @@ impl Kind for Reduction {
     const NOUN: &str = "operator";
     const CLASS: i32 = ERR_OP;
 
-    #[inline(always)]
+    #[inline]
     fn predefined(handle: Op) -> Option<&'static Object<Self>> {
         *PREDEFINED.get(handle.word().wrapping_sub(OP_NULL.word()))?
     }
@@ -39,7 +39,7 @@ impl Kind for Reduction {
 
 impl Op {
     /// The same as [`on`](Self::on), if this is predefined and has been used on such values before.
-    #[inline(always)]
+    #[inline]
     pub fn used_on(self, datatype: &Type) -> Option<&'static Operator> {
         Reduction::predefined(self).and_then(|_| predefined::remembered(self, datatype))
     }

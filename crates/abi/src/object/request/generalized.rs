@@ -2,7 +2,7 @@
 
 use rmpi::abi_support::Tickets;
 
-use super::{Activity, Ending, Look};
+use super::{Activity, Completion, CompletionMode};
 use crate::prelude::*;
 use crate::process;
 
@@ -50,11 +50,12 @@ impl Activity for Generalized {
         self.is_complete()
     }
 
-    fn conclude(&self, look: Look) -> Ending {
+    fn conclude(&self, mode: CompletionMode) -> Completion {
         let mut status = Status::EMPTY;
         let queried = self.query.call(self.extra, &mut status);
-        let freed = if look == Look::Complete { self.free.call(self.extra) } else { Ok(()) };
-        Ending { status, error: freed.and(queried).err() }
+        let freed =
+            if mode == CompletionMode::Complete { self.free.call(self.extra) } else { Ok(()) };
+        Completion { status, error: freed.and(queried).err() }
     }
 
     fn cancel(&self) -> Result<()> {

@@ -16,7 +16,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use rmpi::abi_support::{Locked, Tickets};
 
-pub use self::flight::{Ending, Flight};
+pub use self::flight::{Completion, Flight};
 pub use self::generalized::Generalized;
 pub use self::pair::Pair;
 pub use self::partitioned::Partitions;
@@ -29,7 +29,7 @@ const POOLED_MAX: usize = 8192;
 
 /// Whether a call completes a request, or only asks about it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Look {
+pub enum CompletionMode {
     Complete,
     Peek,
 }
@@ -41,21 +41,21 @@ pub trait Activity: Any + Send + Sync {
     fn is_done(&self, tickets: &Tickets<'_>) -> bool;
 
     /// How it ended, once it is done.
-    fn conclude(&self, look: Look) -> Ending;
+    fn conclude(&self, mode: CompletionMode) -> Completion;
 
     fn cancel(&self) -> Result<()>;
 
     /// The program gives up `request`, which holds this, whether or not it is done.
     fn abandon(&self, request: Ref<Operation>) -> Result<()>;
 
-    /// `Some` if it is persistent.
+    /// Whether it has been started. `None` unless it is persistent.
     fn is_started(&self) -> Option<bool> {
         None
     }
 }
 
 pub struct Operation {
-    /// Whose error handler it uses.
+    /// The communicator whose error handler it uses.
     comm: Option<Ref<Communicator>>,
     body: Body,
 }
@@ -67,8 +67,8 @@ enum Body {
 }
 
 /// Shared by all operations that were done as soon as they were posted.
-static OVER: Object<Operation> = Operation::constant(0x181, Flight::Over);
-static FROM_NOBODY: Object<Operation> = Operation::constant(0x182, Flight::FromNobody);
+static DONE: Object<Operation> = Operation::constant(0x181, Flight::Done);
+static FROM_NULL_PEER: Object<Operation> = Operation::constant(0x182, Flight::FromNullPeer);
 
 thread_local! {
     static POOL: RefCell<Vec<Spare<Operation>>> = const { RefCell::new(Vec::new()) };
@@ -79,11 +79,11 @@ impl Kind for Operation {
     const NOUN: &str = "request";
     const CLASS: i32 = ERR_REQUEST;
 
-    #[inline(always)]
+    #[inline]
     fn predefined(handle: Request) -> Option<&'static Object<Self>> {
         match handle.word() {
-            0x181 => Some(&OVER),
-            0x182 => Some(&FROM_NOBODY),
+            0x181 => Some(&DONE),
+            0x182 => Some(&FROM_NULL_PEER),
             _ => None,
         }
     }
@@ -91,8 +91,8 @@ impl Kind for Operation {
 
 impl Operation {
     /// A request that is done already.
-    pub const OVER: Request = Handle::constant(0x181);
-    const FROM_NOBODY: Request = Handle::constant(0x182);
+    pub const DONE: Request = Handle::constant(0x181);
+    const FROM_NULL_PEER: Request = Handle::constant(0x182);
 
     const fn constant(word: usize, flight: Flight) -> Object<Self> {
         let body = Body::Flight(flight, AtomicBool::new(false));
@@ -102,8 +102,8 @@ impl Operation {
     #[inline(always)]
     pub fn flying(comm: &'static Object<Communicator>, flight: Flight) -> Request {
         match flight {
-            Flight::Over => Self::OVER,
-            Flight::FromNobody => Self::FROM_NOBODY,
+            Flight::Done => Self::DONE,
+            Flight::FromNullPeer => Self::FROM_NULL_PEER,
             _ => {
                 let pooled = POOL.try_with(|pool| pool.borrow_mut().pop()).ok().flatten();
                 let body = Body::Flight(flight, AtomicBool::new(false));
@@ -130,32 +130,37 @@ impl Operation {
             Body::Flight(..) => None,
         };
         found.map_or_else(
-            || Err(self.blame(Error::new(ERR_REQUEST, format_args!("the request is not {noun}")))),
+            || {
+                Err(self.with_handler(Error::new(
+                    ERR_REQUEST,
+                    format_args!("the request is not {noun}"),
+                )))
+            },
             Ok,
         )
     }
 
     /// Sends `error` to this request's error handler.
     #[cold]
-    pub fn blame(&self, error: Error) -> Error {
+    pub fn with_handler(&self, error: Error) -> Error {
         match &self.comm {
             Some(comm) => error.through(&comm.handle()),
             None => error,
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_started(&self) -> Option<bool> {
         if let Body::Activity(activity) = &self.body { activity.is_started() } else { None }
     }
 
     /// False for a persistent request that has not been started.
-    #[inline(always)]
+    #[inline]
     pub fn is_active(&self) -> bool {
         self.is_started().unwrap_or(true)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_done(&self, tickets: &Tickets<'_>) -> bool {
         match &self.body {
             Body::Flight(flight, is_released) => {
@@ -165,24 +170,28 @@ impl Operation {
         }
     }
 
-    /// How it ended, if it is of the kind that can say so under the engine's lock.
-    #[inline(always)]
-    pub fn conclude_locked(&self, engine: &mut Locked<'_>, look: Look) -> Option<Ending> {
+    /// How it ended, if it is a [`Flight`].
+    #[inline]
+    pub fn conclude_locked(
+        &self,
+        engine: &mut Locked<'_>,
+        mode: CompletionMode,
+    ) -> Option<Completion> {
         if let Body::Flight(flight, _) = &self.body {
-            Some(flight.conclude(engine, look))
+            Some(flight.conclude(engine, mode))
         } else {
             None
         }
     }
 
-    /// How it ended, if it is of the other kind.
-    #[inline(always)]
-    pub fn conclude_unlocked(&self, look: Look) -> Option<Ending> {
-        if let Body::Activity(activity) = &self.body { Some(activity.conclude(look)) } else { None }
+    /// How it ended, if it is an [`Activity`]. That may run the program's callbacks.
+    #[inline]
+    pub fn conclude_unlocked(&self, mode: CompletionMode) -> Option<Completion> {
+        if let Body::Activity(activity) = &self.body { Some(activity.conclude(mode)) } else { None }
     }
 
     /// Its flight, if it is nothing more and can be freed under the engine's lock.
-    #[inline(always)]
+    #[inline]
     pub fn plain_flight(&self) -> Option<Flight> {
         let Body::Flight(flight, is_released) = &self.body else { return None };
         let is_alone = self.comm.as_ref().is_none_or(|comm| comm.is_predefined());
@@ -227,6 +236,6 @@ impl Operation {
             Body::Flight(flight, _) => flight.abandon(),
             Body::Activity(activity) => activity.abandon(this.clone()),
         };
-        outcome.map_err(|error| this.blame(error))
+        outcome.map_err(|error| this.with_handler(error))
     }
 }

@@ -2,7 +2,7 @@
 
 use rmpi::abi_support::Tickets;
 
-use super::{Activity, Ending, Flight, Look};
+use super::{Activity, Completion, CompletionMode, Flight};
 use crate::prelude::*;
 
 pub struct Pair {
@@ -21,15 +21,15 @@ impl Activity for Pair {
         self.send().is_done(tickets) && self.receive.is_done(tickets)
     }
 
-    fn conclude(&self, look: Look) -> Ending {
+    fn conclude(&self, mode: CompletionMode) -> Completion {
         let (sent, received) =
-            (self.send().conclude_alone(look), self.receive.conclude_alone(look));
-        Ending { status: received.status, error: received.error.or(sent.error) }
+            (self.send().conclude_unlocked(mode), self.receive.conclude_unlocked(mode));
+        Completion { status: received.status, error: received.error.or(sent.error) }
     }
 
     fn cancel(&self) -> Result<()> {
         if self.send().cancel()? {
-            *self.send.lock() = Flight::Over;
+            *self.send.lock() = Flight::Done;
         }
         self.receive.cancel().map(drop)
     }

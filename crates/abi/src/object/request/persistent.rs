@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rmpi::abi_support::{Collective, Tickets};
 
-use super::{Activity, Ending, Flight, Look, Partitions};
+use super::{Activity, Completion, CompletionMode, Flight, Partitions};
 use crate::prelude::*;
 use crate::process;
 
@@ -87,17 +87,17 @@ impl Activity for Persistent {
         }
     }
 
-    fn conclude(&self, look: Look) -> Ending {
-        let ending = self.flight().unwrap_or(Flight::Over).conclude_alone(look);
-        if look == Look::Complete {
+    fn conclude(&self, mode: CompletionMode) -> Completion {
+        let completion = self.flight().unwrap_or(Flight::Done).conclude_unlocked(mode);
+        if mode == CompletionMode::Complete {
             *self.state.lock() = State::Inactive;
         }
-        ending
+        completion
     }
 
     fn cancel(&self) -> Result<()> {
         if self.flight().map(Flight::cancel).transpose()? == Some(true) {
-            *self.state.lock() = State::Flying(Flight::Over);
+            *self.state.lock() = State::Flying(Flight::Done);
             process::get()?.driver.wake_waiters();
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! Sends and receives on [`Memory`], and the tickets that stand for operations under way.
+//! A C program's sends and receives, and the tickets that stand for its operations under way.
 
 use std::any::Any;
 use std::panic::Location;
@@ -6,10 +6,11 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::Poll;
 
-use super::{Data, Memory, Ticket};
+use super::{Message, Source, Status, Tag};
 use crate::context::Context;
-use crate::engine::{self, Completion, Engine, Entered, Key, Mode, Origin, Runtime};
-use crate::{Comm, Error, Message, Result, Source, Status, Tag};
+use crate::data::raw::{Data, Memory};
+use crate::engine::{self, Completion, Engine, Entered, Key, Mode, OpId, Origin, Runtime};
+use crate::{Error, Result};
 
 /// When a send counts as done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +22,10 @@ pub enum SendMode {
     /// At once, with a copy if need be.
     Buffered,
 }
+
+/// An operation in the engine. It must be collected, withdrawn or detached, or else it leaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ticket(pub(crate) OpId);
 
 /// How an operation ended. All but `error` are a receive's.
 #[derive(Debug)]
@@ -36,7 +41,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    #[inline(always)]
+    #[inline]
     fn new(completion: &Completion, error: Option<Box<Error>>) -> Self {
         let Key { source, tag, .. } = completion.envelope.key;
         Self { source, tag, bytes: completion.bytes, error }
@@ -52,9 +57,9 @@ pub struct Endpoint<'c> {
 
 impl<'c> Endpoint<'c> {
     /// It matches the communicator's own messages.
-    #[inline(always)]
-    pub fn of(comm: &'c Comm) -> Self {
-        Self { context: &comm.context, channel: None }
+    #[inline]
+    pub(crate) fn new(context: &'c Context) -> Self {
+        Self { context, channel: None }
     }
 
     #[inline]
@@ -72,19 +77,19 @@ impl<'c> Endpoint<'c> {
 
     #[track_caller]
     #[inline]
-    fn call(self) -> crate::p2p::Endpoint<'c> {
-        crate::p2p::Endpoint::new(self.context)
+    fn call(self) -> super::Endpoint<'c> {
+        super::Endpoint::new(self.context)
     }
 
     /// How many ranks can be addressed.
-    #[inline(always)]
+    #[inline]
     pub fn peers(self) -> usize {
         self.context.addressed().peers().len()
     }
 
     /// Fails if a call that addresses `rank` would.
     pub fn check_rank(self, rank: Source) -> Result<()> {
-        self.call().pattern(rank, crate::Any.into()).map(drop)
+        self.call().pattern(rank, super::Any.into()).map(drop)
     }
 
     /// A blocking send. `to` is `None` for the null peer.
@@ -191,21 +196,17 @@ impl<'c> Endpoint<'c> {
 }
 
 /// A rank's engine.
-pub struct Driver(Arc<Runtime>);
+pub struct Driver(pub(crate) Arc<Runtime>);
+
+impl PartialEq for Driver {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
 
 impl Driver {
-    /// That of the rank which holds `comm`.
-    pub fn of(comm: &Comm) -> Self {
-        Self(comm.context.runtime().clone())
-    }
-
-    /// Whether `comm` is this rank's.
-    pub fn serves(&self, comm: &Comm) -> bool {
-        Arc::ptr_eq(&self.0, comm.context.runtime())
-    }
-
     /// Takes the engine's lock. Its holder may make no other call, and drop no communicator.
-    #[inline(always)]
+    #[inline]
     pub fn lock(&self) -> Locked<'_> {
         Locked(self.0.enter())
     }
@@ -221,7 +222,7 @@ pub struct Tickets<'e>(&'e Engine);
 
 impl Tickets<'_> {
     /// One that has left the engine counts as done.
-    #[inline(always)]
+    #[inline]
     pub fn is_done(&self, ticket: Ticket) -> bool {
         self.0.is_done(ticket.0)
     }
@@ -282,13 +283,13 @@ impl Locked<'_> {
     }
 
     /// For asking without driving.
-    #[inline(always)]
+    #[inline]
     pub fn tickets(&self) -> Tickets<'_> {
         Tickets(&self.0)
     }
 
     /// Takes a finished operation out of the engine. `None` if it is not done, or has left.
-    #[inline(always)]
+    #[inline]
     pub fn collect(&mut self, ticket: Ticket) -> Option<Outcome> {
         let mut completion = self.0.collect(ticket.0)?;
         let error = completion.error.take();

@@ -6,7 +6,8 @@
 //! - Its *stream* is the bytes that it picks, in order. File pointers count those.
 //! - An *access* is the part of a stream that one call reads or writes.
 //! - A *run* is a part of an access that is contiguous in the file.
-//! - A *stripe* is an aligned part of the file that one rank, its *aggregator*, reads or writes for all.
+//! - A *stripe* is an aligned part of the file that one rank, its *aggregator*, reads or writes
+//!   for all.
 
 mod disk;
 mod facade;

@@ -31,7 +31,7 @@ impl StridedRuns {
         run_list.push(Self { offset, bytes, count: 1, stride: 0 });
     }
 
-    /// Whether `run_list` are runs within `bounds`, of `bytes` together. They may come from a peer.
+    /// Whether `run_list` holds runs within `bounds`, of `bytes` together. They may come from a peer.
     pub(super) fn fit(run_list: &[Self], bounds: [u32; 2], bytes: u32) -> bool {
         let add = |sum: u32, runs: &Self| {
             let last = runs.count.checked_sub(1)?.checked_mul(runs.stride)?;

@@ -164,7 +164,8 @@ impl Transfer {
     }
 }
 
-/// The access, if its runs are short enough for two-phase I/O. An atomic one must stay in one rank's hands.
+/// The access, if its runs are short enough for two-phase I/O. An atomic one must stay in one
+/// rank's hands.
 fn offer<'a, 't>(
     file: &Opened,
     access: &'a io::Result<Access<'t>>,

@@ -1,9 +1,10 @@
 //! Two-phase I/O: collective reads and writes of short runs.
 //!
-//! Stripe `k` of the file belongs to aggregator `k` modulo their number. A *round* covers one stripe of
-//! each aggregator. In it every rank tells each aggregator how much it has there, and sends where those runs
-//! lie and their bytes; the aggregator then writes what has arrived, in as few pieces as the holes allow.
-//! Reads go the other way. Rounds in which nobody has anything are skipped.
+//! Stripe `k` of the file belongs to aggregator `k` modulo their number. A *round* covers one
+//! stripe of each aggregator. In it every rank tells each aggregator how much it has there, and
+//! sends where those runs lie and their bytes; the aggregator then writes what has arrived, in as
+//! few pieces as the holes allow. Reads go the other way. Rounds in which nobody has anything are
+//! skipped.
 //!
 //! Cost: an alltoall a round, and each byte travels once. An aggregator holds two stripes' worth.
 
@@ -267,7 +268,7 @@ impl<'a> TwoPhase<'a> {
                 self.stripe.take(run_list, room);
             } else {
                 steps.push(round.post_send(*aggregator, cast_slice(run_list))?);
-                // The aggregator's own run_list come on the first lane.
+                // The aggregator's own run list comes on the first lane.
                 steps.push(round.lane(1).post_recv(*aggregator, room)?);
             }
         }

@@ -8,7 +8,7 @@ use super::invalid;
 use crate::data::Shape;
 use crate::data::raw::Layout;
 
-/// So much of an access stands for all of it when its runs are measured.
+/// The mean length of an access's runs is measured on this much of it.
 const SAMPLE_BYTES: usize = 1 << 20;
 
 /// Which bytes of a file a rank sees.
@@ -111,7 +111,8 @@ impl FileView {
     }
 }
 
-/// The part of a stream that one call reads or writes. Its bytes count from 0, as those of the buffer's packed form do.
+/// The part of a stream that one call reads or writes. Its bytes count from 0, as those of the
+/// buffer's packed form do.
 #[derive(Clone)]
 pub(super) struct Access<'t> {
     view: &'t FileView,
@@ -149,7 +150,7 @@ impl Access<'_> {
         let (position, mut left) = (self.start + part.start as u64, part.len());
         let copy = position / shape.bytes() as u64;
         let mut within = (position % shape.bytes() as u64) as usize;
-        // Only the sums are known to be offsets.
+        // These may wrap: only their sums with offsets within the tile are known to be in range.
         let mut origin = self.view.displacement.wrapping_add(copy.wrapping_mul(*extent as u64));
         let (mut run_start, mut run_bytes) = (self.locate(part.start), 0);
         while left > 0 {

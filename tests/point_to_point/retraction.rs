@@ -1,15 +1,19 @@
 //! Taking a send back, which only the C interface can ask for.
 
-use rmpi::abi_support::{Driver, Endpoint, Memory, SendMode};
+use rmpi::abi_support::{self, Memory, SendMode};
 use rmpi::{Comm, Result};
 
 use crate::harness::everywhere;
 
 /// Starts a synchronous send, runs `meanwhile`, and returns whether the send could be retracted.
 fn retracts(world: &Comm, to: usize, meanwhile: impl FnOnce() -> Result<()>) -> Result<bool> {
-    let send =
-        Endpoint::of(world).start_send(Some(to), 0, &Memory::EMPTY, SendMode::Synchronous)?;
-    let (send, driver) = (send.expect("it waits for its match"), Driver::of(world));
+    let send = abi_support::endpoint(world).start_send(
+        Some(to),
+        0,
+        &Memory::EMPTY,
+        SendMode::Synchronous,
+    )?;
+    let (send, driver) = (send.expect("it waits for its match"), abi_support::driver(world));
     meanwhile()?;
     let mut engine = driver.lock();
     engine.retract(send);

@@ -1,8 +1,9 @@
 //! Says what went wrong: deadlocks while a job runs, and what is left over when it ends.
 //!
-//! Each rank's [`Snapshotter`] runs on its helper thread. It reports once the rank has been parked for a
-//! while, and answers inquiries with snapshots. The launcher's crate has the deadlock detector,
-//! which compares them; a job without a launcher runs one itself, with [`detect_deadlock`].
+//! Each rank's [`Snapshotter`] runs on its helper thread. It reports once the rank has been parked
+//! for a while, and answers inquiries with snapshots. The launcher's crate has the deadlock
+//! detector, which compares them; a job without a launcher runs one itself, with
+//! [`detect_deadlock`].
 
 mod communicators;
 mod hints;

@@ -4,7 +4,8 @@
 //! ranks and a test harness, and has only its own thread and that thread's descendants. The kernel
 //! keeps no such lineage, but a new thread inherits its creator's signal mask, which `/proc` shows.
 //! So the rank's thread blocks a few unused real-time signals, in a combination of its own: its
-//! *mark*. A thread that blocks them for reasons of its own can at worst keep a deadlock from being proved.
+//! *mark*. A thread that blocks them for reasons of its own can at worst keep a deadlock from being
+//! proved.
 //!
 //! A pool that is older than the job, as rayon's global one may be, lacks the mark. Its threads count
 //! while they compute, if they descend from the thread that began the job or from a finished job.

@@ -1,6 +1,6 @@
 //! A rank's side of `--report` and `--trace`.
 //!
-//! The engine and the collectives tell a [`Recorder`] what they do, if the rank has one, and so do
+//! The engine and the collectives tell a [`Recorder`], their observer, what they do, and so do
 //! the program's spans. An [`Uploader`] takes its records to the launcher, which draws the results.
 
 mod fallback;

@@ -76,8 +76,8 @@ impl Communicator {
         ALONE.core.get_or_init(|| world.self_comm());
     }
 
-    /// The communicator whose handler gets the errors of no object. Before MPI 4.0 it was the world's, so
-    /// that serves a program which has set no other.
+    /// The communicator whose handler gets the errors of no object. Before MPI 4.0 it was the
+    /// world's, so that serves a program which has set no other.
     pub fn of_stray_errors() -> Comm {
         if ALONE.handler.is_set() { COMM_SELF } else { COMM_WORLD }
     }

@@ -53,7 +53,7 @@ mod world;
 #[doc(inline)]
 pub use rmpi_launch::rank::Fabrics;
 
-pub use self::collective::inter::Root;
+pub use self::collective::Root;
 pub use self::comm::{Color, Comm, Comparison, Group, Intercomm, Parts, SplitType};
 pub use self::data::{
     Buffer, BufferMut, Element, Layout, OwnedBuffer, Partition, View, ViewMut, op,

@@ -1,294 +1,246 @@
-//! A collective call as a value, which can be run, started, and started again.
+//! A collective call on a C program's memory, which can be run, started, and started again.
 
+use std::any::Any;
+use std::borrow::Cow;
+use std::slice;
 use std::sync::Arc;
 
 use super::stage::Stage;
-use super::{Label, Memory, Operator, Ticket, inter};
-use crate::collective::{self, Prefix};
-use crate::context::Series;
+use super::{Label, Memory, Operator, Run, Ticket};
+use crate::collective::{self, Call, Input, Intent, Output, Places, Slices, Started};
+use crate::context::{Context, Neighbors, Series};
+use crate::data::BytesMut;
 use crate::data::op::NO_OPERATOR;
-use crate::p2p::round::{Kind, Round, Signature};
+use crate::p2p::round::Kind;
 use crate::{Comm, Result, Root};
 
-/// One buffer for each rank.
-pub type Blocks = Vec<Memory>;
-
-/// Messages straight to and from given ranks, in the order in which they match.
-pub struct Exchange {
-    /// To whom, and what.
-    pub sends: Vec<(usize, Memory)>,
-    /// From whom, and where.
-    pub receives: Vec<(usize, Memory)>,
+/// What a rank sends, or where it receives.
+pub enum Side {
+    /// `MPI_IN_PLACE`, or a side that the call lacks.
+    InPlace,
+    /// One buffer.
+    Whole(Memory),
+    /// One buffer, with where each rank's block starts in its packed form and where the last ends.
+    Cut(Memory, Vec<usize>),
+    /// A buffer for each rank or neighbor.
+    Blocks(Vec<Memory>),
 }
 
-/// Which collective, with the arguments that only it has.
-pub enum Verb {
-    /// It has no buffers.
-    Barrier,
-    /// Of the output.
-    Broadcast,
-    /// From the input to the output.
-    Gather,
-    /// From the input to these blocks.
-    Gatherv(Blocks),
-    /// From the output, which holds all blocks, to the input. The root may have no input.
-    Scatter,
-    /// From these blocks to the input. The root may have no input.
-    Scatterv(Blocks),
-    /// From the input to the output.
-    Allgather,
-    /// From the input to these blocks.
-    Allgatherv(Blocks),
-    /// From the input to the output.
-    Alltoall,
-    /// From the first blocks, unless in place, to the second.
-    Alltoallv(Option<Blocks>, Blocks),
-    /// From the input to the output.
-    Reduce(Operator),
-    /// From the input to the output.
-    Allreduce(Operator),
-    /// With where each rank's block starts in the packed input, and where the last ends.
-    ReduceScatter(Operator, Vec<usize>),
-    /// From the input to the output.
-    Scan(Operator),
-    /// Rank 0 needs no output.
-    Exscan(Operator),
-    /// It has no other buffers.
-    NeighborAllgather(Exchange),
-    /// It has no other buffers.
-    NeighborAlltoall(Exchange),
-}
-
-/// A collective call whose arguments have been checked against each other.
-pub struct Collective {
-    /// Which one.
-    pub verb: Verb,
-    /// `Remote` on an ordinary communicator, and `Remote(0)` if the call has none.
-    pub root: Root,
-    /// `None` is `MPI_IN_PLACE`.
-    pub input: Option<Memory>,
-    /// Empty where it has no meaning.
-    pub output: Memory,
-}
-
-impl Verb {
-    #[inline(always)]
-    fn kind_and_operator(&self) -> (Kind, u8) {
+impl Side {
+    #[inline]
+    fn buffers(&self) -> &[Memory] {
         match self {
-            Self::Barrier => (Kind::Barrier, NO_OPERATOR),
-            Self::Broadcast => (Kind::Broadcast, NO_OPERATOR),
-            Self::Gather => (Kind::Gather, NO_OPERATOR),
-            Self::Gatherv(_) => (Kind::GathervInto, NO_OPERATOR),
-            Self::Scatter => (Kind::ScatterInto, NO_OPERATOR),
-            Self::Scatterv(_) => (Kind::ScattervInto, NO_OPERATOR),
-            Self::Allgather => (Kind::Allgather, NO_OPERATOR),
-            Self::Allgatherv(_) => (Kind::AllgathervInto, NO_OPERATOR),
-            Self::Alltoall => (Kind::Alltoall, NO_OPERATOR),
-            Self::Alltoallv(..) => (Kind::AlltoallvInto, NO_OPERATOR),
-            Self::Reduce(operator) => (Kind::Reduce, operator.code),
-            Self::Allreduce(operator) => (Kind::Allreduce, operator.code),
-            Self::ReduceScatter(operator, _) => (Kind::ReduceScatterv, operator.code),
-            Self::Scan(operator) => (Kind::Scan, operator.code),
-            Self::Exscan(operator) => (Kind::Exscan, operator.code),
-            Self::NeighborAllgather(_) => (Kind::NeighborAllgather, NO_OPERATOR),
-            Self::NeighborAlltoall(_) => (Kind::NeighborAlltoall, NO_OPERATOR),
+            Self::InPlace => &[],
+            Self::Whole(memory) | Self::Cut(memory, _) => slice::from_ref(memory),
+            Self::Blocks(blocks) => blocks,
         }
     }
 }
 
-/// The label that all of `buffers` have, if any. Empty ones say nothing.
-#[inline(always)]
-fn common_label<'m>(buffers: impl Iterator<Item = &'m Memory>) -> Label {
-    let mut labels = buffers.filter(|memory| memory.bytes() > 0).map(Memory::label);
-    labels.next().filter(|&first| labels.all(|label| label == first)).unwrap_or(Label::BYTES)
+/// `None` is `MPI_IN_PLACE`.
+impl From<Option<Memory>> for Side {
+    #[inline]
+    fn from(memory: Option<Memory>) -> Self {
+        memory.map_or(Self::InPlace, Self::Whole)
+    }
+}
+
+/// A collective call whose arguments have been checked against each other.
+pub struct Collective {
+    kind: Kind,
+    root: Root,
+    operator: Option<Operator>,
+    neighbors: Option<Box<Neighbors>>,
+    send: Side,
+    receive: Side,
 }
 
 impl Collective {
+    /// A broadcast has only the side that receives.
+    #[inline]
+    pub fn new(kind: Kind, send: Side, receive: Side) -> Self {
+        Self { kind, root: Root::Remote(0), operator: None, neighbors: None, send, receive }
+    }
+
+    /// On an ordinary communicator the root is `Remote`.
+    #[inline]
+    pub fn rooted(self, root: Root) -> Self {
+        Self { root, ..self }
+    }
+
+    /// For a reduction or a scan.
+    #[inline]
+    pub fn with(self, operator: Operator) -> Self {
+        Self { operator: Some(operator), ..self }
+    }
+
+    /// For a neighbor collective: the rank of each block, in the order in which messages match.
+    pub fn among(self, sources: &[usize], destinations: &[usize]) -> Self {
+        Self { neighbors: Some(Box::new(Neighbors::of_graph(sources, destinations))), ..self }
+    }
+
     /// Runs it to its end.
     #[track_caller]
     pub fn run(&self, comm: &Comm) -> Result<()> {
-        crate::collective::blocking(&comm.context, self.signature(comm), async |round| {
-            self.steps(round).await
-        })
+        let mut staged = Staged::new(self, &comm.context);
+        collective::run(&comm.context, staged.call(self.intent()))?;
+        staged.write_back();
+        Ok(())
+    }
+
+    /// Runs a call on contiguous buffers, which needs no staging. An `input` of `None` is
+    /// `MPI_IN_PLACE`. It gives `None`, having done nothing, if the call needs a `Collective`.
+    #[track_caller]
+    #[inline(always)]
+    pub fn run_plain(
+        comm: &Comm,
+        kind: Kind,
+        root: usize,
+        operator: Option<&Operator>,
+        input: Option<Run>,
+        output: Run,
+    ) -> Option<Result<()>> {
+        if comm.context.is_inter() || output.bytes == 0 || root >= comm.size() {
+            return None;
+        }
+        let intent = intent(kind, Root::Remote(root), operator, output.label);
+        let (input, output) = Run::slices(input, output)?;
+        let call =
+            Call::new(intent, input.map_or(Input::InPlace, Input::Whole), Output::of(output));
+        Some(collective::run(
+            &comm.context,
+            Call { reducer: operator.map(Operator::reducer), ..call },
+        ))
     }
 
     /// Has the engine run it.
     #[track_caller]
     pub fn start(self: Arc<Self>, comm: &Comm) -> Result<Ticket> {
-        let signature = self.signature(comm);
-        let steps =
-            |call: crate::collective::Started| async move { self.steps(call.round()).await };
         // `--check` holds a program to the standard's one order.
         let series = if comm.context.is_checked() { Series::Main } else { Series::Apart };
-        Ok(Ticket(
-            crate::collective::nonblocking(&comm.context, series, signature, steps)?
-                .into_operation(),
-        ))
-    }
-
-    #[inline(always)]
-    fn signature(&self, comm: &Comm) -> Signature {
-        let (kind, operator) = self.verb.kind_and_operator();
-        let label = match &self.verb {
-            Verb::Gatherv(_) | Verb::Scatterv(_) | Verb::Allgatherv(_) => self.label_of_blocks(),
-            Verb::Alltoallv(..) | Verb::NeighborAllgather(_) | Verb::NeighborAlltoall(_) => {
-                self.label_of_blocks()
-            }
-            _ => common_label(
-                [self.input.as_ref().unwrap_or(&self.output), &self.output].into_iter(),
-            ),
+        let intent = self.intent();
+        let started = Started::new(&comm.context, series, intent.signature(&comm.context)?);
+        let steps = |started: Started| async move {
+            let mut staged = Staged::new(&self, started.round().context());
+            collective::steps(started.round(), staged.call(intent)).await?;
+            staged.write_back();
+            Ok(Box::new(()) as Box<dyn Any + Send>)
         };
-        let root = match self.root {
-            Root::Remote(rank) => rank,
-            Root::This | Root::Local => comm.rank(),
-        };
-        Signature { kind, root: root as u32, operator, element: label.0 }
+        Ok(Ticket(started.spawn(&comm.context, steps)))
     }
 
-    fn label_of_blocks(&self) -> Label {
-        match &self.verb {
-            Verb::Gatherv(blocks) | Verb::Scatterv(blocks) | Verb::Allgatherv(blocks) => {
-                common_label(blocks.iter().chain(&self.input))
-            }
-            Verb::Alltoallv(sent, received) => common_label(sent.iter().flatten().chain(received)),
-            Verb::NeighborAllgather(exchange) | Verb::NeighborAlltoall(exchange) => common_label(
-                exchange.sends.iter().chain(&exchange.receives).map(|(_, memory)| memory),
-            ),
-            _ => Label::BYTES,
-        }
-    }
-
-    async fn steps(&self, round: Round<'_>) -> Result<()> {
-        let (Root::Remote(root), false) = (self.root, round.context().is_inter()) else {
-            return Box::pin(inter::run(round, self)).await;
-        };
-        let mut own =
-            self.input.as_ref().map(|input| Stage::apart_from(input, self.written(round.rank())));
-        let mut output = Stage::of(&self.output);
-        let input = own.as_deref();
-        match &self.verb {
-            Verb::Barrier => collective::barrier(round).await?,
-            Verb::Broadcast => {
-                collective::broadcast(round, root, &mut output).await?;
-                if round.rank() == root {
-                    return Ok(());
-                }
-            }
-            Verb::Gather => collective::gather(round, root, input, &mut output).await?,
-            Verb::Scatter => {
-                collective::scatter(round, root, &output, own.as_deref_mut()).await?;
-                own.inspect(Stage::write_back);
-                return Ok(());
-            }
-            Verb::Allgather => collective::allgather(round, input, &mut output).await?,
-            Verb::Alltoall => collective::alltoall(round, input, &mut output).await?,
-            Verb::Reduce(operator) => {
-                collective::reduce(round, root, input, &mut output, operator.reducer()).await?
-            }
-            Verb::Allreduce(operator) => {
-                collective::allreduce(round, input, &mut output, operator.reducer()).await?
-            }
-            _ => Box::pin(self.rarer_steps(round, root, own, &mut output)).await?,
-        }
-        output.write_back();
-        Ok(())
-    }
-
-    /// The buffer that the input of a careless program may lie in.
-    #[inline(always)]
-    fn written(&self, rank: usize) -> &Memory {
-        match &self.verb {
-            Verb::Gatherv(blocks) | Verb::Scatterv(blocks) | Verb::Allgatherv(blocks) => {
-                blocks.get(rank).unwrap_or(&self.output)
-            }
-            _ => &self.output,
-        }
-    }
-
-    /// Apart, so that the common verbs' future stays small.
-    async fn rarer_steps(
-        &self,
-        round: Round<'_>,
-        root: usize,
-        mut own: Option<Stage<'_>>,
-        output: &mut [u8],
-    ) -> Result<()> {
-        let input = own.as_deref();
-        match &self.verb {
-            Verb::Gatherv(blocks) => {
-                let (mut all, places) = Stage::of_blocks(blocks);
-                collective::gatherv(round, root, input, &mut all, &|rank| places[rank].clone())
-                    .await?;
-                all.write_back();
-            }
-            Verb::Scatterv(blocks) => {
-                let (all, places) = Stage::of_blocks(blocks);
-                let block_for = |rank: usize| &all[places[rank].clone()];
-                collective::scatterv(round, root, &block_for, own.as_deref_mut()).await?;
-                own.inspect(Stage::write_back);
-            }
-            Verb::Allgatherv(blocks) => {
-                let (mut all, places) = Stage::of_blocks(blocks);
-                collective::allgatherv(round, input, &mut all, &|rank| places[rank].clone())
-                    .await?;
-                all.write_back();
-            }
-            Verb::Alltoallv(sent, received) => {
-                let (mut all, places) = Stage::of_blocks(received);
-                let place = |rank: usize| places[rank].clone();
-                if let Some(sent) = sent {
-                    let sent: Vec<_> = sent.iter().map(Stage::of).collect();
-                    collective::alltoallv(round, &|rank| &sent[rank], &mut all, &place).await?;
-                } else {
-                    collective::alltoallv_in_place(round, &mut all, &place).await?;
-                }
-                all.write_back();
-            }
-            Verb::ReduceScatter(operator, starts) => {
-                let operand = if input.is_none() { output.to_vec() } else { Vec::new() };
-                let result = &mut output[..starts[round.rank() + 1] - starts[round.rank()]];
-                let (input, reducer) = (input.unwrap_or(&operand), operator.reducer());
-                collective::reduce_scatter(round, input, &|rank| starts[rank], result, reducer)
-                    .await?;
-            }
-            Verb::Scan(operator) => {
-                collective::scan(round, Prefix::Inclusive, input, output, operator.reducer())
-                    .await?
-            }
-            Verb::Exscan(operator) => {
-                let (input, output) = match &mut own {
-                    // It is not written there.
-                    Some(own) if round.rank() == 0 => (None, &mut **own),
-                    own => (own.as_deref(), output),
-                };
-                collective::scan(round, Prefix::Exclusive, input, output, operator.reducer())
-                    .await?
-            }
-            Verb::NeighborAllgather(exchange) | Verb::NeighborAlltoall(exchange) => {
-                exchange.run(round).await?
-            }
-            _ => unreachable!("`steps` has the other verbs"),
-        }
-        Ok(())
+    /// Its element type is the one that all its buffers have, if any. Empty ones say nothing.
+    fn intent(&self) -> Intent {
+        let buffers = self.send.buffers().iter().chain(self.receive.buffers());
+        let mut labels = buffers.filter(|memory| memory.bytes() > 0).map(Memory::label);
+        let label = labels.next().filter(|&first| labels.all(|label| label == first));
+        intent(self.kind, self.root, self.operator.as_ref(), label.unwrap_or(Label::BYTES))
     }
 }
 
-impl Exchange {
-    async fn run(&self, round: Round<'_>) -> Result<()> {
-        let sent: Vec<_> = self.sends.iter().map(|(to, data)| (*to, Stage::of(data))).collect();
-        let mut received: Vec<_> =
-            self.receives.iter().map(|(from, data)| (*from, Stage::of(data))).collect();
-        let mut posted = Vec::with_capacity(sent.len() + received.len());
-        for (from, stage) in &mut received {
-            posted.push(round.post_recv(*from, stage)?);
+#[inline]
+fn intent(kind: Kind, root: Root, operator: Option<&Operator>, label: Label) -> Intent {
+    let operator = operator.map_or(NO_OPERATOR, |operator| operator.code);
+    Intent { kind, element: label.0, operator, root, takes_inter: true }
+}
+
+/// A call's buffers as slices.
+struct Staged<'c> {
+    collective: &'c Collective,
+    send: StagedSide<'c>,
+    receive: StagedSide<'c>,
+    /// Memory that a call only reads may be constant, so no copy goes back to it.
+    is_written: bool,
+}
+
+enum StagedSide<'c> {
+    InPlace,
+    Whole(Stage<'c>),
+    /// With where each block starts, and the last ends.
+    Cut(Stage<'c>, Cow<'c, [usize]>),
+    Apart(Vec<Stage<'c>>),
+}
+
+impl Slices for Vec<Stage<'_>> {
+    fn block(&self, index: usize) -> &[u8] {
+        &self[index]
+    }
+}
+
+impl<'c> Staged<'c> {
+    fn new(collective: &'c Collective, context: &Context) -> Self {
+        let Collective { kind, root, send, receive, .. } = collective;
+        // The buffer in which the input of a careless program may lie.
+        let written = match receive.buffers() {
+            [whole] => Some(whole),
+            blocks => blocks.get(context.rank()),
+        };
+        let stage = |memory| {
+            written.map_or_else(|| Stage::of(memory), |written| Stage::apart_from(memory, written))
+        };
+        let staged_send = match send {
+            Side::InPlace => StagedSide::InPlace,
+            Side::Whole(memory) => StagedSide::Whole(stage(memory)),
+            Side::Cut(memory, starts) => StagedSide::Cut(stage(memory), starts.into()),
+            Side::Blocks(blocks) => StagedSide::Apart(blocks.iter().map(stage).collect()),
+        };
+        // The first rank of an exscan need not give an output, but the algorithm takes one.
+        let lacks_output =
+            *kind == Kind::Exscan && context.rank() == 0 && matches!(send, Side::Whole(_));
+        let receive = match receive {
+            _ if lacks_output => StagedSide::Whole(Stage::packed(send.buffers())),
+            Side::InPlace => StagedSide::InPlace,
+            Side::Whole(memory) | Side::Cut(memory, _) => StagedSide::Whole(Stage::of(memory)),
+            Side::Blocks(blocks) => StagedSide::for_receiving(blocks),
+        };
+        let is_written = !(lacks_output || *kind == Kind::Broadcast && root.is_this_rank(context));
+        Self { collective, send: staged_send, receive, is_written }
+    }
+
+    fn call(&mut self, intent: Intent) -> Call<'_> {
+        let input = match &self.send {
+            StagedSide::InPlace => Input::InPlace,
+            StagedSide::Whole(stage) => Input::Whole(stage),
+            StagedSide::Cut(stage, starts) => Input::Placed(stage, Places::Starts(starts, 1)),
+            StagedSide::Apart(stages) => Input::Apart(stages),
+        };
+        let output = match &mut self.receive {
+            StagedSide::InPlace => Output::InPlace,
+            StagedSide::Whole(stage) => Output::of(stage),
+            StagedSide::Cut(stage, starts) => {
+                Output::Placed(BytesMut::new(stage), Places::Starts(starts, 1))
+            }
+            StagedSide::Apart(stages) => {
+                Output::Apart(stages.iter_mut().map(|stage| &mut **stage).collect())
+            }
+        };
+        let reducer = self.collective.operator.as_ref().map(Operator::reducer);
+        Call { intent, input, output, reducer, neighbors: self.collective.neighbors.as_deref() }
+    }
+
+    fn write_back(&self) {
+        if let (StagedSide::Whole(stage) | StagedSide::Cut(stage, _), true) =
+            (&self.receive, self.is_written)
+        {
+            stage.write_back();
         }
-        for (to, stage) in &sent {
-            posted.push(round.post_send(*to, stage)?);
-        }
-        for transfer in posted {
-            transfer.await?;
-        }
-        received.iter().for_each(|(_, stage)| stage.write_back());
-        Ok(())
+    }
+}
+
+impl<'c> StagedSide<'c> {
+    /// It copies only blocks that overlap, or are not contiguous.
+    fn for_receiving(blocks: &'c [Memory]) -> Self {
+        let cut = |stage| {
+            let ends = blocks.iter().scan(0, |end, block| {
+                *end += block.bytes();
+                Some(*end)
+            });
+            let mut starts = Vec::with_capacity(blocks.len() + 1);
+            starts.extend([0].into_iter().chain(ends));
+            Self::Cut(stage, starts.into())
+        };
+        let in_place =
+            Stage::abutting(blocks).map(cut).or_else(|| Stage::disjoint(blocks).map(Self::Apart));
+        in_place.unwrap_or_else(|| cut(Stage::packed(blocks)))
     }
 }

@@ -4,18 +4,17 @@
 //! Nothing here is for other programs. It changes without notice, in any release.
 
 mod collective;
-mod inter;
 mod operator;
-pub mod plain;
 mod rank;
 mod stage;
 pub mod window;
 
-pub use self::collective::{Blocks, Collective, Exchange, Verb};
+pub use self::collective::{Collective, Side};
 pub use self::operator::Operator;
 pub use self::rank::*;
 pub use crate::data::op::reducer::{Elementwise, Reducer};
 pub use crate::data::raw::{Data, Label, Layout, Memory, Run};
 pub use crate::file::{AccessMode, Coordination, FileTransfer, FileView, ParallelFile, Start};
 pub use crate::p2p::Ticket;
+pub use crate::p2p::round::Kind as CollectiveKind;
 pub use crate::p2p::untyped::{Collector, Driver, Endpoint, Locked, Outcome, SendMode, Tickets};

@@ -22,7 +22,7 @@ enum Kernel {
 
 impl Operator {
     /// One that Rust ranks know under the same name.
-    #[inline(always)]
+    #[inline]
     pub fn fixed<T: Element, O: Op<T>>(reducer: &'static Elementwise<T, O>) -> Self {
         Self { code: O::CODE, kernel: Kernel::Fixed(reducer) }
     }
@@ -40,7 +40,7 @@ impl Operator {
         result.write_back();
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn reducer(&self) -> &dyn Reducer {
         match &self.kernel {
             Kernel::Fixed(reducer) => *reducer,

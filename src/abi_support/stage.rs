@@ -3,10 +3,10 @@
 //!
 //! Rules:
 //! 1. A stage lives within one operation, so the rule of [`Memory`] covers its blocks.
-//! 2. The slice over several blocks spans the gaps between them. Only the blocks are ever touched.
+//! 2. A slice covers the bytes of blocks and no others: the program may be using the gaps.
 #![allow(unsafe_code)]
 
-use std::ops::{Deref, DerefMut, Range};
+use std::ops::{Deref, DerefMut};
 use std::slice;
 
 use super::Memory;
@@ -24,7 +24,7 @@ unsafe impl Send for Stage<'_> {}
 // SAFETY: as above.
 unsafe impl Sync for Stage<'_> {}
 
-#[inline(always)]
+#[inline]
 fn overlap(one: &Memory, other: &Memory) -> bool {
     one.start().zip(other.start()).is_some_and(|(first, second)| {
         first < second.wrapping_add(other.bytes()) && second < first.wrapping_add(one.bytes())
@@ -32,7 +32,7 @@ fn overlap(one: &Memory, other: &Memory) -> bool {
 }
 
 impl<'m> Stage<'m> {
-    #[inline(always)]
+    #[inline]
     pub(super) fn of(memory: &'m Memory) -> Self {
         let blocks = slice::from_ref(memory);
         match memory.start() {
@@ -43,7 +43,7 @@ impl<'m> Stage<'m> {
 
     /// As [`of`](Self::of), but a copy if `memory` overlaps `other`. The standard forbids that, and
     /// programs do it all the same.
-    #[inline(always)]
+    #[inline]
     pub(super) fn apart_from(memory: &'m Memory, other: &Memory) -> Self {
         if overlap(memory, other) {
             Self::packed(slice::from_ref(memory))
@@ -52,36 +52,28 @@ impl<'m> Stage<'m> {
         }
     }
 
-    /// Also gives each block's place in the slice. No two places overlap.
-    pub(super) fn of_blocks(blocks: &'m [Memory]) -> (Self, Vec<Range<usize>>) {
-        Self::spanning(blocks).unwrap_or_else(|| {
-            let mut end = 0;
-            let places = blocks.iter().map(|block| {
-                end += block.bytes();
-                end - block.bytes()..end
-            });
-            (Self::packed(blocks), places.collect())
-        })
-    }
-
-    fn spanning(blocks: &'m [Memory]) -> Option<(Self, Vec<Range<usize>>)> {
-        let filled = blocks.iter().filter(|block| block.bytes() > 0);
-        let runs = filled.map(|block| Some((block.start()?, block.bytes())));
-        let mut runs: Vec<_> = runs.collect::<Option<_>>()?;
-        runs.sort_unstable();
-        if !runs.is_sorted_by(|&(first, bytes), &(second, _)| first.wrapping_add(bytes) <= second) {
-            return None;
+    /// Several blocks as one slice, if each begins where the one before ends.
+    pub(super) fn abutting(blocks: &'m [Memory]) -> Option<Self> {
+        let mut filled = blocks.iter().filter(|block| block.bytes() > 0).peekable();
+        let (start, mut bytes) = (filled.peek()?.start()?, 0);
+        for block in filled {
+            block.start().filter(|&at| at == start.wrapping_add(bytes))?;
+            bytes += block.bytes();
         }
-        let (&(start, _), &(last, last_bytes)) = runs.first().zip(runs.last())?;
-        let place = |block: &Memory| match block.start().filter(|_| block.bytes() > 0) {
-            Some(at) => at.addr() - start.addr()..at.addr() - start.addr() + block.bytes(),
-            None => 0..0,
-        };
-        let bytes = last.addr() - start.addr() + last_bytes;
-        Some((Self { blocks, start, bytes, copy: None }, blocks.iter().map(place).collect()))
+        Some(Self { blocks, start, bytes, copy: None })
     }
 
-    fn packed(blocks: &'m [Memory]) -> Self {
+    /// Each block as a slice of its own, if all are contiguous and no two overlap.
+    pub(super) fn disjoint(blocks: &'m [Memory]) -> Option<Vec<Self>> {
+        let mut filled: Vec<_> = blocks.iter().filter(|block| block.bytes() > 0).collect();
+        filled.sort_unstable_by_key(|block| block.start());
+        let are_apart = filled.iter().all(|block| block.start().is_some())
+            && filled.array_windows().all(|[first, second]| !overlap(first, second));
+        are_apart.then(|| blocks.iter().map(Self::of).collect())
+    }
+
+    /// A copy of the blocks, end to end.
+    pub(super) fn packed(blocks: &'m [Memory]) -> Self {
         let mut copy = Vec::with_capacity(blocks.iter().map(Memory::bytes).sum());
         for block in blocks {
             block.source().pack(0..block.bytes(), &mut copy);
@@ -90,7 +82,7 @@ impl<'m> Stage<'m> {
     }
 
     /// Makes what was written to the slice appear in the program's memory.
-    #[inline(always)]
+    #[inline]
     pub(super) fn write_back(&self) {
         if self.copy.is_some() {
             self.unpack();
@@ -108,7 +100,7 @@ impl<'m> Stage<'m> {
 impl Deref for Stage<'_> {
     type Target = [u8];
 
-    #[inline(always)]
+    #[inline]
     fn deref(&self) -> &[u8] {
         // SAFETY: rules 1 and 2.
         unsafe { slice::from_raw_parts(self.start, self.bytes) }
@@ -116,7 +108,7 @@ impl Deref for Stage<'_> {
 }
 
 impl DerefMut for Stage<'_> {
-    #[inline(always)]
+    #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
         // SAFETY: rules 1 and 2.
         unsafe { slice::from_raw_parts_mut(self.start, self.bytes) }

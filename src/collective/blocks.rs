@@ -2,14 +2,10 @@
 
 use std::ops::Range;
 
-/// Where each member's block lies in a buffer, in any order and with any gaps. Blocks that are
-/// written do not overlap.
-pub(crate) type Places<'a> = &'a (dyn Fn(usize) -> Range<usize> + Sync);
-
 /// Blocks that fill a buffer in member order, given by where each starts. Block `n` starts at the
 /// buffer's end.
 #[derive(Clone, Copy)]
-pub(super) struct Blocks<'a>(pub(super) &'a (dyn Fn(usize) -> usize + Sync));
+pub(crate) struct Blocks<'a>(pub(super) &'a (dyn Fn(usize) -> usize + Sync));
 
 impl Blocks<'_> {
     pub(super) fn start(self, member: usize) -> usize {
@@ -34,6 +30,12 @@ impl Blocks<'_> {
 /// The block of `member`, where all have one length.
 pub(super) fn even(member: usize, block_bytes: usize) -> Range<usize> {
     member * block_bytes..(member + 1) * block_bytes
+}
+
+/// The length of one block, from this member's own or else from the buffer of all `members`.
+#[inline]
+pub(super) fn block_bytes(members: usize, own: Option<&[u8]>, all: &[u8]) -> usize {
+    own.map_or_else(|| all.len() / members, <[u8]>::len)
 }
 
 /// Where each block starts when `members` share `bytes` as evenly as whole elements allow.

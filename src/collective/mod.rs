@@ -1,8 +1,12 @@
-//! Collective algorithms, each written once as an `async fn` over bytes.
+//! Collectives, on bytes. Each module uses only those below it.
 //!
-//! Every collective has a directory. Its `mod.rs` holds the entry point, which composes a node
-//! phase and a leader phase where that pays, and `flat`, which runs the algorithm that [`select`]
-//! names among some members. Each algorithm has a file, with its cost on top.
+//! | module | job |
+//! |---|---|
+//! | [`call`] | what was asked, and running it blocking or not |
+//! | [`hierarchy`] | splits a call into a node phase and a leader phase |
+//! | [`node`] | the node phase, in shared memory where it can |
+//! | [`algorithm`] | algorithms by messages |
+//! | [`select`], [`layout`] and the rest | thresholds, and how buffers divide |
 //!
 //! # Words
 //!
@@ -19,33 +23,26 @@
 //! `MPI_IN_PLACE`: the operand lies in `output`. A buffer that only the root uses may be empty
 //! elsewhere, and is not written there.
 
-mod allgather;
-mod allreduce;
-mod alltoall;
-mod barrier;
+mod algorithm;
 mod blocks;
-mod broadcast;
 mod call;
-mod entry;
-mod gather;
-pub(crate) mod inter;
+mod hierarchy;
+mod layout;
 mod levels;
-pub(crate) mod neighbor;
 mod node;
-mod object;
-mod pattern;
-mod reduce;
-mod reduce_scatter;
-mod scan;
-mod scatter;
 mod scratch;
 mod select;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use allgather::allgather_among;
-pub(crate) use call::{Started, blocking, blocking_at, elsewhere, nonblocking};
-pub(crate) use entry::*;
-pub(crate) use node::audit;
-pub(crate) use object::reduce_object;
-pub(crate) use scan::Prefix;
+pub(crate) use self::algorithm::object::reduce_object;
+pub use self::call::Root;
+pub(crate) use self::call::entry::{
+    allgather, allgather_among, alltoall, alltoall_sparse, barrier, broadcast,
+};
+pub(crate) use self::call::{
+    Call, Intent, Owner, Started, blocking, blocking_at, elsewhere, nonblocking, run, start, steps,
+    swap,
+};
+pub(crate) use self::layout::{Input, Output, Places, Slices};
+pub(crate) use self::node::audit;

@@ -5,8 +5,7 @@ use std::ops::Deref;
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::meeting::Meeting;
-use crate::collective::inter;
-use crate::context::{Members, Series};
+use crate::context::Members;
 use crate::engine::ContextId;
 use crate::p2p::round::{Kind, Round, Signature};
 use crate::{Comm, Error, Group, Request, Result, collective};
@@ -102,12 +101,9 @@ impl Intercomm {
     /// Starts a [`dup`](Self::dup).
     #[track_caller]
     pub fn idup(&self) -> Result<Request<Intercomm>> {
-        collective::nonblocking(
-            &self.context,
-            Series::Main,
-            Signature::plain(Kind::Dup),
-            |call| async move { super::split::dup(call.round()).await.map(Self) },
-        )
+        collective::nonblocking(&self.context, Signature::plain(Kind::Dup), |call| async move {
+            super::split::dup(call.round()).await.map(Self)
+        })
     }
 
     /// Joins the ranks of one color on this side with those of that color on the other, as
@@ -142,7 +138,7 @@ pub(super) async fn remote_entries<E: bytemuck::Pod>(
     let Some(remote) = round.context().remote() else { return Ok(Box::default()) };
     let mut theirs = bytemuck::zeroed_slice_box(remote.peers().len());
     // Boxed, to keep the futures of ordinary calls small.
-    Box::pin(inter::swap(round, cast_slice(ours), cast_slice_mut(&mut theirs))).await?;
+    Box::pin(collective::swap(round, cast_slice(ours), cast_slice_mut(&mut theirs))).await?;
     Ok(theirs)
 }
 

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable, cast_slice_mut};
 use smallvec::{SmallVec, smallvec};
 
 use super::intercomm::remote_entries;
-use crate::context::{Members, Series};
+use crate::context::Members;
 use crate::engine::ContextId;
 use crate::p2p::round::{Kind, Round, Signature};
 use crate::{Comm, Request, Result, collective};
@@ -80,9 +80,11 @@ impl Comm {
     #[track_caller]
     pub fn idup(&self) -> Result<Request<Comm>> {
         let signature = Signature::plain(Kind::Dup);
-        collective::nonblocking(&self.context, Series::Main, signature, |call| async move {
-            dup(call.round()).await
-        })
+        collective::nonblocking(
+            &self.context,
+            signature,
+            |call| async move { dup(call.round()).await },
+        )
     }
 
     /// Gives each rank a communicator of the ranks that have its color, ordered by `key` and then

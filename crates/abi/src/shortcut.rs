@@ -5,7 +5,7 @@
 //! name. It gives `None`, having done nothing, if the call is unusual or its arguments are wrong.
 #![allow(clippy::too_many_arguments)]
 
-use rmpi::abi_support::{Run, SendMode, endpoint, plain};
+use rmpi::abi_support::{self, Collective, CollectiveKind as Which, Run, SendMode, endpoint};
 use rmpi::{Any, Source, Tag};
 
 use crate::object::request::Flight;
@@ -143,14 +143,15 @@ pub fn irecv(
 #[track_caller]
 #[inline(always)]
 pub fn barrier(comm: Comm) -> Tried {
-    plain::barrier(core_of(comm)?).map(converted)
+    Some(converted(core_of(comm).filter(|core| !abi_support::is_inter(core))?.barrier()))
 }
 
 #[track_caller]
 #[inline(always)]
 pub fn bcast(buffer: Buffer, count: Count, datatype: Datatype, root: i32, comm: Comm) -> Tried {
     let memory = buffer.plain(count, datatype.find()?)?;
-    plain::broadcast(core_of(comm)?, root.try_into().ok()?, memory).map(converted)
+    let (core, root) = (core_of(comm)?, root.try_into().ok()?);
+    Collective::run_plain(core, Which::Broadcast, root, None, None, memory).map(converted)
 }
 
 #[track_caller]
@@ -165,7 +166,8 @@ pub fn allreduce(
 ) -> Tried {
     let datatype = datatype.find()?;
     let (input, output) = (input_of(sendbuf, count, datatype)?, recvbuf.plain(count, datatype)?);
-    plain::allreduce(core_of(comm)?, input, output, op.used_on(datatype)?).map(converted)
+    let (core, operator) = (core_of(comm)?, op.used_on(datatype)?);
+    Collective::run_plain(core, Which::Allreduce, 0, Some(operator), input, output).map(converted)
 }
 
 /// The datatype of a call that sends blocks just as it receives them.
@@ -192,7 +194,7 @@ pub fn allgather(
     let datatype = shared_type(sendbuf, (sendcount, sendtype), (recvcount, recvtype))?;
     let (core, input) = (core_of(comm)?, input_of(sendbuf, recvcount, datatype)?);
     let output = recvbuf.plain(recvcount.checked_mul(core.size() as i64)?, datatype)?;
-    plain::allgather(core, input, output).map(converted)
+    Collective::run_plain(core, Which::Allgather, 0, None, input, output).map(converted)
 }
 
 #[track_caller]
@@ -210,7 +212,7 @@ pub fn alltoall(
     let core = core_of(comm)?;
     let count = recvcount.checked_mul(core.size() as i64)?;
     let (input, output) = (input_of(sendbuf, count, datatype)?, recvbuf.plain(count, datatype)?);
-    plain::alltoall(core, input, output).map(converted)
+    Collective::run_plain(core, Which::Alltoall, 0, None, input, output).map(converted)
 }
 
 #[inline(always)]

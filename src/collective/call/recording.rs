@@ -6,7 +6,7 @@ use crate::engine::{Timed, name_call};
 use crate::p2p::round::Round;
 
 /// A blocking call, which lasts until this is dropped.
-pub(super) struct TimedCall<'c> {
+pub(crate) struct TimedCall<'c> {
     context: &'c Context,
     timed: Timed<'c>,
     /// Comparing this afterwards spares the node's own path a branch.

@@ -11,19 +11,20 @@ use super::comparison::compare_calls;
 use super::recording::TimedCall;
 use crate::Result;
 use crate::context::{Context, Series};
-use crate::engine::{Need, Origin, Runtime, Wait};
+use crate::engine::{Need, OpId, Origin, Runtime, Wait};
 use crate::p2p::round::{Header, Round, Signature, origin_of_next};
 use crate::p2p::{Request, Site};
 
 /// An algorithm whose type is hidden: over already where steps wait in place, and else boxed.
 #[must_use]
-pub(crate) enum Running<'a, T> {
+pub(crate) enum Running<'a, T = ()> {
     Over(Option<Result<T>>),
     Boxed(Pin<Box<dyn Future<Output = Result<T>> + Send + 'a>>),
 }
 
-#[inline(always)]
-pub(crate) fn drive<'c, T, F: Future<Output = Result<T>> + Send + 'c>(
+/// Runs `algorithm` on this stack if the round waits in place, and else boxes it.
+#[inline]
+pub(super) fn drive<'c, T, F: Future<Output = Result<T>> + Send + 'c>(
     round: Round<'c>,
     algorithm: impl FnOnce() -> F,
 ) -> Running<'c, T> {
@@ -34,10 +35,19 @@ pub(crate) fn drive<'c, T, F: Future<Output = Result<T>> + Send + 'c>(
     }
 }
 
+impl<T> Running<'_, T> {
+    /// Of a blocking call.
+    #[inline]
+    pub(super) fn into_result(self) -> Result<T> {
+        let Self::Over(Some(result)) = self else { unreachable!("its steps wait in place") };
+        result
+    }
+}
+
 impl<T: Unpin> Future for Running<'_, T> {
     type Output = Result<T>;
 
-    #[inline(always)]
+    #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Result<T>> {
         match self.get_mut() {
             Self::Over(result) => Poll::Ready(result.take().expect("it is polled to its end once")),
@@ -46,7 +56,7 @@ impl<T: Unpin> Future for Running<'_, T> {
     }
 }
 
-/// A nonblocking collective call, for its future to own.
+/// A nonblocking call's turn, for its future to own.
 pub(crate) struct Started {
     context: Arc<Context>,
     header: Header,
@@ -57,15 +67,38 @@ impl Started {
         Round::new(&self.context, &self.header)
     }
 
-    #[cold]
-    fn comparison(&self) -> Running<'static, ()> {
-        let call = Self { context: self.context.clone(), header: self.header };
-        Running::Boxed(Box::pin(async move { compare_calls(call.round()).await }))
+    #[track_caller]
+    pub(crate) fn new(context: &Arc<Context>, series: Series, signature: Signature) -> Self {
+        let header = Header::begin(context, Location::caller(), series, signature, false);
+        Self { context: context.clone(), header }
+    }
+
+    /// Has the engine of `context` run `steps`, whose output is the operation's.
+    pub(crate) fn spawn<F>(self, context: &Arc<Context>, steps: impl FnOnce(Self) -> F) -> OpId
+    where
+        F: Future<Output = Result<Box<dyn Any + Send>>> + Send + 'static,
+    {
+        spawn(context, self.header, Box::pin(steps(self)))
     }
 }
 
+type Task = Pin<Box<dyn Future<Output = Result<Box<dyn Any + Send>>> + Send>>;
+
+fn spawn(context: &Arc<Context>, header: Header, mut task: Task) -> OpId {
+    let round = Round::new(context, &header);
+    let _timed = context.is_observed().then(|| TimedCall::start(context, round));
+    if context.is_checked() {
+        let started = Started { context: context.clone(), header };
+        task = Box::pin(async move {
+            compare_calls(started.round()).await?;
+            task.await
+        });
+    }
+    context.runtime().spawn(round.origin(None), task)
+}
+
 #[cold]
-fn observe<'c>(context: &'c Context, header: &Header) -> Result<Option<TimedCall<'c>>> {
+pub(super) fn observe<'c>(context: &'c Context, header: &Header) -> Result<Option<TimedCall<'c>>> {
     let round = Round::new(context, header);
     let timed = TimedCall::start(context, round);
     if context.is_checked() {
@@ -86,7 +119,7 @@ pub(crate) fn blocking<T>(
 }
 
 /// As [`blocking`], for a call that was made at `site`.
-#[inline(always)]
+#[inline]
 pub(crate) fn blocking_at<T>(
     context: &Context,
     site: Site,
@@ -99,27 +132,19 @@ pub(crate) fn blocking_at<T>(
     run_to_end(round, pin!(steps(round)))
 }
 
-/// Starts a collective that the engine drives.
+/// Has the engine run `steps` as one collective call.
 #[track_caller]
 pub(crate) fn nonblocking<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
     context: &Arc<Context>,
-    series: Series,
     signature: Signature,
     steps: impl FnOnce(Started) -> F,
 ) -> Result<Request<T>> {
-    let header = Header::begin(context, Location::caller(), series, signature, false);
-    let call = Started { context: context.clone(), header };
-    let _timed = context.is_observed().then(|| TimedCall::start(context, call.round()));
-    let origin = call.round().origin(None);
-    let comparison = context.is_checked().then(|| call.comparison());
-    let steps = steps(call);
-    let steps = Box::pin(async move {
-        if let Some(comparison) = comparison {
-            comparison.await?;
-        }
-        Ok(Box::new(steps.await?) as Box<dyn Any + Send>)
+    let started = Started::new(context, Series::Main, signature);
+    let id = started.spawn(context, |started| {
+        let steps = steps(started);
+        async move { Ok(Box::new(steps.await?) as _) }
     });
-    Ok(Request::of_collective(context.runtime(), context.runtime().spawn(origin, steps)))
+    Ok(Request::of_collective(context.runtime(), id))
 }
 
 /// A request for another thread's work, and the function to which that thread must give the
@@ -134,7 +159,7 @@ pub(crate) fn elsewhere<T: Send + 'static>(
     (Request::of_collective(context.runtime(), id), end)
 }
 
-#[inline(always)]
+#[inline]
 fn run_to_end<T>(
     round: Round<'_>,
     mut steps: Pin<&mut impl Future<Output = Result<T>>>,

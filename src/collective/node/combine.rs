@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::segment::{PAYLOAD_BYTES_MAX, cell_bytes};
 use super::steps::{Copiers, Steps, pieces};
 use crate::Result;
-use crate::collective::pattern::bracket::Bracket;
+use crate::collective::algorithm::pattern::bracket::Bracket;
 use crate::collective::scratch::Scratch;
 use crate::collective::select;
 use crate::data::op::Reducer;
@@ -173,10 +173,10 @@ fn fold<'a>(
     let bracket = Bracket::new(members, 0);
     let parts = pieces(out.len(), FOLDED_BYTES_MAX, reducer.element_bytes());
     let part_bytes = parts.clone().next().map_or(0, |first| first.len());
-    with_room(part_bytes * bracket.seats.ilog2() as usize, |spare| {
+    with_room(part_bytes * bracket.leaves.ilog2() as usize, |spare| {
         for part in parts {
             let fold = Fold { bracket, operand, part: part.clone(), reducer };
-            fold.seats(0..bracket.seats, &mut out[part], spare);
+            fold.leaves(0..bracket.leaves, &mut out[part], spare);
         }
     });
 }
@@ -198,21 +198,21 @@ struct Fold<'f, 'a> {
 }
 
 impl Fold<'_, '_> {
-    /// `seats` hold two members or more. `spare` has room for a value at each level below.
-    fn seats(&self, seats: Range<usize>, out: &mut [u8], spare: &mut [u8]) {
+    /// `leaves` hold two members or more. `spare` has room for a value at each level below.
+    fn leaves(&self, leaves: Range<usize>, out: &mut [u8], spare: &mut [u8]) {
         let operand = |member| &(self.operand)(member)[self.part.clone()];
-        let middle = seats.start.midpoint(seats.end);
+        let middle = leaves.start.midpoint(leaves.end);
         let [first, first_right, end] =
-            [seats.start, middle, seats.end].map(|seat| self.bracket.holder(seat));
+            [leaves.start, middle, leaves.end].map(|leaf| self.bracket.holder(leaf));
         if end - first == 2 {
             return self.reducer.combine(out, operand(first), operand(first + 1));
         }
-        self.seats(seats.start..middle, out, spare);
+        self.leaves(leaves.start..middle, out, spare);
         if end - first_right == 1 {
             return self.reducer.append(out, operand(first_right));
         }
         let (right, spare) = spare.split_at_mut(out.len());
-        self.seats(middle..seats.end, right, spare);
+        self.leaves(middle..leaves.end, right, spare);
         self.reducer.append(out, right);
     }
 }

@@ -32,22 +32,22 @@ macro_rules! try_board {
     };
 }
 
-pub(super) async fn barrier(node: Round<'_>) -> Result<()> {
+pub(crate) async fn barrier(node: Round<'_>) -> Result<()> {
     try_board!(node, 0, |steps| steps.barrier());
-    crate::collective::barrier::flat(node).await
+    crate::collective::algorithm::barrier::flat(node).await
 }
 
 /// The first half of a barrier: the leader returns once every member has called.
-pub(super) async fn arrive(node: Round<'_>) -> Result<()> {
+pub(crate) async fn arrive(node: Round<'_>) -> Result<()> {
     gather(node, LEADER, Some(&[]), &mut []).await
 }
 
 /// The second half of a barrier: no member returns before the leader has called.
-pub(super) async fn release(node: Round<'_>) -> Result<()> {
+pub(crate) async fn release(node: Round<'_>) -> Result<()> {
     broadcast(node, LEADER, &mut []).await
 }
 
-pub(super) async fn broadcast(node: Round<'_>, root: usize, buffer: &mut [u8]) -> Result<()> {
+pub(crate) async fn broadcast(node: Round<'_>, root: usize, buffer: &mut [u8]) -> Result<()> {
     if crate::collective::select::board_broadcasts(node.size(), buffer.len()) {
         try_board!(node, buffer.len(), |steps| spread::broadcast(steps, root, buffer));
     } else {
@@ -55,10 +55,10 @@ pub(super) async fn broadcast(node: Round<'_>, root: usize, buffer: &mut [u8]) -
         steps::run_if_leased(node, buffer.len(), |steps| spread::broadcast(steps, root, &mut []))
             .transpose()?;
     }
-    crate::collective::broadcast::flat(node, root, buffer).await
+    crate::collective::algorithm::broadcast::flat(node, root, buffer).await
 }
 
-pub(super) async fn reduce(
+pub(crate) async fn reduce(
     node: Round<'_>,
     root: usize,
     input: Option<&[u8]>,
@@ -70,10 +70,10 @@ pub(super) async fn reduce(
             steps, root, input, output, reducer
         ));
     }
-    crate::collective::reduce::flat(node, root, input, output, reducer).await
+    crate::collective::algorithm::reduce::flat(node, root, input, output, reducer).await
 }
 
-pub(super) async fn allreduce(
+pub(crate) async fn allreduce(
     node: Round<'_>,
     input: Option<&[u8]>,
     output: &mut [u8],
@@ -82,18 +82,18 @@ pub(super) async fn allreduce(
     if combine::fits_board(node.size(), reducer) {
         try_board!(node, output.len(), |steps| combine::allreduce(steps, input, output, reducer));
     }
-    crate::collective::allreduce::flat(node, input, output, reducer).await
+    crate::collective::algorithm::allreduce::flat(node, input, output, reducer).await
 }
 
-pub(super) async fn gather(
+pub(crate) async fn gather(
     node: Round<'_>,
     root: usize,
     input: Option<&[u8]>,
     output: &mut [u8],
 ) -> Result<()> {
-    let block_bytes = crate::collective::gather::block_bytes(node, input, output);
+    let block_bytes = crate::collective::blocks::block_bytes(node.size(), input, output);
     try_board!(node, block_bytes, |steps| spread::gather(steps, root, input, output, block_bytes));
-    crate::collective::gather::flat(
+    crate::collective::algorithm::gather::flat(
         node,
         root,
         input,
@@ -103,13 +103,13 @@ pub(super) async fn gather(
     .await
 }
 
-pub(super) async fn scatter(
+pub(crate) async fn scatter(
     node: Round<'_>,
     root: usize,
     input: &[u8],
     mut output: Option<&mut [u8]>,
 ) -> Result<()> {
-    let block_bytes = crate::collective::gather::block_bytes(node, output.as_deref(), input);
+    let block_bytes = crate::collective::blocks::block_bytes(node.size(), output.as_deref(), input);
     try_board!(node, block_bytes, |steps| spread::scatter(
         steps,
         root,
@@ -117,7 +117,7 @@ pub(super) async fn scatter(
         output.as_deref_mut(),
         block_bytes
     ));
-    crate::collective::scatter::flat(
+    crate::collective::algorithm::scatter::flat(
         node,
         root,
         input,
@@ -128,18 +128,23 @@ pub(super) async fn scatter(
 }
 
 /// Each member's own block is in `buffer` already.
-pub(super) async fn allgather(node: Round<'_>, buffer: &mut [u8]) -> Result<()> {
+pub(crate) async fn allgather(node: Round<'_>, buffer: &mut [u8]) -> Result<()> {
     let block_bytes = buffer.len() / node.size();
     try_board!(node, block_bytes, |steps| spread::allgather(steps, buffer, block_bytes));
-    crate::collective::allgather::flat(node, buffer, Blocks(&|member| member * block_bytes)).await
+    crate::collective::algorithm::allgather::flat(
+        node,
+        buffer,
+        Blocks(&|member| member * block_bytes),
+    )
+    .await
 }
 
-pub(super) async fn alltoall(
+pub(crate) async fn alltoall(
     node: Round<'_>,
     input: Option<&[u8]>,
     output: &mut [u8],
 ) -> Result<()> {
     let block_bytes = output.len() / node.size();
     try_board!(node, block_bytes, |steps| spread::alltoall(steps, input, output, block_bytes));
-    crate::collective::alltoall::flat(node, input, output).await
+    crate::collective::algorithm::alltoall::flat(node, input, output).await
 }

@@ -60,7 +60,7 @@ pub(crate) fn allgather(
     input: Option<&[u8]>,
     output: &mut [u8],
 ) -> Option<Result<()>> {
-    let block_bytes = crate::collective::gather::block_bytes(round, input, output);
+    let block_bytes = crate::collective::blocks::block_bytes(round.size(), input, output);
     on_board(round.sized(block_bytes), block_bytes, |steps| {
         if let Some(input) = input {
             copy_bytes(&mut output[even(round.rank(), block_bytes)], input);

@@ -101,7 +101,7 @@ pub(super) async fn lease(node: Round<'_>) -> Result<()> {
     let mut leases = vec![own; node.size()];
     let places = |member| even(member, size_of::<Lease>()).start;
     // If this fails, others may have the lease, so the board stays out of use.
-    crate::collective::allgather::flat(
+    crate::collective::algorithm::allgather::flat(
         node.lane(LEASE_LANE),
         bytemuck::cast_slice_mut(&mut leases),
         Blocks(&places),

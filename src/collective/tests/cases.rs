@@ -5,7 +5,10 @@ use std::ops::Range;
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use crate::Result;
-use crate::collective::{self, Prefix, select};
+use crate::collective::algorithm::scan::Prefix;
+use crate::collective::call::entry as collective;
+use crate::collective::layout::{BlocksMut, Input, Places};
+use crate::collective::select;
 use crate::data::op::{Commutative, Elementwise, Reducer};
 use crate::p2p::round::Round;
 
@@ -152,12 +155,14 @@ impl Case {
         if let Some(own) = input.take_if(|_| self.in_place && receives) {
             bytes[places[rank].clone()].copy_from_slice(own);
         }
-        let places = |member: usize| places[member].clone();
+        let places = Places::Ranges(&places, 1);
         match self.collective {
             Collective::Gather => collective::gather(round, root, input, bytes).await?,
-            Collective::Gatherv => collective::gatherv(round, root, input, bytes, &places).await?,
+            Collective::Gatherv => {
+                collective::gatherv(round, root, input, BlocksMut::Placed(bytes, places)).await?
+            }
             Collective::Allgather => collective::allgather(round, input, bytes).await?,
-            _ => collective::allgatherv(round, input, bytes, &places).await?,
+            _ => collective::allgatherv(round, input, BlocksMut::Placed(bytes, places)).await?,
         }
         self.expect(round, &output, &expected)
     }
@@ -174,7 +179,7 @@ impl Case {
         let bytes = output.as_deref_mut().map(cast_slice_mut);
         match self.collective {
             Collective::Scatter => collective::scatter(round, root, input, bytes).await?,
-            _ => collective::scatterv(round, root, &|to| &input[places[to].clone()], bytes).await?,
+            _ => collective::scatterv(round, root, Input::ranges(input, &places), bytes).await?,
         }
         output.map_or(Ok(()), |output| self.expect(round, &output, &expected))
     }
@@ -186,13 +191,23 @@ impl Case {
         let in_place = self.in_place && rank % 3 != 2;
         let mut output = if in_place { input.clone() } else { vec![UNWRITTEN; input.len()] };
         let (input, bytes) = (cast_slice::<_, u8>(&input), cast_slice_mut(&mut output));
-        let places = |member: usize| places[member].clone();
+        let places = Places::Ranges(&places, 1);
         match self.collective {
             Collective::Alltoall => {
                 collective::alltoall(round, (!in_place).then_some(input), bytes).await?
             }
-            _ if in_place => collective::alltoallv_in_place(round, bytes, &places).await?,
-            _ => collective::alltoallv(round, &|to| &input[places(to)], bytes, &places).await?,
+            _ if in_place => {
+                collective::alltoallv(round, Input::InPlace, BlocksMut::Placed(bytes, places))
+                    .await?
+            }
+            _ => {
+                collective::alltoallv(
+                    round,
+                    Input::Placed(input, places),
+                    BlocksMut::Placed(bytes, places),
+                )
+                .await?
+            }
         }
         self.expect(round, &output, &self.lay_out(round, |from| self.block(from, rank)).0)
     }
@@ -286,9 +301,8 @@ impl Case {
         }
         let input: Vec<_> = (0..starts[size]).map(|at| value(rank, 0, at)).collect();
         let mut output = vec![UNWRITTEN; self.length(rank, 0)];
-        let (bytes, in_bytes) =
-            (cast_slice_mut(&mut output), |member: usize| starts[member] * VALUE_BYTES);
-        collective::reduce_scatter(round, cast_slice(&input), &in_bytes, bytes, &*self.reducer())
+        let (bytes, places) = (cast_slice_mut(&mut output), Places::Starts(&starts, VALUE_BYTES));
+        collective::reduce_scatter(round, cast_slice(&input), places, bytes, &*self.reducer())
             .await?;
         self.expect(
             round,

@@ -8,7 +8,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::cases::Case;
 use crate::collective::select::{FORCED, Forced};
-use crate::context::{Context, RankState, Series, Supervisor};
+use crate::context::{Context, RankState, Supervisor};
 use crate::engine::{Crowding, Runtime};
 use crate::fabric::Peer;
 use crate::fabric::router::Router;
@@ -42,17 +42,12 @@ pub(super) fn start(
     forced: Option<Forced>,
     case: Case,
 ) -> Result<Request<()>> {
-    crate::collective::nonblocking(
-        context,
-        Series::Main,
-        Signature::plain(Kind::Barrier),
-        |call| async move {
-            match forced {
-                Some(forced) => FORCED.scope(forced, case.check(call.round())).await,
-                None => case.check(call.round()).await,
-            }
-        },
-    )
+    crate::collective::nonblocking(context, Signature::plain(Kind::Barrier), |call| async move {
+        match forced {
+            Some(forced) => FORCED.scope(forced, case.check(call.round())).await,
+            None => case.check(call.round()).await,
+        }
+    })
 }
 
 struct NoLauncher;

@@ -1,11 +1,14 @@
 //! Allgather, with equal and unequal lengths.
 
+use std::convert::identity;
 use std::ops::Range;
 
-use super::{Intent, Parts, byte_places, check};
-use crate::data::{BytesMut, Element, bytes_of};
-use crate::p2p::round::{Kind, Round};
-use crate::{Comm, Request, Result, collective};
+use super::check;
+use super::parts::Parts;
+use crate::collective::{Input, Intent, Output};
+use crate::data::Element;
+use crate::p2p::round::Kind;
+use crate::{Comm, Request, Result};
 
 impl Comm {
     /// Gives all ranks every rank's `input`, end to end in rank order. All have one length.
@@ -17,16 +20,15 @@ impl Comm {
     /// ```
     #[track_caller]
     pub fn allgather<T: Element>(&self, input: &[T]) -> Result<Vec<T>> {
-        self.collective(intent::<T>(), async |round| allgather(round, input).await)
+        let mut output = bytemuck::zeroed_vec(input.len() * self.size());
+        self.allgather_into(input, &mut output).map(|()| output)
     }
 
     /// An [`allgather`](Self::allgather) into `output`.
     #[track_caller]
     pub fn allgather_into<T: Element>(&self, input: &[T], output: &mut [T]) -> Result<()> {
         check::holds_blocks("output", output.len(), self.size(), input.len())?;
-        self.collective(intent::<T>(), async |round| {
-            allgather_into(round, Some(input), output).await
-        })
+        self.run(intent::<T>(), Input::of(input), Output::of(output))
     }
 
     /// An [`allgather`](Self::allgather) in which `values` has room for all blocks, with this rank's
@@ -34,24 +36,20 @@ impl Comm {
     #[track_caller]
     pub fn allgather_in_place<T: Element>(&self, values: &mut [T]) -> Result<()> {
         check::divides(values.len(), self.size())?;
-        self.collective(intent::<T>(), async |round| allgather_into(round, None, values).await)
+        self.run(intent::<T>(), Input::InPlace, Output::of(values))
     }
 
     /// Starts an [`allgather`](Self::allgather).
     #[track_caller]
     pub fn iallgather<T: Element>(&self, input: Vec<T>) -> Result<Request<Vec<T>>> {
-        self.start_collective(
-            intent::<T>(),
-            |call| async move { allgather(call.round(), &input).await },
-        )
+        let output = bytemuck::zeroed_vec(input.len() * self.size());
+        self.start(intent::<T>(), input, output, None, identity)
     }
 
     /// Gives all ranks every rank's `input`, of any length. [`Parts`] has an example.
     #[track_caller]
     pub fn allgatherv<T: Element>(&self, input: &[T]) -> Result<Parts<T>> {
-        self.collective(Intent::moving::<T>(Kind::Allgatherv), async |round| {
-            allgatherv(round, input).await
-        })
+        self.run_for_parts(Intent::moving::<T>(Kind::Allgatherv), Input::of(input))
     }
 
     /// An [`allgatherv`](Self::allgatherv) in which rank `r`'s `input` fills `output[ranges[r]]`.
@@ -72,7 +70,13 @@ impl Comm {
         output: &mut [T],
         ranges: &[Range<usize>],
     ) -> Result<()> {
-        self.allgather_ranges(Some(input), output, ranges)
+        check::writable(ranges, self.size(), output.len())?;
+        check::own_part(input.len(), &ranges[self.rank()])?;
+        self.run(
+            Intent::moving::<T>(Kind::AllgathervInto),
+            Input::of(input),
+            Output::ranges(output, ranges),
+        )
     }
 
     /// An [`allgatherv_into`](Self::allgatherv_into) in which this rank's input is in its range of
@@ -83,68 +87,21 @@ impl Comm {
         values: &mut [T],
         ranges: &[Range<usize>],
     ) -> Result<()> {
-        self.allgather_ranges(None, values, ranges)
+        check::writable(ranges, self.size(), values.len())?;
+        self.run(
+            Intent::moving::<T>(Kind::AllgathervInto),
+            Input::InPlace,
+            Output::ranges(values, ranges),
+        )
     }
 
     /// Starts an [`allgatherv`](Self::allgatherv).
     #[track_caller]
     pub fn iallgatherv<T: Element>(&self, input: Vec<T>) -> Result<Request<Parts<T>>> {
-        let intent = Intent::moving::<T>(Kind::Allgatherv);
-        self.start_collective(intent, |call| async move { allgatherv(call.round(), &input).await })
-    }
-
-    #[track_caller]
-    fn allgather_ranges<T: Element>(
-        &self,
-        input: Option<&[T]>,
-        output: &mut [T],
-        ranges: &[Range<usize>],
-    ) -> Result<()> {
-        check::writable(ranges, self.size(), output.len())?;
-        if let Some(input) = input {
-            check::own_part(input.len(), &ranges[self.rank()])?;
-        }
-        let intent = Intent::moving::<T>(Kind::AllgathervInto);
-        self.collective(intent, async |round| {
-            allgatherv_into(round, input, output, byte_places::<T>(ranges)).await
-        })
+        self.start(Intent::moving::<T>(Kind::Allgatherv), input, Parts::unfilled(), None, identity)
     }
 }
 
 fn intent<T: Element>() -> Intent {
     Intent::moving::<T>(Kind::Allgather)
-}
-
-async fn allgather<T: Element>(round: Round<'_>, input: &[T]) -> Result<Vec<T>> {
-    let mut output = bytemuck::zeroed_vec(input.len() * round.size());
-    allgather_into(round, Some(input), &mut output).await?;
-    Ok(output)
-}
-
-async fn allgather_into<T: Element>(
-    round: Round<'_>,
-    input: Option<&[T]>,
-    output: &mut [T],
-) -> Result<()> {
-    let mut output = BytesMut::new(output);
-    collective::allgather(round, input.map(bytes_of), &mut output).await?;
-    output.finish()
-}
-
-async fn allgatherv<T: Element>(round: Round<'_>, input: &[T]) -> Result<Parts<T>> {
-    let mut parts = Parts::zeroed(&allgather(round, &[input.len()]).await?);
-    let (output, places) = parts.buffer_and_places();
-    allgatherv_into(round, Some(input), output, places).await?;
-    Ok(parts)
-}
-
-async fn allgatherv_into<T: Element>(
-    round: Round<'_>,
-    input: Option<&[T]>,
-    output: &mut [T],
-    places: impl Fn(usize) -> Range<usize> + Sync,
-) -> Result<()> {
-    let mut output = BytesMut::new(output);
-    collective::allgatherv(round, input.map(bytes_of), &mut output, &places).await?;
-    output.finish()
 }

@@ -1,11 +1,15 @@
 //! Alltoall: with equal lengths, with unequal ones, and sparse.
 
+use std::convert::identity;
 use std::ops::Range;
 
-use super::{Intent, Parts, byte_places, check, lengths_of, slices_of};
+use super::owned::Apart;
+use super::parts::Parts;
+use super::{check, slices_of};
+use crate::collective::{self, Input, Intent, Output};
 use crate::data::{BytesMut, Element, bytes_of};
-use crate::p2p::round::{Kind, Round};
-use crate::{Comm, Error, Request, Result, collective};
+use crate::p2p::round::{Kind, Round, Signature};
+use crate::{Comm, Error, Request, Result};
 
 /// Messages, each with the rank at its other end.
 type Mail<T> = Vec<(usize, Vec<T>)>;
@@ -23,32 +27,28 @@ impl Comm {
     /// ```
     #[track_caller]
     pub fn alltoall<T: Element>(&self, input: &[T]) -> Result<Vec<T>> {
-        self.collective(self.alltoall_intent(input)?, async |round| alltoall(round, input).await)
+        let mut output = bytemuck::zeroed_vec(input.len());
+        self.alltoall_into(input, &mut output).map(|()| output)
     }
 
     /// An [`alltoall`](Self::alltoall) into `output`, which is as long as `input`.
     #[track_caller]
     pub fn alltoall_into<T: Element>(&self, input: &[T], output: &mut [T]) -> Result<()> {
         check::same_length(input.len(), output.len())?;
-        self.collective(self.alltoall_intent(input)?, async |round| {
-            alltoall_into(round, Some(input), output).await
-        })
+        self.run(self.alltoall_intent(input)?, Input::of(input), Output::of(output))
     }
 
     /// An [`alltoall`](Self::alltoall) whose result replaces `values`.
     #[track_caller]
     pub fn alltoall_in_place<T: Element>(&self, values: &mut [T]) -> Result<()> {
-        self.collective(self.alltoall_intent(values)?, async |round| {
-            alltoall_into(round, None, values).await
-        })
+        self.run(self.alltoall_intent(values)?, Input::InPlace, Output::of(values))
     }
 
     /// Starts an [`alltoall`](Self::alltoall).
     #[track_caller]
     pub fn ialltoall<T: Element>(&self, input: Vec<T>) -> Result<Request<Vec<T>>> {
-        self.start_collective(self.alltoall_intent(&input)?, |call| async move {
-            alltoall(call.round(), &input).await
-        })
+        let output = bytemuck::zeroed_vec(input.len());
+        self.start(self.alltoall_intent(&input)?, input, output, None, identity)
     }
 
     /// Sends each rank its own of `parts`, which have any lengths, and returns what each had for
@@ -70,9 +70,7 @@ impl Comm {
         parts: impl IntoIterator<Item: AsRef<[T]>>,
     ) -> Result<Parts<T>> {
         let parts = self.part_for_each_rank(parts)?;
-        self.collective(Intent::moving::<T>(Kind::Alltoallv), async |round| {
-            alltoallv(round, slices_of(&parts)).await
-        })
+        self.run_for_parts(Intent::moving::<T>(Kind::Alltoallv), Input::Apart(&slices_of(&parts)))
     }
 
     /// An [`alltoallv`](Self::alltoallv) that sends `input[input_ranges[r]]` to rank `r`, whose
@@ -89,10 +87,8 @@ impl Comm {
         check::readable(input_ranges, self.size(), input.len())?;
         check::writable(output_ranges, self.size(), output.len())?;
         check::own_part(input_ranges[self.rank()].len(), &output_ranges[self.rank()])?;
-        self.collective(Intent::moving::<T>(Kind::AlltoallvInto), async |round| {
-            let part_for = |rank: usize| &input[input_ranges[rank].clone()];
-            alltoallv_into(round, part_for, output, byte_places::<T>(output_ranges)).await
-        })
+        let intent = Intent::moving::<T>(Kind::AlltoallvInto);
+        self.run(intent, Input::ranges(input, input_ranges), Output::ranges(output, output_ranges))
     }
 
     /// An [`alltoallv_into`](Self::alltoallv_into) that swaps `values[ranges[r]]` with rank `r`.
@@ -103,21 +99,18 @@ impl Comm {
         ranges: &[Range<usize>],
     ) -> Result<()> {
         check::writable(ranges, self.size(), values.len())?;
-        self.collective(Intent::moving::<T>(Kind::AlltoallvInto), async |round| {
-            let mut buffer = BytesMut::new(values);
-            collective::alltoallv_in_place(round, &mut buffer, &byte_places::<T>(ranges)).await?;
-            buffer.finish()
-        })
+        self.run(
+            Intent::moving::<T>(Kind::AlltoallvInto),
+            Input::InPlace,
+            Output::ranges(values, ranges),
+        )
     }
 
     /// Starts an [`alltoallv`](Self::alltoallv).
     #[track_caller]
     pub fn ialltoallv<T: Element>(&self, parts: Vec<Vec<T>>) -> Result<Request<Parts<T>>> {
-        let parts = self.part_for_each_rank(parts)?;
-        let intent = Intent::moving::<T>(Kind::Alltoallv);
-        self.start_collective(intent, |call| async move {
-            alltoallv(call.round(), slices_of(&parts)).await
-        })
+        let parts = Apart(self.part_for_each_rank(parts)?);
+        self.start(Intent::moving::<T>(Kind::Alltoallv), parts, Parts::unfilled(), None, identity)
     }
 
     /// Sends each of `messages` to the rank that it names, and returns those that came for this
@@ -142,16 +135,17 @@ impl Comm {
         messages: impl IntoIterator<Item = (usize, impl AsRef<[T]>)>,
     ) -> Result<Vec<(usize, Vec<T>)>> {
         let messages = Vec::from_iter(messages);
-        self.collective(self.sparse_intent::<T, _>(&messages)?, async |round| {
-            sparse(round, &messages).await
-        })
+        let signature = self.sparse_signature::<T, _>(&messages)?;
+        collective::blocking(&self.context, signature, async |round| sparse(round, &messages).await)
     }
 
     /// Starts an [`alltoall_sparse`](Self::alltoall_sparse).
     #[track_caller]
     pub fn ialltoall_sparse<T: Element>(&self, messages: Mail<T>) -> Result<Request<Mail<T>>> {
-        let intent = self.sparse_intent::<T, _>(&messages)?;
-        self.start_collective(intent, |call| async move { sparse(call.round(), &messages).await })
+        let signature = self.sparse_signature::<T, _>(&messages)?;
+        collective::nonblocking(&self.context, signature, |call| async move {
+            sparse(call.round(), &messages).await
+        })
     }
 
     #[inline]
@@ -160,46 +154,12 @@ impl Comm {
         Ok(Intent::moving::<T>(Kind::Alltoall))
     }
 
-    fn sparse_intent<T: Element, P>(&self, messages: &[(usize, P)]) -> Result<Intent> {
+    fn sparse_signature<T: Element, P>(&self, messages: &[(usize, P)]) -> Result<Signature> {
         match messages.iter().find(|(to, _)| *to >= self.size()) {
             Some(&(rank, _)) => Err(Error::Rank { rank, size: self.size() }),
-            None => Ok(Intent::moving::<T>(Kind::AlltoallSparse)),
+            None => Intent::moving::<T>(Kind::AlltoallSparse).signature(&self.context),
         }
     }
-}
-
-async fn alltoall<T: Element>(round: Round<'_>, input: &[T]) -> Result<Vec<T>> {
-    let mut output = bytemuck::zeroed_vec(input.len());
-    alltoall_into(round, Some(input), &mut output).await?;
-    Ok(output)
-}
-
-async fn alltoall_into<T: Element>(
-    round: Round<'_>,
-    input: Option<&[T]>,
-    output: &mut [T],
-) -> Result<()> {
-    let mut output = BytesMut::new(output);
-    collective::alltoall(round, input.map(bytes_of), &mut output).await?;
-    output.finish()
-}
-
-async fn alltoallv<T: Element>(round: Round<'_>, parts: Vec<&[T]>) -> Result<Parts<T>> {
-    let mut arrived = Parts::zeroed(&alltoall(round, &lengths_of(&parts)).await?);
-    let (output, places) = arrived.buffer_and_places();
-    alltoallv_into(round, |rank| parts[rank], output, places).await?;
-    Ok(arrived)
-}
-
-async fn alltoallv_into<'a, T: Element>(
-    round: Round<'_>,
-    part_for: impl Fn(usize) -> &'a [T] + Sync,
-    output: &mut [T],
-    places: impl Fn(usize) -> Range<usize> + Sync,
-) -> Result<()> {
-    let mut output = BytesMut::new(output);
-    collective::alltoallv(round, &|rank| bytes_of(part_for(rank)), &mut output, &places).await?;
-    output.finish()
 }
 
 async fn sparse<T: Element>(
@@ -224,5 +184,6 @@ fn values_of<T: Element>(from: usize, bytes: &[u8]) -> Result<Vec<T>> {
     let mut output = BytesMut::new(&mut values);
     output.copy_from_slice(bytes);
     output.finish()?;
+    drop(output);
     Ok(values)
 }

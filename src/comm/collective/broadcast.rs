@@ -1,9 +1,12 @@
 //! Barrier and broadcast.
 
-use super::Intent;
-use crate::data::{BytesMut, Element};
-use crate::p2p::round::{Kind, Round};
-use crate::{Comm, Request, Result, collective};
+use std::convert::identity;
+
+use super::owned::InPlace;
+use crate::collective::{Input, Intent, Output};
+use crate::data::Element;
+use crate::p2p::round::Kind;
+use crate::{Comm, Request, Result};
 
 /// # Collectives
 ///
@@ -38,16 +41,13 @@ impl Comm {
     /// ```
     #[track_caller]
     pub fn barrier(&self) -> Result<()> {
-        self.collective(Intent::moving::<u8>(Kind::Barrier), async |round| {
-            collective::barrier(round).await
-        })
+        self.run(Intent::moving::<u8>(Kind::Barrier), Input::InPlace, Output::InPlace)
     }
 
     /// Starts a [`barrier`](Self::barrier). The request completes once every rank has started it.
     #[track_caller]
     pub fn ibarrier(&self) -> Result<Request<()>> {
-        let intent = Intent::moving::<u8>(Kind::Barrier);
-        self.start_collective(intent, |call| async move { collective::barrier(call.round()).await })
+        self.start(Intent::moving::<u8>(Kind::Barrier), InPlace, InPlace, None, drop)
     }
 
     /// Copies the root's `values` over every other rank's, which must be as long.
@@ -62,7 +62,7 @@ impl Comm {
     #[track_caller]
     pub fn broadcast<T: Element>(&self, root: usize, values: &mut [T]) -> Result<()> {
         let intent = Intent::moving::<T>(Kind::Broadcast).root(root);
-        self.collective(intent, async |round| broadcast(round, root, values).await)
+        self.run(intent, Input::InPlace, Output::of(values))
     }
 
     /// As [`broadcast`](Self::broadcast), for a length that only the root knows.
@@ -76,39 +76,13 @@ impl Comm {
     /// ```
     #[track_caller]
     pub fn broadcast_vec<T: Element>(&self, root: usize, values: &mut Vec<T>) -> Result<()> {
-        self.collective(Intent::moving::<T>(Kind::BroadcastVec).root(root), async |round| {
-            values.resize(broadcast_count(round, root, values.len()).await?, T::zeroed());
-            broadcast(round, root, values).await
-        })
+        let intent = Intent::moving::<T>(Kind::BroadcastVec).root(root);
+        self.run(intent, Input::InPlace, Output::Vec(values))
     }
 
     /// Starts a [`broadcast`](Self::broadcast). The request gives `values` back, holding the root's.
     #[track_caller]
-    pub fn ibroadcast<T: Element>(
-        &self,
-        root: usize,
-        mut values: Vec<T>,
-    ) -> Result<Request<Vec<T>>> {
-        let intent = Intent::moving::<T>(Kind::Broadcast).root(root);
-        self.start_collective(intent, |call| async move {
-            broadcast(call.round(), root, &mut values).await?;
-            Ok(values)
-        })
+    pub fn ibroadcast<T: Element>(&self, root: usize, values: Vec<T>) -> Result<Request<Vec<T>>> {
+        self.start(Intent::moving::<T>(Kind::Broadcast).root(root), InPlace, values, None, identity)
     }
-}
-
-async fn broadcast<T: Element>(round: Round<'_>, root: usize, values: &mut [T]) -> Result<()> {
-    let mut buffer = BytesMut::new(values);
-    collective::broadcast(round, root, &mut buffer).await?;
-    buffer.finish()
-}
-
-/// The root's `count`.
-pub(super) async fn broadcast_count(
-    round: Round<'_>,
-    root: usize,
-    mut count: usize,
-) -> Result<usize> {
-    collective::broadcast(round, root, bytemuck::bytes_of_mut(&mut count)).await?;
-    Ok(count)
 }

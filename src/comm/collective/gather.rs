@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
-use super::{Intent, Parts, byte_places, check};
-use crate::data::{BytesMut, Element, bytes_of};
-use crate::p2p::round::{Kind, Round};
-use crate::{Comm, Request, Result, collective};
+use super::check;
+use super::parts::Parts;
+use crate::collective::{Input, Intent, Output};
+use crate::data::Element;
+use crate::p2p::round::Kind;
+use crate::{Comm, Request, Result};
 
 impl Comm {
     /// Gives the root every rank's `input`, end to end in rank order. All have one length.
@@ -19,7 +21,9 @@ impl Comm {
     /// ```
     #[track_caller]
     pub fn gather<T: Element>(&self, root: usize, input: &[T]) -> Result<Option<Vec<T>>> {
-        self.collective(intent::<T>(root), async |round| gather(round, root, input).await)
+        let is_root = self.rank() == root;
+        let mut output = bytemuck::zeroed_vec(if is_root { input.len() * self.size() } else { 0 });
+        self.gather_into(root, input, &mut output).map(|()| is_root.then_some(output))
     }
 
     /// A [`gather`](Self::gather) into `output`, which only the root uses.
@@ -33,9 +37,7 @@ impl Comm {
         if self.rank() == root {
             check::holds_blocks("output", output.len(), self.size(), input.len())?;
         }
-        self.collective(intent::<T>(root), async |round| {
-            gather_into(round, root, Some(input), output).await
-        })
+        self.run(intent::<T>(root), Input::of(input), Output::of(output))
     }
 
     /// A [`gather`](Self::gather) in which the root's `values` have room for all blocks, with its
@@ -46,9 +48,7 @@ impl Comm {
             return self.gather_into(root, values, &mut []);
         }
         check::divides(values.len(), self.size())?;
-        self.collective(intent::<T>(root), async |round| {
-            gather_into(round, root, None, values).await
-        })
+        self.run(intent::<T>(root), Input::InPlace, Output::of(values))
     }
 
     /// Starts a [`gather`](Self::gather).
@@ -58,9 +58,9 @@ impl Comm {
         root: usize,
         input: Vec<T>,
     ) -> Result<Request<Option<Vec<T>>>> {
-        self.start_collective(intent::<T>(root), |call| async move {
-            gather(call.round(), root, &input).await
-        })
+        let is_root = self.rank() == root;
+        let output = bytemuck::zeroed_vec(if is_root { input.len() * self.size() } else { 0 });
+        self.start(intent::<T>(root), input, output, None, move |all| is_root.then_some(all))
     }
 
     /// Gives the root every rank's `input`, of any length.
@@ -76,9 +76,9 @@ impl Comm {
     /// ```
     #[track_caller]
     pub fn gatherv<T: Element>(&self, root: usize, input: &[T]) -> Result<Option<Parts<T>>> {
-        self.collective(Intent::moving::<T>(Kind::Gatherv).root(root), async |round| {
-            gatherv(round, root, input).await
-        })
+        let intent = Intent::moving::<T>(Kind::Gatherv).root(root);
+        let parts = self.run_for_parts(intent, Input::of(input))?;
+        Ok((self.rank() == root).then_some(parts))
     }
 
     /// A [`gatherv`](Self::gatherv) in which rank `r`'s `input` fills `output[ranges[r]]`. Only the
@@ -95,9 +95,8 @@ impl Comm {
             check::writable(ranges, self.size(), output.len())?;
             check::own_part(input.len(), &ranges[root])?;
         }
-        self.collective(Intent::moving::<T>(Kind::GathervInto).root(root), async |round| {
-            gatherv_into(round, root, input, output, byte_places::<T>(ranges)).await
-        })
+        let intent = Intent::moving::<T>(Kind::GathervInto).root(root);
+        self.run(intent, Input::of(input), Output::ranges(output, ranges))
     }
 
     /// Starts a [`gatherv`](Self::gatherv).
@@ -107,56 +106,12 @@ impl Comm {
         root: usize,
         input: Vec<T>,
     ) -> Result<Request<Option<Parts<T>>>> {
-        let intent = Intent::moving::<T>(Kind::Gatherv).root(root);
-        self.start_collective(
-            intent,
-            |call| async move { gatherv(call.round(), root, &input).await },
-        )
+        let (intent, is_root) =
+            (Intent::moving::<T>(Kind::Gatherv).root(root), self.rank() == root);
+        self.start(intent, input, Parts::unfilled(), None, move |all| is_root.then_some(all))
     }
 }
 
 fn intent<T: Element>(root: usize) -> Intent {
     Intent::moving::<T>(Kind::Gather).root(root)
-}
-
-async fn gather<T: Element>(round: Round<'_>, root: usize, input: &[T]) -> Result<Option<Vec<T>>> {
-    let mut output =
-        (round.rank() == root).then(|| bytemuck::zeroed_vec(input.len() * round.size()));
-    gather_into(round, root, Some(input), output.as_deref_mut().unwrap_or_default()).await?;
-    Ok(output)
-}
-
-async fn gather_into<T: Element>(
-    round: Round<'_>,
-    root: usize,
-    input: Option<&[T]>,
-    output: &mut [T],
-) -> Result<()> {
-    let mut output = BytesMut::new(output);
-    collective::gather(round, root, input.map(bytes_of), &mut output).await?;
-    output.finish()
-}
-
-pub(super) async fn gatherv<T: Element>(
-    round: Round<'_>,
-    root: usize,
-    input: &[T],
-) -> Result<Option<Parts<T>>> {
-    let counts = gather(round, root, &[input.len()]).await?;
-    let mut parts = Parts::zeroed(counts.as_deref().unwrap_or_default());
-    let (output, places) = parts.buffer_and_places();
-    gatherv_into(round, root, input, output, places).await?;
-    Ok(counts.and(Some(parts)))
-}
-
-async fn gatherv_into<T: Element>(
-    round: Round<'_>,
-    root: usize,
-    input: &[T],
-    output: &mut [T],
-    places: impl Fn(usize) -> Range<usize> + Sync,
-) -> Result<()> {
-    let mut output = BytesMut::new(output);
-    collective::gatherv(round, root, Some(bytes_of(input)), &mut output, &places).await?;
-    output.finish()
 }

@@ -1,4 +1,4 @@
-//! `Comm`'s collective methods: types and argument checks over the algorithms on bytes.
+//! `Comm`'s collective methods: each checks its arguments, and builds an untyped [`Call`].
 
 mod allgather;
 mod alltoall;
@@ -8,87 +8,55 @@ mod gather;
 mod inter;
 mod neighbor;
 mod object;
+mod owned;
 mod parts;
 mod reduce;
 mod reduce_scatter;
 mod scan;
 mod scatter;
 
-use std::ops::Range;
-
-pub use parts::Parts;
-
-use crate::data::op::{NO_OPERATOR, Op};
-use crate::data::{Element, ElementType};
-use crate::p2p::round::{Kind, Round, Signature};
-use crate::{Comm, Error, Request, Result};
-
-/// What a rank says about its call, for the others to compare with theirs.
-#[derive(Clone, Copy)]
-struct Intent {
-    kind: Kind,
-    element: ElementType,
-    root: usize,
-    operator: u8,
-}
-
-impl Intent {
-    #[inline]
-    fn moving<T: Element>(kind: Kind) -> Self {
-        Self { kind, element: ElementType::of::<T>(), root: 0, operator: NO_OPERATOR }
-    }
-
-    #[inline]
-    fn combining<T: Element, O: Op<T>>(kind: Kind, _: &O) -> Self {
-        Self { operator: O::CODE, ..Self::moving::<T>(kind) }
-    }
-
-    #[inline]
-    fn root(self, root: usize) -> Self {
-        Self { root, ..self }
-    }
-}
+pub use self::parts::Parts;
+use crate::collective::{self, Call, Input, Intent, Output};
+use crate::data::Element;
+use crate::data::op::{Elementwise, Op};
+use crate::{Comm, Result};
 
 impl Comm {
-    /// Every collective method passes through here before its algorithm starts.
-    #[inline]
-    fn signature(&self, intent: Intent) -> Result<Signature> {
-        let Intent { kind, element, root, operator } = intent;
-        if self.context.is_inter() {
-            self.require_intra(kind.name())?;
-        }
-        if root >= self.size() {
-            return Err(Error::Rank { rank: root, size: self.size() });
-        }
-        Ok(Signature { kind, root: root as u32, operator, element })
-    }
-
+    /// A blocking call that only moves data.
     #[track_caller]
     #[inline]
-    fn collective<R>(
-        &self,
-        intent: Intent,
-        algorithm: impl AsyncFnOnce(Round<'_>) -> Result<R>,
-    ) -> Result<R> {
-        crate::collective::blocking(&self.context, self.signature(intent)?, algorithm)
+    fn run(&self, intent: Intent, input: Input<'_>, output: Output<'_>) -> Result<()> {
+        collective::run(&self.context, Call::new(intent, input, output))
     }
 
+    /// A blocking reduction or scan.
     #[track_caller]
-    fn start_collective<R, F>(
+    #[inline]
+    fn run_with<T: Element>(
         &self,
         intent: Intent,
-        algorithm: impl FnOnce(crate::collective::Started) -> F,
-    ) -> Result<Request<R>>
-    where
-        R: Send + 'static,
-        F: Future<Output = Result<R>> + Send + 'static,
-    {
-        crate::collective::nonblocking(
+        input: Input<'_>,
+        output: &mut [T],
+        op: impl Op<T>,
+    ) -> Result<()> {
+        collective::run(
             &self.context,
-            crate::context::Series::Main,
-            self.signature(intent)?,
-            algorithm,
+            Call::new(intent, input, Output::of(output)).with(&Elementwise::new(op)),
         )
+    }
+
+    /// A blocking call that finds out the length of its result.
+    #[track_caller]
+    fn run_for_vec<T: Element>(&self, intent: Intent, input: Input<'_>) -> Result<Vec<T>> {
+        let mut values = Vec::new();
+        self.run(intent, input, Output::Vec(&mut values)).map(|()| values)
+    }
+
+    /// The same for a result with a part from each sender.
+    #[track_caller]
+    fn run_for_parts<T: Element>(&self, intent: Intent, input: Input<'_>) -> Result<Parts<T>> {
+        let mut parts = Parts::unfilled();
+        self.run(intent, input, parts.as_output()).map(|()| parts)
     }
 
     fn part_for_each_rank<P>(&self, parts: impl IntoIterator<Item = P>) -> Result<Vec<P>> {
@@ -98,16 +66,6 @@ impl Comm {
     }
 }
 
-/// Where ranges of elements lie in a buffer's bytes.
-fn byte_places<T>(ranges: &[Range<usize>]) -> impl Fn(usize) -> Range<usize> + Sync {
-    let element_bytes = size_of::<T>();
-    move |rank| ranges[rank].start * element_bytes..ranges[rank].end * element_bytes
-}
-
 fn slices_of<T>(parts: &[impl AsRef<[T]>]) -> Vec<&[T]> {
     parts.iter().map(AsRef::as_ref).collect()
-}
-
-fn lengths_of<T>(parts: &[&[T]]) -> Vec<usize> {
-    parts.iter().map(|part| part.len()).collect()
 }

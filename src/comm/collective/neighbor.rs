@@ -1,12 +1,15 @@
 //! The neighbor collectives.
 
+use std::convert::identity;
 use std::ops::Range;
 
-use super::{Intent, Parts, byte_places, check};
-use crate::collective::neighbor::{exchange, exchange_any};
+use super::owned::Apart;
+use super::parts::Parts;
+use super::{check, slices_of};
+use crate::collective::{Input, Intent, Output};
 use crate::context::{Context, Neighbors};
-use crate::data::{BytesMut, Element, bytes_of};
-use crate::p2p::round::{Kind, Round};
+use crate::data::Element;
+use crate::p2p::round::Kind;
 use crate::{Comm, Error, Request, Result};
 
 /// # Neighbor collectives
@@ -33,8 +36,7 @@ impl Comm {
     #[track_caller]
     pub fn neighbor_allgatherv<T: Element>(&self, input: &[T]) -> Result<Parts<T>> {
         neighbors(&self.context)?;
-        let intent = Intent::moving::<T>(Kind::NeighborAllgather);
-        self.collective(intent, async |round| any_lengths(round, |_| input).await)
+        self.run_for_parts(Intent::moving::<T>(Kind::NeighborAllgather), Input::of(input))
     }
 
     /// Starts a [`neighbor_allgatherv`](Self::neighbor_allgatherv).
@@ -42,10 +44,7 @@ impl Comm {
     pub fn ineighbor_allgatherv<T: Element>(&self, input: Vec<T>) -> Result<Request<Parts<T>>> {
         neighbors(&self.context)?;
         let intent = Intent::moving::<T>(Kind::NeighborAllgather);
-        self.start_collective(
-            intent,
-            |call| async move { any_lengths(call.round(), |_| &input).await },
-        )
+        self.start(intent, input, Parts::unfilled(), None, identity)
     }
 
     /// A [`neighbor_allgatherv`](Self::neighbor_allgatherv) into `output`, which has a block as long
@@ -54,9 +53,7 @@ impl Comm {
     pub fn neighbor_allgather_into<T: Element>(&self, input: &[T], output: &mut [T]) -> Result<()> {
         let sources = neighbors(&self.context)?.sources.len();
         check::holds_blocks("output", output.len(), sources, input.len())?;
-        self.collective(Intent::moving::<T>(Kind::NeighborAllgather), async |round| {
-            known_lengths(round, |_| input, output, |block| even(block, size_of_val(input))).await
-        })
+        self.run(Intent::moving::<T>(Kind::NeighborAllgather), Input::of(input), Output::of(output))
     }
 
     /// Sends each destination its own of `parts`, which have any lengths, and returns what each
@@ -67,18 +64,17 @@ impl Comm {
         parts: impl IntoIterator<Item: AsRef<[T]>>,
     ) -> Result<Parts<T>> {
         let parts = Vec::from_iter(parts);
-        let parts = super::slices_of(&parts);
-        let intent = self.neighbor_intent::<T>(parts.len())?;
-        self.collective(intent, async |round| any_lengths(round, |block| parts[block]).await)
+        self.run_for_parts(
+            self.neighbor_intent::<T>(parts.len())?,
+            Input::Apart(&slices_of(&parts)),
+        )
     }
 
     /// Starts a [`neighbor_alltoallv`](Self::neighbor_alltoallv).
     #[track_caller]
     pub fn ineighbor_alltoallv<T: Element>(&self, parts: Vec<Vec<T>>) -> Result<Request<Parts<T>>> {
         let intent = self.neighbor_intent::<T>(parts.len())?;
-        self.start_collective(intent, |call| async move {
-            any_lengths(call.round(), |block| &parts[block]).await
-        })
+        self.start(intent, Apart(parts), Parts::unfilled(), None, identity)
     }
 
     /// A [`neighbor_alltoallv`](Self::neighbor_alltoallv) that cuts `input` into equal blocks for
@@ -95,14 +91,12 @@ impl Comm {
     #[track_caller]
     pub fn neighbor_alltoall_into<T: Element>(&self, input: &[T], output: &mut [T]) -> Result<()> {
         let Neighbors { sources, destinations, .. } = neighbors(&self.context)?;
-        let block_of =
-            |length, blocks| if blocks == 0 { Ok(0) } else { check::divides(length, blocks) };
-        let (sent, received) =
-            (block_of(input.len(), destinations.len())?, block_of(output.len(), sources.len())?);
-        self.collective(Intent::moving::<T>(Kind::NeighborAlltoall), async |round| {
-            let places = |block| even(block, received * size_of::<T>());
-            known_lengths(round, |block| &input[even(block, sent)], output, places).await
-        })
+        for (length, blocks) in [(input.len(), destinations.len()), (output.len(), sources.len())] {
+            if blocks > 0 {
+                check::divides(length, blocks)?;
+            }
+        }
+        self.run(Intent::moving::<T>(Kind::NeighborAlltoall), Input::of(input), Output::of(output))
     }
 
     /// A [`neighbor_alltoallv`](Self::neighbor_alltoallv) with a range of `input` for each
@@ -118,10 +112,7 @@ impl Comm {
         let intent = self.neighbor_intent::<T>(input_ranges.len())?;
         check::readable(input_ranges, input_ranges.len(), input.len())?;
         check::writable(output_ranges, neighbors(&self.context)?.sources.len(), output.len())?;
-        self.collective(intent, async |round| {
-            let block = |block: usize| &input[input_ranges[block].clone()];
-            known_lengths(round, block, output, byte_places::<T>(output_ranges)).await
-        })
+        self.run(intent, Input::ranges(input, input_ranges), Output::ranges(output, output_ranges))
     }
 
     fn neighbor_intent<T: Element>(&self, blocks: usize) -> Result<Intent> {
@@ -137,58 +128,7 @@ impl Comm {
 }
 
 fn neighbors(context: &Context) -> Result<&Neighbors> {
-    context.neighbors().map(|it| &**it).ok_or_else(|| {
+    context.neighbors().map(AsRef::as_ref).ok_or_else(|| {
         Error::Argument("a neighbor collective needs a communicator from `cart` or `graph`".into())
     })
-}
-
-pub(super) fn even(block: usize, length: usize) -> Range<usize> {
-    block * length..(block + 1) * length
-}
-
-async fn known_lengths<'a, T: Element>(
-    round: Round<'_>,
-    block: impl Fn(usize) -> &'a [T] + Sync,
-    output: &mut [T],
-    places: impl Fn(usize) -> Range<usize> + Sync,
-) -> Result<()> {
-    let mut output = BytesMut::new(output);
-    exchange(
-        round,
-        neighbors(round.context())?,
-        &|index| bytes_of(block(index)),
-        &mut output,
-        &places,
-    )
-    .await?;
-    output.finish()
-}
-
-async fn any_lengths<'a, T: Element>(
-    round: Round<'_>,
-    block: impl Fn(usize) -> &'a [T] + Sync,
-) -> Result<Parts<T>> {
-    let arrived =
-        exchange_any(round, neighbors(round.context())?, &|index| bytes_of(block(index))).await?;
-    let element_bytes = size_of::<T>();
-    if let Some(odd) =
-        arrived.iter().map(Vec::len).find(|bytes| !bytes.is_multiple_of(element_bytes))
-    {
-        let complaint = format!(
-            "a neighbor sent {odd} bytes, but this rank's elements have {element_bytes} each"
-        );
-        return Err(Error::Argument(complaint));
-    }
-    let counts: Vec<usize> =
-        arrived.iter().map(|bytes| bytes.len() / element_bytes.max(1)).collect();
-    let mut parts = Parts::zeroed(&counts);
-    {
-        let (values, places) = parts.buffer_and_places();
-        let mut output = BytesMut::new(values);
-        for (source, bytes) in arrived.iter().enumerate() {
-            output[places(source)].copy_from_slice(bytes);
-        }
-        output.finish()?;
-    }
-    Ok(parts)
 }

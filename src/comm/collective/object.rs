@@ -1,18 +1,16 @@
 //! Collectives of serde objects.
 //!
-//! Objects travel in *parcels*. A rank that has no object to give sends a parcel that says why, so
+//! An object travels as its encoding and a last byte. A rank that has none to give sends why, so
 //! every call runs to its end on every rank, and leaves nothing behind for the next.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::broadcast::broadcast_count;
-use super::gather::gatherv;
-use super::scatter::scatterv;
-use super::{Intent, check, slices_of};
+use super::check;
+use crate::collective::{self, Input, Intent, Output};
 use crate::data::object;
 use crate::p2p::round::Kind;
-use crate::{Comm, Error, Result, collective};
+use crate::{Comm, Error, Result};
 
 /// # Collectives of objects
 ///
@@ -37,12 +35,9 @@ impl Comm {
     ) -> Result<T> {
         let no_object = || Error::Argument("the root of broadcast_object gave None".into());
         let mut own = (self.rank() == root).then(|| object.ok_or_else(no_object));
-        let mut parcel = own.as_mut().map(|own| self.pack(own)).unwrap_or_default();
-        self.collective(intent(Kind::BroadcastObject, root), async |round| {
-            parcel.resize(broadcast_count(round, root, parcel.len()).await?, 0);
-            collective::broadcast(round, root, &mut parcel).await
-        })?;
-        own.unwrap_or_else(|| unpack(&parcel, root))
+        let mut encoding = own.as_mut().map(|own| self.pack(own)).unwrap_or_default();
+        self.run(intent(Kind::BroadcastObject, root), Input::InPlace, Output::Vec(&mut encoding))?;
+        own.unwrap_or_else(|| unpack(&encoding, root))
     }
 
     /// Gives the root every rank's `object`, in rank order.
@@ -61,14 +56,12 @@ impl Comm {
         object: &T,
     ) -> Result<Option<Vec<T>>> {
         let mut own = Ok(object);
-        let parcel = self.pack(&mut own);
-        let parcels = self.collective(intent(Kind::GatherObject, root), async |round| {
-            gatherv(round, root, &parcel).await
-        })?;
+        let encoding = self.pack(&mut own);
+        let encodings =
+            self.run_for_parts(intent(Kind::GatherObject, root), Input::of(&encoding))?;
         own?;
-        parcels
-            .map(|all| all.iter().enumerate().map(|(from, parcel)| unpack(parcel, from)).collect())
-            .transpose()
+        let objects = encodings.iter().enumerate().map(|(from, encoding)| unpack(encoding, from));
+        (self.rank() == root).then(|| objects.collect()).transpose()
     }
 
     /// Gives each rank its own of the root's `objects`, which are one for each rank. The other
@@ -90,16 +83,15 @@ impl Comm {
         let encoded = (self.rank() == root).then(|| {
             let objects = Vec::from_iter(objects);
             check::one_for_each_rank("objects", objects.len(), self.size())?;
-            objects.iter().map(parcel_of).collect::<Result<Vec<_>>>()
+            objects.iter().map(encoding_of).collect::<Result<Vec<_>>>()
         });
-        let (parcels, failure) = match encoded.transpose() {
-            Ok(parcels) => (parcels.unwrap_or_default(), None),
-            Err(error) => (vec![self.apology(&error); self.size()], Some(error)),
+        let (encodings, failure) = match encoded.transpose() {
+            Ok(encodings) => (encodings.unwrap_or_default(), None),
+            Err(error) => (vec![self.failure_notice(&error); self.size()], Some(error)),
         };
-        let parcel = self.collective(intent(Kind::ScatterObject, root), async |round| {
-            scatterv(round, root, slices_of(&parcels)).await
-        })?;
-        failure.map_or_else(|| unpack(&parcel, root), Err)
+        let encoding =
+            self.run_for_vec(intent(Kind::ScatterObject, root), Input::Apart(&encodings))?;
+        failure.map_or_else(|| unpack(&encoding, root), Err)
     }
 
     /// Combines every rank's `object`, and gives the root the result.
@@ -123,50 +115,51 @@ impl Comm {
         mut combine: impl FnMut(T, T) -> T,
     ) -> Result<Option<T>> {
         let combine = |left: Result<T>, right: Result<T>| Ok(combine(left?, right?));
-        let subtotal = self.collective(intent(Kind::ReduceObject, root), async |round| {
+        let signature = intent(Kind::ReduceObject, root).signature(&self.context)?;
+        let subtotal = collective::blocking(&self.context, signature, async |round| {
             let pack = |subtotal: &mut Result<T>| self.pack(subtotal);
             collective::reduce_object(round, root, Ok(object), combine, pack, unpack).await
         })??;
         Ok((self.rank() == root).then_some(subtotal))
     }
 
-    /// The parcel for `outcome`, which becomes an error if its object cannot be serialized.
+    /// The encoding for `outcome`, which becomes an error if its object cannot be serialized.
     fn pack<T: Serialize>(&self, outcome: &mut Result<T>) -> Vec<u8> {
-        outcome.as_ref().map_err(Error::clone).and_then(parcel_of).unwrap_or_else(|error| {
-            let parcel = self.apology(&error);
+        outcome.as_ref().map_err(Error::clone).and_then(encoding_of).unwrap_or_else(|error| {
+            let encoding = self.failure_notice(&error);
             *outcome = Err(error);
-            parcel
+            encoding
         })
     }
 
-    /// The parcel that stands for an object that this rank could not give.
-    fn apology(&self, error: &Error) -> Vec<u8> {
+    /// The encoding that stands for an object that this rank could not give.
+    fn failure_notice(&self, error: &Error) -> Vec<u8> {
         let text = match error {
-            Error::InvalidData(relayed) if relayed.contains(APOLOGY) => relayed.clone(),
-            _ => format!("rank {} {APOLOGY}: {error}", self.rank()),
+            Error::InvalidData(relayed) if relayed.contains(FAILURE) => relayed.clone(),
+            _ => format!("rank {} {FAILURE}: {error}", self.rank()),
         };
-        [text.as_bytes(), &[HOLDS_APOLOGY]].concat()
+        [text.as_bytes(), &[HOLDS_FAILURE]].concat()
     }
 }
 
-const APOLOGY: &str = "had no object to give";
+const FAILURE: &str = "had no object to give";
 
-// A parcel's last byte.
+// An encoding's last byte.
 const HOLDS_OBJECT: u8 = 0;
-const HOLDS_APOLOGY: u8 = 1;
+const HOLDS_FAILURE: u8 = 1;
 
 fn intent(kind: Kind, root: usize) -> Intent {
     Intent::moving::<u8>(kind).root(root)
 }
 
-fn parcel_of<T: Serialize>(object: &T) -> Result<Vec<u8>> {
-    let mut parcel = object::encode(object)?;
-    parcel.push(HOLDS_OBJECT);
-    Ok(parcel)
+fn encoding_of<T: Serialize>(object: &T) -> Result<Vec<u8>> {
+    let mut encoding = object::encode(object)?;
+    encoding.push(HOLDS_OBJECT);
+    Ok(encoding)
 }
 
-fn unpack<T: DeserializeOwned>(parcel: &[u8], from: usize) -> Result<T> {
-    match parcel {
+fn unpack<T: DeserializeOwned>(encoding: &[u8], from: usize) -> Result<T> {
+    match encoding {
         [bytes @ .., HOLDS_OBJECT] => object::decode(bytes, from),
         [text @ .., _] | text => Err(Error::InvalidData(String::from_utf8_lossy(text).into())),
     }

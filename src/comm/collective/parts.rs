@@ -1,8 +1,9 @@
 //! The result of a collective whose ranks send different amounts.
 
 use std::fmt;
-use std::ops::{Index, IndexMut, Range};
+use std::ops::{Index, IndexMut};
 
+use crate::collective::Output;
 use crate::data::Element;
 
 /// One slice from each rank, all in one buffer. `parts[rank]` is what that rank sent.
@@ -23,23 +24,16 @@ pub struct Parts<T> {
 }
 
 impl<T> Parts<T> {
-    /// Room for parts of these lengths.
-    pub(crate) fn zeroed(counts: &[usize]) -> Self
+    /// For a call to fill.
+    pub(super) fn unfilled() -> Self {
+        Self { values: Vec::new(), starts: Vec::new() }
+    }
+
+    pub(super) fn as_output(&mut self) -> Output<'_>
     where
         T: Element,
     {
-        let starts = starts_of(counts);
-        Self { values: bytemuck::zeroed_vec(starts[counts.len()]), starts }
-    }
-
-    /// The buffer to receive into, and where each part lies in its bytes.
-    pub(crate) fn buffer_and_places(
-        &mut self,
-    ) -> (&mut [T], impl Fn(usize) -> Range<usize> + Sync) {
-        let (starts, element_bytes) = (&self.starts, size_of::<T>());
-        (&mut self.values, move |part: usize| {
-            starts[part] * element_bytes..starts[part + 1] * element_bytes
-        })
+        Output::Parts(&mut self.values, &mut self.starts)
     }
 
     /// The number of parts, empty ones included.

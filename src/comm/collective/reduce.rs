@@ -1,13 +1,16 @@
 //! Reduce, allreduce and the exact sum.
 
+use std::convert::identity;
 use std::slice;
 
-use super::{Intent, check};
+use super::check;
+use super::owned::{InPlace, reducer};
+use crate::collective::{Input, Intent};
+use crate::data::Element;
 use crate::data::exact::{ExactSum, Float, Term};
-use crate::data::op::{Elementwise, Op, Sum};
-use crate::data::{BytesMut, Element, bytes_of};
-use crate::p2p::round::{Kind, Round};
-use crate::{Comm, Request, Result, collective};
+use crate::data::op::{Op, Sum};
+use crate::p2p::round::Kind;
+use crate::{Comm, Request, Result};
 
 impl Comm {
     /// Combines every rank's `value` with an [operator](crate::op), and gives all ranks the result.
@@ -54,15 +57,13 @@ impl Comm {
         op: impl Op<T>,
     ) -> Result<()> {
         check::same_length(input.len(), output.len())?;
-        let intent = Intent::combining(Kind::Allreduce, &op);
-        self.collective(intent, async |round| allreduce(round, Some(input), output, op).await)
+        self.run_with(Intent::combining(Kind::Allreduce, &op), Input::of(input), output, op)
     }
 
     /// An [`allreduce`](Self::allreduce) of each element of `values`, which the result replaces.
     #[track_caller]
     pub fn allreduce_in_place<T: Element>(&self, values: &mut [T], op: impl Op<T>) -> Result<()> {
-        let intent = Intent::combining(Kind::Allreduce, &op);
-        self.collective(intent, async |round| allreduce(round, None, values, op).await)
+        self.run_with(Intent::combining(Kind::Allreduce, &op), Input::InPlace, values, op)
     }
 
     /// Starts an [`allreduce_in_place`](Self::allreduce_in_place). The request gives `values` back.
@@ -77,14 +78,10 @@ impl Comm {
     #[track_caller]
     pub fn iallreduce<T: Element>(
         &self,
-        mut values: Vec<T>,
+        values: Vec<T>,
         op: impl Op<T> + 'static,
     ) -> Result<Request<Vec<T>>> {
-        let intent = Intent::combining(Kind::Allreduce, &op);
-        self.start_collective(intent, |call| async move {
-            allreduce(call.round(), None, &mut values, op).await?;
-            Ok(values)
-        })
+        self.start(Intent::combining(Kind::Allreduce, &op), InPlace, values, reducer(op), identity)
     }
 
     /// As [`allreduce`](Self::allreduce), but only the root gets the result.
@@ -119,8 +116,7 @@ impl Comm {
         if self.rank() == root {
             check::same_length(input.len(), output.len())?;
         }
-        let intent = Intent::combining(Kind::Reduce, &op).root(root);
-        self.collective(intent, async |round| reduce(round, root, Some(input), output, op).await)
+        self.run_with(Intent::combining(Kind::Reduce, &op).root(root), Input::of(input), output, op)
     }
 
     /// A [`reduce`](Self::reduce) of each element of `values`. The result replaces the root's; the
@@ -132,8 +128,7 @@ impl Comm {
         values: &mut [T],
         op: impl Op<T>,
     ) -> Result<()> {
-        let intent = Intent::combining(Kind::Reduce, &op).root(root);
-        self.collective(intent, async |round| reduce(round, root, None, values, op).await)
+        self.run_with(Intent::combining(Kind::Reduce, &op).root(root), Input::InPlace, values, op)
     }
 
     /// Starts a [`reduce`](Self::reduce) of each element of `values`.
@@ -141,14 +136,12 @@ impl Comm {
     pub fn ireduce<T: Element>(
         &self,
         root: usize,
-        mut values: Vec<T>,
+        values: Vec<T>,
         op: impl Op<T> + 'static,
     ) -> Result<Request<Option<Vec<T>>>> {
-        let intent = Intent::combining(Kind::Reduce, &op).root(root);
-        self.start_collective(intent, |call| async move {
-            reduce(call.round(), root, None, &mut values, op).await?;
-            Ok((call.round().rank() == root).then_some(values))
-        })
+        let (intent, is_root) =
+            (Intent::combining(Kind::Reduce, &op).root(root), self.rank() == root);
+        self.start(intent, InPlace, values, reducer(op), move |total| is_root.then_some(total))
     }
 
     /// Adds all ranks' `terms` exactly, and rounds once, to the nearest float. The result does not
@@ -169,8 +162,7 @@ impl Comm {
     #[track_caller]
     pub fn exact_sum<F: Float>(&self, terms: impl IntoIterator<Item: Term<F>>) -> Result<F> {
         let mut sum = ExactSum::of(terms);
-        let intent = Intent::moving::<i64>(Kind::ExactSum);
-        self.collective(intent, async |round| allreduce(round, None, &mut sum.0, Sum).await)?;
+        self.run_with(Intent::moving::<i64>(Kind::ExactSum), Input::InPlace, &mut sum.0, Sum)?;
         Ok(sum.round())
     }
 
@@ -180,34 +172,7 @@ impl Comm {
         &self,
         terms: impl IntoIterator<Item: Term<F>>,
     ) -> Result<Request<F>> {
-        let mut sum = ExactSum::of(terms);
-        self.start_collective(Intent::moving::<i64>(Kind::ExactSum), |call| async move {
-            allreduce(call.round(), None, &mut sum.0, Sum).await?;
-            Ok(sum.round())
-        })
+        let (intent, sum) = (Intent::moving::<i64>(Kind::ExactSum), ExactSum::of(terms));
+        self.start(intent, InPlace, sum, reducer::<i64>(Sum), |sum| sum.round())
     }
-}
-
-async fn allreduce<T: Element>(
-    round: Round<'_>,
-    input: Option<&[T]>,
-    output: &mut [T],
-    op: impl Op<T>,
-) -> Result<()> {
-    let mut output = BytesMut::new(output);
-    collective::allreduce(round, input.map(bytes_of), &mut output, &Elementwise::new(op)).await?;
-    output.finish()
-}
-
-async fn reduce<T: Element>(
-    round: Round<'_>,
-    root: usize,
-    input: Option<&[T]>,
-    output: &mut [T],
-    op: impl Op<T>,
-) -> Result<()> {
-    let mut output = BytesMut::new(output);
-    collective::reduce(round, root, input.map(bytes_of), &mut output, &Elementwise::new(op))
-        .await?;
-    output.finish()
 }

@@ -1,11 +1,15 @@
 //! Reductions whose result is dealt out in blocks.
 
+use std::convert::identity;
+
+use super::check;
+use super::owned::{Packed, reducer};
 use super::parts::starts_of;
-use super::{Intent, check};
-use crate::data::op::{Elementwise, Op};
-use crate::data::{BytesMut, Element, bytes_of};
-use crate::p2p::round::{Kind, Round};
-use crate::{Comm, Request, Result, collective};
+use crate::collective::{Input, Intent, Places};
+use crate::data::op::Op;
+use crate::data::{Element, bytes_of};
+use crate::p2p::round::Kind;
+use crate::{Comm, Request, Result};
 
 impl Comm {
     /// Combines all ranks' `input` element by element, and gives each rank an equal block of the
@@ -32,12 +36,8 @@ impl Comm {
         output: &mut [T],
         op: impl Op<T>,
     ) -> Result<()> {
-        let block = output.len();
-        check::holds_blocks("input", input.len(), self.size(), block)?;
-        let intent = Intent::combining(Kind::ReduceScatter, &op);
-        self.collective(intent, async |round| {
-            reduce_scatter(round, input, |rank| rank * block, output, op).await
-        })
+        check::holds_blocks("input", input.len(), self.size(), output.len())?;
+        self.run_with(Intent::combining(Kind::ReduceScatter, &op), Input::of(input), output, op)
     }
 
     /// Starts a [`reduce_scatter`](Self::reduce_scatter).
@@ -47,8 +47,14 @@ impl Comm {
         input: Vec<T>,
         op: impl Op<T> + 'static,
     ) -> Result<Request<Vec<T>>> {
-        let block = check::divides(input.len(), self.size())?;
-        self.start_reduce_scatter(Kind::ReduceScatter, input, move |rank| rank * block, op)
+        let output = bytemuck::zeroed_vec(check::divides(input.len(), self.size())?);
+        self.start(
+            Intent::combining(Kind::ReduceScatter, &op),
+            input,
+            output,
+            reducer(op),
+            identity,
+        )
     }
 
     /// As [`reduce_scatter`](Self::reduce_scatter), but rank `r` gets `counts[r]` elements. All
@@ -78,10 +84,8 @@ impl Comm {
         check::add_up(counts, self.size(), input.len())?;
         check::fits_count(output.len(), counts[self.rank()])?;
         let starts = starts_of(counts);
-        let intent = Intent::combining(Kind::ReduceScatterv, &op);
-        self.collective(intent, async |round| {
-            reduce_scatter(round, input, |rank| starts[rank], output, op).await
-        })
+        let input = Input::Placed(bytes_of(input), Places::Starts(&starts, size_of::<T>()));
+        self.run_with(Intent::combining(Kind::ReduceScatterv, &op), input, output, op)
     }
 
     /// Starts a [`reduce_scatterv`](Self::reduce_scatterv).
@@ -93,35 +97,14 @@ impl Comm {
         op: impl Op<T> + 'static,
     ) -> Result<Request<Vec<T>>> {
         check::add_up(counts, self.size(), input.len())?;
-        let starts = starts_of(counts);
-        self.start_reduce_scatter(Kind::ReduceScatterv, input, move |rank| starts[rank], op)
+        let (input, output) =
+            (Packed(input, starts_of(counts)), bytemuck::zeroed_vec(counts[self.rank()]));
+        self.start(
+            Intent::combining(Kind::ReduceScatterv, &op),
+            input,
+            output,
+            reducer(op),
+            identity,
+        )
     }
-
-    #[track_caller]
-    fn start_reduce_scatter<T: Element>(
-        &self,
-        kind: Kind,
-        input: Vec<T>,
-        start_of: impl Fn(usize) -> usize + Send + Sync + 'static,
-        op: impl Op<T> + 'static,
-    ) -> Result<Request<Vec<T>>> {
-        let mut output = bytemuck::zeroed_vec(start_of(self.rank() + 1) - start_of(self.rank()));
-        self.start_collective(Intent::combining(kind, &op), |call| async move {
-            reduce_scatter(call.round(), &input, start_of, &mut output, op).await?;
-            Ok(output)
-        })
-    }
-}
-
-async fn reduce_scatter<T: Element>(
-    round: Round<'_>,
-    input: &[T],
-    start_of: impl Fn(usize) -> usize + Sync,
-    output: &mut [T],
-    op: impl Op<T>,
-) -> Result<()> {
-    let (mut output, starts) = (BytesMut::new(output), |rank| start_of(rank) * size_of::<T>());
-    collective::reduce_scatter(round, bytes_of(input), &starts, &mut output, &Elementwise::new(op))
-        .await?;
-    output.finish()
 }

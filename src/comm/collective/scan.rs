@@ -1,12 +1,14 @@
 //! Inclusive and exclusive scans.
 
+use std::convert::identity;
 use std::slice;
 
-use super::{Intent, check};
-use crate::collective::{self, Prefix};
-use crate::data::op::{Elementwise, Op};
-use crate::data::{BytesMut, Element, bytes_of};
-use crate::p2p::round::{Kind, Round};
+use super::check;
+use super::owned::{InPlace, reducer};
+use crate::collective::{Input, Intent};
+use crate::data::Element;
+use crate::data::op::Op;
+use crate::p2p::round::Kind;
 use crate::{Comm, Request, Result};
 
 impl Comm {
@@ -31,26 +33,24 @@ impl Comm {
         output: &mut [T],
         op: impl Op<T>,
     ) -> Result<()> {
-        self.prefix(Prefix::Inclusive, Some(input), output, op)
+        check::same_length(input.len(), output.len())?;
+        self.run_with(Intent::combining(Kind::Scan, &op), Input::of(input), output, op)
     }
 
     /// A [`scan`](Self::scan) of each element of `values`, which the result replaces.
     #[track_caller]
     pub fn scan_in_place<T: Element>(&self, values: &mut [T], op: impl Op<T>) -> Result<()> {
-        self.prefix(Prefix::Inclusive, None, values, op)
+        self.run_with(Intent::combining(Kind::Scan, &op), Input::InPlace, values, op)
     }
 
     /// Starts a [`scan_in_place`](Self::scan_in_place). The request gives `values` back.
     #[track_caller]
     pub fn iscan<T: Element>(
         &self,
-        mut values: Vec<T>,
+        values: Vec<T>,
         op: impl Op<T> + 'static,
     ) -> Result<Request<Vec<T>>> {
-        self.start_collective(intent(Prefix::Inclusive, &op), |call| async move {
-            scan(call.round(), Prefix::Inclusive, None, &mut values, op).await?;
-            Ok(values)
-        })
+        self.start(Intent::combining(Kind::Scan, &op), InPlace, values, reducer(op), identity)
     }
 
     /// Combines the values of all ranks before this one. Rank 0 gets `None`.
@@ -77,58 +77,25 @@ impl Comm {
         output: &mut [T],
         op: impl Op<T>,
     ) -> Result<()> {
-        self.prefix(Prefix::Exclusive, Some(input), output, op)
+        check::same_length(input.len(), output.len())?;
+        self.run_with(Intent::combining(Kind::Exscan, &op), Input::of(input), output, op)
     }
 
     /// An [`exscan`](Self::exscan) of each element of `values`, which the result replaces on all
     /// ranks but 0.
     #[track_caller]
     pub fn exscan_in_place<T: Element>(&self, values: &mut [T], op: impl Op<T>) -> Result<()> {
-        self.prefix(Prefix::Exclusive, None, values, op)
+        self.run_with(Intent::combining(Kind::Exscan, &op), Input::InPlace, values, op)
     }
 
     /// Starts an [`exscan`](Self::exscan) of each element of `values`.
     #[track_caller]
     pub fn iexscan<T: Element>(
         &self,
-        mut values: Vec<T>,
+        values: Vec<T>,
         op: impl Op<T> + 'static,
     ) -> Result<Request<Option<Vec<T>>>> {
-        self.start_collective(intent(Prefix::Exclusive, &op), |call| async move {
-            scan(call.round(), Prefix::Exclusive, None, &mut values, op).await?;
-            Ok((call.round().rank() > 0).then_some(values))
-        })
+        let (intent, has_result) = (Intent::combining(Kind::Exscan, &op), self.rank() > 0);
+        self.start(intent, InPlace, values, reducer(op), move |prefix| has_result.then_some(prefix))
     }
-
-    #[track_caller]
-    fn prefix<T: Element>(
-        &self,
-        prefix: Prefix,
-        input: Option<&[T]>,
-        output: &mut [T],
-        op: impl Op<T>,
-    ) -> Result<()> {
-        check::same_length(input.unwrap_or(output).len(), output.len())?;
-        self.collective(intent(prefix, &op), async |round| {
-            scan(round, prefix, input, output, op).await
-        })
-    }
-}
-
-fn intent<T: Element>(prefix: Prefix, op: &impl Op<T>) -> Intent {
-    let kind = if prefix == Prefix::Inclusive { Kind::Scan } else { Kind::Exscan };
-    Intent::combining(kind, op)
-}
-
-async fn scan<T: Element>(
-    round: Round<'_>,
-    prefix: Prefix,
-    input: Option<&[T]>,
-    output: &mut [T],
-    op: impl Op<T>,
-) -> Result<()> {
-    let mut output = BytesMut::new(output);
-    collective::scan(round, prefix, input.map(bytes_of), &mut output, &Elementwise::new(op))
-        .await?;
-    output.finish()
 }

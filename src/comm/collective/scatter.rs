@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use super::broadcast::broadcast_count;
-use super::{Intent, check, lengths_of, slices_of};
-use crate::data::{BytesMut, Element, bytes_of};
-use crate::p2p::round::{Kind, Round};
-use crate::{Comm, Request, Result, collective};
+use super::owned::{Apart, Unsized};
+use super::{check, slices_of};
+use crate::collective::{Input, Intent, Output};
+use crate::data::Element;
+use crate::p2p::round::Kind;
+use crate::{Comm, Request, Result};
 
 impl Comm {
     /// Cuts the root's `input` into equal blocks, and gives each rank its own. Other ranks' `input`
@@ -20,9 +21,7 @@ impl Comm {
     /// ```
     #[track_caller]
     pub fn scatter<T: Element>(&self, root: usize, input: &[T]) -> Result<Vec<T>> {
-        self.collective(self.scatter_intent(root, input)?, async |round| {
-            scatter(round, root, input).await
-        })
+        self.run_for_vec(self.scatter_intent(root, input)?, Input::of(input))
     }
 
     /// A [`scatter`](Self::scatter) into `output`, which is one block long. All ranks call this form
@@ -38,7 +37,7 @@ impl Comm {
             check::holds_blocks("input", input.len(), self.size(), output.len())?;
         }
         let intent = Intent::moving::<T>(Kind::ScatterInto).root(root);
-        self.collective(intent, async |round| scatter_into(round, root, input, output).await)
+        self.run(intent, Input::of(input), Output::of(output))
     }
 
     /// A [`scatter_into`](Self::scatter_into) in which the root's `values` are all blocks, and its
@@ -50,19 +49,15 @@ impl Comm {
         }
         check::divides(values.len(), self.size())?;
         let intent = Intent::moving::<T>(Kind::ScatterInto).root(root);
-        self.collective(intent, async |round| {
-            collective::scatter(round, root, bytes_of(values), None).await
-        })
+        self.run(intent, Input::of(values), Output::InPlace)
     }
 
     /// Starts a [`scatter`](Self::scatter).
     #[track_caller]
     pub fn iscatter<T: Element>(&self, root: usize, input: Vec<T>) -> Result<Request<Vec<T>>> {
-        let intent = self.scatter_intent(root, &input)?;
-        self.start_collective(
-            intent,
-            |call| async move { scatter(call.round(), root, &input).await },
-        )
+        self.start(self.scatter_intent(root, &input)?, input, Unsized(Vec::new()), None, |own| {
+            own.0
+        })
     }
 
     /// Gives each rank its own of the root's `parts`, which have any lengths. Other ranks' `parts`
@@ -82,7 +77,7 @@ impl Comm {
     ) -> Result<Vec<T>> {
         let parts = self.parts_of_root(root, parts)?;
         let intent = Intent::moving::<T>(Kind::Scatterv).root(root);
-        self.collective(intent, async |round| scatterv(round, root, slices_of(&parts)).await)
+        self.run_for_vec(intent, Input::Apart(&slices_of(&parts)))
     }
 
     /// A [`scatterv`](Self::scatterv) in which `input[ranges[r]]` fills rank `r`'s `output`. Only
@@ -99,9 +94,8 @@ impl Comm {
             check::readable(ranges, self.size(), input.len())?;
             check::fits_count(output.len(), ranges[root].len())?;
         }
-        self.collective(Intent::moving::<T>(Kind::ScattervInto).root(root), async |round| {
-            scatterv_into(round, root, |rank| &input[ranges[rank].clone()], output).await
-        })
+        let intent = Intent::moving::<T>(Kind::ScattervInto).root(root);
+        self.run(intent, Input::ranges(input, ranges), Output::of(output))
     }
 
     /// Starts a [`scatterv`](Self::scatterv).
@@ -111,11 +105,9 @@ impl Comm {
         root: usize,
         parts: Vec<Vec<T>>,
     ) -> Result<Request<Vec<T>>> {
-        let parts = self.parts_of_root(root, parts)?;
+        let parts = Apart(self.parts_of_root(root, parts)?);
         let intent = Intent::moving::<T>(Kind::Scatterv).root(root);
-        self.start_collective(intent, |call| async move {
-            scatterv(call.round(), root, slices_of(&parts)).await
-        })
+        self.start(intent, parts, Unsized(Vec::new()), None, |own| own.0)
     }
 
     fn scatter_intent<T: Element>(&self, root: usize, input: &[T]) -> Result<Intent> {
@@ -128,45 +120,4 @@ impl Comm {
     fn parts_of_root<P>(&self, root: usize, parts: impl IntoIterator<Item = P>) -> Result<Vec<P>> {
         if self.rank() == root { self.part_for_each_rank(parts) } else { Ok(Vec::new()) }
     }
-}
-
-async fn scatter<T: Element>(round: Round<'_>, root: usize, input: &[T]) -> Result<Vec<T>> {
-    let mut output =
-        bytemuck::zeroed_vec(broadcast_count(round, root, input.len() / round.size()).await?);
-    scatter_into(round, root, input, &mut output).await?;
-    Ok(output)
-}
-
-async fn scatter_into<T: Element>(
-    round: Round<'_>,
-    root: usize,
-    input: &[T],
-    output: &mut [T],
-) -> Result<()> {
-    let mut output = BytesMut::new(output);
-    collective::scatter(round, root, bytes_of(input), Some(&mut output)).await?;
-    output.finish()
-}
-
-pub(super) async fn scatterv<T: Element>(
-    round: Round<'_>,
-    root: usize,
-    parts: Vec<&[T]>,
-) -> Result<Vec<T>> {
-    let mut count = [0];
-    scatter_into(round, root, &lengths_of(&parts), &mut count).await?;
-    let mut output = bytemuck::zeroed_vec(count[0]);
-    scatterv_into(round, root, |rank| parts[rank], &mut output).await?;
-    Ok(output)
-}
-
-async fn scatterv_into<'a, T: Element>(
-    round: Round<'_>,
-    root: usize,
-    part_for: impl Fn(usize) -> &'a [T] + Sync,
-    output: &mut [T],
-) -> Result<()> {
-    let mut output = BytesMut::new(output);
-    collective::scatterv(round, root, &|rank| bytes_of(part_for(rank)), Some(&mut output)).await?;
-    output.finish()
 }

@@ -8,8 +8,9 @@ mod posted;
 mod signature;
 
 pub(crate) use self::posted::{Posted, PostedAny};
-pub(crate) use self::signature::{Kind, Signature, describe_call};
+pub use self::signature::Kind;
 use self::signature::{LENGTH_SHIFT, length_code};
+pub(crate) use self::signature::{Signature, describe_call};
 use super::Site;
 use super::borrow::{BorrowGuard, Target, Wanted, transfer};
 use super::endpoint::Pattern;

@@ -7,8 +7,8 @@ macro_rules! kinds {
     ($($kind:ident = $code:literal $name:literal $($rooted:ident)?,)*) => {
         /// Which collective. Codes travel between programs, so they never change.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub(crate) enum Kind {
-            $($kind = $code,)*
+        pub enum Kind {
+            $(#[doc = $name] $kind = $code,)*
         }
 
         /// Its name, and whether it has a root.

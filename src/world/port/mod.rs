@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, mpsc};
 use tokio::task::JoinSet;
 
 use self::handshake::Name;
-use crate::collective::{self, inter};
+use crate::collective;
 use crate::comm::Meeting;
 use crate::context::RankState;
 use crate::fabric::tcp::{answering, fresh_nonce};
@@ -152,9 +152,11 @@ impl Comm {
             .enter()
             .wait(|engine| (!engine.is_busy_on(context.id())).then_some(()))?;
         crate::collective::blocking(&context, Signature::plain(Kind::Disconnect), async |round| {
-            match context.is_inter() {
-                true => inter::barrier(round).await,
-                false => collective::barrier(round).await,
+            collective::barrier(round).await?;
+            if round.context().is_inter() {
+                collective::swap(round, &[], &mut []).await
+            } else {
+                Ok(())
             }
         })?;
         let (rank_state, foreign_peers) =

@@ -1,10 +1,13 @@
 //! Collectives that move data.
 
 use rmpi::Root;
-use rmpi::abi_support::{self, Blocks, Memory, Verb};
+use rmpi::abi_support::{self, Collective, CollectiveKind as Which, Memory, Side};
 
 use crate::object::datatype::too_large;
 use crate::prelude::*;
+
+/// A buffer for each rank or neighbor.
+pub(super) type Blocks = Vec<Memory>;
 
 /// A communicator, as a collective call sees it.
 #[derive(Clone, Copy)]
@@ -25,7 +28,7 @@ pub(super) struct Part {
 }
 
 impl Party {
-    #[inline(always)]
+    #[inline]
     pub(super) fn of(comm: Comm) -> Result<Self> {
         let comm = comm.get()?;
         let core = comm.core()?;
@@ -33,7 +36,7 @@ impl Party {
         Ok(Self { comm, rank: core.rank(), peers, is_inter })
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn part(self, root: i32) -> Result<Part> {
         match (usize::try_from(root), root) {
             (Ok(rank), _) if rank < self.peers => Ok(Part {
@@ -52,7 +55,7 @@ impl Party {
     }
 
     /// This rank's own buffer, or `None` for `MPI_IN_PLACE` where that is allowed.
-    #[inline(always)]
+    #[inline]
     pub(super) fn own(
         self,
         buffer: Buffer,
@@ -67,7 +70,7 @@ impl Party {
     }
 
     /// The same in a call that has a root, where only the root may say `MPI_IN_PLACE`.
-    #[inline(always)]
+    #[inline]
     pub(super) fn own_in(
         self,
         part: &Part,
@@ -83,13 +86,13 @@ impl Party {
     }
 
     /// `count` elements for each peer.
-    #[inline(always)]
+    #[inline]
     fn whole(self, buffer: Buffer, count: Count, datatype: Datatype) -> Result<Memory> {
         buffer.memory(count.saturating_mul(self.peers as i64), datatype)
     }
 
     /// Fails unless what this rank sends itself is as long as what it expects.
-    #[inline(always)]
+    #[inline]
     fn check_own(self, own: &Option<Memory>, expected: impl FnOnce() -> usize) -> Result<()> {
         match own.as_ref().filter(|_| !self.is_inter).map(|own| (own.bytes(), expected())) {
             Some((one, other)) if one != other => {
@@ -106,7 +109,7 @@ impl Party {
     fn rooted(
         self,
         part: Part,
-        verb: fn(Blocks) -> Verb,
+        which: Which,
         own: Option<Memory>,
         blocks: impl FnOnce() -> Result<Blocks>,
     ) -> Result<Plan> {
@@ -114,14 +117,14 @@ impl Party {
         if part.is_root {
             self.check_own(&own, || blocks[self.rank].bytes())?;
         }
-        Ok(Plan::new(self.comm, verb(blocks), own, Memory::EMPTY).rooted(part.root))
+        Ok(self.rooted_plan(part, which, own, Side::Blocks(blocks)))
     }
 
     /// The same where blocks have one length, on an ordinary communicator.
     fn rooted_even(
         self,
         part: Part,
-        verb: Verb,
+        which: Which,
         own: Option<Memory>,
         all: impl FnOnce() -> Result<Memory>,
     ) -> Result<Plan> {
@@ -129,7 +132,16 @@ impl Party {
         if part.is_root {
             self.check_own(&own, || all.bytes() / self.peers)?;
         }
-        Ok(Plan::new(self.comm, verb, own, all).rooted(part.root))
+        Ok(self.rooted_plan(part, which, own, Side::Whole(all)))
+    }
+
+    /// `all` is the root's side, which in a scatter is the one that sends.
+    fn rooted_plan(self, part: Part, which: Which, own: Option<Memory>, all: Side) -> Plan {
+        let call = match which {
+            Which::ScatterInto | Which::ScattervInto => Collective::new(which, all, own.into()),
+            _ => Collective::new(which, own.into(), all),
+        };
+        Plan::new(self.comm, call.rooted(part.root))
     }
 }
 
@@ -185,7 +197,7 @@ pub(super) fn typed_blocks(
 }
 
 pub fn barrier(comm: Comm) -> Result<Plan> {
-    Ok(Plan::new(comm.get()?, Verb::Barrier, None, Memory::EMPTY))
+    Ok(Plan::new(comm.get()?, Collective::new(Which::Barrier, Side::InPlace, Side::InPlace)))
 }
 
 pub fn bcast(
@@ -199,7 +211,8 @@ pub fn bcast(
     let root = party.part(root)?.root;
     let memory =
         if root == Root::Local { Memory::EMPTY } else { buffer.memory(count, datatype)? };
-    Ok(Plan::new(party.comm, Verb::Broadcast, None, memory).rooted(root))
+    let call = Collective::new(Which::Broadcast, Side::InPlace, Side::Whole(memory));
+    Ok(Plan::new(party.comm, call.rooted(root)))
 }
 
 pub fn gather(
@@ -216,11 +229,11 @@ pub fn gather(
     let part = party.part(root)?;
     let own = party.own_in(&part, sendbuf, sendcount, sendtype)?;
     if party.is_inter {
-        return party.rooted(part, Verb::Gatherv, own, || {
+        return party.rooted(part, Which::GathervInto, own, || {
             even_blocks(party.peers, recvbuf, recvcount, recvtype)
         });
     }
-    party.rooted_even(part, Verb::Gather, own, || party.whole(recvbuf, recvcount, recvtype))
+    party.rooted_even(part, Which::Gather, own, || party.whole(recvbuf, recvcount, recvtype))
 }
 
 pub fn gatherv(
@@ -237,7 +250,7 @@ pub fn gatherv(
     let party = Party::of(comm)?;
     let part = party.part(root)?;
     let own = party.own_in(&part, sendbuf, sendcount, sendtype)?;
-    party.rooted(part, Verb::Gatherv, own, || {
+    party.rooted(part, Which::GathervInto, own, || {
         uneven_blocks(party.peers, recvbuf, recvcounts, displs, recvtype)
     })
 }
@@ -256,11 +269,11 @@ pub fn scatter(
     let part = party.part(root)?;
     let own = party.own_in(&part, recvbuf, recvcount, recvtype)?;
     if party.is_inter {
-        return party.rooted(part, Verb::Scatterv, own, || {
+        return party.rooted(part, Which::ScattervInto, own, || {
             even_blocks(party.peers, sendbuf, sendcount, sendtype)
         });
     }
-    party.rooted_even(part, Verb::Scatter, own, || party.whole(sendbuf, sendcount, sendtype))
+    party.rooted_even(part, Which::ScatterInto, own, || party.whole(sendbuf, sendcount, sendtype))
 }
 
 pub fn scatterv(
@@ -277,7 +290,7 @@ pub fn scatterv(
     let party = Party::of(comm)?;
     let part = party.part(root)?;
     let own = party.own_in(&part, recvbuf, recvcount, recvtype)?;
-    party.rooted(part, Verb::Scatterv, own, || {
+    party.rooted(part, Which::ScattervInto, own, || {
         uneven_blocks(party.peers, sendbuf, sendcounts, displs, sendtype)
     })
 }
@@ -295,11 +308,14 @@ pub fn allgather(
     let own = party.own(sendbuf, sendcount, sendtype)?;
     if party.is_inter {
         let blocks = even_blocks(party.peers, recvbuf, recvcount, recvtype)?;
-        return Ok(Plan::new(party.comm, Verb::Allgatherv(blocks), own, Memory::EMPTY));
+        return Ok(Plan::new(
+            party.comm,
+            Collective::new(Which::AllgathervInto, own.into(), Side::Blocks(blocks)),
+        ));
     }
     let all = party.whole(recvbuf, recvcount, recvtype)?;
     party.check_own(&own, || all.bytes() / party.peers)?;
-    Ok(Plan::new(party.comm, Verb::Allgather, own, all))
+    Ok(Plan::new(party.comm, Collective::new(Which::Allgather, own.into(), Side::Whole(all))))
 }
 
 pub fn allgatherv(
@@ -316,7 +332,10 @@ pub fn allgatherv(
     let own = party.own(sendbuf, sendcount, sendtype)?;
     let blocks = uneven_blocks(party.peers, recvbuf, recvcounts, displs, recvtype)?;
     party.check_own(&own, || blocks[party.rank].bytes())?;
-    Ok(Plan::new(party.comm, Verb::Allgatherv(blocks), own, Memory::EMPTY))
+    Ok(Plan::new(
+        party.comm,
+        Collective::new(Which::AllgathervInto, own.into(), Side::Blocks(blocks)),
+    ))
 }
 
 pub fn alltoall(
@@ -341,7 +360,7 @@ pub fn alltoall(
     let sent = party.own(sendbuf, sendcount.saturating_mul(party.peers as i64), sendtype)?;
     let received = party.whole(recvbuf, recvcount, recvtype)?;
     party.check_own(&sent, || received.bytes())?;
-    Ok(Plan::new(party.comm, Verb::Alltoall, sent, received))
+    Ok(Plan::new(party.comm, Collective::new(Which::Alltoall, sent.into(), Side::Whole(received))))
 }
 
 fn exchange(
@@ -353,7 +372,8 @@ fn exchange(
     let sent = (party.is_inter || !sendbuf.is_in_place()).then(sent).transpose()?;
     let own = sent.as_ref().and_then(|sent| sent.get(party.rank).cloned());
     party.check_own(&own, || received[party.rank].bytes())?;
-    Ok(Plan::new(party.comm, Verb::Alltoallv(sent, received), None, Memory::EMPTY))
+    let sent = sent.map_or(Side::InPlace, Side::Blocks);
+    Ok(Plan::new(party.comm, Collective::new(Which::AlltoallvInto, sent, Side::Blocks(received))))
 }
 
 pub fn alltoallv(

@@ -1,24 +1,24 @@
 //! Collectives among the neighbors of a topology.
 
-use rmpi::abi_support::{Blocks, Exchange, Memory, Verb};
+use rmpi::abi_support::{Collective, CollectiveKind as Which, Side};
 
-use super::collective::{even_blocks, typed_blocks, uneven_blocks};
+use super::collective::{Blocks, even_blocks, typed_blocks, uneven_blocks};
 use super::topology::topology_of;
 use crate::prelude::*;
 
 /// Makes that many blocks of a buffer.
 type Cut<'a> = &'a dyn Fn(usize) -> Result<Blocks>;
 
-fn plan(comm: Comm, verb: fn(Exchange) -> Verb, sent: Cut<'_>, received: Cut<'_>) -> Result<Plan> {
+fn plan(comm: Comm, which: Which, sent: Cut<'_>, received: Cut<'_>) -> Result<Plan> {
     let [destinations, sources] = topology_of(comm)?.sides(comm.get()?.core()?.rank());
     let [sends, receives] = [(destinations, sent), (sources, received)].map(|(side, cut)| {
         let blocks = cut(side.blocks)?;
-        Ok::<_, Error>(
-            side.neighbors.iter().map(|&(block, rank)| (rank, blocks[block].clone())).collect(),
-        )
+        let neighbors = side.neighbors.iter().map(|&(block, rank)| (rank, blocks[block].clone()));
+        Ok::<(Vec<usize>, Blocks), Error>(neighbors.unzip())
     });
-    let exchange = Exchange { sends: sends?, receives: receives? };
-    Ok(Plan::new(comm.get()?, verb(exchange), None, Memory::EMPTY))
+    let ((destinations, sent), (sources, received)) = (sends?, receives?);
+    let call = Collective::new(which, Side::Blocks(sent), Side::Blocks(received));
+    Ok(Plan::new(comm.get()?, call.among(&sources, &destinations)))
 }
 
 fn repeated(blocks: usize, buffer: Buffer, count: Count, datatype: Datatype) -> Result<Blocks> {
@@ -36,7 +36,7 @@ pub fn neighbor_allgather(
 ) -> Result<Plan> {
     let sent = |blocks| repeated(blocks, sendbuf, sendcount, sendtype);
     let received = |blocks| even_blocks(blocks, recvbuf, recvcount, recvtype);
-    plan(comm, Verb::NeighborAllgather, &sent, &received)
+    plan(comm, Which::NeighborAllgather, &sent, &received)
 }
 
 pub fn neighbor_allgatherv(
@@ -51,7 +51,7 @@ pub fn neighbor_allgatherv(
 ) -> Result<Plan> {
     let sent = |blocks| repeated(blocks, sendbuf, sendcount, sendtype);
     let received = |blocks| uneven_blocks(blocks, recvbuf, recvcounts, displs, recvtype);
-    plan(comm, Verb::NeighborAllgather, &sent, &received)
+    plan(comm, Which::NeighborAllgather, &sent, &received)
 }
 
 pub fn neighbor_alltoall(
@@ -65,7 +65,7 @@ pub fn neighbor_alltoall(
 ) -> Result<Plan> {
     let sent = |blocks| even_blocks(blocks, sendbuf, sendcount, sendtype);
     let received = |blocks| even_blocks(blocks, recvbuf, recvcount, recvtype);
-    plan(comm, Verb::NeighborAlltoall, &sent, &received)
+    plan(comm, Which::NeighborAlltoall, &sent, &received)
 }
 
 pub fn neighbor_alltoallv(
@@ -81,7 +81,7 @@ pub fn neighbor_alltoallv(
 ) -> Result<Plan> {
     let sent = |blocks| uneven_blocks(blocks, sendbuf, sendcounts, sdispls, sendtype);
     let received = |blocks| uneven_blocks(blocks, recvbuf, recvcounts, rdispls, recvtype);
-    plan(comm, Verb::NeighborAlltoall, &sent, &received)
+    plan(comm, Which::NeighborAlltoall, &sent, &received)
 }
 
 pub fn neighbor_alltoallw(
@@ -97,5 +97,5 @@ pub fn neighbor_alltoallw(
 ) -> Result<Plan> {
     let sent = |blocks| typed_blocks(blocks, sendbuf, sendcounts, sdispls.into(), sendtypes);
     let received = |blocks| typed_blocks(blocks, recvbuf, recvcounts, rdispls.into(), recvtypes);
-    plan(comm, Verb::NeighborAlltoall, &sent, &received)
+    plan(comm, Which::NeighborAlltoall, &sent, &received)
 }

@@ -1,7 +1,7 @@
 //! Collectives that combine data, and their operators.
 
 use rmpi::Root;
-use rmpi::abi_support::{Memory, Verb};
+use rmpi::abi_support::{Collective, CollectiveKind as Which, Memory, Side};
 
 use super::collective::Party;
 use crate::object::datatype::too_large;
@@ -22,7 +22,8 @@ pub fn reduce(
     let operator = if part.root == Root::Local { SUM.on(INT) } else { op.on(datatype) }?;
     let input = party.own_in(&part, sendbuf, count, datatype)?;
     let output = if part.is_root { recvbuf.memory(count, datatype)? } else { Memory::EMPTY };
-    Ok(Plan::new(party.comm, Verb::Reduce(operator), input, output).rooted(part.root))
+    let call = Collective::new(Which::Reduce, input.into(), Side::Whole(output));
+    Ok(Plan::new(party.comm, call.with(operator).rooted(part.root)))
 }
 
 pub fn allreduce(
@@ -35,7 +36,8 @@ pub fn allreduce(
 ) -> Result<Plan> {
     let party = Party::of(comm)?;
     let (input, output) = (party.own(sendbuf, count, datatype)?, recvbuf.memory(count, datatype)?);
-    Ok(Plan::new(party.comm, Verb::Allreduce(op.on(datatype)?), input, output))
+    let call = Collective::new(Which::Allreduce, input.into(), Side::Whole(output));
+    Ok(Plan::new(party.comm, call.with(op.on(datatype)?)))
 }
 
 pub fn reduce_scatter_block(
@@ -75,10 +77,13 @@ fn scatter_reduced(
         total = total.checked_add(length(count)? as i64).ok_or_else(too_large)?;
         starts.push(datatype.get()?.bytes_of(total)? as usize);
     }
-    let input = party.own(sendbuf, total, datatype)?;
-    let output =
-        recvbuf.memory(if input.is_some() { counts[party.rank] } else { total }, datatype)?;
-    Ok(Plan::new(party.comm, Verb::ReduceScatter(op.on(datatype)?, starts), input, output))
+    // In place, the operand is copied before its start is overwritten.
+    let input =
+        party.own(sendbuf, total, datatype)?.map_or_else(|| recvbuf.memory(total, datatype), Ok)?;
+    let output = recvbuf.memory(counts[party.rank], datatype)?;
+    let call =
+        Collective::new(Which::ReduceScatterv, Side::Cut(input, starts), Side::Whole(output));
+    Ok(Plan::new(party.comm, call.with(op.on(datatype)?)))
 }
 
 pub fn scan(
@@ -91,7 +96,8 @@ pub fn scan(
 ) -> Result<Plan> {
     let party = comm.get()?.intra().and(Party::of(comm))?;
     let (input, output) = (party.own(sendbuf, count, datatype)?, recvbuf.memory(count, datatype)?);
-    Ok(Plan::new(party.comm, Verb::Scan(op.on(datatype)?), input, output))
+    let call = Collective::new(Which::Scan, input.into(), Side::Whole(output));
+    Ok(Plan::new(party.comm, call.with(op.on(datatype)?)))
 }
 
 pub fn exscan(
@@ -109,7 +115,8 @@ pub fn exscan(
     } else {
         recvbuf.memory(count, datatype)?
     };
-    Ok(Plan::new(party.comm, Verb::Exscan(op.on(datatype)?), input, output))
+    let call = Collective::new(Which::Exscan, input.into(), Side::Whole(output));
+    Ok(Plan::new(party.comm, call.with(op.on(datatype)?)))
 }
 
 pub fn reduce_local(

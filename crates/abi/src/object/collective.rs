@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use rmpi::Root;
-use rmpi::abi_support::{Collective, Memory, Verb};
+use rmpi::abi_support::{Collective, CollectiveKind, Side};
 
 use super::request::{Flight, Persistent, Work};
 use crate::prelude::*;
@@ -14,25 +13,13 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// `input` is `None` for `MPI_IN_PLACE`.
-    #[inline(always)]
-    pub fn new(
-        comm: &'static Object<Communicator>,
-        verb: Verb,
-        input: Option<Memory>,
-        output: Memory,
-    ) -> Self {
-        Self { comm, call: Collective { verb, root: Root::Remote(0), input, output } }
-    }
-
-    #[inline(always)]
-    pub fn rooted(mut self, root: Root) -> Self {
-        self.call.root = root;
-        self
+    #[inline]
+    pub fn new(comm: &'static Object<Communicator>, call: Collective) -> Self {
+        Self { comm, call }
     }
 
     #[track_caller]
-    #[inline(always)]
+    #[inline]
     pub fn run(&self) -> Result<()> {
         Ok(self.call.run(self.comm.core()?)?)
     }
@@ -53,7 +40,7 @@ impl Plan {
     }
 
     fn take(&mut self) -> Arc<Collective> {
-        let spent = Self::new(self.comm, Verb::Barrier, None, Memory::EMPTY);
-        Arc::new(std::mem::replace(self, spent).call)
+        let spent = Collective::new(CollectiveKind::Barrier, Side::InPlace, Side::InPlace);
+        Arc::new(std::mem::replace(&mut self.call, spent))
     }
 }

@@ -1,0 +1,22 @@
+//! Cost: `n - 1` messages, all from the root. Each block moves once.
+
+use crate::Result;
+use crate::collective::algorithm::pattern::direct;
+use crate::collective::layout::{BlocksMut, Input, Places};
+use crate::p2p::round::Round;
+
+/// Blocks have any lengths. Only the root uses `input`, and only it may have no `output`.
+pub(crate) async fn run(
+    round: Round<'_>,
+    root: usize,
+    input: Input<'_>,
+    output: Option<&mut [u8]>,
+) -> Result<()> {
+    if round.rank() != root {
+        return round.recv(root, output.unwrap_or_default()).await;
+    }
+    let (senders, own) = (root..root + usize::from(output.is_some()), output.unwrap_or_default());
+    let places = Places::Same(own.len());
+    direct::exchange(round, &|to| Some(input.block(to)), BlocksMut::Placed(own, places), senders)
+        .await
+}

@@ -1,0 +1,49 @@
+//! Broadcast: among the leaders, and within each node.
+
+use crate::Result;
+use crate::collective::algorithm::broadcast::flat;
+use crate::collective::blocks::Pieces;
+use crate::collective::levels::{LEADER, Shape, among_leaders, leader_of, within_node};
+use crate::collective::{node, select};
+use crate::context::NodeMap;
+use crate::p2p::round::Round;
+
+/// The root's `buffer` is only read.
+pub(crate) async fn broadcast(round: Round<'_>, root: usize, buffer: &mut [u8]) -> Result<()> {
+    let round = round.sized(buffer.len());
+    match Shape::of(round) {
+        Shape::OneNode => node::broadcast(round, root, buffer).await,
+        Shape::Flat => flat(round, root, buffer).await,
+        Shape::Nested(map) => {
+            // A node works on one piece, which is still in its leader's cache, while the next travels.
+            for piece in
+                Pieces::new(buffer.len(), select::nested_broadcast_piece_bytes(map.count()), 1)
+            {
+                nested(round, map, root, &mut buffer[piece]).await?;
+            }
+            Ok(())
+        }
+    }
+}
+
+/// Leaders first, then nodes; but a root that is no leader begins with its own node.
+async fn nested<'c>(
+    round: Round<'c>,
+    map: &'c NodeMap,
+    root: usize,
+    buffer: &mut [u8],
+) -> Result<()> {
+    let node_first = map.node_of(root) == map.my_node() && leader_of(map, root) != root;
+    if node_first {
+        let local_root =
+            map.members(map.my_node()).partition_point(|&member| (member as usize) < root);
+        node::broadcast(within_node(round, map), local_root, buffer).await?;
+    }
+    if let Some(leaders) = among_leaders(round, map) {
+        flat(leaders, map.node_of(root), buffer).await?;
+    }
+    if !node_first {
+        node::broadcast(within_node(round, map), LEADER, buffer).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! Reduce: within each node, and then among the leaders.
+
+use crate::Result;
+use crate::collective::algorithm::reduce::flat;
+use crate::collective::blocks::{Pieces, piece_of};
+use crate::collective::levels::{LEADER, Shape, among_leaders, leader_of, within_node};
+use crate::collective::scratch::Scratch;
+use crate::collective::{node, select};
+use crate::context::NodeMap;
+use crate::data::op::Reducer;
+use crate::p2p::round::Round;
+
+pub(crate) async fn reduce(
+    round: Round<'_>,
+    root: usize,
+    input: Option<&[u8]>,
+    output: &mut [u8],
+    reducer: &dyn Reducer,
+) -> Result<()> {
+    let round = round.sized(input.unwrap_or(output).len());
+    match Shape::of_reduction(round, reducer) {
+        Shape::OneNode => node::reduce(round, root, input, output, reducer).await,
+        Shape::Flat => flat(round, root, input, output, reducer).await,
+        Shape::Nested(map) => nested(round, map, root, input, output, reducer).await,
+    }
+}
+
+/// Piece by piece, so that a node works on the next while its leader's last is on the network.
+async fn nested<'c>(
+    round: Round<'c>,
+    map: &'c NodeMap,
+    root: usize,
+    input: Option<&[u8]>,
+    output: &mut [u8],
+    reducer: &dyn Reducer,
+) -> Result<()> {
+    let (node, is_root) = (within_node(round, map), round.rank() == root);
+    let bytes = input.unwrap_or(output).len();
+    for piece in Pieces::new(bytes, select::piece_bytes(map.count()), reducer.element_bytes()) {
+        let Some(leaders) = among_leaders(round, map) else {
+            node::reduce(
+                node,
+                LEADER,
+                Some(&input.unwrap_or(output)[piece.clone()]),
+                &mut [],
+                reducer,
+            )
+            .await?;
+            if is_root {
+                round.recv(leader_of(map, root), &mut output[piece]).await?;
+            }
+            continue;
+        };
+        let mut scratch;
+        let (operand, total) = if is_root {
+            (piece_of(input, &piece), &mut output[piece])
+        } else {
+            scratch = Scratch::new(piece.len());
+            (Some(&input.unwrap_or(output)[piece]), &mut *scratch)
+        };
+        node::reduce(node, LEADER, operand, total, reducer).await?;
+        flat(leaders, map.node_of(root), None, total, reducer).await?;
+        if !is_root && leader_of(map, root) == round.rank() {
+            round.send(root, total).await?;
+        }
+    }
+    Ok(())
+}

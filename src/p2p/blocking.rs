@@ -23,21 +23,24 @@ fn send_and_wait(runtime: &Runtime, send: Send, region: Region<'_>) -> Result<()
 
 /// `wanted` is `None` for the null peer.
 #[inline(never)]
+pub(super) fn receive_into(
+    runtime: &Runtime,
+    wanted: Option<Wanted>,
+    region: RegionMut<'_>,
+) -> Result<Status> {
+    let (Some(wanted), element_bytes) = (wanted, region.element_bytes()) else {
+        return Ok(Status::default());
+    };
+    status_of(transfer(runtime, None, Some((wanted, Target::Buffer(region))))?, element_bytes)
+}
+
+/// Keeps the engine's wait out of [`receive_vec`], which programs compile for each type.
 fn receive_and_wait(
     runtime: &Runtime,
     wanted: Option<Wanted>,
     target: Target<'_>,
 ) -> Result<Option<Completion>> {
     wanted.map_or(Ok(None), |wanted| transfer(runtime, None, Some((wanted, target))))
-}
-
-pub(super) fn receive_into(
-    runtime: &Runtime,
-    wanted: Option<Wanted>,
-    region: RegionMut<'_>,
-) -> Result<Status> {
-    let element_bytes = region.element_bytes();
-    status_of(receive_and_wait(runtime, wanted, Target::Buffer(region))?, element_bytes)
 }
 
 /// Receives into a new vector, and expects a message of `element`s.

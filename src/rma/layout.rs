@@ -57,12 +57,14 @@ impl PartInfo {
         ElementType::from_code(self.element as u32)
     }
 
-    /// Whether it leaves all parts slices of `own`'s elements, aligned as those must be.
+    /// Whether it has `own`'s elements, and leaves the parts that follow it aligned for them.
     fn has_elements_of(&self, own: &Self) -> bool {
         self.unit == own.unit
             && self.element().agrees_with(own.element())
-            && self.bytes.is_multiple_of(own.unit)
-            && (self.alignment != 1 || own.alignment == 1)
+            && match own.alignment {
+                1 => self.bytes.is_multiple_of(own.unit),
+                _ => self.alignment != 1,
+            }
     }
 
     fn describe(&self) -> String {

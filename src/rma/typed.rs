@@ -48,6 +48,11 @@ pub struct Window<T> {
     element: PhantomData<T>,
 }
 
+/// A length that overflows becomes the greatest that does not, which no memory holds either.
+fn bytes_for<T>(len: usize) -> usize {
+    len.min(usize::MAX / size_of::<T>().max(1)) * size_of::<T>()
+}
+
 /// # Windows
 ///
 /// Making one is a collective call, in which each rank chooses the length of its own part.
@@ -56,7 +61,7 @@ impl Comm {
     /// access each other's parts in place.
     #[track_caller]
     pub fn window<T: Pod + Element>(&self, len: usize) -> Result<Window<T>> {
-        Window::new(self, Storage::Allocated(len.saturating_mul(size_of::<T>())))
+        Window::new(self, Storage::Allocated(bytes_for::<T>(len)))
     }
 
     /// A [`window`](Self::window) whose parts follow each other in one memory, and which can be
@@ -64,7 +69,7 @@ impl Comm {
     /// from [`split_type`](Self::split_type) are.
     #[track_caller]
     pub fn shared_window<T: Pod + Element>(&self, len: usize) -> Result<Window<T>> {
-        Window::new(self, Storage::Shared(len.saturating_mul(size_of::<T>())))
+        Window::new(self, Storage::Shared(bytes_for::<T>(len)))
     }
 }
 

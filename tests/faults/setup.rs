@@ -198,9 +198,9 @@ fn run((nodes, fabrics): Cluster, scene: Scene, damage: Option<Damage>, case: &s
     Verdict { is_damaged: network.state().is_damaged, errors }
 }
 
-/// The first calls on a communicator set up its nodes' shared memory.
+/// Makes enough calls for its nodes to set up their shared memory, and then to use it.
 fn use_communicator(comm: &Comm) -> Result<()> {
-    for _ in 0..2 {
+    for _ in 0..3 {
         comm.barrier()?;
         comm.allreduce(1.0_f64, Sum)?;
         comm.allgather(&[comm.rank()])?;

@@ -191,3 +191,9 @@ fn main() -> ExitCode {
         Ok(())
     })
 }
+
+/// `cargo test --example custom_fabric`
+#[test]
+fn the_fabric_keeps_its_promises() {
+    rmpi::fabric::conformance::check(UnixFabric::new);
+}

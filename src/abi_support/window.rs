@@ -2,8 +2,9 @@
 
 use super::Operator;
 pub use crate::data::op::atomic::{Change, Kernel, Kernels};
-pub use crate::engine::window::{Exclusion, Thoroughness, Until};
+pub use crate::engine::Exclusion;
 pub use crate::rma::untyped::{Part, Storage, Target, Window};
+pub use crate::rma::{Thoroughness, Until};
 
 impl Kernel for Operator {
     fn element_bytes(&self) -> usize {

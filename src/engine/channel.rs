@@ -1,53 +1,61 @@
-//! What a rank keeps for each peer that it talks to: credit, and the frames on their way out.
+//! What a rank keeps for each peer that it talks to: credit, the frames on their way out, and
+//! whether the peer is lost.
 
 use std::collections::VecDeque;
-use std::io::IoSlice;
+use std::io::{self, IoSlice};
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
 use super::frame::{Frame, Header, PAYLOAD_BYTES_MAX};
-use super::inbound::Inbound;
 use super::operation::{OpId, Operations};
-use super::protocol::Protocol;
 use crate::Error;
 use crate::fabric::Peer;
 use crate::fabric::router::Router;
 
+/// Eager bytes that all peers together may have waiting at one rank, unless they are very many.
+const UNEXPECTED_BYTES_MAX: usize = 32 << 20;
+const CREDIT_BYTES_RANGE: (usize, usize) = (128 << 10, PAYLOAD_BYTES_MAX);
 /// What an unexpected message takes beside its payload, so that empty ones use credit too.
 const MESSAGE_OVERHEAD_BYTES: usize = 192;
 const FRAMES_PER_WRITE_MAX: usize = 64;
-/// Scattered data is packed in pieces that stay in cache.
+/// Data that is not one slice is packed in pieces that stay in cache.
 const PACKED_BYTES_MAX: usize = 64 << 10;
 
-pub(super) fn credit_cost(bytes: usize) -> usize {
-    bytes + MESSAGE_OVERHEAD_BYTES
+/// The two parts that every step of a transfer works on.
+pub(crate) struct Transfers {
+    pub(crate) operations: Operations,
+    pub(crate) channels: Channels,
 }
 
-pub(super) enum Payload {
+pub(crate) enum Payload {
     None,
-    /// This part of a send's contiguous memory.
+    /// This part of a send's memory. Unless that is one slice, it is packed as it goes out.
     Of(OpId, Range<usize>),
     Packed(Vec<u8>),
 }
 
-pub(super) struct Outgoing {
-    pub(super) header: Header,
-    pub(super) payload: Payload,
+pub(crate) struct Outgoing {
+    /// `None` for the rest of the frame before it.
+    header: Option<Header>,
+    payload: Payload,
     /// The send that is a step further once this frame is out.
-    pub(super) settles: Option<OpId>,
+    settles: Option<OpId>,
 }
 
 impl Outgoing {
-    fn parts<'a>(&'a self, operations: &'a Operations) -> [&'a [u8]; 2] {
+    pub(crate) fn new(frame: Frame, payload: Payload, settles: Option<OpId>) -> Self {
+        Self { header: Some(frame.encode()), payload, settles }
+    }
+
+    /// `None` if the payload has yet to be packed.
+    fn parts<'a>(&'a self, operations: &'a Operations) -> Option<[&'a [u8]; 2]> {
         let payload = match &self.payload {
             Payload::None => &[][..],
-            Payload::Of(id, range) => {
-                &operations[*id].memory.source_slice().expect("it is contiguous")[range.clone()]
-            }
+            Payload::Of(id, range) => &operations[*id].source()?[range.clone()],
             Payload::Packed(bytes) => bytes,
         };
-        [self.header.as_bytes(), payload]
+        Some([self.header.as_ref().map_or(&[], Header::as_bytes), payload])
     }
 }
 
@@ -59,201 +67,378 @@ pub(super) struct Stream {
 }
 
 #[derive(Default)]
-pub(super) struct Channel {
+pub(crate) struct Channel {
     /// What this rank may still send eagerly.
-    pub(super) credit: usize,
+    credit: usize,
     /// What the peer has spent on messages that this rank has consumed since.
-    pub(super) credit_owed: usize,
-    pub(super) backlogged: bool,
-    pub(super) awaits_pong: bool,
-    /// The engine's count of polls when a nonblocking send last went out at once.
-    pub(super) last_write_poll: Option<u64>,
-    pub(super) lost: Option<Box<Error>>,
-    pub(super) inbound: Inbound,
+    credit_owed: usize,
+    is_backlogged: bool,
+    awaits_pong: bool,
+    /// The engine's count of polls when a write that could have waited last went out at once.
+    last_write_poll: Option<u64>,
+    lost: Option<Box<Error>>,
     frames: VecDeque<Outgoing>,
-    /// How much of the first frame the fabric has taken.
-    pub(super) front_bytes_sent: usize,
+    /// How much of the first frame the transport has taken.
+    front_bytes_sent: usize,
     /// Cut only when `frames` is empty, so that other messages pass between their frames.
     streams: VecDeque<Stream>,
 }
 
 impl Channel {
-    pub(super) fn close(&mut self, error: Error) {
-        *self =
-            Self { backlogged: self.backlogged, lost: Some(Box::new(error)), ..Self::default() };
+    fn close(&mut self, error: Error) {
+        let (is_backlogged, lost) = (self.is_backlogged, Some(Box::new(error)));
+        *self = Self { is_backlogged, lost, ..Self::default() };
     }
 
-    pub(super) fn queued_frames(&self) -> usize {
+    #[inline]
+    pub(crate) fn is_lost(&self) -> bool {
+        self.lost.is_some()
+    }
+
+    pub(crate) fn queued_frames(&self) -> usize {
         self.frames.len()
     }
 
     /// Whether a new frame would be the next to go.
-    #[inline(always)]
+    #[inline]
     pub(super) fn is_clear(&self) -> bool {
         self.frames.is_empty()
     }
+
+    /// Whether an eager message of `bytes` can be paid for. A lost peer has no credit.
+    #[inline]
+    pub(super) fn has_credit_for(&self, bytes: usize) -> bool {
+        bytes + MESSAGE_OVERHEAD_BYTES <= self.credit
+    }
+
+    #[inline]
+    pub(super) fn spend_credit(&mut self, bytes: usize) {
+        self.credit -= bytes + MESSAGE_OVERHEAD_BYTES;
+    }
+
+    pub(super) fn add_credit(&mut self, bytes: usize) {
+        self.credit = self.credit.saturating_add(bytes);
+    }
+
+    /// Notes a write that could wait for others, and returns whether it is the first since `poll`.
+    pub(crate) fn begins_burst(&mut self, poll: u64) -> bool {
+        self.last_write_poll.replace(poll) != Some(poll)
+    }
+
+    pub(super) fn is_in_burst(&self, poll: u64) -> bool {
+        self.last_write_poll == Some(poll)
+    }
+
+    /// Counts bytes of the first frame that the transport took before it was queued.
+    pub(super) fn skip_sent(&mut self, bytes: usize) {
+        self.front_bytes_sent += bytes;
+    }
+
+    pub(super) fn awaits_pong(&self) -> bool {
+        self.awaits_pong
+    }
+
+    pub(super) fn hear_pong(&mut self) {
+        self.awaits_pong = false;
+    }
 }
 
-impl Protocol {
-    #[inline(always)]
-    pub(super) fn channel(&mut self, peer: Peer) -> &mut Channel {
-        if !matches!(self.channels.get(peer.index()), Some(Some(_))) {
-            self.open_channel(peer);
+pub(crate) struct Channels {
+    /// Made on first use.
+    by_peer: Vec<Option<Box<Channel>>>,
+    /// The peers whose channels have frames to send.
+    backlogged: Vec<Peer>,
+    /// A frame was queued, which a sleeping thread may have to write.
+    has_news: bool,
+    /// What each peer may send eagerly before it hears from this rank.
+    credit_bytes: usize,
+    /// How many things of a higher layer's wait for peers' active messages.
+    services: usize,
+    spare_buffers: Vec<Vec<u8>>,
+    /// Set once, when the rank can communicate no more.
+    failure: Option<Error>,
+    first_loss: Option<Error>,
+}
+
+impl Channels {
+    pub(super) fn new(job_size: usize) -> Self {
+        let (least, most) = CREDIT_BYTES_RANGE;
+        Self {
+            by_peer: Vec::new(),
+            backlogged: Vec::new(),
+            has_news: false,
+            credit_bytes: (UNEXPECTED_BYTES_MAX / job_size).clamp(least, most),
+            services: 0,
+            spare_buffers: Vec::new(),
+            failure: None,
+            first_loss: None,
         }
-        self.channels[peer.index()].as_mut().expect("just opened")
+    }
+
+    #[inline]
+    pub(super) fn get(&self, peer: Peer) -> Option<&Channel> {
+        self.by_peer.get(peer.index())?.as_deref()
+    }
+
+    /// Opens it if need be.
+    #[inline]
+    pub(crate) fn to(&mut self, peer: Peer) -> &mut Channel {
+        if self.get(peer).is_none() {
+            self.open(peer);
+        }
+        self.by_peer[peer.index()].as_mut().expect("just opened")
     }
 
     #[cold]
-    fn open_channel(&mut self, peer: Peer) {
-        if self.channels.len() <= peer.index() {
-            self.channels.resize_with(peer.index() + 1, || None);
-        }
+    fn open(&mut self, peer: Peer) {
+        self.by_peer.resize_with(self.by_peer.len().max(peer.index() + 1), || None);
         let lost = self.failure.clone().map(Box::new);
         let credit = if lost.is_some() { 0 } else { self.credit_bytes };
-        self.channels[peer.index()] =
-            Some(Box::new(Channel { credit, lost, ..Channel::default() }));
+        self.by_peer[peer.index()] = Some(Box::new(Channel { credit, lost, ..Channel::default() }));
+    }
+
+    /// Drops all that is known of `peer`, unless it has frames to send. Returns whether it did.
+    pub(super) fn forget(&mut self, peer: Peer) -> bool {
+        let is_idle = !self.backlogged.contains(&peer);
+        if let (true, Some(channel)) = (is_idle, self.by_peer.get_mut(peer.index())) {
+            *channel = None;
+        }
+        is_idle
+    }
+
+    /// Drops the frames for `peer`, now and later. The operations that they refer to must fail.
+    pub(super) fn close(&mut self, peer: Peer, error: &Error) {
+        self.to(peer).close(error.clone());
+        self.first_loss.get_or_insert_with(|| error.clone());
+    }
+
+    /// The same for all peers.
+    pub(super) fn close_all(&mut self, error: &Error) {
+        self.failure = Some(error.clone());
+        self.by_peer.iter_mut().flatten().for_each(|channel| channel.close(error.clone()));
+    }
+
+    /// Why the rank can communicate no more.
+    #[inline]
+    pub(super) fn failure(&self) -> Option<&Error> {
+        self.failure.as_ref()
+    }
+
+    #[inline]
+    pub(super) fn first_loss(&self) -> Option<&Error> {
+        self.first_loss.as_ref()
+    }
+
+    /// The lowest peer that is lost, and why.
+    pub(super) fn lowest_loss(&self) -> Option<(Peer, &Error)> {
+        let mut peers = (0..self.by_peer.len()).map(Peer::new);
+        peers.find_map(|peer| Some((peer, self.get(peer)?.lost.as_deref()?)))
+    }
+
+    /// Why nothing more can come from `peer`, or from anybody.
+    pub(crate) fn obstacle(&self, peer: Option<Peer>) -> Option<Error> {
+        self.failure().or_else(|| self.get(peer?)?.lost.as_deref()).cloned()
+    }
+
+    /// Counts something that needs the engine driven while no operation is unfinished, or ends one.
+    pub(crate) fn count_service(&mut self, begins: bool) {
+        self.services = if begins { self.services + 1 } else { self.services - 1 };
+    }
+
+    #[inline]
+    pub(super) fn has_services(&self) -> bool {
+        self.services > 0
+    }
+
+    #[inline]
+    pub(crate) fn has_backlog(&self) -> bool {
+        !self.backlogged.is_empty()
+    }
+
+    pub(super) fn has_news(&self) -> bool {
+        self.has_news
+    }
+
+    #[inline]
+    pub(super) fn take_news(&mut self) -> bool {
+        std::mem::take(&mut self.has_news)
     }
 
     /// `peer`'s channel, noted as having something to send, unless the peer is lost.
     fn backlog(&mut self, peer: Peer) -> Option<&mut Channel> {
-        self.news = true;
-        if !std::mem::replace(&mut self.channel(peer).backlogged, true) {
+        self.has_news = true;
+        if !std::mem::replace(&mut self.to(peer).is_backlogged, true) {
             self.backlogged.push(peer);
         }
-        Some(self.channel(peer)).filter(|channel| channel.lost.is_none())
+        Some(self.to(peer)).filter(|channel| !channel.is_lost())
     }
 
-    pub(super) fn queue(&mut self, peer: Peer, outgoing: Outgoing) {
+    pub(crate) fn queue(&mut self, peer: Peer, outgoing: Outgoing) {
         if let Some(channel) = self.backlog(peer) {
             channel.frames.push_back(outgoing);
         }
     }
 
-    pub(super) fn queue_control(&mut self, peer: Peer, frame: Frame) {
-        self.queue(
-            peer,
-            Outgoing { header: frame.encode(), payload: Payload::None, settles: None },
-        );
+    /// Queues a frame that has no payload.
+    pub(crate) fn queue_control(&mut self, peer: Peer, frame: Frame) {
+        self.queue(peer, Outgoing::new(frame, Payload::None, None));
     }
 
     /// The send is owed one more step, until the stream is out.
-    pub(super) fn queue_stream(&mut self, peer: Peer, stream: Stream) {
-        self.operations[stream.send].owed += 1;
+    pub(super) fn queue_stream(&mut self, operations: &mut Operations, peer: Peer, stream: Stream) {
+        operations[stream.send].owe_one_more();
         if let Some(channel) = self.backlog(peer) {
             channel.streams.push_back(stream);
         }
     }
 
+    /// Asks for a pong, which shows that all frames before it have arrived.
+    pub(super) fn ping(&mut self, peer: Peer) {
+        let channel = self.to(peer);
+        channel.awaits_pong = !channel.is_lost();
+        self.queue_control(peer, Frame::Ping);
+    }
+
     /// An eager message of `bytes` from `peer` no longer takes memory here.
-    #[inline(always)]
+    #[inline]
     pub(super) fn consumed_eager(&mut self, peer: Peer, bytes: usize) {
         let batch_bytes = self.credit_bytes / 2;
-        let channel = self.channel(peer);
-        channel.credit_owed += credit_cost(bytes);
+        let channel = self.to(peer);
+        channel.credit_owed += bytes + MESSAGE_OVERHEAD_BYTES;
         if channel.credit_owed >= batch_bytes {
             self.return_credit(peer);
         }
     }
 
+    /// `peer` has asked to send `bytes`. That may be for want of credit, of which a rank of a smaller
+    /// job expects more.
+    pub(super) fn hear_request(&mut self, peer: Peer, bytes: usize) {
+        if bytes <= self.credit_bytes {
+            self.return_credit(peer);
+        }
+    }
+
     #[cold]
-    pub(super) fn return_credit(&mut self, peer: Peer) {
-        let bytes = std::mem::take(&mut self.channel(peer).credit_owed);
+    fn return_credit(&mut self, peer: Peer) {
+        let bytes = std::mem::take(&mut self.to(peer).credit_owed);
         if bytes > 0 {
             self.queue_control(peer, Frame::Credit { bytes });
         }
     }
 
-    /// Writes what the fabrics will take, and returns whether they took anything.
-    #[inline(never)]
-    pub(super) fn flush(&mut self, router: &mut Router) -> bool {
-        let mut moved = false;
-        let mut index = 0;
-        while let Some(&peer) = self.backlogged.get(index) {
-            moved |= self.flush_channel(router, peer);
-            let channel = self.channel(peer);
-            channel.backlogged = !(channel.frames.is_empty() && channel.streams.is_empty());
-            if channel.backlogged {
-                index += 1;
-            } else {
-                self.backlogged.swap_remove(index);
-            }
-        }
-        moved
+    /// The `index`th peer that has frames to send.
+    pub(super) fn backlogged(&self, index: usize) -> Option<Peer> {
+        self.backlogged.get(index).copied()
     }
 
-    /// One write, so that a long message keeps neither the lock nor the other peers waiting.
-    pub(super) fn flush_channel(&mut self, router: &mut Router, peer: Peer) -> bool {
-        if self.channel(peer).frames.is_empty() && !self.cut_frame(peer) {
-            return false;
+    /// Takes that peer off the list if it has none left, and returns whether it did.
+    pub(super) fn retire_backlogged(&mut self, index: usize) -> bool {
+        let channel = self.to(self.backlogged[index]);
+        let is_empty = channel.frames.is_empty() && channel.streams.is_empty();
+        if is_empty {
+            channel.is_backlogged = false;
+            self.backlogged.swap_remove(index);
         }
-        let channel = self.channels[peer.index()].as_deref().expect("it is open");
+        is_empty
+    }
+
+    /// Makes one write, so that a long message keeps neither the lock nor the other peers waiting.
+    /// Returns whether the transport took anything. After an error the peer must be given up.
+    pub(super) fn write(
+        &mut self,
+        operations: &mut Operations,
+        router: &mut Router,
+        peer: Peer,
+    ) -> io::Result<bool> {
+        if self.to(peer).frames.is_empty() && !self.cut_frame(operations, peer) {
+            return Ok(false);
+        }
+        self.pack_front(operations, peer);
+        let channel = self.to(peer);
         let frames = channel.frames.iter().take(FRAMES_PER_WRITE_MAX);
-        let parts =
-            frames.flat_map(|frame| frame.parts(&self.operations)).filter(|part| !part.is_empty());
+        let parts = frames.map_while(|frame| frame.parts(operations)).flatten();
         let mut parts: SmallVec<[IoSlice<'_>; 2 * FRAMES_PER_WRITE_MAX]> =
-            parts.map(IoSlice::new).collect();
+            parts.filter(|part| !part.is_empty()).map(IoSlice::new).collect();
         let mut unsent = &mut parts[..];
         IoSlice::advance_slices(&mut unsent, channel.front_bytes_sent);
-        let taken = router.send(peer, unsent);
+        let taken = router.send(peer, unsent)?;
         drop(parts);
-        match taken {
-            Ok(0) => return false,
-            Ok(bytes) => self.retire_frames(peer, bytes),
-            Err(cause) => self.lose(peer, &cause),
-        }
-        true
+        self.retire_frames(operations, peer, taken);
+        Ok(taken > 0)
     }
 
-    fn retire_frames(&mut self, peer: Peer, bytes: usize) {
-        self.channel(peer).front_bytes_sent += bytes;
+    fn retire_frames(&mut self, operations: &mut Operations, peer: Peer, bytes: usize) {
+        self.to(peer).front_bytes_sent += bytes;
         loop {
-            let channel = self.channels[peer.index()].as_deref_mut().expect("it is open");
-            let Some(front) = channel.frames.front() else { return };
-            let frame_bytes = front.parts(&self.operations).iter().map(|part| part.len()).sum();
+            let channel = self.to(peer);
+            let front = channel.frames.front().and_then(|front| front.parts(operations));
+            let Some([header, payload]) = front else { return };
+            let frame_bytes = header.len() + payload.len();
             let Some(rest) = channel.front_bytes_sent.checked_sub(frame_bytes) else { return };
             channel.front_bytes_sent = rest;
             let Outgoing { payload, settles, .. } =
-                channel.frames.pop_front().expect("it has a front");
+                channel.frames.pop_front().expect("it is there");
             if let Payload::Packed(buffer) = payload {
                 self.recycle(buffer);
             }
             if let Some(send) = settles {
-                self.settle(send, 1);
+                operations.settle(send, 1);
             }
         }
     }
 
     /// Moves the next piece of the oldest stream into the queue of frames.
-    fn cut_frame(&mut self, peer: Peer) -> bool {
-        let Some(Stream { send, receive, range }) = self.channel(peer).streams.pop_front() else {
+    fn cut_frame(&mut self, operations: &Operations, peer: Peer) -> bool {
+        let channel = self.to(peer);
+        let Some(Stream { send, receive, range }) = channel.streams.pop_front() else {
             return false;
         };
-        let contiguous = self.operations[send].memory.source_slice().is_some();
-        let piece = range.start
-            ..range
-                .end
-                .min(range.start + if contiguous { PAYLOAD_BYTES_MAX } else { PACKED_BYTES_MAX });
-        let header = Frame::Data { receive, offset: piece.start, bytes: piece.len() }.encode();
-        let rest = piece.end..range.end;
-        let payload = self.payload_of(send, piece);
-        let channel = self.channel(peer);
-        channel.frames.push_back(Outgoing {
-            header,
-            payload,
-            settles: rest.is_empty().then_some(send),
-        });
-        if !rest.is_empty() {
-            channel.streams.push_front(Stream { send, receive, range: rest });
+        let bytes_max = operations[send].source().map_or(PACKED_BYTES_MAX, |_| PAYLOAD_BYTES_MAX);
+        let end = range.end.min(range.start + bytes_max);
+        let frame = Frame::Data { receive, offset: range.start, bytes: end - range.start };
+        let settles = (end == range.end).then_some(send);
+        channel.frames.push_back(Outgoing::new(
+            frame,
+            Payload::Of(send, range.start..end),
+            settles,
+        ));
+        if end < range.end {
+            channel.streams.push_front(Stream { send, receive, range: end..range.end });
         }
         true
     }
 
-    pub(super) fn payload_of(&mut self, send: OpId, range: Range<usize>) -> Payload {
-        if self.operations[send].memory.source_slice().is_some() {
-            return Payload::Of(send, range);
+    /// Packs the next piece of the first frame's payload, unless that is one slice.
+    fn pack_front(&mut self, operations: &Operations, peer: Peer) {
+        let is_unpacked = |front: &mut Outgoing| front.parts(operations).is_none();
+        let Some(Outgoing { header, payload: Payload::Of(send, range), settles }) =
+            self.to(peer).frames.pop_front_if(is_unpacked)
+        else {
+            return;
+        };
+        let (end, mut packed) =
+            (range.end.min(range.start + PACKED_BYTES_MAX), self.spare_buffer());
+        operations[send].pack(range.start..end, &mut packed);
+        let frames = &mut self.to(peer).frames;
+        if end < range.end {
+            let payload = Payload::Of(send, end..range.end);
+            frames.push_front(Outgoing { header: None, payload, settles });
         }
-        let mut packed = self.spare_buffer();
-        self.operations[send].memory.source().pack(range, &mut packed);
-        Payload::Packed(packed)
+        let settles = settles.filter(|_| end == range.end);
+        frames.push_front(Outgoing { header, payload: Payload::Packed(packed), settles });
+    }
+
+    /// An empty vector for a payload, reused if one is at hand.
+    pub(crate) fn spare_buffer(&mut self) -> Vec<u8> {
+        self.spare_buffers.pop().unwrap_or_default()
+    }
+
+    pub(crate) fn recycle(&mut self, mut buffer: Vec<u8>) {
+        // The longer a buffer, the fewer may lie under it: 8 MiB at most, whatever their sizes.
+        const BYTES_TIMES_DEPTH_MAX: usize = 1 << 20;
+        if buffer.capacity().max(256) * (self.spare_buffers.len() + 1) <= BYTES_TIMES_DEPTH_MAX {
+            buffer.clear();
+            self.spare_buffers.push(buffer);
+        }
     }
 }

@@ -1,52 +1,54 @@
 //! The frames that engines exchange, and their encoding: a header of four or seven words in the
-//! machine's byte order, then a payload for [`Frame::Eager`], [`Frame::Data`] and some of
-//! [`Frame::Window`].
+//! machine's byte order, then a payload for [`Frame::Eager`], [`Frame::Data`] and [`Frame::Active`].
 //!
-//! Only `Eager` and `Offer` are matched against receives. The rest name an operation by index and
-//! generation, never by address.
+//! Only `Eager` and `RequestToSend` are matched against receives. The rest name an operation by index
+//! and generation, never by address.
 
-use super::matching::{ANY, Key};
+use super::context_id::ContextId;
+use super::matching::{ANY, Envelope, Key};
 use super::operation::OpId;
-use super::window::Order;
 use crate::data::ElementType;
-use crate::fabric::shm::Ticket;
+use crate::fabric::RemoteKey;
+
+/// What is wrong with a peer's bytes. It completes the sentence "it sent ...".
+pub(crate) type Violation = &'static str;
 
 pub(super) const SHORT_HEADER_BYTES: usize = 32;
 pub(super) const LONG_HEADER_BYTES: usize = 56;
 /// Long messages travel in frames of at most this, so that others can pass between.
-pub(super) const PAYLOAD_BYTES_MAX: usize = 4 << 20;
+pub(crate) const PAYLOAD_BYTES_MAX: usize = 4 << 20;
 
-/// What a message says about itself.
+/// The header of an active message. Only its length means anything to the engine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Envelope {
-    pub(crate) key: Key,
-    pub(crate) element: ElementType,
-    /// Carried unread: collectives describe their call in it.
-    pub(crate) stamp: u64,
+pub(crate) struct ActiveHeader {
+    pub(crate) payload_bytes: u32,
+    pub(crate) flags: u16,
+    pub(crate) words: [u64; 6],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Frame {
+pub(crate) enum Frame {
     /// A whole message, paid for with credit.
     Eager {
         envelope: Envelope,
         bytes: usize,
     },
-    /// A message whose payload stays with the sender until it is matched, and may be pulled through `loan`.
-    Offer {
+    /// A message whose payload stays with the sender until it is matched, and may be read by `key`.
+    RequestToSend {
         envelope: Envelope,
         bytes: usize,
         send: OpId,
-        loan: Option<Ticket>,
+        key: Option<RemoteKey>,
     },
-    /// The receiver is pulling chunks from one end; the sender may push others from the other.
-    Share {
+    /// The receiver is reading chunks from one end, and the sender may write others from the other.
+    ClearToWrite {
         send: OpId,
         receive: OpId,
-        loan: Ticket,
+        key: RemoteKey,
     },
-    /// The receiver's last word on an offer: the part that it still needs as `Data`, maybe nothing.
-    Accept {
+    /// The receiver's last word on a request to send: the part that it still needs as `Data`, maybe
+    /// nothing.
+    ClearToSend {
         send: OpId,
         receive: OpId,
         offset: usize,
@@ -57,8 +59,8 @@ pub(super) enum Frame {
         offset: usize,
         bytes: usize,
     },
-    /// The sender has written `bytes` into the receiver's loan.
-    Pushed {
+    /// `bytes` of a receive are settled without `Data`, as when the sender has written them in place.
+    Done {
         receive: OpId,
         bytes: usize,
     },
@@ -69,20 +71,20 @@ pub(super) enum Frame {
     /// Asks for a `Pong`, which shows that all frames before it have arrived.
     Ping,
     Pong,
-    /// The sender would like its offer back. A receiver that has matched it says nothing.
+    /// The sender would like its request to send back. A receiver that has matched it says nothing.
     Retract {
         send: OpId,
     },
-    /// The offer had no match, and is gone.
+    /// The request had no match, and is gone.
     Retracted {
         send: OpId,
     },
-    Window(Order),
+    Active(ActiveHeader),
 }
 
 const EAGER: u8 = 1;
 const DATA: u8 = 2;
-const PUSHED: u8 = 3;
+const DONE: u8 = 3;
 const CREDIT: u8 = 4;
 const PING: u8 = 5;
 const PONG: u8 = 6;
@@ -90,16 +92,16 @@ const RETRACT: u8 = 7;
 const RETRACTED: u8 = 8;
 /// Kinds with this bit have the long header.
 const LONG: u8 = 0x80;
-const OFFER: u8 = LONG | 1;
-const SHARE: u8 = LONG | 2;
-const ACCEPT: u8 = LONG | 3;
-const WINDOW: u8 = LONG | 4;
+const REQUEST_TO_SEND: u8 = LONG | 1;
+const CLEAR_TO_WRITE: u8 = LONG | 2;
+const CLEAR_TO_SEND: u8 = LONG | 3;
+const ACTIVE: u8 = LONG | 4;
 
 #[derive(Clone, Copy)]
 pub(super) struct Header([u64; LONG_HEADER_BYTES / 8]);
 
 impl Header {
-    #[inline(always)]
+    #[inline]
     pub(super) fn as_bytes(&self) -> &[u8] {
         let bytes =
             if self.0[0] as u8 & LONG == 0 { SHORT_HEADER_BYTES } else { LONG_HEADER_BYTES };
@@ -113,7 +115,7 @@ pub(super) enum Decoded {
     Frame(Frame, usize),
     /// More bytes must come first.
     Incomplete,
-    Invalid(&'static str),
+    Invalid(Violation),
 }
 
 impl Frame {
@@ -134,22 +136,22 @@ impl Frame {
         };
         Header(match self {
             Self::Eager { envelope, bytes } => message(first(EAGER, bytes), envelope, [0; 3]),
-            Self::Offer { envelope, bytes, send, loan } => message(
-                first(OFFER, 0),
+            Self::RequestToSend { envelope, bytes, send, key } => message(
+                first(REQUEST_TO_SEND, 0),
                 envelope,
-                [bytes as u64, send.encode(), Ticket::encode(loan)],
+                [bytes as u64, send.encode(), RemoteKey::encode(key)],
             ),
-            Self::Share { send, receive, loan } => [
-                first(SHARE, 0),
+            Self::ClearToWrite { send, receive, key } => [
+                first(CLEAR_TO_WRITE, 0),
                 send.encode(),
                 receive.encode(),
-                Ticket::encode(Some(loan)),
+                RemoteKey::encode(Some(key)),
                 0,
                 0,
                 0,
             ],
-            Self::Accept { send, receive, offset, bytes } => [
-                first(ACCEPT, 0),
+            Self::ClearToSend { send, receive, offset, bytes } => [
+                first(CLEAR_TO_SEND, 0),
                 send.encode(),
                 receive.encode(),
                 offset as u64,
@@ -160,15 +162,17 @@ impl Frame {
             Self::Data { receive, offset, bytes } => {
                 [first(DATA, bytes), receive.encode(), offset as u64, 0, 0, 0, 0]
             }
-            Self::Pushed { receive, bytes } => {
-                [first(PUSHED, 0), receive.encode(), bytes as u64, 0, 0, 0, 0]
+            Self::Done { receive, bytes } => {
+                [first(DONE, 0), receive.encode(), bytes as u64, 0, 0, 0, 0]
             }
             Self::Credit { bytes } => [first(CREDIT, 0), bytes as u64, 0, 0, 0, 0, 0],
             Self::Ping => [first(PING, 0), 0, 0, 0, 0, 0, 0],
             Self::Pong => [first(PONG, 0), 0, 0, 0, 0, 0, 0],
             Self::Retract { send } => [first(RETRACT, 0), send.encode(), 0, 0, 0, 0, 0],
             Self::Retracted { send } => [first(RETRACTED, 0), send.encode(), 0, 0, 0, 0, 0],
-            Self::Window(order) => order.encode(WINDOW),
+            Self::Active(ActiveHeader { payload_bytes, flags, words: [a, b, c, d, e, f] }) => {
+                [first(ACTIVE, payload_bytes as usize) | u64::from(flags) << 8, a, b, c, d, e, f]
+            }
         })
     }
 
@@ -184,7 +188,7 @@ impl Frame {
             return Decoded::Invalid("a frame longer than any may be");
         }
         let key = Key {
-            context: super::ContextId::from_bits(words[1]),
+            context: ContextId::from_bits(words[1]),
             source: words[2] as u32,
             tag: (words[2] >> 32) as u32,
         };
@@ -193,20 +197,22 @@ impl Frame {
             element: ElementType::from_code(words[0] as u32 >> 8),
             stamp: words[3],
         };
-        if (kind == EAGER || kind == OFFER) && (key.source == ANY || key.tag == ANY) {
+        if (kind == EAGER || kind == REQUEST_TO_SEND) && (key.source == ANY || key.tag == ANY) {
             return Decoded::Invalid("a message with a wildcard for its source or tag");
         }
         let op = |index: usize| OpId::decode(words[index]);
         let frame = match kind {
             EAGER => Self::Eager { envelope, bytes: payload_bytes },
             DATA => Self::Data { receive: op(1), offset: words[2] as usize, bytes: payload_bytes },
-            PUSHED => Self::Pushed { receive: op(1), bytes: words[2] as usize },
+            DONE => Self::Done { receive: op(1), bytes: words[2] as usize },
             CREDIT => Self::Credit { bytes: words[1] as usize },
             PING => Self::Ping,
             PONG => Self::Pong,
             RETRACT => Self::Retract { send: op(1) },
             RETRACTED => Self::Retracted { send: op(1) },
-            OFFER | SHARE | ACCEPT | WINDOW => return Self::decode_long(kind, envelope, bytes),
+            REQUEST_TO_SEND | CLEAR_TO_WRITE | CLEAR_TO_SEND | ACTIVE => {
+                return Self::decode_long(kind, envelope, bytes);
+            }
             _ => return Decoded::Invalid("a frame of an unknown kind"),
         };
         Decoded::Frame(frame, SHORT_HEADER_BYTES)
@@ -240,17 +246,23 @@ impl Frame {
         if isize::try_from(words[4]).is_err() {
             return Decoded::Invalid("a message longer than any memory");
         }
-        let frame = match (kind, Ticket::decode(words[3])) {
-            (OFFER, _) => {
-                Self::Offer { envelope, bytes, send: op(5), loan: Ticket::decode(words[6]) }
-            }
-            (WINDOW, _) => match Order::decode(words) {
-                Some(order) => Self::Window(order),
-                None => return Decoded::Invalid("an order of an unknown kind"),
+        let frame = match (kind, RemoteKey::decode(words[3])) {
+            (REQUEST_TO_SEND, _) => Self::RequestToSend {
+                envelope,
+                bytes,
+                send: op(5),
+                key: RemoteKey::decode(words[6]),
             },
-            (SHARE, Some(loan)) => Self::Share { send: op(1), receive: op(2), loan },
-            (SHARE, None) => return Decoded::Invalid("a loan that cannot exist"),
-            _ => Self::Accept { send: op(1), receive: op(2), offset: words[3] as usize, bytes },
+            (ACTIVE, _) => {
+                let [first, words @ ..] = words;
+                let (payload_bytes, flags) = ((first >> 32) as u32, (first >> 8) as u16);
+                Self::Active(ActiveHeader { payload_bytes, flags, words })
+            }
+            (CLEAR_TO_WRITE, Some(key)) => Self::ClearToWrite { send: op(1), receive: op(2), key },
+            (CLEAR_TO_WRITE, None) => return Decoded::Invalid("a remote key that cannot exist"),
+            _ => {
+                Self::ClearToSend { send: op(1), receive: op(2), offset: words[3] as usize, bytes }
+            }
         };
         Decoded::Frame(frame, LONG_HEADER_BYTES)
     }

@@ -2,7 +2,7 @@
 //!
 //! The helper *rests* until a call returns with work outstanding. It then *ticks*: it looks in
 //! every millisecond or two, which costs a program that keeps calling almost nothing. Once the
-//! program has stopped calling, or at once for a long transfer or a future, it *watches* the fabrics
+//! program has stopped calling, or at once for a long transfer or a future, it *watches* the transports
 //! as a waiting thread would.
 
 use std::os::fd::{AsFd, OwnedFd};
@@ -11,8 +11,9 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use super::observation::QUIET_TIME;
-use super::runtime::{Entered, Runtime, Watcher};
+use super::attendance::{HelperState, Watcher};
+use super::need::QUIET_TIME;
+use super::runtime::{Entered, Runtime};
 use crate::error::{Error, panic_message};
 use crate::sys::poll::watch_readable;
 
@@ -22,15 +23,6 @@ const TICK: Duration = Duration::from_millis(1);
 const IDLE_TICKS_MAX: u32 = 8;
 /// During a transfer the next piece is this close; longer polling would rob the computation.
 const LINGER_TIME: Duration = Duration::from_micros(300);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum HelperState {
-    /// It is on its way, at work, or does not exist.
-    Called,
-    Ticking,
-    Watching,
-    Resting,
-}
 
 enum Next {
     Again,
@@ -141,8 +133,8 @@ impl Helper {
 
         let program_is_polling = engine.polls != self.polls_seen;
         let moved = engine.drain(|_| false);
-        // Chores let other threads in, so everything is looked at afresh.
-        let is_pressing = engine.attendance.urgent || engine.protocol.awaited > 0;
+        // Deferred work lets other threads in, so everything is looked at afresh.
+        let is_pressing = engine.attendance.urgent || engine.protocol.operations().has_awaited();
         if engine.attendance.waiters > 0
             || !engine.needs_driver()
             || (program_is_polling && !is_pressing)
@@ -161,7 +153,7 @@ impl Helper {
             engine.router.unpark();
             return Next::Again;
         }
-        engine.protocol.news = false;
+        engine.protocol.take_news();
         engine.attendance.watcher = Watcher::Helper;
         Next::Watch(engine.descriptors())
     }

@@ -1,255 +1,277 @@
-//! Cuts each peer's stream into frames, wherever the fabric has cut it, and steers payloads to
-//! their place. The bytes may be anything: a frame that makes no sense loses the peer.
+//! Cuts each peer's stream into frames, wherever the transport has cut it, and steers each frame and
+//! payload to the part that it is for. The bytes may be anything.
 
-use std::io;
-
-use super::frame::{Decoded, Envelope, Frame, LONG_HEADER_BYTES};
-use super::operation::{OpId, Phase};
-use super::protocol::Protocol;
-use super::receive::{Body, Message};
-use super::send::outgrows_cache;
-use super::window::Arrival;
+use super::active::Handler;
+use super::channel::Transfers;
+use super::frame::{ActiveHeader, Decoded, Frame, LONG_HEADER_BYTES, Violation};
+use super::matching::Envelope;
+use super::operation::{OpId, Operations, Phase};
+use super::receive::{Body, Matcher, Message};
+use super::rendezvous::Rendezvous;
 use crate::data::copy_to_memory;
-use crate::fabric::router::RecordInbox;
-use crate::fabric::{Inbox, Peer};
+use crate::fabric::Peer;
+use crate::tuning::Tuning;
 
-pub(super) type Violation = &'static str;
+const UNASKED: Violation = "data that no receive asked for";
 
+/// The parts that frames are for.
+pub(super) struct Destinations<'a> {
+    pub(super) transfers: &'a mut Transfers,
+    pub(super) matcher: &'a mut Matcher,
+    pub(super) rendezvous: &'a mut Rendezvous,
+    pub(super) handler: &'a mut Option<Box<dyn Handler>>,
+}
+
+/// How far one peer's stream has come.
 #[derive(Default)]
-pub(super) enum Inbound {
+enum Position {
     #[default]
     BetweenFrames,
     Header {
         bytes: [u8; LONG_HEADER_BYTES],
         length: usize,
     },
-    /// A payload that belongs at `offset` of a receive.
+    /// In a payload, which goes on at `offset` of a receive.
     Matched {
         receive: OpId,
         offset: usize,
         left: usize,
     },
-    /// An eager payload that had no receive when it began.
+    /// In an eager payload that had no receive when it began.
     Unmatched {
         envelope: Envelope,
         payload: Vec<u8>,
         left: usize,
     },
-    /// The payload of an order for a window.
-    Order(Box<Arrival>),
+    /// In an active message, whose handler has had the payload up to `at`.
+    Active {
+        header: ActiveHeader,
+        at: usize,
+    },
 }
 
-impl RecordInbox for Protocol {
-    #[inline(always)]
-    fn deliver_record(&mut self, peer: Peer, head: &[u8], piece: &[u8]) {
-        // One whole message is the case to be quick for.
-        let channel = self.channel(peer);
-        if matches!(channel.inbound, Inbound::BetweenFrames)
-            && channel.lost.is_none()
-            && let Some((envelope, payload)) = Frame::whole_eager(head, piece)
-        {
-            return self.handle_whole_eager(peer, envelope, payload);
+#[derive(Default)]
+pub(super) struct Inbound {
+    by_peer: Vec<Position>,
+}
+
+impl Inbound {
+    #[inline]
+    pub(super) fn is_between_frames(&self, peer: Peer) -> bool {
+        matches!(self.by_peer.get(peer.index()), None | Some(Position::BetweenFrames))
+    }
+
+    /// Drops the frame that is under way from a lost peer, or with `None` from all.
+    pub(super) fn abandon(&mut self, peer: Option<Peer>) {
+        match peer {
+            Some(peer) => *self.position(peer) = Position::BetweenFrames,
+            None => self.by_peer.clear(),
         }
-        self.deliver_pieces(peer, head);
-        self.deliver_pieces(peer, piece);
-    }
-}
-
-impl Inbox for Protocol {
-    fn deliver(&mut self, peer: Peer, bytes: &[u8]) {
-        self.deliver_pieces(peer, bytes);
     }
 
-    fn lend(&mut self, peer: Peer) -> &mut [u8] {
-        let Inbound::Matched { receive, offset, left } = self.channel(peer).inbound else {
-            return self.lend_window(peer);
+    fn position(&mut self, peer: Peer) -> &mut Position {
+        if self.by_peer.len() <= peer.index() {
+            self.by_peer.resize_with(peer.index() + 1, Position::default);
+        }
+        &mut self.by_peer[peer.index()]
+    }
+
+    /// The memory where `peer`'s next bytes belong, if they are part of a contiguous receive.
+    pub(super) fn place<'a>(
+        &mut self,
+        operations: &'a mut Operations,
+        peer: Peer,
+    ) -> Option<&'a mut [u8]> {
+        let &mut Position::Matched { receive, offset, left } = self.position(peer) else {
+            return None;
         };
-        let sink = self.operations.get_mut(receive).and_then(|op| op.memory.sink());
-        sink.and_then(|sink| sink.slice_mut(offset..offset + left)).unwrap_or_default()
+        operations.get_mut(receive)?.sink()?.slice_mut(offset..offset + left)
     }
 
-    fn filled(&mut self, peer: Peer, count: usize) {
-        if count > self.lend(peer).len() {
-            self.lose(peer, &"its fabric filled more than was lent");
-        } else if count > 0 && matches!(self.channel(peer).inbound, Inbound::Order(_)) {
-            let _ = self.continue_order(peer, None, count);
-        } else if count > 0 {
-            self.advance_matched(peer, count);
-        }
-    }
-
-    fn lost(&mut self, peer: Peer, cause: io::Error) {
-        self.lose(peer, &cause);
-    }
-}
-
-impl Protocol {
-    #[inline(never)]
-    fn deliver_pieces(&mut self, peer: Peer, mut bytes: &[u8]) {
-        while !bytes.is_empty() && self.channel(peer).lost.is_none() {
-            match self.take_piece(peer, bytes) {
-                Ok(taken) => bytes = &bytes[taken..],
-                Err(violation) => self.lose(peer, &format_args!("it sent {violation}")),
-            }
-        }
-    }
-
-    /// Consumes a header or a payload, or the part of one that is here, and returns its length.
-    #[inline(always)]
-    fn take_piece(&mut self, peer: Peer, bytes: &[u8]) -> Result<usize, Violation> {
-        let inbound = &mut self.channel(peer).inbound;
-        match inbound {
-            Inbound::BetweenFrames => match Frame::decode(bytes) {
-                Decoded::Frame(Frame::Eager { envelope, bytes: length }, start)
-                    if start + length <= bytes.len() =>
-                {
-                    self.handle_whole_eager(peer, envelope, &bytes[start..start + length]);
-                    Ok(start + length)
-                }
-                Decoded::Frame(Frame::Window(order), start) => {
-                    self.begin_order(peer, order, &bytes[start..]).map(|taken| start + taken)
-                }
-                Decoded::Frame(frame, header_bytes) => {
-                    self.handle_frame(peer, frame).map(|()| header_bytes)
-                }
-                Decoded::Incomplete => {
-                    *inbound = Inbound::Header { bytes: [0; LONG_HEADER_BYTES], length: 0 };
-                    Ok(0)
-                }
-                Decoded::Invalid(violation) => Err(violation),
-            },
-            Inbound::Header { bytes: header, length } => {
-                let known = *length;
-                *length = LONG_HEADER_BYTES.min(known + bytes.len());
-                header[known..*length].copy_from_slice(&bytes[..*length - known]);
-                match Frame::decode(&header[..*length]) {
-                    Decoded::Frame(frame, header_bytes) => {
-                        *inbound = Inbound::BetweenFrames;
-                        self.handle_frame(peer, frame).map(|()| header_bytes - known)
-                    }
-                    Decoded::Incomplete => Ok(bytes.len()),
-                    Decoded::Invalid(violation) => Err(violation),
-                }
-            }
-            &mut Inbound::Matched { receive, offset, left } => {
-                let piece = &bytes[..left.min(bytes.len())];
-                if let Some(op) = self.operations.get_mut(receive)
-                    && let Some(sink) = op.memory.sink()
-                {
-                    let is_long = outgrows_cache(op.completion.bytes);
-                    match sink.slice_mut(offset..offset + piece.len()).filter(|_| is_long) {
-                        Some(place) => copy_to_memory(place, piece),
-                        None => sink.unpack(offset, piece),
-                    }
-                }
-                self.advance_matched(peer, piece.len());
-                Ok(piece.len())
-            }
-            Inbound::Order(_) => self.continue_order(peer, Some(bytes), bytes.len()),
-            Inbound::Unmatched { payload, left, .. } => {
-                let piece = &bytes[..bytes.len().min(*left)];
-                payload.extend_from_slice(piece);
-                *left -= piece.len();
-                if *left == 0
-                    && let Inbound::Unmatched { envelope, payload, .. } = std::mem::take(inbound)
-                {
-                    self.handle_message(Message {
-                        peer,
-                        envelope,
-                        bytes: payload.len(),
-                        body: Body::Eager(payload),
-                    });
-                }
-                Ok(piece.len())
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn advance_matched(&mut self, peer: Peer, count: usize) {
-        let inbound = &mut self.channel(peer).inbound;
-        let Inbound::Matched { receive, offset, left } = inbound else {
+    /// Counts the next `count` bytes of a matched payload as in their place.
+    pub(super) fn advance(&mut self, operations: &mut Operations, peer: Peer, count: usize) {
+        let position = self.position(peer);
+        let Position::Matched { receive, offset, left } = *position else {
             unreachable!("a payload is under way")
         };
-        let receive = *receive;
-        (*offset, *left) = (*offset + count, *left - count);
-        if *left == 0 {
-            *inbound = Inbound::BetweenFrames;
-        }
-        if self.is_in_phase(receive, peer, Phase::Receiving) {
-            self.settle(receive, count);
+        *position = match left - count {
+            0 => Position::BetweenFrames,
+            left => Position::Matched { receive, offset: offset + count, left },
+        };
+        if operations.is_in_phase(receive, peer, Phase::Receiving) {
+            operations.settle(receive, count);
         }
     }
 
-    /// Whether `id` names an operation in `phase` whose other side is `peer`.
-    #[inline(always)]
-    pub(super) fn is_in_phase(&self, id: OpId, peer: Peer, phase: Phase) -> bool {
-        self.operations.get(id).is_some_and(|op| op.phase == phase && op.peer == Some(peer))
-    }
-
-    /// Acts on a header whose payload, if any, is still to come.
-    #[inline(always)]
-    fn handle_frame(&mut self, peer: Peer, frame: Frame) -> Result<(), Violation> {
-        match frame {
-            Frame::Eager { envelope, bytes: 0 } => self.handle_whole_eager(peer, envelope, &[]),
-            Frame::Eager { envelope, bytes } => {
-                self.channel(peer).inbound = self.begin_eager(peer, envelope, bytes)
-            }
-            Frame::Offer { envelope, bytes, send, loan } => {
-                if loan.is_none() && bytes <= self.credit_bytes {
-                    // It may have offered for want of credit, of which a smaller job grants less.
-                    self.return_credit(peer);
-                }
-                self.handle_message(Message {
-                    peer,
-                    envelope,
-                    bytes,
-                    body: Body::Offer { send, loan },
-                });
-            }
-            Frame::Share { send, receive, loan } => self.handle_share(peer, send, receive, loan)?,
-            Frame::Accept { send, receive, offset, bytes } => {
-                self.handle_accept(peer, send, receive, offset, bytes)?
-            }
-            Frame::Data { receive, offset, bytes } => {
-                let fits = |length: usize| {
-                    bytes > 0 && offset.checked_add(bytes).is_some_and(|end| end <= length)
-                };
-                if !self.is_in_phase(receive, peer, Phase::Receiving)
-                    || !fits(self.operations[receive].completion.bytes)
-                {
-                    return Err("data that no receive asked for");
-                }
-                self.channel(peer).inbound = Inbound::Matched { receive, offset, left: bytes };
-            }
-            Frame::Pushed { receive, bytes }
-                if self.is_in_phase(receive, peer, Phase::Receiving) =>
-            {
-                self.settle(receive, bytes)
-            }
-            Frame::Pushed { .. } => return Err("data that no receive asked for"),
-            Frame::Retract { send } => self.handle_retract(peer, send),
-            Frame::Retracted { send } => self.handle_retracted(peer, send),
-            Frame::Window(order) => _ = self.begin_order(peer, order, &[])?,
-            Frame::Ping => self.queue_control(peer, Frame::Pong),
-            Frame::Pong => (self.channel(peer).awaits_pong, self.news) = (false, true),
-            Frame::Credit { bytes } => {
-                let channel = self.channel(peer);
-                channel.credit = channel.credit.saturating_add(bytes);
-            }
+    /// Takes the next bytes of `peer`'s stream. After an error the peer must be given up.
+    pub(super) fn take(
+        &mut self,
+        to: &mut Destinations<'_>,
+        peer: Peer,
+        mut bytes: &[u8],
+    ) -> Result<(), Violation> {
+        while !bytes.is_empty() {
+            bytes = &bytes[self.take_piece(to, peer, bytes)?..];
         }
         Ok(())
     }
 
-    #[inline(always)]
-    fn begin_eager(&mut self, peer: Peer, envelope: Envelope, bytes: usize) -> Inbound {
-        if let Some(receive) = self.take_posted(envelope.key) {
-            self.bind(receive, peer, envelope, bytes);
-            self.consumed_eager(peer, bytes);
-            return Inbound::Matched { receive, offset: 0, left: bytes };
+    /// Consumes a header or a payload, or the part of one that is here, and returns its length.
+    fn take_piece(
+        &mut self,
+        to: &mut Destinations<'_>,
+        peer: Peer,
+        bytes: &[u8],
+    ) -> Result<usize, Violation> {
+        let position = self.position(peer);
+        let (frame, taken) = match position {
+            Position::BetweenFrames => match Frame::decode(bytes) {
+                Decoded::Frame(Frame::Eager { envelope, bytes: length }, start)
+                    if start + length <= bytes.len() =>
+                {
+                    let payload = &bytes[start..start + length];
+                    to.matcher.handle_eager(to.transfers, peer, envelope, payload)?;
+                    return Ok(start + length);
+                }
+                Decoded::Frame(frame, header_bytes) => (frame, header_bytes),
+                Decoded::Incomplete => {
+                    *position = Position::Header { bytes: [0; LONG_HEADER_BYTES], length: 0 };
+                    return Ok(0);
+                }
+                Decoded::Invalid(violation) => return Err(violation),
+            },
+            Position::Header { bytes: header, length } => {
+                let known = *length;
+                *length = LONG_HEADER_BYTES.min(known + bytes.len());
+                header[known..*length].copy_from_slice(&bytes[..*length - known]);
+                match Frame::decode(&header[..*length]) {
+                    Decoded::Frame(frame, header_bytes) => (frame, header_bytes - known),
+                    Decoded::Incomplete => return Ok(bytes.len()),
+                    Decoded::Invalid(violation) => return Err(violation),
+                }
+            }
+            &mut Position::Matched { receive, offset, left } => {
+                let piece = &bytes[..left.min(bytes.len())];
+                store(&mut to.transfers.operations, receive, offset, piece);
+                self.advance(&mut to.transfers.operations, peer, piece.len());
+                return Ok(piece.len());
+            }
+            Position::Unmatched { payload, left, .. } => {
+                let piece = &bytes[..bytes.len().min(*left)];
+                payload.extend_from_slice(piece);
+                *left -= piece.len();
+                if *left == 0
+                    && let Position::Unmatched { envelope, payload, .. } = std::mem::take(position)
+                {
+                    let message = Message {
+                        peer,
+                        envelope,
+                        bytes: payload.len(),
+                        body: Body::Eager(payload),
+                    };
+                    to.matcher.handle_message(to.transfers, to.rendezvous, message)?;
+                }
+                return Ok(piece.len());
+            }
+            &mut Position::Active { header, at } => {
+                let piece = &bytes[..bytes.len().min(header.payload_bytes as usize - at)];
+                *position = to.handle_active(peer, header, at, piece)?;
+                return Ok(piece.len());
+            }
+        };
+        *position = to.handle_frame(peer, frame)?;
+        Ok(taken)
+    }
+}
+
+/// Puts `piece` into a receive's memory, if it still has any.
+fn store(operations: &mut Operations, receive: OpId, offset: usize, piece: &[u8]) {
+    let Some(op) = operations.get_mut(receive) else { return };
+    let outgrows_cache = op.completion().bytes >= Tuning::get().streamed_bytes_min;
+    let Some(sink) = op.sink() else { return };
+    match sink.slice_mut(offset..offset + piece.len()).filter(|_| outgrows_cache) {
+        Some(place) => copy_to_memory(place, piece),
+        None => sink.unpack(offset, piece),
+    }
+}
+
+impl Destinations<'_> {
+    /// Acts on a header whose payload, if any, is still to come.
+    fn handle_frame(&mut self, peer: Peer, frame: Frame) -> Result<Position, Violation> {
+        let Self { transfers, matcher, rendezvous, .. } = self;
+        let Transfers { operations, channels } = transfers;
+        match frame {
+            Frame::Eager { envelope, bytes: 0 } => {
+                let message = Message { peer, envelope, bytes: 0, body: Body::Eager(Vec::new()) };
+                matcher.handle_message(transfers, rendezvous, message)?;
+            }
+            Frame::Eager { envelope, bytes } => {
+                if let Some(receive) = matcher.begin_eager(transfers, peer, envelope, bytes)? {
+                    return Ok(Position::Matched { receive, offset: 0, left: bytes });
+                }
+                let mut payload = transfers.channels.spare_buffer();
+                payload.reserve(bytes);
+                return Ok(Position::Unmatched { envelope, payload, left: bytes });
+            }
+            Frame::RequestToSend { envelope, bytes, send, key } => {
+                if key.is_none() {
+                    channels.hear_request(peer, bytes);
+                }
+                let message = Message { peer, envelope, bytes, body: Body::Request { send, key } };
+                matcher.handle_message(transfers, rendezvous, message)?;
+            }
+            Frame::ClearToWrite { send, receive, key } => {
+                rendezvous.handle_clear_to_write(operations, peer, (send, receive), key)?;
+            }
+            Frame::ClearToSend { send, receive, offset, bytes } => {
+                Rendezvous::handle_clear_to_send(
+                    transfers,
+                    peer,
+                    (send, receive),
+                    (offset, bytes),
+                )?;
+            }
+            Frame::Data { receive, .. } | Frame::Done { receive, .. }
+                if !operations.is_in_phase(receive, peer, Phase::Receiving) =>
+            {
+                return Err(UNASKED);
+            }
+            Frame::Data { receive, offset, bytes } => {
+                let length = operations[receive].completion().bytes;
+                let fits = bytes > 0 && offset.checked_add(bytes).is_some_and(|end| end <= length);
+                return fits
+                    .then_some(Position::Matched { receive, offset, left: bytes })
+                    .ok_or(UNASKED);
+            }
+            Frame::Done { receive, bytes } => operations.settle(receive, bytes),
+            Frame::Retract { send } => matcher.handle_retract(transfers, peer, send),
+            Frame::Retracted { send } => Rendezvous::handle_retracted(operations, peer, send),
+            Frame::Active(header) if header.payload_bytes > 0 => {
+                return Ok(Position::Active { header, at: 0 });
+            }
+            Frame::Active(header) => return self.handle_active(peer, header, 0, &[]),
+            Frame::Ping => channels.queue_control(peer, Frame::Pong),
+            Frame::Pong => {
+                channels.to(peer).hear_pong();
+                operations.announce_news();
+            }
+            Frame::Credit { bytes } => channels.to(peer).add_credit(bytes),
         }
-        let mut payload = self.spare_buffer();
-        payload.reserve(bytes);
-        Inbound::Unmatched { envelope, payload, left: bytes }
+        Ok(Position::BetweenFrames)
+    }
+
+    fn handle_active(
+        &mut self,
+        peer: Peer,
+        header: ActiveHeader,
+        at: usize,
+        piece: &[u8],
+    ) -> Result<Position, Violation> {
+        let handler = self.handler.as_mut().ok_or("an active message that nothing here handles")?;
+        handler.receive(self.transfers, peer, &header, at, piece)?;
+        Ok(match at + piece.len() {
+            at if at < header.payload_bytes as usize => Position::Active { header, at },
+            _ => Position::BetweenFrames,
+        })
     }
 }

@@ -34,7 +34,7 @@ impl<T> Lock<T> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn lock(&self) -> Guard<'_, T> {
         self.acquire();
         Guard { lock: self, value: PhantomData }
@@ -45,12 +45,12 @@ impl<T> Lock<T> {
     }
 
     /// A holder that stays long must look at this, and let go.
-    #[inline(always)]
+    #[inline]
     pub(super) fn is_wanted(&self) -> bool {
         self.contenders.load(Relaxed) > 0
     }
 
-    #[inline(always)]
+    #[inline]
     fn acquire(&self) {
         if self.held.swap(true, Acquire) {
             self.contend();
@@ -81,12 +81,12 @@ pub(super) struct Guard<'a, T> {
 
 impl<T> Guard<'_, T> {
     /// Runs `work` without the lock, and takes it again, also if `work` panics.
-    #[inline(always)]
+    #[inline]
     pub(super) fn unlocked<R>(&mut self, work: impl FnOnce() -> R) -> R {
         struct Relock<'a, T>(&'a Lock<T>);
 
         impl<T> Drop for Relock<'_, T> {
-            #[inline(always)]
+            #[inline]
             fn drop(&mut self) {
                 self.0.acquire();
             }
@@ -101,7 +101,7 @@ impl<T> Guard<'_, T> {
 impl<T> Deref for Guard<'_, T> {
     type Target = T;
 
-    #[inline(always)]
+    #[inline]
     fn deref(&self) -> &T {
         // SAFETY: the rule; `unlocked` borrows the guard while it does not hold the lock.
         unsafe { &*self.lock.value.get() }
@@ -109,7 +109,7 @@ impl<T> Deref for Guard<'_, T> {
 }
 
 impl<T> DerefMut for Guard<'_, T> {
-    #[inline(always)]
+    #[inline]
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: as in `deref`.
         unsafe { &mut *self.lock.value.get() }
@@ -117,7 +117,7 @@ impl<T> DerefMut for Guard<'_, T> {
 }
 
 impl<T> Drop for Guard<'_, T> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         self.lock.held.store(false, Release);
     }

@@ -9,7 +9,8 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 
-use super::ContextId;
+use super::context_id::ContextId;
+use crate::data::ElementType;
 
 /// In a pattern: any source, or any tag.
 pub(crate) const ANY: u32 = u32::MAX;
@@ -27,7 +28,7 @@ pub(crate) struct Key {
 }
 
 impl Key {
-    #[inline(always)]
+    #[inline]
     pub(super) fn admits(self, message: Key) -> bool {
         self.context == message.context
             && (self.tag == message.tag || self.tag == ANY)
@@ -44,9 +45,18 @@ impl Key {
     }
 }
 
+/// What a message says about itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Envelope {
+    pub(crate) key: Key,
+    pub(crate) element: ElementType,
+    /// Carried unread: collectives describe their call in it.
+    pub(crate) stamp: u64,
+}
+
 /// An entry's place, until it is removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Place(u32);
+pub(crate) struct Place(u32);
 
 /// A node's neighbors, or a chain's last and first.
 #[derive(Clone, Copy)]
@@ -116,7 +126,7 @@ impl<T> Queue<T> {
         Place(at)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn is_empty(&self) -> bool {
         self.arrival.next == NONE
     }
@@ -227,7 +237,7 @@ impl<T> Queue<T> {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn append<T>(nodes: &mut [Node<T>], chain: usize, ends: &mut Link, at: u32) {
     nodes[at as usize].links[chain] = Link { previous: ends.previous, next: NONE };
     match nodes.get_mut(ends.previous as usize) {
@@ -237,7 +247,7 @@ fn append<T>(nodes: &mut [Node<T>], chain: usize, ends: &mut Link, at: u32) {
     ends.previous = at;
 }
 
-#[inline(always)]
+#[inline]
 fn unlink<T>(nodes: &mut [Node<T>], chain: usize, ends: &mut Link, at: u32) {
     let Link { previous, next } = nodes[at as usize].links[chain];
     nodes.get_mut(previous as usize).map_or(&mut *ends, |node| &mut node.links[chain]).next = next;

@@ -1,8 +1,13 @@
 //! What the engine and the layers above it tell a profiler.
 
+use std::panic::Location;
+use std::sync::OnceLock;
 use std::thread::ThreadId;
 
 use rmpi_launch::profile::Passage;
+
+use super::matching::Key;
+use crate::fabric::Peer;
 
 /// A call or a span, and where the program has it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -49,4 +54,45 @@ impl Drop for Timed<'_> {
     fn drop(&mut self) {
         self.observer.end(self);
     }
+}
+
+/// Gives the MPI function whose call was recorded at a site, if it was one.
+pub type SiteNamer = fn(&Location<'_>) -> Option<&'static str>;
+
+static SITE_NAMER: OnceLock<SiteNamer> = OnceLock::new();
+
+/// Has reports name a C caller's MPI function, since it has no Rust call site.
+pub fn name_sites_with(namer: SiteNamer) {
+    SITE_NAMER.get_or_init(|| namer);
+}
+
+/// The MPI function behind `site`, if the call came through the C ABI.
+pub(crate) fn function_at(site: &Location<'_>) -> Option<&'static str> {
+    SITE_NAMER.get()?(site)
+}
+
+/// `text` at `site`, or the MPI function of a C caller, which has no site of its own.
+pub(crate) fn name_call(text: &'static str, site: Option<&'static Location<'static>>) -> Name {
+    let place = site.map(|site| (site.file(), site.line(), site.column()));
+    site.and_then(function_at).map_or(Name { text, place, is_span: false }, Name::unplaced)
+}
+
+/// `key` is the envelope's, which both ends see alike.
+pub(super) fn passage(peer: Peer, Key { context, tag, .. }: Key, bytes: usize) -> Passage {
+    let (peer, is_collective) = (peer.index() as u32, context.is_collective());
+    Passage { peer, context: context.bits(), tag, is_collective, bytes: bytes as u64 }
+}
+
+/// For a receive that was posted at `site`.
+#[cold]
+pub(super) fn report_match(
+    observer: &dyn Observer,
+    site: &'static Location<'static>,
+    peer: Peer,
+    key: Key,
+    bytes: usize,
+) {
+    // This thread may be in any call, so a binding's name for that would mislead.
+    let name = Name { place: name_call("", Some(site)).place, ..Name::unplaced("match") };
+    observer.matched(name, passage(peer, key, bytes));
 }

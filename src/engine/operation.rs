@@ -1,15 +1,19 @@
-//! The table of operations under way.
+//! The table of operations under way, and what has to follow when one ends.
+//!
+//! Rule: an operation's memory is replaced or dropped only after its exposed region has closed.
+#![allow(unsafe_code)]
 
 use std::any::Any;
+use std::ops::Range;
 use std::panic::Location;
+use std::sync::Arc;
 use std::task::Waker;
 
-use super::frame::Envelope;
-use super::matching::{Key, Place};
+use super::context_id::ContextId;
+use super::matching::{Envelope, Key, Place};
 use crate::Error;
-use crate::data::{Allocated, ElementType, Region, RegionMut};
-use crate::fabric::Peer;
-use crate::fabric::shm::Loan;
+use crate::data::{Allocated, ElementType, Region, RegionMut, invalid_elements};
+use crate::fabric::{ExposedRegion, Peer, RemoteKey, RemoteMemory};
 
 /// Names an operation. A stale or forged one names nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,11 +23,11 @@ pub(crate) struct OpId {
 }
 
 impl OpId {
-    pub(super) fn encode(self) -> u64 {
+    pub(crate) fn encode(self) -> u64 {
         u64::from(self.generation) << 32 | u64::from(self.index)
     }
 
-    pub(super) fn decode(word: u64) -> Self {
+    pub(crate) fn decode(word: u64) -> Self {
         Self { index: word as u32, generation: (word >> 32) as u32 }
     }
 }
@@ -37,14 +41,14 @@ pub(crate) struct Origin {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Phase {
+pub(crate) enum Phase {
     Vacant,
-    /// An eager send that the fabric has not taken in full.
+    /// An eager send that the transport has not taken in full.
     Sending,
-    /// A send that waits for the receiver's `Accept`.
-    Offered,
+    /// A send that waits for the receiver's clear to send.
+    Requested,
     /// A send whose last pieces are on their way out.
-    Accepted,
+    Cleared,
     /// A receive in the posted queue.
     Posted(Place),
     /// A receive that has its match.
@@ -56,46 +60,22 @@ pub(super) enum Phase {
 
 /// Allocates for a message of that many bytes.
 pub(crate) type Allocate = fn(usize) -> Option<Allocated>;
+/// Appends that part of a payload to the vector.
+pub(crate) type Pack = Box<dyn Fn(Range<usize>, &mut Vec<u8>) + Send>;
 
 /// What an operation reads or writes. A `'static` region here is a revocable borrow.
 pub(crate) enum Memory {
     /// A receive without memory discards what it gets.
     Nothing,
     Source(Region<'static>),
+    /// A payload over which no slice may be made, since others write it meanwhile.
+    Shared(Pack),
     /// The payload of a send whose caller has left.
     Copied(Vec<u8>),
     Sink(RegionMut<'static>),
     /// A receive of unknown length, before its match.
     Unsized(ElementType, Allocate),
     Allocated(Box<Allocated>),
-}
-
-impl Memory {
-    pub(super) fn source(&self) -> Region<'_> {
-        match self {
-            Self::Source(region) => region.clone(),
-            Self::Copied(bytes) => Region::of(bytes),
-            _ => unreachable!("only sends have frames with a payload"),
-        }
-    }
-
-    /// The payload of a send, if it is contiguous.
-    pub(super) fn source_slice(&self) -> Option<&[u8]> {
-        match self {
-            Self::Source(region) => region.as_slice(),
-            Self::Copied(bytes) => Some(bytes),
-            _ => None,
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn sink(&mut self) -> Option<&mut RegionMut<'static>> {
-        match self {
-            Self::Sink(region) => Some(region),
-            Self::Allocated(allocated) => Some(allocated.region()),
-            _ => None,
-        }
-    }
 }
 
 /// How an operation ended.
@@ -108,34 +88,235 @@ pub(crate) struct Completion {
     pub(crate) output: Option<Box<dyn Any + Send>>,
 }
 
-pub(super) struct Operation {
+/// User code that must run once the lock is released.
+pub(super) enum Deferred {
+    Wake(Waker),
+    Drop(Box<dyn Any + Send>),
+}
+
+pub(crate) struct Operation {
     generation: u32,
-    pub(super) phase: Phase,
+    phase: Phase,
     /// Nobody will collect it.
-    pub(super) detached: bool,
-    pub(super) origin: Origin,
+    is_detached: bool,
+    origin: Origin,
     /// `None` for a receive from any source, before its match.
-    pub(super) peer: Option<Peer>,
+    peer: Option<Peer>,
     /// It is done when this reaches zero: bytes to come for a receive, and one for each other step.
-    pub(super) owed: usize,
-    /// Open only while `memory` is unchanged.
-    pub(super) loan: Option<Loan>,
-    pub(super) memory: Memory,
-    pub(super) completion: Completion,
-    pub(super) waker: Option<Waker>,
+    owed: usize,
+    /// Before `memory` and `completion`, which may own the bytes, so that it is dropped first.
+    exposed: Option<ExposedRegion>,
+    memory: Memory,
+    completion: Completion,
+    waker: Option<Waker>,
+}
+
+impl Operation {
+    #[inline]
+    pub(crate) fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    pub(crate) fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    #[inline]
+    pub(crate) fn peer(&self) -> Option<Peer> {
+        self.peer
+    }
+
+    #[inline]
+    pub(crate) fn completion(&self) -> &Completion {
+        &self.completion
+    }
+
+    pub(crate) fn is_detached(&self) -> bool {
+        self.is_detached
+    }
+
+    /// Whether a future awaits it.
+    pub(super) fn is_awaited(&self) -> bool {
+        self.waker.is_some()
+    }
+
+    pub(crate) fn reads_shared_memory(&self) -> bool {
+        matches!(self.memory, Memory::Shared(_))
+    }
+
+    /// The payload of a send, if it is one slice.
+    pub(super) fn source(&self) -> Option<&[u8]> {
+        match &self.memory {
+            Memory::Source(region) => region.as_slice(),
+            Memory::Copied(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+
+    /// Appends part of a send's payload to `to`.
+    pub(super) fn pack(&self, part: Range<usize>, to: &mut Vec<u8>) {
+        match &self.memory {
+            Memory::Source(region) => region.pack(part, to),
+            Memory::Shared(pack) => pack(part, to),
+            Memory::Copied(bytes) => to.extend_from_slice(&bytes[part]),
+            _ => unreachable!("only sends have frames with a payload"),
+        }
+    }
+
+    #[inline]
+    pub(super) fn sink(&mut self) -> Option<&mut RegionMut<'static>> {
+        match &mut self.memory {
+            Memory::Sink(region) => Some(region),
+            Memory::Allocated(allocated) => Some(allocated.region()),
+            _ => None,
+        }
+    }
+
+    pub(super) fn exposed(&self) -> Option<&ExposedRegion> {
+        self.exposed.as_ref()
+    }
+
+    /// Lets the peer read a send's payload, if it is one slice and `remote` has room.
+    pub(super) fn expose_source(&mut self, remote: &Arc<dyn RemoteMemory>) -> Option<RemoteKey> {
+        let memory = std::ptr::from_ref(self.source()?).cast_mut();
+        // SAFETY: the rule; a send's memory is only read meanwhile.
+        self.exposed = unsafe { ExposedRegion::new(remote, memory, None) };
+        self.exposed().map(ExposedRegion::key)
+    }
+
+    /// Lets the peer write so many `chunks` of a receive's message, likewise.
+    ///
+    /// # Safety
+    /// From then on the caller touches only the chunks that it has taken from the exposed region.
+    pub(super) unsafe fn expose_sink(
+        &mut self,
+        remote: &Arc<dyn RemoteMemory>,
+        chunks: u32,
+    ) -> Option<RemoteKey> {
+        let bytes = self.completion.bytes;
+        let memory = std::ptr::from_mut(self.sink()?.slice_mut(0..bytes)?);
+        // SAFETY: the rule, and the caller's promise.
+        self.exposed = unsafe { ExposedRegion::new(remote, memory, Some(chunks)) };
+        self.exposed().map(ExposedRegion::key)
+    }
+
+    pub(super) fn set_phase(&mut self, phase: Phase) {
+        self.phase = phase;
+    }
+
+    /// Sets its length, and how much it is owed.
+    pub(crate) fn expect(&mut self, bytes: usize, owed: usize) {
+        (self.completion.bytes, self.owed) = (bytes, owed);
+    }
+
+    pub(super) fn owe_one_more(&mut self) {
+        self.owed += 1;
+    }
+
+    pub(super) fn set_envelope(&mut self, envelope: Envelope) {
+        self.completion.envelope = envelope;
+    }
+
+    /// It goes on, and will end with the first error that it was given.
+    pub(crate) fn note_error(&mut self, error: Box<Error>) {
+        self.completion.error.get_or_insert(error);
+    }
+
+    pub(crate) fn take_error(&mut self) -> Option<Box<Error>> {
+        self.completion.error.take()
+    }
+
+    /// Has it give `output`, which may own its memory. It must have no output yet.
+    pub(crate) fn set_output(&mut self, output: Box<dyn Any + Send>) {
+        self.completion.output = Some(output);
+    }
+
+    /// Gives a receive its match. If the message does not fit, the receive gets an error in place of
+    /// its memory, and consumes the message all the same.
+    #[inline(always)]
+    pub(super) fn bind(&mut self, peer: Peer, envelope: Envelope, bytes: usize) {
+        (self.phase, self.peer, self.owed) = (Phase::Receiving, Some(peer), bytes);
+        (self.completion.envelope, self.completion.bytes) = (envelope, bytes);
+        if !matches!(&self.memory, Memory::Sink(sink) if sink.element() == envelope.element && bytes <= sink.bytes())
+            && let Err(error) = self.fit_message()
+        {
+            (self.memory, self.completion.error) = (Memory::Nothing, Some(error));
+        }
+    }
+
+    /// Checks a receive's message against its memory, allocating that if need be.
+    #[inline(never)]
+    fn fit_message(&mut self) -> Result<(), Box<Error>> {
+        let Completion { envelope: Envelope { key, element, .. }, bytes, .. } = self.completion;
+        let (from, tag) = (key.source as usize, key.tag);
+        let (expected, element_bytes) = match &self.memory {
+            Memory::Sink(sink) => (sink.element(), sink.element_bytes()),
+            Memory::Unsized(expected, _) => (*expected, expected.bytes()),
+            _ => return Ok(()),
+        };
+        if bytes > 0 && !(element.agrees_with(expected) && bytes.is_multiple_of(element_bytes)) {
+            let sent = match element == ElementType::BYTES {
+                true => format!("{bytes} bytes"),
+                false => element.to_string(),
+            };
+            return Err(
+                Error::ElementType { from, tag, sent, expected: expected.to_string() }.into()
+            );
+        }
+        if let Memory::Unsized(_, allocate) = self.memory {
+            let allocated = allocate(bytes).ok_or_else(|| Error::OutOfMemory { bytes })?;
+            self.memory = Memory::Allocated(Box::new(allocated));
+        }
+        match self.sink().map(|sink| sink.bytes()) {
+            Some(buffer_bytes) if buffer_bytes < bytes => {
+                Err(Error::Truncated { from, tag, sent_bytes: bytes, buffer_bytes }.into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Takes its memory away from the engine and from its peer.
+    #[inline(always)]
+    fn release_memory(&mut self) {
+        self.exposed = None;
+        let (bytes, is_receiving) = (self.completion.bytes, self.phase == Phase::Receiving);
+        if is_receiving
+            && let Some(sink) = self.sink()
+            && !sink.repair(bytes)
+        {
+            let error = invalid_elements(sink.element());
+            self.note_error(Box::new(error));
+        }
+        if matches!(&self.memory, Memory::Sink(sink) if sink.is_contiguous()) {
+            // It owns nothing, and this spares the commonest case a copy and a call.
+            std::mem::forget(std::mem::replace(&mut self.memory, Memory::Nothing));
+        } else if let Memory::Allocated(allocated) =
+            std::mem::replace(&mut self.memory, Memory::Nothing)
+        {
+            self.completion.output = Some(allocated.into_vec());
+        }
+    }
 }
 
 #[derive(Default)]
-pub(super) struct Operations {
+pub(crate) struct Operations {
     table: Vec<Operation>,
     vacant: Vec<u32>,
     /// How many are neither vacant nor done.
-    pub(super) unfinished: usize,
+    unfinished: usize,
+    /// How many have a waker.
+    awaited: usize,
+    deferred: Vec<Deferred>,
+    /// Something has happened that a sleeping thread may be waiting for.
+    has_news: bool,
+    /// The first that failed a collective whose result nobody took.
+    unread_disagreement: Option<Error>,
 }
 
 impl Operations {
+    /// The operation is owed one step.
     #[inline(always)]
-    pub(super) fn insert(
+    pub(crate) fn insert(
         &mut self,
         phase: Phase,
         origin: Origin,
@@ -145,7 +326,7 @@ impl Operations {
         let index = self.vacant.pop().unwrap_or_else(|| self.grow());
         self.unfinished += 1;
         let op = &mut self.table[index as usize];
-        (op.phase, op.detached, op.origin, op.peer, op.owed) = (phase, false, origin, peer, 1);
+        (op.phase, op.is_detached, op.origin, op.peer, op.owed) = (phase, false, origin, peer, 1);
         // A vacant entry has no memory, so there is nothing to drop.
         std::mem::forget(std::mem::replace(&mut op.memory, memory));
         (OpId { index, generation: op.generation }, op)
@@ -153,19 +334,16 @@ impl Operations {
 
     #[cold]
     fn grow(&mut self) -> u32 {
-        let origin = Origin {
-            site: Location::caller(),
-            key: Key { context: super::ContextId::WORLD, source: 0, tag: 0 },
-        };
-        let envelope = Envelope { key: origin.key, element: ElementType::BYTES, stamp: 0 };
+        let key = Key { context: ContextId::WORLD, source: 0, tag: 0 };
+        let envelope = Envelope { key, element: ElementType::BYTES, stamp: 0 };
         self.table.push(Operation {
             generation: 0,
             phase: Phase::Vacant,
-            detached: false,
-            origin,
+            is_detached: false,
+            origin: Origin { site: Location::caller(), key },
             peer: None,
             owed: 0,
-            loan: None,
+            exposed: None,
             memory: Memory::Nothing,
             completion: Completion { envelope, bytes: 0, error: None, output: None },
             waker: None,
@@ -173,46 +351,192 @@ impl Operations {
         u32::try_from(self.table.len() - 1).expect("operations number fewer than 2^32")
     }
 
-    #[inline(always)]
-    pub(super) fn get(&self, id: OpId) -> Option<&Operation> {
-        self.table
-            .get(id.index as usize)
-            .filter(|op| op.generation == id.generation && op.phase != Phase::Vacant)
+    #[inline]
+    pub(crate) fn get(&self, id: OpId) -> Option<&Operation> {
+        let op = self.table.get(id.index as usize)?;
+        (op.generation == id.generation && op.phase != Phase::Vacant).then_some(op)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn get_mut(&mut self, id: OpId) -> Option<&mut Operation> {
-        self.table
-            .get_mut(id.index as usize)
-            .filter(|op| op.generation == id.generation && op.phase != Phase::Vacant)
+        let op = self.table.get_mut(id.index as usize)?;
+        (op.generation == id.generation && op.phase != Phase::Vacant).then_some(op)
     }
 
-    /// Vacates an operation that is done.
-    #[inline(always)]
-    pub(super) fn remove(&mut self, id: OpId) -> Completion {
-        let op = &mut self.table[id.index as usize];
-        debug_assert!(op.generation == id.generation && op.phase == Phase::Done);
-        (op.phase, op.generation) = (Phase::Vacant, op.generation.wrapping_add(1));
-        self.vacant.push(id.index);
-        Completion {
-            error: op.completion.error.take(),
-            output: op.completion.output.take(),
-            ..op.completion
+    /// Whether `id` names an operation in `phase` whose other side is `peer`.
+    #[inline]
+    pub(crate) fn is_in_phase(&self, id: OpId, peer: Peer, phase: Phase) -> bool {
+        self.get(id).is_some_and(|op| op.phase == phase && op.peer == Some(peer))
+    }
+
+    /// One that was collected or revoked counts as done.
+    #[inline]
+    pub(crate) fn is_done(&self, id: OpId) -> bool {
+        self.get(id).is_none_or(|op| op.phase == Phase::Done)
+    }
+
+    pub(crate) fn unfinished(&self) -> impl Iterator<Item = (OpId, &Operation)> {
+        let all = (0..).zip(&self.table);
+        all.filter(|(_, op)| !matches!(op.phase, Phase::Vacant | Phase::Done))
+            .map(|(index, op)| (OpId { index, generation: op.generation }, op))
+    }
+
+    #[inline]
+    pub(super) fn has_unfinished(&self) -> bool {
+        self.unfinished > 0
+    }
+
+    #[inline]
+    pub(super) fn has_awaited(&self) -> bool {
+        self.awaited > 0
+    }
+
+    /// Counts `amount` of what an operation is owed as done.
+    pub(crate) fn settle(&mut self, id: OpId, amount: usize) {
+        let op = &mut self[id];
+        op.owed = op.owed.saturating_sub(amount);
+        if op.owed == 0 {
+            self.complete(id);
         }
     }
 
-    pub(super) fn iter_unfinished(&self) -> impl Iterator<Item = (OpId, &Operation)> {
-        let all = (0..)
-            .zip(&self.table)
-            .map(|(index, op)| (OpId { index, generation: op.generation }, op));
-        all.filter(|(_, op)| !matches!(op.phase, Phase::Vacant | Phase::Done))
+    /// It must be in no queue of receives, and no queued frame may refer to it.
+    #[inline]
+    pub(super) fn complete(&mut self, id: OpId) {
+        self.unfinished -= 1;
+        self.has_news = true;
+        let op = &mut self[id];
+        op.release_memory();
+        op.phase = Phase::Done;
+        if op.is_detached || op.waker.is_some() {
+            self.announce_completion(id);
+        }
+    }
+
+    /// As [`complete`](Self::complete), with `error`.
+    #[cold]
+    pub(super) fn fail(&mut self, id: OpId, error: Error) {
+        self[id].completion.error = Some(Box::new(error));
+        self.complete(id);
+    }
+
+    #[inline(never)]
+    fn announce_completion(&mut self, id: OpId) {
+        self.wake(id);
+        if self[id].is_detached {
+            self.discard(id);
+        }
+    }
+
+    fn wake(&mut self, id: OpId) {
+        if let Some(waker) = self[id].waker.take() {
+            self.awaited -= 1;
+            self.deferred.push(Deferred::Wake(waker));
+        }
+    }
+
+    /// Has `waker` woken when an unfinished operation is done.
+    pub(super) fn wake_when_done(&mut self, id: OpId, waker: Waker) {
+        match self[id].waker.replace(waker) {
+            Some(earlier) => self.drop_later(Box::new(earlier)),
+            None => self.awaited += 1,
+        }
+    }
+
+    /// Vacates an operation, if it is done.
+    #[inline]
+    pub(crate) fn collect(&mut self, id: OpId) -> Option<Completion> {
+        let op = self.table.get_mut(id.index as usize)?;
+        if op.generation != id.generation || op.phase != Phase::Done {
+            return None;
+        }
+        (op.phase, op.generation) = (Phase::Vacant, op.generation.wrapping_add(1));
+        self.vacant.push(id.index);
+        let Completion { envelope, bytes, error, output } = &mut op.completion;
+        Some(Completion {
+            envelope: *envelope,
+            bytes: *bytes,
+            error: error.take(),
+            output: output.take(),
+        })
+    }
+
+    /// Vacates an operation unread, if it is done.
+    fn discard(&mut self, id: OpId) {
+        let Some(Completion { error, output, .. }) = self.collect(id) else { return };
+        if let Some(error) = error.filter(|error| matches!(**error, Error::Collective { .. })) {
+            self.unread_disagreement.get_or_insert(*error);
+        }
+        self.deferred.extend(output.map(Deferred::Drop));
+    }
+
+    /// Says that nobody will collect an operation, which leaves the table once it is done.
+    pub(crate) fn detach(&mut self, id: OpId) {
+        self[id].is_detached = true;
+        self.wake(id);
+        self.discard(id);
+    }
+
+    /// Gives the caller's memory back and detaches the operation. A send goes on from a copy, and a
+    /// receive discards the rest of its message. Returns whether a message is lost by that.
+    ///
+    /// A receive must have its match, and must not be reading from its sender's memory.
+    pub(crate) fn revoke(&mut self, id: OpId) -> bool {
+        let Some(op) = self.get_mut(id) else { return false };
+        let loses_message = match op.phase {
+            Phase::Done => op.completion.error.is_none(),
+            phase => phase == Phase::Receiving,
+        };
+        if op.phase == Phase::Receiving {
+            op.release_memory();
+        } else if matches!(op.memory, Memory::Source(_) | Memory::Shared(_)) {
+            let mut copy = Vec::new();
+            op.pack(0..op.completion.bytes, &mut copy);
+            op.exposed = None;
+            op.memory = Memory::Copied(copy);
+        }
+        self.detach(id);
+        loses_message
+    }
+
+    /// Drops `value` once the lock is released, and then has waiters look at their conditions.
+    pub(crate) fn drop_later(&mut self, value: Box<dyn Any + Send>) {
+        self.deferred.push(Deferred::Drop(value));
+    }
+
+    #[inline]
+    pub(super) fn has_deferred(&self) -> bool {
+        !self.deferred.is_empty()
+    }
+
+    pub(super) fn take_deferred(&mut self) -> Vec<Deferred> {
+        std::mem::take(&mut self.deferred)
+    }
+
+    /// Has every waiting thread look at its condition again.
+    #[inline]
+    pub(crate) fn announce_news(&mut self) {
+        self.has_news = true;
+    }
+
+    pub(super) fn has_news(&self) -> bool {
+        self.has_news
+    }
+
+    #[inline]
+    pub(super) fn take_news(&mut self) -> bool {
+        std::mem::take(&mut self.has_news)
+    }
+
+    pub(super) fn unread_disagreement(&self) -> Option<&Error> {
+        self.unread_disagreement.as_ref()
     }
 }
 
 impl std::ops::Index<OpId> for Operations {
     type Output = Operation;
 
-    #[inline(always)]
+    #[inline]
     fn index(&self, id: OpId) -> &Operation {
         let op = &self.table[id.index as usize];
         debug_assert!(op.generation == id.generation);
@@ -221,7 +545,7 @@ impl std::ops::Index<OpId> for Operations {
 }
 
 impl std::ops::IndexMut<OpId> for Operations {
-    #[inline(always)]
+    #[inline]
     fn index_mut(&mut self, id: OpId) -> &mut Operation {
         let op = &mut self.table[id.index as usize];
         debug_assert!(op.generation == id.generation);

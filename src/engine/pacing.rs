@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use rustix::time::{ClockId, clock_gettime};
+use crate::sys::cpu::thread_time;
 
 /// About a cache line's journey across sockets, many times over: an answer that is on its way
 /// arrives within this.
@@ -69,10 +69,6 @@ enum TurnStart {
     AfterSleep(Duration),
 }
 
-fn processor_time() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
-}
-
 pub(super) struct Pacing {
     crowding: Crowding,
     wary_time: Duration,
@@ -99,7 +95,7 @@ impl Pacing {
         self.crowding == Crowding::Crowded
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn next_pause(&mut self, lull: &mut Lull) -> Pause {
         lull.spins += 1;
         if self.crowding == Crowding::CoreEach
@@ -141,7 +137,7 @@ impl Pacing {
     fn end_turn(&mut self, now: Instant) {
         let turn = match self.turn_start.take() {
             Some(TurnStart::AfterYield(start)) => now - start,
-            Some(TurnStart::AfterSleep(start)) => processor_time().saturating_sub(start),
+            Some(TurnStart::AfterSleep(start)) => thread_time().saturating_sub(start),
             None => return,
         };
         if turn >= LONG_TURN_MIN {
@@ -153,7 +149,7 @@ impl Pacing {
     /// Follows [`Pause::Sleep`]. A rank that was woken for nothing goes back to sleep at once.
     pub(super) fn has_slept(&mut self, lull: &mut Lull) {
         lull.is_long = true;
-        self.turn_start = self.is_crowded().then(|| TurnStart::AfterSleep(processor_time()));
+        self.turn_start = self.is_crowded().then(|| TurnStart::AfterSleep(thread_time()));
     }
 
     /// Follows [`Pause::Yield`].

@@ -1,230 +1,393 @@
-//! The state that gives frames their meaning. It touches no socket and no clock: bytes come in
-//! through [`Inbox`](crate::fabric::Inbox), and frames wait in each channel's queue to go out.
+//! Joins the parts that give frames their meaning, for the steps that involve several: posting,
+//! revoking, and giving a peer up. It touches no socket and no clock.
 
 use std::any::Any;
-use std::collections::VecDeque;
+use std::fmt::Display;
+use std::io;
 use std::sync::Arc;
-use std::task::Waker;
 
-use super::channel::Channel;
-use super::matching::Queue;
+use super::active::Handler;
+use super::channel::{Channels, Transfers};
+use super::frame::{Frame, Violation};
+use super::inbound::{Destinations, Inbound};
+use super::matching::{Key, Place, Queue};
 use super::observer::Observer;
-use super::operation::{Memory, OpId, Operations, Phase};
-use super::receive::Message;
-use super::single_copy::SingleCopy;
-use super::window::Windows;
-use crate::Error;
-use crate::data::invalid_elements;
-use crate::fabric::Peer;
-use crate::fabric::shm::Loans;
+use super::operation::{Memory, OpId, Operation, Operations, Origin, Phase};
+use super::receive::{Body, IMPOSTOR, Matcher, Message};
+use super::rendezvous::Rendezvous;
+use super::send::{Mode, Send};
+use crate::data::Region;
+use crate::fabric::router::Router;
+use crate::fabric::{Inbox, Peer, Receiver};
+use crate::{Error, Result};
 
-/// Eager bytes that all peers together may have waiting at one rank, unless they are very many.
-const UNEXPECTED_BYTES_MAX: usize = 32 << 20;
-const CREDIT_BYTES_RANGE: (usize, usize) = (128 << 10, 4 << 20);
-
-/// User code that must run once the lock is released.
-pub(super) enum Chore {
-    Wake(Waker),
-    Drop(Box<dyn Any + Send>),
-}
+pub(super) type PeerNamer = Box<dyn Fn(Peer) -> String + std::marker::Send>;
 
 pub(super) struct Protocol {
-    pub(super) me: Peer,
-    /// Before `operations`, so that loans close before their memory is freed.
-    pub(super) loans: Option<Loans>,
-    pub(super) operations: Operations,
-    pub(super) posted: Queue<OpId>,
-    pub(super) unexpected: Queue<Message>,
-    /// By peer, made on first use.
-    pub(super) channels: Vec<Option<Box<Channel>>>,
-    /// The peers whose channels have frames to send.
-    pub(super) backlogged: Vec<Peer>,
-    pub(super) copies: VecDeque<SingleCopy>,
-    /// What each peer may send eagerly before it hears from this rank.
-    pub(super) credit_bytes: usize,
-    pub(super) spare_buffers: Vec<Vec<u8>>,
-    pub(super) chores: Vec<Chore>,
-    /// How many operations have a waker.
-    pub(super) awaited: usize,
-    /// Something happened that a sleeping thread may be waiting for, or has to act on.
-    pub(super) news: bool,
-    /// Set once, when the rank can communicate no more.
-    pub(super) failure: Option<Error>,
-    pub(super) first_lost_peer: Option<Error>,
-    /// The first that failed a collective whose result nobody took.
-    pub(super) unread_disagreement: Option<Error>,
-    pub(super) recorder: Option<Arc<dyn Observer>>,
-    /// All ones with a recorder. Or-ed into a length, it closes a shortcut without another branch.
-    pub(super) recording_mask: usize,
-    pub(super) describe_peer: Box<dyn Fn(Peer) -> String + Send>,
-    /// After `operations`, which may point into their memory.
-    pub(super) windows: Box<Windows>,
-    /// How many of them other ranks reach by frames.
-    pub(super) served_windows: usize,
-    /// All its fabrics are rmpi's own, so they may be lent memory that others write meanwhile.
-    pub(super) trusts_fabrics: bool,
+    me: Peer,
+    transfers: Transfers,
+    matcher: Matcher,
+    rendezvous: Rendezvous,
+    inbound: Inbound,
+    /// After `transfers`, whose operations may point into memory that it owns.
+    handler: Option<Box<dyn Handler>>,
+    name_peer: PeerNamer,
 }
 
 impl Protocol {
-    pub(super) fn new(me: Peer, job_size: usize, loans: Option<Loans>) -> Self {
+    pub(super) fn new(me: Peer, job_size: usize, router: &Router) -> Self {
         Self {
             me,
-            loans,
-            operations: Operations::default(),
-            posted: Queue::default(),
-            unexpected: Queue::default(),
-            channels: Vec::new(),
-            backlogged: Vec::new(),
-            copies: VecDeque::new(),
-            credit_bytes: (UNEXPECTED_BYTES_MAX / job_size)
-                .clamp(CREDIT_BYTES_RANGE.0, CREDIT_BYTES_RANGE.1),
-            spare_buffers: Vec::new(),
-            chores: Vec::new(),
-            awaited: 0,
-            news: false,
-            failure: None,
-            first_lost_peer: None,
-            unread_disagreement: None,
-            recorder: None,
-            recording_mask: 0,
-            describe_peer: Box::new(|peer| format!("rank {}", peer.index())),
-            windows: Box::default(),
-            served_windows: 0,
-            trusts_fabrics: false,
+            transfers: Transfers {
+                operations: Operations::default(),
+                channels: Channels::new(job_size),
+            },
+            matcher: Matcher::new(me),
+            rendezvous: Rendezvous::new(me, router.remote_memories()),
+            inbound: Inbound::default(),
+            handler: None,
+            name_peer: Box::new(|peer| format!("rank {}", peer.index())),
         }
+    }
+
+    #[inline]
+    pub(super) fn operations(&self) -> &Operations {
+        &self.transfers.operations
+    }
+
+    #[inline]
+    pub(super) fn operations_mut(&mut self) -> &mut Operations {
+        &mut self.transfers.operations
+    }
+
+    #[inline]
+    pub(super) fn channels(&self) -> &Channels {
+        &self.transfers.channels
+    }
+
+    #[inline]
+    pub(super) fn transfers_mut(&mut self) -> &mut Transfers {
+        &mut self.transfers
+    }
+
+    #[inline]
+    pub(super) fn unexpected(&self) -> &Queue<Message> {
+        self.matcher.unexpected()
+    }
+
+    pub(super) fn name_peers(&mut self, name_peer: PeerNamer) {
+        self.name_peer = name_peer;
+    }
+
+    pub(super) fn report_to(&mut self, observer: Arc<dyn Observer>) {
+        self.matcher.report_to(observer);
+    }
+
+    pub(super) fn handler<H: Handler>(&self) -> Option<&H> {
+        (self.handler.as_deref()? as &dyn Any).downcast_ref()
+    }
+
+    /// Installs it on first use. A rank has one kind of handler.
+    pub(super) fn handler_mut<H: Handler + Default>(&mut self) -> (&mut H, &mut Transfers) {
+        let handler: &mut dyn Any =
+            &mut **self.handler.get_or_insert_with(|| Box::new(H::default()));
+        (handler.downcast_mut().expect("there is one kind of handler"), &mut self.transfers)
     }
 
     /// Whether something can move without news from a peer.
-    #[inline(always)]
+    #[inline]
     pub(super) fn has_own_work(&self) -> bool {
-        !self.backlogged.is_empty() || !self.copies.is_empty()
+        self.channels().has_backlog() || self.rendezvous.has_copies()
     }
 
-    /// Counts `amount` of what an operation is owed as done.
-    #[inline(always)]
-    pub(super) fn settle(&mut self, id: OpId, amount: usize) {
-        let op = &mut self.operations[id];
-        op.owed = op.owed.saturating_sub(amount);
-        if op.owed == 0 {
-            self.complete(id);
-        }
+    /// Whether something has happened that a sleeping thread may be waiting for, or has to act on.
+    pub(super) fn has_news(&self) -> bool {
+        self.operations().has_news() || self.channels().has_news()
     }
 
-    #[inline(always)]
-    pub(super) fn complete(&mut self, id: OpId) {
-        self.release_memory(id);
-        self.operations.unfinished -= 1;
-        self.news = true;
-        let op = &mut self.operations[id];
-        op.phase = Phase::Done;
-        if op.detached || op.waker.is_some() {
-            self.announce_completion(id);
-        }
+    #[inline]
+    pub(super) fn take_news(&mut self) -> bool {
+        self.transfers.operations.take_news() | self.transfers.channels.take_news()
     }
 
+    /// Whether `peer`'s next bytes begin a frame, and are wanted.
+    #[inline]
+    pub(super) fn expects_frame(&self, peer: Peer) -> bool {
+        self.inbound.is_between_frames(peer)
+            && self.channels().get(peer).is_some_and(|channel| !channel.is_lost())
+    }
+
+    /// Returns `None` if the send is done already. `poll` is the engine's count of polls.
     #[inline(never)]
-    fn announce_completion(&mut self, id: OpId) {
-        if let Some(waker) = self.operations[id].waker.take() {
-            self.awaited -= 1;
-            self.chores.push(Chore::Wake(waker));
+    pub(super) fn post_send(
+        &mut self,
+        router: &mut Router,
+        poll: u64,
+        send: Send,
+        region: Region<'static>,
+    ) -> Result<Option<OpId>> {
+        let peer = send.peer;
+        if !self.transfers.channels.to(peer).is_lost() {
+            if peer == self.me {
+                match self.send_to_self(send, &region) {
+                    Ok(id) => return Ok(id),
+                    Err(violation) => self.reject(peer, violation),
+                }
+            } else {
+                match send.start(&mut self.transfers, &self.rendezvous, (router, poll), region) {
+                    Ok(id) => return Ok(id),
+                    Err(cause) => self.lose(peer, &cause),
+                }
+            }
         }
-        if self.operations[id].detached {
-            self.discard(id);
-        }
+        Err(self.channels().obstacle(Some(peer)).expect("the peer is lost"))
     }
 
-    /// Vacates an operation that is done, unread.
-    pub(super) fn discard(&mut self, id: OpId) {
-        let completion = self.operations.remove(id);
-        if let Some(error) =
-            completion.error.filter(|error| matches!(**error, Error::Collective { .. }))
-        {
-            self.unread_disagreement.get_or_insert(*error);
+    /// Needs no credit, so that a rank can never block itself with a standard send.
+    #[inline(never)]
+    fn send_to_self(&mut self, send: Send, region: &Region<'_>) -> Result<Option<OpId>, Violation> {
+        let Self { transfers, matcher, rendezvous, .. } = self;
+        let (Send { peer, envelope, .. }, bytes) = (send, region.bytes());
+        let is_synchronous = send.mode == Mode::Synchronous;
+        if let (false, Some(payload)) = (is_synchronous, region.as_slice()) {
+            return matcher.handle_eager(transfers, peer, envelope, payload).map(|()| None);
         }
-        self.chores.extend(completion.output.map(Chore::Drop));
+        let mut payload = transfers.channels.spare_buffer();
+        region.pack(0..bytes, &mut payload);
+        let id = is_synchronous.then(|| {
+            send.insert(&mut transfers.operations, Phase::Requested, Region::of::<u8>(&[]))
+        });
+        let body = match id {
+            Some(send) => Body::Own { payload, send },
+            None => Body::Eager(payload),
+        };
+        let handled =
+            matcher.handle_message(transfers, rendezvous, Message { peer, envelope, bytes, body });
+        handled
+            .map(|()| id)
+            .inspect_err(|_| id.into_iter().for_each(|id| transfers.operations.detach(id)))
     }
 
-    /// Takes an operation's memory away from the engine and from its peer.
+    /// The oldest message that `pattern` admits. `peer` is its source, unless that is a wildcard.
     #[inline(always)]
-    pub(super) fn release_memory(&mut self, id: OpId) {
-        self.close_loan(id);
-        let op = &mut self.operations[id];
-        if op.phase == Phase::Receiving
-            && let Some(sink) = op.memory.sink()
-            && !sink.repair(op.completion.bytes)
-        {
-            op.completion.error.get_or_insert_with(|| Box::new(invalid_elements(sink.element())));
-        }
-        if matches!(&op.memory, Memory::Sink(sink) if sink.is_contiguous()) {
-            // It owns nothing, and this spares the commonest case a copy and a call.
-            std::mem::forget(std::mem::replace(&mut op.memory, Memory::Nothing));
-        } else if let Memory::Allocated(allocated) =
-            std::mem::replace(&mut op.memory, Memory::Nothing)
-        {
-            op.completion.output = Some(allocated.into_vec());
+    pub(super) fn find_message(&mut self, pattern: Key, peer: Option<Peer>) -> Option<Place> {
+        loop {
+            match self.matcher.find(pattern, peer) {
+                Ok(found) => return found,
+                Err(impostor) => self.reject(impostor, IMPOSTOR),
+            }
         }
     }
 
+    pub(super) fn take_message(&mut self, place: Place) -> Message {
+        self.matcher.take(place)
+    }
+
+    /// Posts a receive for `origin.key`. `peer` is its source, unless that is a wildcard.
     #[inline(always)]
-    pub(super) fn close_loan(&mut self, id: OpId) {
-        if let Some(loan) = self.operations[id].loan.take() {
-            self.loans.as_mut().expect("it gave the loan").close(loan);
+    pub(super) fn post_receive(
+        &mut self,
+        origin: Origin,
+        peer: Option<Peer>,
+        memory: Memory,
+    ) -> OpId {
+        if let Some(place) = self.find_message(origin.key, peer) {
+            let message = self.matcher.take(place);
+            return self.post_matched_receive(origin, message, memory);
+        }
+        let Transfers { operations, channels } = &mut self.transfers;
+        let (id, op) = operations.insert(Phase::Receiving, origin, peer, memory);
+        self.matcher.post(id, op);
+        if (channels.first_loss().is_some() || channels.failure().is_some())
+            && let Some(error) = channels.obstacle(peer)
+        {
+            self.fail(id, error);
+        }
+        id
+    }
+
+    /// Receives a message that was taken from the queue.
+    pub(super) fn post_matched_receive(
+        &mut self,
+        origin: Origin,
+        message: Message,
+        memory: Memory,
+    ) -> OpId {
+        let (id, _) =
+            self.operations_mut().insert(Phase::Receiving, origin, Some(message.peer), memory);
+        self.matcher.receive(&mut self.transfers, &mut self.rendezvous, id, message);
+        id
+    }
+
+    /// Takes a receive that has no match yet out of the engine. Returns whether it did.
+    pub(super) fn withdraw(&mut self, id: OpId) -> bool {
+        let operations = &mut self.transfers.operations;
+        let is_withdrawn = operations.get(id).is_some_and(|op| self.matcher.unpost(op));
+        if is_withdrawn {
+            operations.detach(id);
+            operations.complete(id);
+        }
+        is_withdrawn
+    }
+
+    /// Asks the receiver to give back a request to send that has no match yet.
+    pub(super) fn retract(&mut self, send: OpId) {
+        let op = self.operations().get(send).filter(|op| op.phase() == Phase::Requested);
+        match op.and_then(Operation::peer) {
+            Some(peer) if peer == self.me => {
+                self.matcher.handle_retract(&mut self.transfers, peer, send)
+            }
+            Some(peer) => self.transfers.channels.queue_control(peer, Frame::Retract { send }),
+            None => {}
         }
     }
 
-    /// Ends an unfinished operation with `error`. No queued frame may refer to it any more.
+    /// Gives the caller's memory back at once, and returns whether a message is lost by that. It waits
+    /// for no match, and calls no fabric or user code.
+    pub(super) fn revoke(&mut self, id: OpId) -> bool {
+        if self.withdraw(id) {
+            return false;
+        }
+        self.rendezvous.abandon(&mut self.transfers, id);
+        self.operations_mut().revoke(id)
+    }
+
+    /// Writes what the transports will take, and returns whether they took anything.
+    pub(super) fn flush(&mut self, router: &mut Router) -> bool {
+        let (mut moved, mut index) = (false, 0);
+        while let Some(peer) = self.channels().backlogged(index) {
+            moved |= self.write(router, peer);
+            index += usize::from(!self.transfers.channels.retire_backlogged(index));
+        }
+        moved
+    }
+
+    /// The same, for one peer.
+    pub(super) fn write(&mut self, router: &mut Router, peer: Peer) -> bool {
+        let Transfers { operations, channels } = &mut self.transfers;
+        channels.write(operations, router, peer).unwrap_or_else(|cause| {
+            self.lose(peer, &cause);
+            true
+        })
+    }
+
+    /// Flushes, and copies one chunk. Returns whether anything moved.
+    pub(super) fn do_own_work(&mut self, router: &mut Router) -> bool {
+        // First, so that a sender hears of a transfer before this rank is busy with its own half.
+        let flushed = self.flush(router);
+        if !self.rendezvous.has_copies() {
+            return flushed;
+        }
+        self.rendezvous.copy_chunk(&mut self.transfers);
+        self.flush(router);
+        true
+    }
+
+    /// Makes `peer` fit to stand for another process, unless something still involves it.
+    pub(super) fn forget_peer(&mut self, peer: Peer) -> bool {
+        let is_in_use = self.operations().unfinished().any(|(_, op)| op.peer() == Some(peer))
+            || self.unexpected().iter().any(|message| message.peer == peer);
+        !is_in_use && self.transfers.channels.forget(peer)
+    }
+
     #[cold]
-    pub(super) fn fail(&mut self, id: OpId, error: Error) {
-        if let Phase::Posted(place) = self.operations[id].phase {
-            self.posted.remove(place);
-        }
-        self.operations[id].completion.error = Some(Box::new(error));
-        self.complete(id);
+    fn reject(&mut self, peer: Peer, violation: Violation) {
+        self.lose(peer, &format_args!("it sent {violation}"));
     }
 
     /// Gives up on `peer`: what involves it fails, now and later.
     #[cold]
-    pub(super) fn lose(&mut self, peer: Peer, cause: &dyn std::fmt::Display) {
-        if self.channel(peer).lost.is_some() {
+    fn lose(&mut self, peer: Peer, cause: &dyn Display) {
+        if self.transfers.channels.to(peer).is_lost() {
             return;
         }
         tracing::debug!(peer = peer.index(), %cause, "lost a peer");
-        let error = Error::PeerLost { peer: (self.describe_peer)(peer), cause: cause.to_string() };
-        self.channel(peer).close(error.clone());
-        self.first_lost_peer.get_or_insert_with(|| error.clone());
-        self.fail_where(&error, |other, _| other == Some(peer));
-        self.release_locks_of(peer);
+        let error = Error::PeerLost { peer: (self.name_peer)(peer), cause: cause.to_string() };
+        self.transfers.channels.close(peer, &error);
+        self.inbound.abandon(Some(peer));
+        self.fail_where(&error, &|op| op.peer() == Some(peer));
+        if let Some(handler) = &mut self.handler {
+            handler.lose(&mut self.transfers, peer);
+        }
     }
 
     /// Ends all communication. Nonblocking collectives fail by their own steps.
     #[cold]
     pub(super) fn shut_down(&mut self, error: Error) {
-        if self.failure.is_none() {
-            self.failure = Some(error.clone());
-            self.channels.iter_mut().flatten().for_each(|channel| channel.close(error.clone()));
-            self.fail_where(&error, |_, phase| phase != Phase::Running);
+        if self.channels().failure().is_none() {
+            self.transfers.channels.close_all(&error);
+            self.inbound.abandon(None);
+            self.fail_where(&error, &|op| op.phase() != Phase::Running);
         }
     }
 
-    fn fail_where(&mut self, error: &Error, doomed: impl Fn(Option<Peer>, Phase) -> bool) {
-        let doomed = self.operations.iter_unfinished().filter(|(_, op)| doomed(op.peer, op.phase));
+    fn fail_where(&mut self, error: &Error, is_doomed: &dyn Fn(&Operation) -> bool) {
+        let doomed = self.operations().unfinished().filter(|(_, op)| is_doomed(op));
         for id in doomed.map(|(id, _)| id).collect::<Vec<_>>() {
             self.fail(id, error.clone());
         }
-        self.news = true;
+        self.operations_mut().announce_news();
     }
 
-    /// An empty vector for a payload, reused if one is at hand.
-    pub(super) fn spare_buffer(&mut self) -> Vec<u8> {
-        self.spare_buffers.pop().unwrap_or_default()
+    #[cold]
+    fn fail(&mut self, id: OpId, error: Error) {
+        self.matcher.unpost(&self.transfers.operations[id]);
+        self.operations_mut().fail(id, error);
     }
+}
 
-    pub(super) fn recycle(&mut self, mut buffer: Vec<u8>) {
-        // The longer a buffer, the fewer may lie under it: 8 MiB at most, whatever their sizes.
-        const BYTES_TIMES_DEPTH_MAX: usize = 1 << 20;
-        if buffer.capacity().max(256) * (self.spare_buffers.len() + 1) <= BYTES_TIMES_DEPTH_MAX {
-            buffer.clear();
-            self.spare_buffers.push(buffer);
+impl Receiver for Protocol {
+    #[inline(always)]
+    fn deliver_record(&mut self, peer: Peer, header: &[u8], payload: &[u8]) {
+        // One whole message is the case to be quick for.
+        match Frame::whole_eager(header, payload).filter(|_| self.expects_frame(peer)) {
+            Some((envelope, payload)) => {
+                if let Err(violation) =
+                    self.matcher.handle_eager(&mut self.transfers, peer, envelope, payload)
+                {
+                    self.reject(peer, violation);
+                }
+            }
+            None => {
+                self.deliver(peer, header);
+                self.deliver(peer, payload);
+            }
         }
+    }
+
+    fn inbox(&mut self) -> &mut dyn Inbox {
+        self
+    }
+}
+
+impl Inbox for Protocol {
+    #[inline(never)]
+    fn deliver(&mut self, peer: Peer, bytes: &[u8]) {
+        let Self { transfers, matcher, rendezvous, handler, inbound, .. } = self;
+        if !transfers.channels.to(peer).is_lost()
+            && let Err(violation) = inbound.take(
+                &mut Destinations { transfers, matcher, rendezvous, handler },
+                peer,
+                bytes,
+            )
+        {
+            self.reject(peer, violation);
+        }
+    }
+
+    fn lend(&mut self, peer: Peer) -> &mut [u8] {
+        self.inbound.place(&mut self.transfers.operations, peer).unwrap_or_default()
+    }
+
+    fn filled(&mut self, peer: Peer, count: usize) {
+        if count > self.lend(peer).len() {
+            self.lose(peer, &"its fabric filled more than was lent");
+        } else if count > 0 {
+            self.inbound.advance(&mut self.transfers.operations, peer, count);
+        }
+    }
+
+    fn lost(&mut self, peer: Peer, cause: io::Error) {
+        self.lose(peer, &cause);
     }
 }

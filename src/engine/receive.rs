@@ -1,13 +1,17 @@
 //! The receiving side: messages meet receives, in either order.
 
-use super::frame::{Envelope, Frame};
-use super::matching::Key;
-use super::operation::{Memory, OpId, Operation, Origin, Phase};
-use super::protocol::Protocol;
-use crate::Error;
-use crate::data::ElementType;
-use crate::fabric::Peer;
-use crate::fabric::shm::Ticket;
+use std::sync::Arc;
+
+use super::channel::Transfers;
+use super::frame::{Frame, Violation};
+use super::matching::{Envelope, Key, Place, Queue};
+use super::observer::{Observer, report_match};
+use super::operation::{OpId, Operation, Operations, Phase};
+use super::rendezvous::Rendezvous;
+use crate::fabric::{Peer, RemoteKey};
+
+/// A frame says which rank of its communicator it is from, but only its transport knows.
+pub(super) const IMPOSTOR: Violation = "a message in another rank's name";
 
 /// A message that has arrived, or been announced, and has no receive yet.
 pub(crate) struct Message {
@@ -19,9 +23,10 @@ pub(crate) struct Message {
 
 pub(super) enum Body {
     Eager(Vec<u8>),
-    Offer {
+    /// A request to send.
+    Request {
         send: OpId,
-        loan: Option<Ticket>,
+        key: Option<RemoteKey>,
     },
     /// From a synchronous send of this rank to itself, which ends at the match.
     Own {
@@ -30,187 +35,206 @@ pub(super) enum Body {
     },
 }
 
-impl Protocol {
-    /// Posts a receive for `origin.key`. `peer` is its source, unless that is a wildcard.
+/// The posted receives, and the unexpected messages.
+pub(super) struct Matcher {
+    me: Peer,
+    posted: Queue<OpId>,
+    unexpected: Queue<Message>,
+    observer: Option<Arc<dyn Observer>>,
+}
+
+impl Matcher {
+    pub(super) fn new(me: Peer) -> Self {
+        Self { me, posted: Queue::default(), unexpected: Queue::default(), observer: None }
+    }
+
+    pub(super) fn report_to(&mut self, observer: Arc<dyn Observer>) {
+        self.observer = Some(observer);
+    }
+
+    #[inline]
+    pub(super) fn unexpected(&self) -> &Queue<Message> {
+        &self.unexpected
+    }
+
+    /// The oldest message that `pattern` admits. If that is not from `peer`, who is the pattern's
+    /// source, it is dropped and its sender is the error.
     #[inline(always)]
-    pub(super) fn post_receive(
-        &mut self,
-        origin: Origin,
-        peer: Option<Peer>,
-        memory: Memory,
-    ) -> OpId {
-        let (id, _) = self.operations.insert(Phase::Receiving, origin, peer, memory);
-        match self.unexpected.find_message(origin.key) {
-            Some(place) => {
-                let message = self.unexpected.remove(place);
-                self.receive_message(id, message);
+    pub(super) fn find(&mut self, pattern: Key, peer: Option<Peer>) -> Result<Option<Place>, Peer> {
+        match self.unexpected.find_message(pattern) {
+            Some(place) if peer.is_some_and(|peer| peer != self.unexpected.get(place).peer) => {
+                Err(self.take(place).peer)
             }
-            None => {
-                self.operations[id].phase = Phase::Posted(self.posted.push(origin.key, id));
-                if self.first_lost_peer.is_some() || self.failure.is_some() {
-                    self.fail_if_hopeless(id);
-                }
-            }
+            found => Ok(found),
         }
-        id
     }
 
-    /// Receives a message that was taken from the queue earlier.
-    pub(super) fn post_matched_receive(
+    pub(super) fn take(&mut self, place: Place) -> Message {
+        self.unexpected.remove(place)
+    }
+
+    /// Queues a receive that no message has matched.
+    #[inline(always)]
+    pub(super) fn post(&mut self, id: OpId, op: &mut Operation) {
+        op.set_phase(Phase::Posted(self.posted.push(op.origin().key, id)));
+    }
+
+    /// Takes a receive out of the queue, and returns whether it was there. It must end next.
+    pub(super) fn unpost(&mut self, op: &Operation) -> bool {
+        let Phase::Posted(place) = op.phase() else { return false };
+        self.posted.remove(place);
+        true
+    }
+
+    /// Takes the oldest receive that admits a message of `peer`'s.
+    #[inline(always)]
+    fn take_posted(
         &mut self,
-        origin: Origin,
-        message: Message,
-        memory: Memory,
-    ) -> OpId {
-        let (id, _) = self.operations.insert(Phase::Receiving, origin, Some(message.peer), memory);
-        self.receive_message(id, message);
-        id
-    }
-
-    #[cold]
-    fn fail_if_hopeless(&mut self, id: OpId) {
-        if let Some(error) = self.obstacle(self.operations[id].peer) {
-            self.fail(id, error);
-        }
-    }
-
-    /// Why nothing more can come from `peer`, or from anybody.
-    pub(super) fn obstacle(&self, peer: Option<Peer>) -> Option<Error> {
-        let channel = peer.and_then(|peer| self.channels.get(peer.index())?.as_deref());
-        self.failure.as_ref().or_else(|| channel?.lost.as_deref()).cloned()
-    }
-
-    #[inline(always)]
-    pub(super) fn take_posted(&mut self, message: Key) -> Option<OpId> {
-        let place = self.posted.find_pattern(message)?;
-        Some(self.posted.remove(place))
-    }
-
-    #[inline(always)]
-    pub(super) fn handle_whole_eager(&mut self, peer: Peer, envelope: Envelope, payload: &[u8]) {
-        match self.take_posted(envelope.key) {
-            Some(id) => self.receive_eager(id, peer, envelope, payload),
-            None => self.keep_eager(peer, envelope, payload),
-        }
-    }
-
-    #[inline(never)]
-    fn keep_eager(&mut self, peer: Peer, envelope: Envelope, payload: &[u8]) {
-        let mut copy = self.spare_buffer();
-        copy.extend_from_slice(payload);
-        self.keep(Message { peer, envelope, bytes: payload.len(), body: Body::Eager(copy) });
-    }
-
-    fn keep(&mut self, message: Message) {
-        self.unexpected.push(message.envelope.key, message);
-        self.news = true;
-    }
-
-    pub(super) fn handle_message(&mut self, message: Message) {
-        match self.take_posted(message.envelope.key) {
-            Some(id) => self.receive_message(id, message),
-            None => self.keep(message),
+        operations: &Operations,
+        peer: Peer,
+        key: Key,
+    ) -> Result<Option<OpId>, Violation> {
+        let Some(place) = self.posted.find_pattern(key) else { return Ok(None) };
+        match operations[*self.posted.get(place)].peer() {
+            Some(named) if named != peer => Err(IMPOSTOR),
+            _ => Ok(Some(self.posted.remove(place))),
         }
     }
 
     #[inline(always)]
-    fn receive_eager(&mut self, id: OpId, peer: Peer, envelope: Envelope, payload: &[u8]) {
-        if let Some(sink) = self.bind(id, peer, envelope, payload.len()).memory.sink() {
-            sink.unpack(0, payload);
+    fn bind(&self, op: &mut Operation, peer: Peer, envelope: Envelope, bytes: usize) {
+        if let Some(observer) = &self.observer {
+            report_match(&**observer, op.origin().site, peer, envelope.key, bytes);
         }
-        self.complete(id);
-        if peer != self.me {
-            self.consumed_eager(peer, payload.len());
-        }
+        op.bind(peer, envelope, bytes);
     }
 
-    #[inline(never)]
-    fn receive_message(&mut self, id: OpId, Message { peer, envelope, bytes, body }: Message) {
-        let (payload, own_send) = match body {
-            Body::Eager(payload) => (payload, None),
-            Body::Own { payload, send } => (payload, Some(send)),
-            Body::Offer { send, loan } => {
-                self.bind(id, peer, envelope, bytes);
-                return self.answer_offer(id, peer, send, loan);
-            }
-        };
-        self.receive_eager(id, peer, envelope, &payload);
-        self.recycle(payload);
-        if let Some(send) = own_send.filter(|&send| self.is_in_phase(send, peer, Phase::Offered)) {
-            self.complete(send);
-        }
-    }
-
-    fn answer_offer(&mut self, receive: OpId, peer: Peer, send: OpId, loan: Option<Ticket>) {
-        if let Some(error) = self.obstacle(Some(peer)) {
-            return self.fail(receive, error);
-        }
-        let op = &mut self.operations[receive];
-        let bytes = if op.memory.sink().is_some() { op.completion.bytes } else { 0 };
-        if bytes > 0 && loan.is_some_and(|loan| self.start_pull(receive, peer, send, loan)) {
-            return;
-        }
-        self.queue_control(peer, Frame::Accept { send, receive, offset: 0, bytes });
-        if bytes == 0 {
-            self.complete(receive);
-        }
-    }
-
-    /// Gives a receive its match. If the message does not fit, the receive gets an error in place
-    /// of its memory, and consumes the message all the same.
+    /// Takes an eager message whose payload is all here.
     #[inline(always)]
-    pub(super) fn bind(
+    pub(super) fn handle_eager(
         &mut self,
-        id: OpId,
+        transfers: &mut Transfers,
+        peer: Peer,
+        envelope: Envelope,
+        payload: &[u8],
+    ) -> Result<(), Violation> {
+        match self.take_posted(&transfers.operations, peer, envelope.key)? {
+            Some(id) => self.receive_eager(transfers, id, peer, envelope, payload),
+            None => self.keep_eager(transfers, peer, envelope, payload),
+        }
+        Ok(())
+    }
+
+    /// Gives an eager message whose payload is still to come its receive, if one is posted.
+    pub(super) fn begin_eager(
+        &mut self,
+        Transfers { operations, channels }: &mut Transfers,
         peer: Peer,
         envelope: Envelope,
         bytes: usize,
-    ) -> &mut Operation {
-        let op = &mut self.operations[id];
-        (op.phase, op.peer, op.owed) = (Phase::Receiving, Some(peer), bytes);
-        (op.completion.envelope, op.completion.bytes) = (envelope, bytes);
-        let plainly_fits = matches!(&op.memory, Memory::Sink(sink) if sink.element() == envelope.element && bytes | self.recording_mask <= sink.bytes());
-        if plainly_fits { &mut self.operations[id] } else { self.bind_closely(id) }
+    ) -> Result<Option<OpId>, Violation> {
+        let receive = self.take_posted(operations, peer, envelope.key)?;
+        if let Some(receive) = receive {
+            self.bind(&mut operations[receive], peer, envelope, bytes);
+            channels.consumed_eager(peer, bytes);
+        }
+        Ok(receive)
+    }
+
+    pub(super) fn handle_message(
+        &mut self,
+        transfers: &mut Transfers,
+        rendezvous: &mut Rendezvous,
+        message: Message,
+    ) -> Result<(), Violation> {
+        match self.take_posted(&transfers.operations, message.peer, message.envelope.key)? {
+            Some(id) => self.receive(transfers, rendezvous, id, message),
+            None => self.keep(&mut transfers.operations, message),
+        }
+        Ok(())
     }
 
     #[inline(never)]
-    fn bind_closely(&mut self, id: OpId) -> &mut Operation {
-        self.record_match(id);
-        let op = &mut self.operations[id];
-        if let Err(error) = fit(&mut op.memory, op.completion.envelope, op.completion.bytes) {
-            (op.memory, op.completion.error) = (Memory::Nothing, Some(Box::new(error)));
-        }
-        op
+    fn keep_eager(
+        &mut self,
+        transfers: &mut Transfers,
+        peer: Peer,
+        envelope: Envelope,
+        payload: &[u8],
+    ) {
+        let mut copy = transfers.channels.spare_buffer();
+        copy.extend_from_slice(payload);
+        let message = Message { peer, envelope, bytes: payload.len(), body: Body::Eager(copy) };
+        self.keep(&mut transfers.operations, message);
     }
-}
 
-/// Checks a message against a receive's memory, allocating that if need be.
-fn fit(
-    memory: &mut Memory,
-    Envelope { key, element, .. }: Envelope,
-    bytes: usize,
-) -> Result<(), Error> {
-    let (from, tag) = (key.source as usize, key.tag);
-    let (expected, element_bytes) = match memory {
-        Memory::Sink(sink) => (sink.element(), sink.element_bytes()),
-        Memory::Unsized(expected, _) => (*expected, expected.bytes()),
-        _ => return Ok(()),
-    };
-    if bytes > 0 && !(element.agrees_with(expected) && bytes.is_multiple_of(element_bytes)) {
-        let sent = if element == ElementType::BYTES {
-            format!("{bytes} bytes")
-        } else {
-            element.to_string()
-        };
-        return Err(Error::ElementType { from, tag, sent, expected: expected.to_string() });
+    fn keep(&mut self, operations: &mut Operations, message: Message) {
+        self.unexpected.push(message.envelope.key, message);
+        operations.announce_news();
     }
-    if let Memory::Unsized(_, allocate) = memory {
-        *memory = Memory::Allocated(Box::new(allocate(bytes).ok_or(Error::OutOfMemory { bytes })?));
-    }
-    match memory.sink().map(|sink| sink.bytes()) {
-        Some(buffer_bytes) if buffer_bytes < bytes => {
-            Err(Error::Truncated { from, tag, sent_bytes: bytes, buffer_bytes })
+
+    #[inline(always)]
+    fn receive_eager(
+        &self,
+        Transfers { operations, channels }: &mut Transfers,
+        id: OpId,
+        peer: Peer,
+        envelope: Envelope,
+        payload: &[u8],
+    ) {
+        let op = &mut operations[id];
+        self.bind(op, peer, envelope, payload.len());
+        if let Some(sink) = op.sink() {
+            sink.unpack(0, payload);
         }
-        _ => Ok(()),
+        operations.complete(id);
+        if peer != self.me {
+            channels.consumed_eager(peer, payload.len());
+        }
+    }
+
+    /// Gives `message` to the receive `id`.
+    #[inline(never)]
+    pub(super) fn receive(
+        &self,
+        transfers: &mut Transfers,
+        rendezvous: &mut Rendezvous,
+        id: OpId,
+        Message { peer, envelope, bytes, body }: Message,
+    ) {
+        let (payload, own_send) = match body {
+            Body::Eager(payload) => (payload, None),
+            Body::Own { payload, send } => (payload, Some(send)),
+            Body::Request { send, key } => {
+                self.bind(&mut transfers.operations[id], peer, envelope, bytes);
+                return rendezvous.answer(transfers, peer, (send, id), key);
+            }
+        };
+        self.receive_eager(transfers, id, peer, envelope, &payload);
+        transfers.channels.recycle(payload);
+        let operations = &mut transfers.operations;
+        if let Some(send) =
+            own_send.filter(|&send| operations.is_in_phase(send, peer, Phase::Requested))
+        {
+            operations.complete(send);
+        }
+    }
+
+    /// Gives `peer` its request to send back, unless a receive has matched it.
+    #[cold]
+    pub(super) fn handle_retract(&mut self, transfers: &mut Transfers, peer: Peer, send: OpId) {
+        let is_meant = |message: &Message| match message.body {
+            Body::Request { send: id, .. } | Body::Own { send: id, .. } => {
+                message.peer == peer && id == send
+            }
+            Body::Eager(_) => false,
+        };
+        let Some(place) = self.unexpected.position(is_meant) else { return };
+        self.unexpected.remove(place);
+        if peer == self.me {
+            Rendezvous::handle_retracted(&mut transfers.operations, peer, send);
+        } else {
+            transfers.channels.queue_control(peer, Frame::Retracted { send });
+        }
     }
 }

@@ -2,63 +2,36 @@
 
 use std::io;
 use std::ops::{Deref, DerefMut};
-use std::os::fd::OwnedFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
-use std::thread::Thread;
 
-use rustix::event::{EventfdFlags, eventfd};
 use tokio::sync::Notify;
 
-use super::helper::HelperState;
+use super::attendance::{HelperState, Watcher};
 use super::lock::{Guard, Lock};
-use super::observation::Sleeper;
 use super::observer::Observer;
-use super::pacing::{Crowding, Pacing};
-use super::protocol::{Chore, Protocol};
-use super::task::Tasks;
-use super::{DRAIN_ROUNDS_MAX, Engine};
+use super::operation::Deferred;
+use super::pacing::Crowding;
+use super::ready::ReadyQueue;
+use super::state::Engine;
 use crate::fabric::Peer;
 use crate::fabric::router::Router;
+use crate::sys::poll::Event;
 
-/// Who sleeps on the fabrics' descriptors. Only one may, since waking consumes the signal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Watcher {
-    Nobody,
-    Thread,
-    /// A thread that was told to wake up, and has yet to.
-    NudgedThread,
-    Helper,
-}
-
-/// Who is looking after the engine.
-pub(super) struct Attendance {
-    /// How many threads are in the wait function.
-    pub(super) waiters: usize,
-    pub(super) watcher: Watcher,
-    /// Waiters that sleep while another thread is the watcher.
-    pub(super) sleepers: Vec<Thread>,
-    /// What each sleeping waiter waits for, the watcher too.
-    pub(super) asleep: Vec<Sleeper>,
-    pub(super) helper: HelperState,
-    /// A long transfer was posted, and nobody has waited since.
-    pub(super) urgent: bool,
-    pub(super) pacing: Pacing,
-    /// The fabrics' descriptors.
-    pub(super) descriptors: Arc<[OwnedFd]>,
-}
+/// A call that must not wait stops draining after this many rounds, however busy the peers are.
+const DRAIN_ROUNDS_MAX: usize = 64;
 
 /// One rank's engine, shared by its threads.
 pub(crate) struct Runtime {
     pub(super) engine: Lock<Engine>,
-    pub(super) tasks: Tasks,
+    pub(super) tasks: ReadyQueue,
     /// Wakes the thread that is the watcher.
-    pub(super) nudge: OwnedFd,
+    pub(super) nudge: Event,
     pub(super) helper_call: Notify,
-    /// Rings when a sleep on the fabrics has become a long one.
+    /// Rings when a sleep on the transports has become a long one.
     pub(super) quiet: Notify,
-    /// The protocol's, for those who do not hold the lock.
-    pub(super) recorder: OnceLock<Arc<dyn Observer>>,
+    /// The engine's observer, for those who do not hold the lock.
+    observer: OnceLock<Arc<dyn Observer>>,
 }
 
 impl Runtime {
@@ -66,39 +39,21 @@ impl Runtime {
     pub(crate) fn new(
         me: Peer,
         job_size: usize,
-        mut router: Router,
+        router: Router,
         crowding: Crowding,
     ) -> io::Result<Arc<Self>> {
-        let attendance = Attendance {
-            waiters: 0,
-            watcher: Watcher::Nobody,
-            sleepers: Vec::new(),
-            asleep: Vec::with_capacity(1),
-            helper: HelperState::Called,
-            urgent: false,
-            pacing: Pacing::new(crowding),
-            descriptors: router.descriptors()?.into(),
-        };
-        let protocol = Protocol::new(me, job_size, router.loans());
-        let engine = Engine {
-            protocol,
-            router,
-            attendance,
-            polls: 0,
-            lists: Vec::new(),
-            vacant_lists: Vec::new(),
-        };
+        let engine = Engine::new(me, job_size, router, crowding)?;
         Ok(Arc::new(Self {
             engine: Lock::new(engine),
-            tasks: Tasks::default(),
-            nudge: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
+            tasks: ReadyQueue::default(),
+            nudge: Event::new()?,
             helper_call: Notify::new(),
             quiet: Notify::new(),
-            recorder: OnceLock::new(),
+            observer: OnceLock::new(),
         }))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn enter(&self) -> Entered<'_> {
         Entered { engine: self.engine.lock(), runtime: self }
     }
@@ -110,7 +65,18 @@ impl Runtime {
 
     /// Has every waiting thread look at its condition again, after a change outside the engine.
     pub(crate) fn wake_waiters(&self) {
-        self.enter().protocol.news = true;
+        self.enter().protocol.operations_mut().announce_news();
+    }
+
+    /// It must come before the rank has communicators.
+    pub(crate) fn record_with(&self, observer: Arc<dyn Observer>) {
+        self.enter().report_to(observer.clone());
+        self.observer.get_or_init(|| observer);
+    }
+
+    #[inline]
+    pub(crate) fn recorder(&self) -> Option<&dyn Observer> {
+        self.observer.get().map(Arc::as_ref)
     }
 }
 
@@ -124,9 +90,13 @@ impl Entered<'_> {
     /// Makes progress without waiting, until `enough` or until nothing moves. Returns whether
     /// anything did.
     pub(crate) fn drain(&mut self, mut enough: impl FnMut(&mut Engine) -> bool) -> bool {
+        self.drain_until(&mut enough)
+    }
+
+    fn drain_until(&mut self, enough: &mut dyn FnMut(&mut Engine) -> bool) -> bool {
         let mut moved = false;
         for _ in 0..DRAIN_ROUNDS_MAX {
-            moved |= self.do_chores();
+            moved |= self.run_deferred();
             if enough(self) || (moved && self.runtime.engine.is_wanted()) || !self.progress() {
                 break;
             }
@@ -137,42 +107,45 @@ impl Entered<'_> {
 
     /// Runs wakers, destructors and nonblocking collectives without the lock. Returns whether
     /// there were any.
-    #[inline(always)]
-    pub(super) fn do_chores(&mut self) -> bool {
-        let any = !self.protocol.chores.is_empty();
+    #[inline]
+    pub(super) fn run_deferred(&mut self) -> bool {
+        let any = self.protocol.operations().has_deferred();
         if any {
-            self.do_all_chores();
+            self.run_all_deferred();
         }
         any
     }
 
     #[cold]
-    fn do_all_chores(&mut self) {
-        while !self.protocol.chores.is_empty() {
-            let (chores, tasks) = (std::mem::take(&mut self.protocol.chores), &self.runtime.tasks);
-            let drops = chores.iter().any(|chore| matches!(chore, Chore::Drop(_)));
+    fn run_all_deferred(&mut self) {
+        while self.protocol.operations().has_deferred() {
+            let (deferred, tasks) =
+                (self.protocol.operations_mut().take_deferred(), &self.runtime.tasks);
+            let drops = deferred.iter().any(|work| matches!(work, Deferred::Drop(_)));
             self.share_news();
             self.engine.unlocked(|| {
-                for chore in chores {
+                for work in deferred {
                     // Its panic has been printed, and must not unwind into an unrelated call, whose
                     // operation may be half collected. Dropping the payload could panic again.
-                    let _ = catch_unwind(AssertUnwindSafe(|| match chore {
-                        Chore::Wake(waker) => waker.wake(),
-                        Chore::Drop(value) => drop(value),
+                    let _ = catch_unwind(AssertUnwindSafe(|| match work {
+                        Deferred::Wake(waker) => waker.wake(),
+                        Deferred::Drop(value) => drop(value),
                     }))
                     .map_err(std::mem::forget);
                 }
-                tasks.run_ready();
+                tasks.run();
             });
             // A thread may be waiting for a window's memory to be let go.
-            self.protocol.news |= drops;
+            if drops {
+                self.protocol.operations_mut().announce_news();
+            }
         }
     }
 
     /// Wakes those who sleep, if something has happened since they last looked.
-    #[inline(always)]
+    #[inline]
     pub(super) fn share_news(&mut self) {
-        if std::mem::take(&mut self.protocol.news) && self.attendance.watcher != Watcher::Nobody {
+        if self.protocol.take_news() && self.attendance.watcher != Watcher::Nobody {
             self.wake_sleepers();
         }
     }
@@ -183,7 +156,7 @@ impl Entered<'_> {
             // It passes the news on to the other sleepers.
             Watcher::Thread => {
                 self.attendance.watcher = Watcher::NudgedThread;
-                let _ = rustix::io::write(&self.runtime.nudge, &1_u64.to_ne_bytes());
+                self.runtime.nudge.set();
             }
             Watcher::Helper if self.protocol.has_own_work() => self.call_helper(),
             _ => {}
@@ -191,11 +164,13 @@ impl Entered<'_> {
     }
 
     /// Sees to it that work moves on after the caller has left.
-    #[inline(always)]
+    #[inline]
     fn arm_helper(&mut self) {
         let is_needed = match self.attendance.helper {
             HelperState::Resting => true,
-            HelperState::Ticking => self.attendance.urgent || self.protocol.awaited > 0,
+            HelperState::Ticking => {
+                self.attendance.urgent || self.protocol.operations().has_awaited()
+            }
             HelperState::Called | HelperState::Watching => false,
         };
         if is_needed && self.attendance.waiters == 0 {
@@ -216,9 +191,8 @@ impl Entered<'_> {
 }
 
 impl Drop for Entered<'_> {
-    #[inline(always)]
     fn drop(&mut self) {
-        self.do_chores();
+        self.run_deferred();
         self.share_news();
         if self.needs_driver() {
             self.arm_helper();
@@ -229,14 +203,14 @@ impl Drop for Entered<'_> {
 impl Deref for Entered<'_> {
     type Target = Engine;
 
-    #[inline(always)]
+    #[inline]
     fn deref(&self) -> &Engine {
         &self.engine
     }
 }
 
 impl DerefMut for Entered<'_> {
-    #[inline(always)]
+    #[inline]
     fn deref_mut(&mut self) -> &mut Engine {
         &mut self.engine
     }

@@ -1,26 +1,20 @@
-//! The sending side: eager while credit lasts, else an offer that waits for its match.
+//! The sending side: eager while credit lasts, else a request to send that waits for its match.
 
-use super::channel::{Outgoing, Payload, Stream, credit_cost};
-use super::frame::{Envelope, Frame, SHORT_HEADER_BYTES};
-use super::inbound::Violation;
-use super::operation::{Memory, OpId, Origin, Phase};
-use super::protocol::Protocol;
-use super::receive::{Body, Message};
-use crate::Result;
+use std::io::{self, IoSlice};
+
+use super::channel::{Channel, Outgoing, Payload, Transfers};
+use super::frame::Frame;
+use super::matching::Envelope;
+use super::operation::{Memory, OpId, Operations, Origin, Phase};
+use super::rendezvous::Rendezvous;
 use crate::data::Region;
 use crate::fabric::Peer;
-use crate::fabric::router::{Route, Router};
+use crate::fabric::router::Router;
 use crate::tuning::Tuning;
 
 /// Longer messages gain too little from sharing a system call to wait for it.
 const COALESCED_BYTES_MAX: usize = 16 << 10;
 const COALESCED_FRAMES_MAX: usize = 64;
-
-/// Whether a message is so long that two copies, with stores past the cache, beat the kernel's one.
-#[inline(always)]
-pub(super) fn outgrows_cache(bytes: usize) -> bool {
-    bytes >= Tuning::get().streamed_bytes_min
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)] // As wide as its neighbors, so that copies of a `Send` stay aligned.
@@ -41,149 +35,80 @@ pub(crate) struct Send {
     pub(crate) origin: Origin,
 }
 
-impl Protocol {
-    /// Returns `None` if the send is done already.
-    #[inline(never)]
-    pub(super) fn post_send(
-        &mut self,
-        router: &mut Router,
-        poll: u64,
-        send: Send,
+impl Send {
+    /// Starts a send to another rank, which is not lost. Returns `None` if it is done already. After
+    /// an error the peer must be given up.
+    pub(super) fn start(
+        self,
+        Transfers { operations, channels }: &mut Transfers,
+        rendezvous: &Rendezvous,
+        (router, poll): (&mut Router, u64),
         region: Region<'static>,
-    ) -> Result<Option<OpId>> {
-        let (route, bytes) = (router.route(send.peer), region.bytes());
-        // A freight needs its sender, whereas a single copy goes on while the sender computes.
-        let by_freight = bytes > Tuning::get().shm_eager_bytes_max
-            && send.mode == Mode::Blocking
-            && router
-                .shm_to(send.peer)
-                .is_some_and(|(shm, index)| shm.prefers_freight(index, bytes));
-        let eager_bytes_max = match route {
-            Route::Shm(_) if by_freight => Tuning::get().pipelined_eager_bytes_max,
-            Route::Shm(_) => Tuning::get().shm_eager_bytes_max,
-            Route::Network(_) => Tuning::get().network_eager_bytes_max,
-            Route::None if send.peer == self.me => return self.send_to_self(send, &region),
-            Route::None => 0,
+    ) -> io::Result<Option<OpId>> {
+        let (Self { peer, envelope, mode, .. }, bytes) = (self, region.bytes());
+        let (transport, will_wait) = (router.capabilities(peer), mode == Mode::Blocking);
+        // A pipeline needs its sender, whereas a single copy goes on while the sender computes.
+        let is_pipelined =
+            bytes > transport.eager_bytes_max && will_wait && router.pipelines(peer, bytes);
+        let eager_bytes_max = match is_pipelined {
+            true => transport.pipelined_eager_bytes_max,
+            false => transport.eager_bytes_max,
         };
-        // A lost peer has no credit.
-        let channel = self.channel(send.peer);
-        if bytes > eager_bytes_max
-            || credit_cost(bytes) > channel.credit
-            || send.mode == Mode::Synchronous
-        {
-            let is_streamed = send.mode == Mode::Blocking && outgrows_cache(bytes);
-            return self
-                .post_offer(send, region, bytes > eager_bytes_max && !by_freight && !is_streamed)
-                .map(Some);
+        let channel = channels.to(peer);
+        if bytes > eager_bytes_max || !channel.has_credit_for(bytes) || mode == Mode::Synchronous {
+            let is_streamed = will_wait && bytes >= Tuning::get().streamed_bytes_min;
+            let exposes = bytes > eager_bytes_max && !is_pipelined && !is_streamed;
+            let send = self.insert(operations, Phase::Requested, region);
+            let remote = rendezvous.remote_memory(peer).filter(|_| exposes);
+            let key = remote.and_then(|remote| operations[send].expose_source(remote));
+            channels.queue_control(peer, Frame::RequestToSend { envelope, bytes, send, key });
+            return Ok(Some(send));
         }
-        channel.credit -= credit_cost(bytes);
+        channel.spend_credit(bytes);
 
-        let coalesce = send.mode == Mode::Nonblocking
-            && matches!(route, Route::Network(_))
+        let coalesces = mode == Mode::Nonblocking
+            && transport.gains_by_coalescing
             && bytes <= COALESCED_BYTES_MAX
-            && channel.last_write_poll.replace(poll) == Some(poll);
-        let mut taken = 0;
-        if channel.is_clear()
-            && !coalesce
-            && let Some(payload) = region.as_slice()
-        {
-            let header = Frame::Eager { envelope: send.envelope, bytes }.encode();
-            match router.send_frame(send.peer, &header.as_bytes()[..SHORT_HEADER_BYTES], payload) {
-                Ok(all) if all == SHORT_HEADER_BYTES + bytes => return Ok(None),
-                Ok(part) => taken = part,
-                Err(cause) => self.lose(send.peer, &cause),
+            && !channel.begins_burst(poll);
+        let frame = Frame::Eager { envelope, bytes };
+        if let Some(payload) = region.as_slice().filter(|_| channel.is_clear() && !coalesces) {
+            let header = frame.encode();
+            let taken = router.send(peer, &[header.as_bytes(), payload].map(IoSlice::new))?;
+            if taken == header.as_bytes().len() + bytes {
+                return Ok(None);
             }
+            channel.skip_sent(taken);
         }
-        self.queue_eager(send, region, taken).map(Some)
+        let send = self.insert(operations, Phase::Sending, region);
+        let mut payload = Payload::Of(send, 0..bytes);
+        // Packed now, so that a burst of short ones can share a write.
+        if operations[send].source().is_none() {
+            let mut packed = channels.spare_buffer();
+            operations[send].pack(0..bytes, &mut packed);
+            payload = Payload::Packed(packed);
+        }
+        channels.queue(peer, Outgoing::new(frame, payload, Some(send)));
+        Ok(Some(send))
     }
 
-    /// Whether the frames for `peer` may wait for more.
-    pub(super) fn is_coalescing(&mut self, peer: Peer, poll: u64, bytes: usize) -> bool {
-        let channel = self.channel(peer);
-        bytes <= COALESCED_BYTES_MAX
-            && channel.last_write_poll == Some(poll)
-            && !channel.queued_frames().is_multiple_of(COALESCED_FRAMES_MAX)
-    }
-
-    fn insert_send(&mut self, phase: Phase, send: Send, region: Region<'static>) -> Result<OpId> {
-        if let Some(error) = self.obstacle(Some(send.peer)) {
-            return Err(error);
-        }
+    pub(super) fn insert(
+        self,
+        operations: &mut Operations,
+        phase: Phase,
+        region: Region<'static>,
+    ) -> OpId {
         let bytes = region.bytes();
         let (id, op) =
-            self.operations.insert(phase, send.origin, Some(send.peer), Memory::Source(region));
-        (op.completion.envelope, op.completion.bytes) = (send.envelope, bytes);
-        Ok(id)
+            operations.insert(phase, self.origin, Some(self.peer), Memory::Source(region));
+        op.expect(bytes, 1);
+        op.set_envelope(self.envelope);
+        id
     }
+}
 
-    /// Queues an eager frame of which the fabric has `taken` bytes.
-    #[inline(never)]
-    fn queue_eager(&mut self, send: Send, region: Region<'static>, taken: usize) -> Result<OpId> {
-        let bytes = region.bytes();
-        let id = self.insert_send(Phase::Sending, send, region)?;
-        let (header, payload) = (
-            Frame::Eager { envelope: send.envelope, bytes }.encode(),
-            self.payload_of(id, 0..bytes),
-        );
-        self.queue(send.peer, Outgoing { header, payload, settles: Some(id) });
-        self.channel(send.peer).front_bytes_sent += taken;
-        Ok(id)
-    }
-
-    #[inline(never)]
-    fn post_offer(&mut self, send: Send, region: Region<'static>, lends: bool) -> Result<OpId> {
-        let bytes = region.bytes();
-        let id = self.insert_send(Phase::Offered, send, region)?;
-        let loan = if lends { self.lend_source(id, send.peer) } else { None };
-        let header = Frame::Offer { envelope: send.envelope, bytes, send: id, loan }.encode();
-        self.queue(send.peer, Outgoing { header, payload: Payload::None, settles: None });
-        Ok(id)
-    }
-
-    /// Needs no credit, so that a rank can never block itself with a standard send.
-    #[inline(never)]
-    fn send_to_self(&mut self, send: Send, region: &Region<'_>) -> Result<Option<OpId>> {
-        if let Some(error) = &self.failure {
-            return Err(error.clone());
-        }
-        let (Send { peer, envelope, .. }, bytes) = (send, region.bytes());
-        let synchronous = send.mode == Mode::Synchronous;
-        if let (false, Some(payload)) = (synchronous, region.as_slice()) {
-            self.handle_whole_eager(peer, envelope, payload);
-            return Ok(None);
-        }
-        let mut payload = self.spare_buffer();
-        region.pack(0..bytes, &mut payload);
-        let id = synchronous
-            .then(|| self.insert_send(Phase::Offered, send, Region::of::<u8>(&[])))
-            .transpose()?;
-        let body = match id {
-            Some(send) => Body::Own { payload, send },
-            None => Body::Eager(payload),
-        };
-        self.handle_message(Message { peer, envelope, bytes, body });
-        Ok(id)
-    }
-
-    pub(super) fn handle_accept(
-        &mut self,
-        peer: Peer,
-        send: OpId,
-        receive: OpId,
-        offset: usize,
-        bytes: usize,
-    ) -> Result<(), Violation> {
-        let fits = |length: usize| offset.checked_add(bytes).is_some_and(|end| end <= length);
-        if !self.is_in_phase(send, peer, Phase::Offered)
-            || !fits(self.operations[send].completion.bytes)
-        {
-            return Err("an answer to an offer that was not made");
-        }
-        self.operations[send].phase = Phase::Accepted;
-        if bytes > 0 {
-            self.queue_stream(peer, Stream { send, receive, range: offset..offset + bytes });
-        }
-        self.settle(send, 1);
-        Ok(())
-    }
+/// Whether an eager frame of `bytes` that was just queued may wait for more.
+pub(super) fn is_held_back(channel: &Channel, poll: u64, bytes: usize) -> bool {
+    bytes <= COALESCED_BYTES_MAX
+        && channel.is_in_burst(poll)
+        && !channel.queued_frames().is_multiple_of(COALESCED_FRAMES_MAX)
 }

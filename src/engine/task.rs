@@ -2,13 +2,13 @@
 //! one of their steps. Each is an operation too, so it is waited for like a send.
 
 use std::any::Any;
-use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 
 use super::operation::{Memory, OpId, Origin, Phase};
+use super::ready::{Runnable, lock};
 use super::runtime::Runtime;
 use crate::{Error, Result};
 
@@ -21,46 +21,16 @@ struct Task {
     runtime: Weak<Runtime>,
 }
 
-#[derive(Default)]
-struct Ready {
-    tasks: VecDeque<Arc<Task>>,
-    /// One thread runs tasks at a time, so a step that wakes its own task does not recurse.
-    has_runner: bool,
-}
-
-#[derive(Default)]
-pub(super) struct Tasks(Mutex<Ready>);
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-impl Tasks {
-    pub(super) fn run_ready(&self) {
-        let mut ready = lock(&self.0);
-        if ready.has_runner {
-            return;
-        }
-        while let Some(task) = ready.tasks.pop_front() {
-            ready.has_runner = true;
-            drop(ready);
-            task.run();
-            ready = lock(&self.0);
-            ready.has_runner = false;
-        }
-    }
-}
-
 impl Wake for Task {
     /// Whoever wakes a task runs the ready ones next.
     fn wake(self: Arc<Self>) {
         if let Some(runtime) = self.runtime.upgrade() {
-            lock(&runtime.tasks.0).tasks.push_back(self);
+            runtime.tasks.push(self);
         }
     }
 }
 
-impl Task {
+impl Runnable for Task {
     fn run(self: Arc<Self>) {
         let Some(mut steps) = lock(&self.steps).take() else { return };
         let waker = Waker::from(self.clone());
@@ -84,17 +54,22 @@ impl Task {
 impl Runtime {
     /// An operation that only [`end_task`](Self::end_task) ends. The rank does not finish before.
     pub(crate) fn begin_task(&self, origin: Origin) -> OpId {
-        self.enter().protocol.operations.insert(Phase::Running, origin, None, Memory::Nothing).0
+        self.enter()
+            .protocol
+            .operations_mut()
+            .insert(Phase::Running, origin, None, Memory::Nothing)
+            .0
     }
 
     pub(crate) fn end_task(&self, id: OpId, result: Result<Output>) {
-        let protocol = &mut self.enter().protocol;
+        let mut engine = self.enter();
+        let operations = engine.protocol.operations_mut();
         match result {
             Ok(output) => {
-                protocol.operations[id].completion.output = Some(output);
-                protocol.complete(id);
+                operations[id].set_output(output);
+                operations.complete(id);
             }
-            Err(error) => protocol.fail(id, error),
+            Err(error) => operations.fail(id, error),
         }
     }
 
@@ -102,7 +77,7 @@ impl Runtime {
     pub(crate) fn spawn(self: &Arc<Self>, origin: Origin, steps: Steps) -> OpId {
         let id = self.begin_task(origin);
         Arc::new(Task { steps: Mutex::new(Some(steps)), id, runtime: Arc::downgrade(self) }).wake();
-        self.tasks.run_ready();
+        self.tasks.run();
         id
     }
 }

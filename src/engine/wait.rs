@@ -1,21 +1,24 @@
-//! The one wait function: spin, yield, then sleep until any fabric has news.
+//! The wait function: spin, yield, then sleep until any transport has news.
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::retry_on_intr;
+use std::os::fd::{AsFd, BorrowedFd};
+
 use smallvec::SmallVec;
 
-use super::Engine;
-use super::helper::HelperState;
-use super::observation::{Need, QUIET_TIME, Sleeper, Wait};
+use super::attendance::{HelperState, Watcher};
+use super::need::{Need, QUIET_TIME, Sleeper, Wait};
+use super::observer::{Name, name_call};
 use super::pacing::{Lull, Pause};
-use super::runtime::{Entered, Watcher};
+use super::runtime::Entered;
+use super::state::Engine;
 use crate::Result;
+use crate::sys::poll::{wait_readable, wait_readable_through_signals};
+
+type Condition<'a> = &'a mut dyn FnMut(&mut Engine) -> bool;
 
 /// Counts a thread as waiting, also through a panic.
 struct Waiter<'a, 'r>(&'a mut Entered<'r>);
 
 impl Drop for Waiter<'_, '_> {
-    #[inline(always)]
     fn drop(&mut self) {
         self.0.attendance.waiters -= 1;
     }
@@ -32,28 +35,27 @@ impl Entered<'_> {
     /// `outcome` always follows it, so `describe` is also the place to ask a peer for a wake-up.
     ///
     /// `outcome` may also look at shared memory whose writer wakes this rank, or at state whose
-    /// writer calls [`wake_waiters`](super::Runtime::wake_waiters).
-    #[inline(always)]
+    /// writer calls [`wake_waiters`](super::runtime::Runtime::wake_waiters).
+    #[inline]
     pub(crate) fn wait_for<T>(
-        &mut self,
-        describe: impl Fn() -> Wait,
-        outcome: impl FnMut(&mut Engine) -> Option<T>,
-    ) -> Result<T> {
-        if self.protocol.recorder.is_some() {
-            return self.wait_recorded(describe, outcome);
-        }
-        self.wait_unrecorded(describe, outcome)
-    }
-
-    #[inline(always)]
-    pub(super) fn wait_unrecorded<T>(
         &mut self,
         describe: impl Fn() -> Wait,
         mut outcome: impl FnMut(&mut Engine) -> Option<T>,
     ) -> Result<T> {
+        let mut found = None;
+        self.wait_until(&describe, &mut |engine| {
+            outcome(engine).map(|value| found = Some(value)).is_some()
+        })?;
+        Ok(found.expect("the wait is over"))
+    }
+
+    /// Not generic, so that a program holds one copy of the loop.
+    fn wait_until(&mut self, describe: &dyn Fn() -> Wait, is_over: Condition<'_>) -> Result<()> {
+        let observer = self.runtime.recorder();
+        let _timed =
+            observer.and_then(|observer| observer.begin_wait(&|| self.name_wait(&describe())));
         if self.protocol.has_own_work() {
-            let Engine { protocol, router, .. } = &mut **self;
-            protocol.flush(router);
+            self.flush();
         }
         self.attendance.waiters += 1;
         self.attendance.urgent = false;
@@ -61,17 +63,17 @@ impl Entered<'_> {
         let mut lull = Lull::default();
         loop {
             let engine = &mut *waiter.0;
-            if let Some(value) = outcome(engine) {
-                return Ok(value);
+            if is_over(engine) {
+                return Ok(());
             }
-            if engine.do_chores() || engine.progress() {
+            if engine.run_deferred() || engine.progress() {
                 lull = Lull::default();
                 if engine.runtime.engine.is_wanted() {
                     engine.yield_core();
                 }
                 continue;
             }
-            if let Some(error) = &engine.protocol.failure {
+            if let Some(error) = engine.protocol.channels().failure() {
                 return Err(error.clone());
             }
             match engine.attendance.pacing.next_pause(&mut lull) {
@@ -86,13 +88,8 @@ impl Entered<'_> {
                     engine.attendance.pacing.has_yielded(since);
                 }
                 Pause::Sleep => {
-                    let mut last_look = None;
-                    engine.sleep_in(&describe, &mut |engine| {
-                        last_look = outcome(engine);
-                        last_look.is_some()
-                    });
-                    if let Some(value) = last_look {
-                        return Ok(value);
+                    if engine.sleep_in(describe, is_over) {
+                        return Ok(());
                     }
                     engine.attendance.pacing.has_slept(&mut lull);
                 }
@@ -125,24 +122,37 @@ impl Entered<'_> {
     }
 
     #[cold]
-    fn sleep_in(&mut self, wait: &dyn Fn() -> Wait, is_over: &mut dyn FnMut(&mut Engine) -> bool) {
+    fn name_wait(&self, wait: &Wait) -> Name {
+        let site_of = |need: &Need| match *need {
+            Need::Operation(id) => Some(self.protocol.operations().get(id)?.origin().site),
+            Need::Unposted(origin, _) | Need::Steps(origin) => Some(origin.site),
+            Need::List(_) | Need::Unlisted | Need::Peer(_) | Need::Lock(..) | Need::Outside => None,
+        };
+        name_call(wait.call, wait.site.or_else(|| wait.needs.iter().find_map(site_of)))
+    }
+
+    /// Returns whether the last look before the sleep found the wait over.
+    #[cold]
+    fn sleep_in(&mut self, describe: &dyn Fn() -> Wait, is_over: Condition<'_>) -> bool {
+        let mut was_over = false;
         self.sleep(&mut |engine| {
             // After the sleep was announced, so that any later change ends it; and before the last
             // look, as `wait_for` promises.
-            let wait = wait();
-            let is_over = is_over(engine);
-            if !is_over {
+            let wait = describe();
+            was_over = is_over(engine);
+            if !was_over {
                 engine.attendance.asleep.push(Sleeper::me(wait));
             }
-            is_over
+            was_over
         });
         let id = std::thread::current().id();
         self.attendance.asleep.retain(|sleeper| sleeper.id != id);
+        was_over
     }
 
-    /// Sleeps until there is news, unless `is_over` after the fabrics know of the sleep.
+    /// Sleeps until there is news, unless `is_over` after the transports know of the sleep.
     #[cold]
-    fn sleep(&mut self, is_over: &mut dyn FnMut(&mut Engine) -> bool) {
+    fn sleep(&mut self, is_over: Condition<'_>) {
         match self.attendance.watcher {
             Watcher::Thread | Watcher::NudgedThread => return self.sleep_behind_watcher(is_over),
             Watcher::Helper => {
@@ -152,35 +162,34 @@ impl Entered<'_> {
             Watcher::Nobody => {}
         }
         self.attendance.watcher = Watcher::Nobody;
-        self.protocol.news = false;
+        self.protocol.take_news();
         if self.router.prepare_to_park() && !is_over(self) {
-            self.watch_fabrics();
+            self.watch_transports();
         }
         self.router.unpark();
     }
 
-    fn watch_fabrics(&mut self) {
+    fn watch_transports(&mut self) {
         let (descriptors, nudge) = (self.descriptors(), &self.runtime.nudge);
-        let mut watched: SmallVec<[PollFd<'_>; 4]> =
-            descriptors.iter().chain([nudge]).map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
+        let watched: SmallVec<[BorrowedFd<'_>; 4]> =
+            descriptors.iter().map(AsFd::as_fd).chain([nudge.as_fd()]).collect();
         self.attendance.watcher = Watcher::Thread;
         let quiet = &self.runtime.quiet;
         self.engine.unlocked(|| {
             // A signal, as from a profiler's timer, cuts this short and only brings the report early.
-            if !matches!(poll(&mut watched, Timespec::try_from(QUIET_TIME).ok().as_ref()), Ok(1..))
-            {
+            if !matches!(wait_readable(&watched, Some(QUIET_TIME)), Ok(true)) {
                 quiet.notify_one();
-                let _ = retry_on_intr(|| poll(&mut watched, None));
+                let _ = wait_readable_through_signals(&watched, None);
             }
         });
         if std::mem::replace(&mut self.attendance.watcher, Watcher::Nobody) == Watcher::NudgedThread
         {
-            let _ = rustix::io::read(nudge, &mut [0; 8]);
+            nudge.clear();
         }
         self.attendance.sleepers.drain(..).for_each(|sleeper| sleeper.unpark());
     }
 
-    fn sleep_behind_watcher(&mut self, is_over: &mut dyn FnMut(&mut Engine) -> bool) {
+    fn sleep_behind_watcher(&mut self, is_over: Condition<'_>) {
         self.share_news();
         if is_over(self) {
             return;
@@ -190,20 +199,5 @@ impl Entered<'_> {
             self.attendance.sleepers.push(me);
         }
         self.engine.unlocked(std::thread::park);
-    }
-}
-
-impl Engine {
-    /// The fabrics' descriptors, with those of fabrics that were added since.
-    pub(super) fn descriptors(&mut self) -> std::sync::Arc<[std::os::fd::OwnedFd]> {
-        if self.attendance.descriptors.len() != self.router.fabric_count() {
-            match self.router.descriptors() {
-                Ok(descriptors) => self.attendance.descriptors = descriptors.into(),
-                Err(cause) => self.shut_down(crate::Error::other(format!(
-                    "{cause}; raise the limit with `ulimit -n`"
-                ))),
-            }
-        }
-        self.attendance.descriptors.clone()
     }
 }

@@ -1,50 +1,77 @@
-//! What every [`Fabric`] must do, as tests. A fabric takes them all with one line:
+//! Tests that a [`Fabric`] keeps its promises: order, wake-ups, room and fairness.
 //!
-//! ```text
-//! conformance::suite!(make);
+//! ```
+//! # use rmpi::fabric::{Fabric, conformance};
+//! # fn test<F: Fabric>(make_my_fabric: fn() -> std::io::Result<F>) {
+//! conformance::check(make_my_fabric);
+//! # }
 //! ```
 //!
-//! where `make(n)` returns the fabrics of `n` ranks that can reach each other, not yet introduced.
-//! Ranks here never spin: with nothing to do they sleep on the descriptor, so a missed wake-up
-//! runs into the deadline.
+//! The ranks here never spin: with nothing to do they sleep on the descriptor, so a missed wake-up
+//! runs into a deadline of 60 s.
 
 use std::io::{self, IoSlice};
 use std::ops::Range;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec};
-
 use super::{Fabric, Inbox, Peer};
+use crate::sys::poll::wait_readable_through_signals;
 
 pub(crate) const DEADLINE: Duration = Duration::from_secs(60);
 /// Far more than any fabric buffers for a peer.
 const BUFFERED_BYTES_MAX: usize = 256 << 20;
 
-macro_rules! suite {
-    ($make:expr) => {
-        $crate::fabric::conformance::suite!($make =>
+/// Has `$then!` take the name of each case.
+macro_rules! cases {
+    ($($then:tt)::+!($($first:tt)*)) => {
+        $($then)::+! { $($first)* =>
             bytes_keep_their_order_however_they_are_cut
             a_send_takes_any_number_of_parts
             both_directions_flow_at_once
             every_pair_of_many_ranks_talks
-            loans_of_any_size_are_filled
+            lent_memory_of_any_size_is_filled
             a_full_fabric_signals_room
             taken_bytes_arrive_with_no_further_call
             an_idle_rank_is_not_woken
             no_wake_up_is_missed
             a_sleeper_hears_of_a_send_that_stalled_meanwhile
             a_busy_peer_starves_no_other
-        );
+        }
     };
-    ($make:expr => $($test:ident)*) => {
+}
+
+/// Runs the whole suite on threads of this process, with up to ten fabrics at a time. `make` is what
+/// [`Options::network`](crate::Options::network) takes. Each case's name is printed as it begins.
+///
+/// # Panics
+/// At the first promise that is broken, or if `make` fails.
+pub fn check<F: Fabric>(make: impl Fn() -> io::Result<F>) {
+    let make = |ranks| (0..ranks).map(|_| make().expect("the fabric was not made")).collect();
+    macro_rules! run {
+        (=> $($case:ident)*) => {$(
+            println!("conformance: {}", stringify!($case));
+            $case(&make);
+        )*};
+    }
+    cases!(run!());
+}
+
+/// Makes a test of each case. `$make(n)` gives the fabrics of `n` ranks, not yet introduced.
+#[cfg(test)]
+macro_rules! suite {
+    ($make:path) => {
+        $crate::fabric::conformance::cases!(crate::fabric::conformance::suite!($make));
+    };
+    ($make:path => $($case:ident)*) => {
         $(#[test]
-        fn $test() {
-            $crate::fabric::conformance::$test($make);
+        fn $case() {
+            $crate::fabric::conformance::$case(&$make);
         })*
     };
 }
-pub(crate) use suite;
+#[cfg(test)]
+pub(crate) use {cases, suite};
 
 /// What `from` sends to `to` at `offsets` in their stream.
 fn stream(from: usize, to: usize, offsets: Range<usize>) -> Vec<u8> {
@@ -71,7 +98,7 @@ pub(crate) struct Checker {
     /// The size of the payloads, and whether to lend at all.
     pub payload_bytes: usize,
     pub filled_bytes: usize,
-    loan: Vec<u8>,
+    lent: Vec<u8>,
     borrower: Option<(Peer, usize)>,
 }
 
@@ -97,17 +124,17 @@ impl Inbox for Checker {
         let frame_bytes = Self::GAP_BYTES + self.payload_bytes;
         let at = self.received[peer.index()] % frame_bytes;
         let length = if at < Self::GAP_BYTES { 0 } else { frame_bytes - at };
-        self.loan.resize(self.payload_bytes, 0);
+        self.lent.resize(self.payload_bytes, 0);
         self.borrower = Some((peer, length));
-        &mut self.loan[..length]
+        &mut self.lent[..length]
     }
 
     fn filled(&mut self, peer: Peer, count: usize) {
         let (borrower, length) = self.borrower.take().expect("`filled` follows `lend`");
         assert!(borrower == peer && count <= length, "filled what was not lent");
-        let loan = std::mem::take(&mut self.loan);
-        self.check(peer, &loan[..count]);
-        self.loan = loan;
+        let lent = std::mem::take(&mut self.lent);
+        self.check(peer, &lent[..count]);
+        self.lent = lent;
         self.filled_bytes += count;
     }
 
@@ -134,7 +161,7 @@ impl<F: Fabric> Rank<F> {
             lost: Vec::new(),
             payload_bytes: 0,
             filled_bytes: 0,
-            loan: Vec::new(),
+            lent: Vec::new(),
             borrower: None,
         };
         let deadline = Instant::now() + DEADLINE;
@@ -176,10 +203,7 @@ impl<F: Fabric> Rank<F> {
     }
 
     fn signals_within(&self, limit: Duration) -> bool {
-        let descriptor = self.fabric.descriptor();
-        let limit = Timespec::try_from(limit).unwrap();
-        let mut watched = [PollFd::new(&descriptor, PollFlags::IN)];
-        rustix::io::retry_on_intr(|| rustix::event::poll(&mut watched, Some(&limit))).unwrap() > 0
+        wait_readable_through_signals(&[self.fabric.descriptor()], Some(limit)).unwrap()
     }
 
     /// Sleeps for at most `limit`, and returns whether there was news.
@@ -245,9 +269,11 @@ pub(crate) fn introduce<F: Fabric>(fabrics: Vec<F>) -> Vec<Rank<F>> {
 /// Runs each rank on a thread of its own.
 fn in_parallel<F: Fabric>(ranks: &mut [Rank<F>], work: impl Fn(usize, &mut Rank<F>) + Sync) {
     thread::scope(|scope| {
-        for (me, rank) in ranks.iter_mut().enumerate() {
-            let work = &work;
-            scope.spawn(move || work(me, rank));
+        let work = &work;
+        let start = |(me, rank)| scope.spawn(move || work(me, rank));
+        for thread in Vec::from_iter(ranks.iter_mut().enumerate().map(start)) {
+            // The scope would replace the message by one of its own.
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         }
     });
 }
@@ -277,15 +303,15 @@ fn acquainted<F: Fabric>(fabrics: Vec<F>) -> Vec<Rank<F>> {
     ranks
 }
 
-type Make<F> = fn(usize) -> Vec<F>;
+type Make<'a, F> = &'a dyn Fn(usize) -> Vec<F>;
 
-pub(crate) fn bytes_keep_their_order_however_they_are_cut<F: Fabric>(make: Make<F>) {
+pub(crate) fn bytes_keep_their_order_however_they_are_cut<F: Fabric>(make: Make<'_, F>) {
     for sender in 0..2 {
         exchange(&mut introduce(make(2)), |from, _| if from == sender { 8 << 20 } else { 0 });
     }
 }
 
-pub(crate) fn a_send_takes_any_number_of_parts<F: Fabric>(make: Make<F>) {
+pub(crate) fn a_send_takes_any_number_of_parts<F: Fabric>(make: Make<'_, F>) {
     let mut ranks = acquainted(make(2));
     assert!(ranks[0].offer(1, &[]).unwrap() && ranks[0].offer(1, &[0, 0]).unwrap());
     let mostly_empty = [vec![0; 2000], vec![20_000, 0]].concat();
@@ -299,17 +325,17 @@ pub(crate) fn a_send_takes_any_number_of_parts<F: Fabric>(make: Make<F>) {
     }
 }
 
-pub(crate) fn both_directions_flow_at_once<F: Fabric>(make: Make<F>) {
+pub(crate) fn both_directions_flow_at_once<F: Fabric>(make: Make<'_, F>) {
     exchange(&mut introduce(make(2)), |_, _| 16 << 20);
 }
 
-pub(crate) fn every_pair_of_many_ranks_talks<F: Fabric>(make: Make<F>) {
+pub(crate) fn every_pair_of_many_ranks_talks<F: Fabric>(make: Make<'_, F>) {
     let mut ranks = introduce(make(10));
     ranks.iter_mut().step_by(2).for_each(|rank| rank.inbox.payload_bytes = 50_000);
     exchange(&mut ranks, |from, to| (from * 5 + to * 3) % 7 * 40_001);
 }
 
-pub(crate) fn loans_of_any_size_are_filled<F: Fabric>(make: Make<F>) {
+pub(crate) fn lent_memory_of_any_size_is_filled<F: Fabric>(make: Make<'_, F>) {
     for payload_bytes in [1, 1000, 16 << 10, 100_003, 3 << 20] {
         let mut ranks = introduce(make(2));
         ranks.iter_mut().for_each(|rank| rank.inbox.payload_bytes = payload_bytes);
@@ -317,7 +343,7 @@ pub(crate) fn loans_of_any_size_are_filled<F: Fabric>(make: Make<F>) {
     }
 }
 
-pub(crate) fn a_full_fabric_signals_room<F: Fabric>(make: Make<F>) {
+pub(crate) fn a_full_fabric_signals_room<F: Fabric>(make: Make<'_, F>) {
     let mut ranks = acquainted(make(2));
     for _ in 0..3 {
         ranks[0].fill(1);
@@ -328,7 +354,7 @@ pub(crate) fn a_full_fabric_signals_room<F: Fabric>(make: Make<F>) {
     }
 }
 
-pub(crate) fn taken_bytes_arrive_with_no_further_call<F: Fabric>(make: Make<F>) {
+pub(crate) fn taken_bytes_arrive_with_no_further_call<F: Fabric>(make: Make<'_, F>) {
     let mut ranks = introduce(make(2));
     // The receiver computes: it has made no call since it was introduced.
     ranks[0].transfer(&[(1, 100)], &[]);
@@ -338,7 +364,7 @@ pub(crate) fn taken_bytes_arrive_with_no_further_call<F: Fabric>(make: Make<F>) 
     assert_eq!(ranks[1].inbox.received[0], sent);
 }
 
-pub(crate) fn an_idle_rank_is_not_woken<F: Fabric>(make: Make<F>) {
+pub(crate) fn an_idle_rank_is_not_woken<F: Fabric>(make: Make<'_, F>) {
     for size in [2, 5] {
         let mut ranks = introduce(make(size));
         assert!(!ranks[0].poll() && !ranks[0].park(Duration::from_millis(20)));
@@ -352,7 +378,7 @@ pub(crate) fn an_idle_rank_is_not_woken<F: Fabric>(make: Make<F>) {
     }
 }
 
-pub(crate) fn no_wake_up_is_missed<F: Fabric>(make: Make<F>) {
+pub(crate) fn no_wake_up_is_missed<F: Fabric>(make: Make<'_, F>) {
     for size in [2, 4] {
         let mut ranks = acquainted(make(size));
         in_parallel(&mut ranks, |me, rank| {
@@ -365,7 +391,7 @@ pub(crate) fn no_wake_up_is_missed<F: Fabric>(make: Make<F>) {
     }
 }
 
-pub(crate) fn a_sleeper_hears_of_a_send_that_stalled_meanwhile<F: Fabric>(make: Make<F>) {
+pub(crate) fn a_sleeper_hears_of_a_send_that_stalled_meanwhile<F: Fabric>(make: Make<'_, F>) {
     let mut ranks = acquainted(make(2));
     ranks[0].run_until(|rank| {
         let asleep = rank.fabric.prepare_to_park();
@@ -383,7 +409,7 @@ pub(crate) fn a_sleeper_hears_of_a_send_that_stalled_meanwhile<F: Fabric>(make: 
     ranks[0].fabric.unpark();
 }
 
-pub(crate) fn a_busy_peer_starves_no_other<F: Fabric>(make: Make<F>) {
+pub(crate) fn a_busy_peer_starves_no_other<F: Fabric>(make: Make<'_, F>) {
     for (size, busy, quiet) in [(3, 1, 2), (3, 2, 1), (5, 1, 4), (5, 4, 1)] {
         let mut ranks = acquainted(make(size));
         ranks[busy].push(0, BUFFERED_BYTES_MAX);

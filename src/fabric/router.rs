@@ -1,39 +1,62 @@
-//! Picks the fabric for each peer, and polls them all.
+//! Picks the transport for each peer, and polls them all. This is all that the engine sees of them.
 
 use std::io::{self, IoSlice};
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 
 use rmpi_launch::diagnosis::Flow;
 
-use super::shm::{Loans, Shm};
-use super::{Fabric, Inbox, Peer};
+use super::adapter::Adapter;
+use super::peer::Peer;
+use super::remote::RemoteMemory;
+use super::shm::Shm;
+use super::stream::Fabric;
+use super::transport::{Capabilities, Handle, Receiver, Transport};
 
 /// While shared memory is busy, the networks get one poll in this many: each costs a system call.
 const POLLS_PER_NETWORK_POLL: u32 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Route {
-    /// The rank itself, or a peer that no fabric reaches.
+enum Route {
+    /// The rank itself, or a peer that no transport reaches.
     None,
-    /// With the peer's index within the node.
-    Shm(u32),
-    /// With the index of the fabric.
-    Network(u32),
+    Shm(Handle),
+    /// With the index of the network.
+    Network(u32, Handle),
 }
 
-/// An inbox that can take a record of shared memory in one go.
-pub(crate) trait RecordInbox: Inbox {
-    /// As delivering `head` and then `piece`.
-    fn deliver_record(&mut self, peer: Peer, head: &[u8], piece: &[u8]);
+/// Makes `$call` on the transport to `$peer`, or else gives `$unrouted`. A `match` rather than a trait
+/// object, so that shared memory's short paths inline into the engine.
+macro_rules! on_route {
+    ($router:ident, $peer:expr, $($mutable:ident)? |$transport:ident, $handle:pat_param| $call:expr, $unrouted:expr) => {
+        match ($router.route($peer), &$($mutable)? $router.shm) {
+            (Route::Shm($handle), Some($transport)) => $call,
+            (Route::Network(index, $handle), _) => {
+                let $transport = &$($mutable)? $router.networks[index as usize];
+                $call
+            }
+            _ => $unrouted,
+        }
+    };
+}
+
+/// Iterates over what `$call` gives on each transport.
+macro_rules! on_each {
+    ($router:ident.$iter:ident(), |$transport:ident| $call:expr) => {
+        $router
+            .shm
+            .$iter()
+            .map(|$transport| $call)
+            .chain($router.networks.$iter().map(|$transport| $call))
+    };
 }
 
 #[derive(Default)]
 pub(crate) struct Router {
     shm: Option<Shm>,
-    networks: Vec<Box<dyn Fabric>>,
+    networks: Vec<Adapter>,
+    /// By peer.
     routes: Vec<Route>,
-    /// By peer, through networks only: a deadlock needs every such byte to have arrived.
-    traffic: Vec<Flow>,
     network_polls_skipped: u32,
 }
 
@@ -41,9 +64,9 @@ impl Router {
     /// Routes `peers`, the node's ranks in order, through `shm`.
     pub(crate) fn with_shm(mut shm: Shm, me: Peer, peers: &[Peer]) -> io::Result<Self> {
         let mut router = Self::default();
-        for (index, &peer) in peers.iter().enumerate().filter(|&(_, &peer)| peer != me) {
-            shm.add_peer(peer, &Shm::address_of(index))?;
-            router.set_route(peer, Route::Shm(index as u32));
+        for (local_rank, &peer) in peers.iter().enumerate().filter(|&(_, &peer)| peer != me) {
+            let handle = shm.add_peer(peer, &Shm::address_of(local_rank))?;
+            router.set_route(peer, Route::Shm(handle));
         }
         router.shm = Some(shm);
         Ok(router)
@@ -51,102 +74,88 @@ impl Router {
 
     /// Returns the index that [`add_peer`](Self::add_peer) takes.
     pub(crate) fn add_network(&mut self, fabric: Box<dyn Fabric>) -> usize {
-        self.networks.push(fabric);
+        self.networks.push(Adapter::new(fabric));
         self.networks.len() - 1
     }
 
+    /// A peer that has no route, or is re-added to the network that it had.
     pub(crate) fn add_peer(
         &mut self,
         peer: Peer,
         network: usize,
         address: &[u8],
     ) -> io::Result<()> {
-        self.networks[network].add_peer(peer, address)?;
-        self.set_route(peer, Route::Network(network as u32));
+        let handle = self.networks[network].add_peer(peer, address)?;
+        self.set_route(peer, Route::Network(network as u32, handle));
         Ok(())
     }
 
     fn set_route(&mut self, peer: Peer, route: Route) {
-        if self.routes.len() <= peer.index() {
-            self.routes.resize(peer.index() + 1, Route::None);
-            self.traffic.resize(peer.index() + 1, Flow::default());
-        }
+        self.routes.resize(self.routes.len().max(peer.index() + 1), Route::None);
         self.routes[peer.index()] = route;
     }
 
-    #[inline(always)]
-    pub(crate) fn route(&self, peer: Peer) -> Route {
+    #[inline]
+    fn route(&self, peer: Peer) -> Route {
         self.routes.get(peer.index()).copied().unwrap_or(Route::None)
     }
 
-    /// `None` if no fabric reaches `peer`.
-    pub(crate) fn fabric_name(&self, peer: Peer) -> Option<&'static str> {
-        match self.route(peer) {
-            Route::None => None,
-            Route::Shm(_) => self.shm.as_ref().map(Shm::name),
-            Route::Network(index) => Some(self.networks[index as usize].name()),
-        }
+    pub(crate) fn reaches(&self, peer: Peer) -> bool {
+        self.route(peer) != Route::None
     }
 
-    /// The fabric and `peer`'s index within the node, if that is its route.
-    #[inline(always)]
-    pub(crate) fn shm_to(&mut self, peer: Peer) -> Option<(&mut Shm, usize)> {
-        match (self.route(peer), &mut self.shm) {
-            (Route::Shm(index), Some(shm)) => Some((shm, index as usize)),
-            _ => None,
-        }
+    pub(crate) fn transport_name(&self, peer: Peer) -> Option<&'static str> {
+        on_route!(self, peer, |transport, _| Some(transport.name()), None)
     }
 
-    pub(crate) fn traffic(&self) -> &[Flow] {
-        &self.traffic
+    #[inline]
+    pub(crate) fn capabilities(&self, peer: Peer) -> Capabilities {
+        on_route!(self, peer, |transport, _| transport.capabilities(), Capabilities::default())
     }
 
-    /// Make it once.
-    pub(crate) fn loans(&self) -> Option<Loans> {
-        self.shm.as_ref().map(Shm::loans)
+    /// By peer.
+    pub(crate) fn traffic(&self) -> Vec<Flow> {
+        let with = |peer| {
+            on_route!(self, peer, |transport, with| transport.traffic(with), Flow::default())
+        };
+        (0..self.routes.len()).map(Peer::new).map(with).collect()
     }
 
-    /// [`send`](Self::send) for one frame.
-    #[inline(always)]
-    pub(crate) fn send_frame(
-        &mut self,
-        peer: Peer,
-        header: &[u8],
-        payload: &[u8],
-    ) -> io::Result<usize> {
-        match self.shm_to(peer) {
-            Some((shm, index)) => Ok(shm.write(index, header, payload)),
-            None => self.send(peer, &[IoSlice::new(header), IoSlice::new(payload)]),
-        }
+    /// Each covers the peers that its transport had at the first call.
+    pub(crate) fn remote_memories(&self) -> Vec<Arc<dyn RemoteMemory>> {
+        on_each!(self.iter(), |transport| transport.remote_memory()).flatten().collect()
     }
 
     pub(crate) fn send(&mut self, peer: Peer, parts: &[IoSlice<'_>]) -> io::Result<usize> {
-        let fabric: &mut dyn Fabric = match (self.route(peer), &mut self.shm) {
-            (Route::Shm(_), Some(shm)) => shm,
-            (Route::Network(index), _) => &mut *self.networks[index as usize],
-            _ => return Err(io::Error::other("no fabric reaches it")),
-        };
-        let taken = fabric.send(peer, parts)?;
-        if taken > parts.iter().map(|part| part.len()).sum() {
-            return Err(io::Error::other(format!(
-                "the {} fabric took more bytes than it was given",
-                fabric.name()
-            )));
-        }
-        if let Route::Network(_) = self.route(peer) {
-            self.traffic[peer.index()].sent += taken as u64;
-        }
-        Ok(taken)
+        let unrouted = || Err(io::Error::other("no fabric reaches it"));
+        on_route!(self, peer, mut |transport, to| transport.send(to, parts), unrouted())
     }
 
-    /// Returns whether anything arrived. If not, every fabric was asked.
     #[inline(always)]
-    pub(crate) fn poll(&mut self, inbox: &mut impl RecordInbox) -> bool {
-        let moved = match &mut self.shm {
-            Some(shm) => shm.read(
-                #[inline(always)]
-                |peer, head, piece| inbox.deliver_record(peer, head, piece),
-            ),
+    pub(crate) fn send_inline(&mut self, peer: Peer, header: &[u8], payload: &[u8]) -> bool {
+        on_route!(self, peer, mut |transport, to| transport.send_inline(to, header, payload), false)
+    }
+
+    pub(crate) fn pipelines(&mut self, peer: Peer, bytes: usize) -> bool {
+        on_route!(self, peer, mut |transport, to| transport.pipelines(to, bytes), false)
+    }
+
+    #[inline(always)]
+    pub(crate) fn poll_peer(
+        &mut self,
+        peer: Peer,
+        looks: usize,
+        bytes_max: usize,
+        deliver: impl FnMut(&[u8], &[u8]),
+    ) {
+        on_route!(self, peer, mut |transport, from| transport.poll_peer(from, looks, bytes_max, deliver), ())
+    }
+
+    /// Returns whether anything arrived. If not, every transport was asked.
+    #[inline(always)]
+    pub(crate) fn poll(&mut self, receiver: &mut impl Receiver) -> bool {
+        let mut moved = match &mut self.shm {
+            Some(shm) => shm.poll(receiver),
             None => false,
         };
         if self.networks.is_empty() {
@@ -156,84 +165,29 @@ impl Router {
             self.network_polls_skipped += 1;
             return true;
         }
-        self.poll_networks(inbox) || moved
-    }
-
-    fn poll_networks(&mut self, inbox: &mut dyn Inbox) -> bool {
         self.network_polls_skipped = 0;
-        let mut moved = false;
-        for (index, fabric) in self.networks.iter_mut().enumerate() {
-            moved |= fabric.poll(&mut OwnPeers {
-                inbox,
-                routes: &self.routes,
-                traffic: &mut self.traffic,
-                route: Route::Network(index as u32),
-            });
+        for network in &mut self.networks {
+            moved |= network.poll(receiver);
         }
         moved
     }
 
-    fn fabrics(&mut self) -> impl Iterator<Item = &mut dyn Fabric> {
-        let shm = self.shm.iter_mut().map(|shm| shm as &mut dyn Fabric);
-        shm.chain(self.networks.iter_mut().map(|fabric| &mut **fabric))
-    }
-
-    pub(crate) fn fabric_count(&self) -> usize {
+    pub(crate) fn transport_count(&self) -> usize {
         usize::from(self.shm.is_some()) + self.networks.len()
     }
 
-    /// Duplicates, which can be slept on while other threads use the fabrics.
-    pub(crate) fn descriptors(&mut self) -> io::Result<Vec<OwnedFd>> {
-        self.fabrics().map(|fabric| fabric.descriptor().try_clone_to_owned()).collect()
+    /// Duplicates, which can be slept on while other threads use the transports.
+    pub(crate) fn descriptors(&self) -> io::Result<Vec<OwnedFd>> {
+        on_each!(self.iter(), |transport| transport.descriptor().try_clone_to_owned()).collect()
     }
 
     /// Returns whether the rank may sleep. Either way, [`unpark`](Self::unpark) must follow.
     pub(crate) fn prepare_to_park(&mut self) -> bool {
-        self.fabrics().map(|fabric| fabric.prepare_to_park()).filter(|quiet| !quiet).count() == 0
+        let answers = on_each!(self.iter_mut(), |transport| transport.prepare_to_park());
+        answers.filter(|may_sleep| !may_sleep).count() == 0
     }
 
     pub(crate) fn unpark(&mut self) {
-        self.fabrics().for_each(|fabric| fabric.unpark());
-    }
-}
-
-/// Keeps a fabric from speaking for peers that are not its own.
-struct OwnPeers<'a> {
-    inbox: &'a mut dyn Inbox,
-    routes: &'a [Route],
-    traffic: &'a mut [Flow],
-    route: Route,
-}
-
-impl OwnPeers<'_> {
-    fn owns(&self, peer: Peer) -> bool {
-        self.routes.get(peer.index()) == Some(&self.route)
-    }
-}
-
-impl Inbox for OwnPeers<'_> {
-    fn deliver(&mut self, peer: Peer, bytes: &[u8]) {
-        if self.owns(peer) {
-            self.traffic[peer.index()].received += bytes.len() as u64;
-            self.inbox.deliver(peer, bytes);
-        }
-    }
-
-    fn lend(&mut self, peer: Peer) -> &mut [u8] {
-        if self.owns(peer) { self.inbox.lend(peer) } else { &mut [] }
-    }
-
-    fn filled(&mut self, peer: Peer, count: usize) {
-        if self.owns(peer) {
-            let flow = &mut self.traffic[peer.index()];
-            flow.received = flow.received.wrapping_add(count as u64);
-            self.inbox.filled(peer, count);
-        }
-    }
-
-    fn lost(&mut self, peer: Peer, cause: io::Error) {
-        if self.owns(peer) {
-            self.inbox.lost(peer, cause);
-        }
+        on_each!(self.iter_mut(), |transport| transport.unpark()).for_each(drop);
     }
 }

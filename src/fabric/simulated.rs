@@ -3,13 +3,13 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, IoSlice};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use foldhash::{HashMap, HashSet};
-use rustix::event::{EventfdFlags, eventfd};
 
 use super::{Fabric, Inbox, Peer};
+use crate::sys::poll::Event;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Weather {
@@ -91,7 +91,7 @@ impl State {
 pub(crate) struct Network {
     state: Arc<Mutex<State>>,
     /// Never readable: no simulated rank sleeps.
-    descriptor: Arc<OwnedFd>,
+    descriptor: Arc<Event>,
 }
 
 impl Network {
@@ -105,10 +105,7 @@ impl Network {
             traffic: vec![Traffic::default(); ranks],
             pairs: HashSet::default(),
         };
-        Ok(Self {
-            state: Arc::new(Mutex::new(state)),
-            descriptor: Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?),
-        })
+        Ok(Self { state: Arc::new(Mutex::new(state)), descriptor: Arc::new(Event::new()?) })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

@@ -84,7 +84,7 @@ impl Endpoint<'_> {
     pub(crate) fn probe(self, from: Source, tag: Tag, block: bool) -> Result<Option<Status>> {
         let Some(pattern) = self.pattern(from, tag)? else { return Ok(Some(Status::default())) };
         self.look_for(pattern, block, |engine| {
-            engine.peek_message(pattern.origin.key).map(Status::of_probed)
+            engine.peek_message(pattern.origin.key, pattern.peer).map(Status::of_probed)
         })
     }
 
@@ -97,8 +97,9 @@ impl Endpoint<'_> {
         let Some(pattern) = self.pattern(from, tag)? else {
             return Ok(Some(Message::new(self.context(), None)));
         };
-        let message =
-            self.look_for(pattern, block, |engine| engine.take_message(pattern.origin.key))?;
+        let message = self.look_for(pattern, block, |engine| {
+            engine.take_message(pattern.origin.key, pattern.peer)
+        })?;
         Ok(message.map(|message| Message::new(self.context(), Some((pattern.origin, message)))))
     }
 

@@ -16,10 +16,13 @@ use std::sync::Arc;
 use bytemuck::{Pod, cast_slice_mut};
 
 use super::memory::{Mapping, controls_end};
+use super::place::Place;
 use super::raw::RawWindow;
+use super::remote::{Access, Keeper, Until};
+use super::span::Span;
 use crate::data::op::atomic::Change;
 use crate::data::{Region, RegionMut};
-use crate::engine::window::{Access, Exclusion, Keeper, Place, Span, Until};
+use crate::engine::Exclusion;
 use crate::engine::{OpId, Wait};
 use crate::p2p::Site;
 use crate::p2p::round::Kind;

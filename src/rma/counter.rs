@@ -10,10 +10,10 @@ use std::time::Duration;
 
 use super::borrow::Borrowed;
 use super::create::{Plan, Storage};
+use super::place::Place;
 use super::raw::RawWindow;
 use crate::data::op::atomic::{Change, find_kernel};
 use crate::data::op::{AtomicOp, Sum};
-use crate::engine::window::Place;
 use crate::p2p::Site;
 use crate::{Comm, Result};
 

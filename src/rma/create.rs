@@ -14,13 +14,15 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut, pod_read_unaligned};
 
+use super::holds::{Holds, Members};
 use super::layout::{Flavor, Layout, PartInfo, check_alike};
 use super::memory::{Exposed, Mapping, create_file};
 use super::raw::{Member, RawWindow};
+use super::remote::{Registration, WindowEngine};
+use super::span::Span;
 use crate::context::Context;
 use crate::data::ElementType;
 use crate::data::op::atomic::Kernels;
-use crate::engine::window::{Holds, Registration, Roll, Span};
 use crate::p2p::round::{Kind, Signature};
 use crate::sys::errno;
 use crate::sys::handover::Receiver;
@@ -203,16 +205,16 @@ impl Setup<'_> {
         let (holds, is_guarded) = (Arc::new(Holds::new(parts.len())), plan.element.is_some());
         let is_served = neighbors.len() < parts.len();
         let registration = Registration {
-            roll: Arc::new(Roll { peers: group.peers().clone(), ids }),
+            members: Arc::new(Members { peers: group.peers().clone(), ids }),
             rank,
             neighbors,
-            seat: local_rank,
+            local_rank,
             backing: mapping.clone(),
             kernels: plan.kernels,
             is_guarded,
             holds: holds.clone(),
         };
-        let mut engine = parent.runtime().enter();
+        let mut engine = WindowEngine::enter(parent.runtime());
         engine.open_window(registration, own.clone());
         let is_crowded = engine.is_crowded();
         drop(engine);

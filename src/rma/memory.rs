@@ -12,10 +12,12 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
+use super::control::Control;
+use super::remote::{Backing, Keeper};
+use super::span::Span;
 use crate::Element;
 use crate::context::Hold;
 use crate::data::raw::Memory;
-use crate::engine::window::{Backing, Control, Keeper, Span};
 use crate::sys::cpu::PAGE_BYTES;
 use crate::sys::memory;
 

@@ -7,15 +7,20 @@
 //! the types and the rules that make it safe, and [`untyped`] adds the epochs of a C program.
 
 mod borrow;
+mod control;
 mod counter;
 mod create;
 mod epoch;
+mod holds;
 mod layout;
 mod memory;
 #[cfg(doctest)]
 mod misuse;
+mod place;
 mod raw;
 mod raw_epoch;
+mod remote;
+mod span;
 mod targets;
 mod transfer;
 mod typed;
@@ -25,5 +30,8 @@ mod view;
 
 pub(crate) use self::counter::Counter;
 pub use self::epoch::Epoch;
+pub(crate) use self::holds::HeldLock;
+pub(crate) use self::remote::held_locks;
+pub use self::remote::{Thoroughness, Until};
 pub use self::typed::Window;
 pub use self::view::{Frozen, OwnPart};

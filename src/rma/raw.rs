@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, fence};
 
+use super::control::{Control, Turn};
+use super::holds::Holds;
 use super::memory::{Exposed, Mapping};
-use crate::engine::Entered;
-use crate::engine::window::{
-    Address, Control, Exclusion, Holds, Keeper, Signal, Span, Targets, Thoroughness, Turn,
-};
+use super::remote::WindowEngine;
+use super::remote::{Address, Keeper, Signal, Targets, Thoroughness};
+use super::span::Span;
+use crate::engine::Exclusion;
 use crate::p2p::Site;
 use crate::p2p::round::{Kind, Signature};
 use crate::{Comm, Error, Result, collective};
@@ -53,8 +55,8 @@ impl RawWindow {
     }
 
     #[inline]
-    pub(super) fn engine(&self) -> Entered<'_> {
-        self.comm.context.runtime().enter()
+    pub(super) fn engine(&self) -> WindowEngine<'_> {
+        WindowEngine::enter(self.comm.context.runtime())
     }
 
     #[inline]
@@ -194,11 +196,7 @@ impl RawWindow {
 
     /// Does what [`wait`](Self::wait) would if that need not block, and returns whether it did.
     pub(super) fn test(&self, origins: &[usize]) -> bool {
-        let id = self.id();
-        let mut engine = self.engine();
-        engine
-            .test(|engine| engine.take_signals(id, origins, Signal::Completed).then_some(()))
-            .is_some()
+        self.engine().test_signals(self.id(), origins, Signal::Completed)
     }
 
     /// A collective call, after which no rank touches this one's part. Only dropping may follow.

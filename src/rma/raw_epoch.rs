@@ -3,9 +3,11 @@
 use std::panic::Location;
 
 use super::borrow::Borrowed;
+use super::place::Place;
 use super::raw::RawWindow;
+use super::remote::{Signal, Targets, Thoroughness};
 use super::targets::{TargetState, TargetStates};
-use crate::engine::window::{Exclusion, Place, Signal, Targets, Thoroughness};
+use crate::engine::Exclusion;
 use crate::p2p::Site;
 use crate::p2p::round::Kind;
 use crate::{Error, Result, Source};

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 use super::raw::RawWindow;
-use crate::engine::window::Exclusion;
+use crate::engine::Exclusion;
 use crate::p2p::Site;
 use crate::{Error, Result};
 

@@ -2,11 +2,14 @@
 
 use smallvec::{SmallVec, smallvec};
 
+use super::control::Control;
+use super::place::Place;
 use super::raw::RawWindow;
+use super::remote::{Access, Until};
+use super::span::{Span, gather, scatter};
 use crate::data::op::atomic::Change;
 use crate::data::{Region, RegionMut};
 use crate::engine::OpId;
-use crate::engine::window::{Access, Control, Place, Span, Until, gather, scatter};
 use crate::p2p::Site;
 use crate::{Error, Result};
 

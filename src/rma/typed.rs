@@ -15,7 +15,7 @@ use super::raw_epoch::{AccessEpoch, ExposureEpoch};
 use super::{Epoch, Frozen, OwnPart};
 use crate::data::ElementType;
 use crate::data::op::atomic::find_kernel;
-use crate::engine::window::Exclusion;
+use crate::engine::Exclusion;
 use crate::sys::cpu::PAGE_BYTES;
 use crate::{Comm, Element, Error, Result, Source};
 

@@ -2,12 +2,19 @@
 //! nothing behind.
 #![allow(unsafe_code)]
 
+use std::ffi::c_void;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
 
 use rustix::fs::{MemfdFlags, fstat, ftruncate, memfd_create};
 use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
+
+type Memmove = unsafe extern "C" fn(*mut c_void, *const c_void, usize) -> *mut c_void;
+
+/// The C library's copy. Called through a volatile read of this, it is one that the compiler cannot
+/// see into.
+pub(crate) static MEMMOVE: Memmove = libc::memmove;
 
 /// An empty file in memory. `name` shows in `/proc`.
 pub(crate) fn create_file(name: &str) -> io::Result<OwnedFd> {

@@ -11,7 +11,7 @@ use super::log::Log;
 use super::options::Options;
 use crate::context::{Context, RankState, Supervisor, pack, unpack};
 use crate::engine::{Crowding, Runtime, Wait};
-use crate::fabric::router::{Route, Router};
+use crate::fabric::router::Router;
 use crate::fabric::shm::{Node, Shm};
 use crate::fabric::tcp::{Identity, Keyring, Tcp};
 use crate::fabric::{Fabric, Peer};
@@ -29,7 +29,6 @@ pub(super) struct Bootstrap {
     /// The network's index in the router, and this rank's address.
     network: Option<(usize, Vec<u8>)>,
     is_checked: bool,
-    has_own_fabric: bool,
     pub(super) recorder: Option<Arc<Recorder>>,
     helper: IdleHelper,
     log: Log,
@@ -91,18 +90,7 @@ impl Bootstrap {
             let address = pack([host.as_bytes(), &fabric.address()]);
             network = Some((router.add_network(fabric), address));
         }
-        let has_own_fabric = options.network.is_some();
-        Ok(Self {
-            job,
-            router,
-            node,
-            network,
-            is_checked,
-            has_own_fabric,
-            recorder: None,
-            helper,
-            log,
-        })
+        Ok(Self { job, router, node, network, is_checked, recorder: None, helper, log })
     }
 
     /// What the other ranks need to reach this one. `None` if no rank needs any.
@@ -116,17 +104,7 @@ impl Bootstrap {
         supervisor: Arc<dyn Supervisor>,
         threads: Threads,
     ) -> Result<Rank> {
-        let Self {
-            job,
-            mut router,
-            node,
-            network,
-            is_checked,
-            has_own_fabric,
-            recorder,
-            helper,
-            log,
-        } = self;
+        let Self { job, mut router, node, network, is_checked, recorder, helper, log } = self;
         let mut hosts = Vec::new();
         if let Some((network, _)) = network {
             for (rank, address) in
@@ -138,7 +116,7 @@ impl Bootstrap {
                     )));
                 };
                 hosts.extend((!host.is_empty()).then_some((rank, host)));
-                if router.route(Peer::new(rank)) == Route::None {
+                if !router.reaches(Peer::new(rank)) {
                     router
                         .add_peer(Peer::new(rank), network, address)
                         .map_err(cannot("read another rank's address"))?;
@@ -150,9 +128,6 @@ impl Bootstrap {
         tracing::info!(size = job.size, node = job.node_of_rank[job.rank], fabrics = ?job.fabrics, ?crowding, "started");
         let runtime = Runtime::new(Peer::new(job.rank), job.size, router, crowding)
             .map_err(cannot("set up the engine"))?;
-        if !has_own_fabric {
-            runtime.enter().trust_fabrics();
-        }
         recorder.into_iter().for_each(|recorder| runtime.record_with(recorder));
         let helper = helper
             .start(runtime.clone(), log.clone())

@@ -7,8 +7,8 @@ mod ring;
 
 #[path = "../../src/fabric/shm/claim.rs"]
 mod claim;
-#[path = "../../src/fabric/shm/shuttle.rs"]
-mod shuttle;
+#[path = "../../src/fabric/shm/fastbox.rs"]
+mod fastbox;
 #[path = "../../src/fabric/shm/sleep.rs"]
 mod sleep;
 

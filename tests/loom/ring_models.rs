@@ -1,12 +1,12 @@
-//! The ring: alone, beside a shuttle, and with the handshake that lets either end sleep.
+//! The ring: alone, beside a fastbox, and with the handshake that lets either end sleep.
 #![allow(unsafe_code)]
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use loom::thread::{self, JoinHandle};
 
+use crate::fastbox::End;
 use crate::ring::{Consumer, Producer, Ring, SLOT_BYTES, Slot};
-use crate::shuttle::End;
 use crate::sleep::{News, Sleep};
 use crate::sync::{AtomicU32, AtomicU64, UnsafeCell};
 
@@ -147,7 +147,7 @@ fn whoever_must_wake_a_sleeper_knows_its_doorbell() {
 }
 
 #[test]
-fn a_shuttle_keeps_its_place_before_the_ring_and_comes_back() {
+fn a_fastbox_keeps_its_place_before_the_ring_and_comes_back() {
     loom::model(|| {
         let slot = Slot { bytes: UnsafeCell::new([0; SLOT_BYTES]), turn: AtomicU32::new(0) };
         let (ours, read) = (std::sync::Arc::new(slot), |_, bytes: &[u8; SLOT_BYTES]| bytes[0]);

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
 
-use rmpi::fabric::{Fabric, Inbox, Peer};
+use rmpi::fabric::{Fabric, Inbox, Peer, conformance};
 use rmpi::{Comm, Fabrics, Options, Result};
 
 use crate::futures::block_on;
@@ -94,19 +94,23 @@ impl Post {
     }
 }
 
-/// Runs two ranks.
-fn by_post(
-    tamper: impl Fn(&mut Vec<u8>) + Send + Sync + 'static,
-    main: impl Fn(Comm) -> Result<()> + Sync,
-) -> Result<()> {
+fn post(tamper: impl Fn(&mut Vec<u8>) + Send + Sync + 'static) -> impl Fn() -> io::Result<Post> {
     let (mailboxes, tamper) = (Arc::new(Mutex::new(Vec::new())), Arc::new(tamper));
-    let options = Options::new().fabrics(Fabrics::Tcp).network(move || {
+    move || {
         let (ringer, bell) = UnixStream::pair()?;
         let mut all = mailboxes.lock().unwrap();
         all.push(Mailbox { letters: VecDeque::new(), bell: ringer });
         let (me, mailboxes, tamper) = (all.len() as u8 - 1, mailboxes.clone(), tamper.clone());
         Ok(Post { me, mailboxes, peers: HashMap::new(), bell, random: Random(me.into()), tamper })
-    });
+    }
+}
+
+/// Runs two ranks.
+fn by_post(
+    tamper: impl Fn(&mut Vec<u8>) + Send + Sync + 'static,
+    main: impl Fn(Comm) -> Result<()> + Sync,
+) -> Result<()> {
+    let options = Options::new().fabrics(Fabrics::Tcp).network(post(tamper));
     within_deadline(|| options.local(2, main)).map(drop)
 }
 
@@ -207,4 +211,10 @@ fn a_fabric_that_panics_ends_the_job_whichever_thread_it_is_on() {
         let error = by_post(|_| panic!("a torn letter"), main).unwrap_err().to_string();
         assert!(error.starts_with("rank 1") && error.contains("a torn letter"), "{error}");
     }
+}
+
+#[test]
+#[should_panic(expected = "wrong bytes from 0 to 1")]
+fn the_conformance_suite_fails_a_fabric_that_reorders_bytes() {
+    within_deadline(|| conformance::check(post(|letter| letter.reverse())));
 }

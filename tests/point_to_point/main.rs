@@ -13,3 +13,6 @@ mod requests;
 mod retraction;
 mod scopes;
 mod threads;
+// The vendors differ only there, and an emulator may be unable to start this program again.
+#[cfg(target_arch = "x86_64")]
+mod tuning;

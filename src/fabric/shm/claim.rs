@@ -1,4 +1,4 @@
-//! The word that makes lent memory revocable.
+//! The word that lets the owner of an exposed region close it at any time.
 //!
 //! The owner opens it for a number of copies. A peer claims it before each copy and releases it
 //! afterwards; the owner may take copies for itself too. Closing withdraws the copies that are

@@ -1,4 +1,4 @@
-//! One rank's seat in its node's shared memory.
+//! One rank's view of its node's shared memory.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -6,21 +6,18 @@ use std::ptr::NonNull;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use super::remote::Reach;
-use super::segment::{Presence, Segment};
+use super::segment::{RankHeader, Segment};
 use super::sleep::{News, Sleep};
 use crate::fabric::PROTOCOL_VERSION;
 use crate::sys::doorbell::Doorbell;
 use crate::sys::random::random;
 
-/// Shared by the fabric, the single-copy path and the node's collectives.
+/// Shared by the transport, its remote memory, and the layer that uses the arenas.
 pub(crate) struct Node {
     pub(super) segment: Segment,
     pub(super) doorbell: Doorbell,
-    /// This rank's index within the node.
+    /// This rank's local rank.
     pub(super) me: usize,
-    /// By index within the node.
-    pub(super) reach: Vec<Reach>,
     /// Peers read this through our pid, to prove that the pid means us in their namespace too.
     _cookie: Box<u64>,
 }
@@ -31,20 +28,19 @@ impl Node {
         let (segment, doorbell, cookie) =
             (Segment::map(file, ranks)?, Doorbell::new(random[0])?, Box::new(random[1]));
 
-        // `pid` publishes the version. Peers use the rest only after a frame or an announcement of sleep.
-        let presence = segment.presence(me);
-        presence.doorbell.store(doorbell.name(), Relaxed);
-        presence.protocol_version.store(PROTOCOL_VERSION.into(), Relaxed);
-        presence.pid.store(std::process::id(), SeqCst);
-        presence.cookie.store(*cookie, Relaxed);
-        presence.cookie_address.store((&raw const *cookie).expose_provenance() as u64, Relaxed);
-        let node = Self {
-            segment,
-            doorbell,
-            me,
-            reach: (0..ranks).map(|_| Reach::default()).collect(),
-            _cookie: cookie,
-        };
+        // `pid` publishes the version. Peers use the rest only after a frame or an announcement of
+        // sleep.
+        let header = segment.header(me);
+        if header.is_taken.swap(1, Relaxed) != 0 {
+            // The rings have one writer and one reader each.
+            return Err(io::Error::other(format!("local rank {me} has joined this node before")));
+        }
+        header.doorbell.store(doorbell.name(), Relaxed);
+        header.protocol_version.store(PROTOCOL_VERSION.into(), Relaxed);
+        header.pid.store(std::process::id(), SeqCst);
+        header.cookie.store(*cookie, Relaxed);
+        header.cookie_address.store((&raw const *cookie).expose_provenance() as u64, Relaxed);
+        let node = Self { segment, doorbell, me, _cookie: cookie };
         node.check_versions()?;
         Ok(node)
     }
@@ -70,16 +66,19 @@ impl Node {
     /// The core on which `local_rank` last said that it ran.
     #[inline]
     pub(crate) fn core_hint(&self, local_rank: usize) -> &AtomicU32 {
-        &self.segment.presence(local_rank).core
+        &self.segment.header(local_rank).core
     }
 
     /// Of the ranks that have joined so far. Of two that both check, the later sees the earlier.
     pub(crate) fn check_versions(&self) -> io::Result<()> {
-        let is_foreign = |presence: &Presence| {
-            presence.pid.load(SeqCst) != 0
-                && presence.protocol_version.load(Relaxed) != u32::from(PROTOCOL_VERSION)
+        let is_foreign = |header: &RankHeader| {
+            header.pid.load(SeqCst) != 0
+                && header.protocol_version.load(Relaxed) != u32::from(PROTOCOL_VERSION)
         };
-        if (0..self.segment.ranks()).map(|seat| self.segment.presence(seat)).any(is_foreign) {
+        if (0..self.segment.ranks())
+            .map(|local_rank| self.segment.header(local_rank))
+            .any(is_foreign)
+        {
             return Err(io::Error::other(
                 "another rank of this node was built with another version of rmpi",
             ));
@@ -97,11 +96,11 @@ impl Node {
     }
 
     /// Follows [`Sleep::news_is_published`].
-    #[inline(always)]
+    #[inline]
     pub(super) fn wake_if_waiting(&self, rank: usize, news: News) {
-        let presence = self.segment.presence(rank);
-        if presence.sleep.needs_waking(news) {
-            self.doorbell.ring(presence.doorbell.load(Relaxed));
+        let header = self.segment.header(rank);
+        if header.sleep.needs_waking(news) {
+            self.doorbell.ring(header.doorbell.load(Relaxed));
         }
     }
 }
@@ -111,11 +110,19 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_local_rank_joins_only_once() {
+        let file = Segment::create_file().unwrap();
+        drop(Node::join(&file, 1, 2).unwrap());
+        let error = Node::join(&file, 1, 2).map(drop).unwrap_err();
+        assert_eq!(error.to_string(), "local rank 1 has joined this node before");
+    }
+
+    #[test]
     fn a_rank_of_another_version_is_refused() {
         let file = Segment::create_file().unwrap();
         let first = Node::join(&file, 0, 3).unwrap();
         assert!(Node::join(&file, 1, 3).is_ok());
-        first.segment.presence(0).protocol_version.store(0, Relaxed);
+        first.segment.header(0).protocol_version.store(0, Relaxed);
         let error = Node::join(&file, 2, 3).map(drop).unwrap_err().to_string();
         assert!(error.contains("another version of rmpi"), "{error}");
     }

@@ -17,7 +17,7 @@ pub(super) const SLOT_BYTES: usize = 60;
 #[repr(C, align(64))]
 pub(super) struct Slot {
     pub(super) bytes: UnsafeCell<[u8; SLOT_BYTES]>,
-    /// The position plus one in the upper 24 bits, and the producer's note in the lowest 8.
+    /// The position plus one in the upper 24 bits, and the producer's flags in the lowest 8.
     pub(super) turn: AtomicU32,
 }
 
@@ -32,13 +32,13 @@ pub(super) struct Ring<'a> {
 }
 
 impl<'a> Ring<'a> {
-    #[inline(always)]
+    #[inline]
     pub(super) fn slot(self, position: u64) -> &'a Slot {
         &self.slots[position as usize & (self.slots.len() - 1)]
     }
 }
 
-#[inline(always)]
+#[inline]
 fn turn_of(position: u64) -> u32 {
     (position as u32).wrapping_add(1) << 8
 }
@@ -72,12 +72,12 @@ impl<'a> Producer<'a> {
         self.consumed_seen
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn has_room(&mut self) -> bool {
         self.has_room_for(1)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn has_room_for(&mut self, records: u64) -> bool {
         let slots = self.ring.slots.len() as u64 + 1 - records;
         self.position - self.consumed_seen < slots || self.position - self.consumed() < slots
@@ -85,7 +85,7 @@ impl<'a> Producer<'a> {
 
     /// Fills and publishes the next slot, unless the ring is full.
     #[inline(always)]
-    pub(super) fn push(&mut self, note: u8, fill: impl FnOnce(&mut [u8; SLOT_BYTES])) -> bool {
+    pub(super) fn push(&mut self, flags: u8, fill: impl FnOnce(&mut [u8; SLOT_BYTES])) -> bool {
         if !self.has_room() {
             return false;
         }
@@ -95,7 +95,7 @@ impl<'a> Producer<'a> {
             #[inline(always)]
             |bytes| fill(unsafe { &mut *bytes }),
         );
-        slot.turn.store(turn_of(self.position) | u32::from(note), Release);
+        slot.turn.store(turn_of(self.position) | u32::from(flags), Release);
         self.position += 1;
         true
     }
@@ -118,34 +118,34 @@ impl<'a> Consumer<'a> {
         self.position
     }
 
-    /// The note of the next slot, if it is published.
-    #[inline(always)]
+    /// The flags of the next slot, if it is published.
+    #[inline]
     pub(super) fn peek(&self) -> Option<u8> {
         let turn = self.ring.slot(self.position).turn.load(Acquire);
         (turn & !0xff == turn_of(self.position)).then_some(turn as u8)
     }
 
-    /// Reads the next slot with its note.
+    /// Reads the next slot with its flags.
     #[inline(always)]
     pub(super) fn look<R>(&self, read: impl FnOnce(u8, &[u8; SLOT_BYTES]) -> R) -> Option<R> {
-        let (note, slot) = (self.peek()?, self.ring.slot(self.position));
+        let (flags, slot) = (self.peek()?, self.ring.slot(self.position));
         // SAFETY: rule 3: `peek` acquired this slot's turn.
-        Some(slot.bytes.with(|bytes| read(note, unsafe { &*bytes })))
+        Some(slot.bytes.with(|bytes| read(flags, unsafe { &*bytes })))
     }
 
     /// Writes the next slot's turn again, which takes its line out of the producer's cache. A
     /// processor may ignore a prefetch for writing of a line that it still holds a copy of.
-    #[inline(always)]
+    #[inline]
     pub(super) fn take_line(&self) {
-        if let Some(note) = self.peek() {
+        if let Some(flags) = self.peek() {
             self.ring
                 .slot(self.position)
                 .turn
-                .store(turn_of(self.position) | u32::from(note), Relaxed);
+                .store(turn_of(self.position) | u32::from(flags), Relaxed);
         }
     }
 
-    /// Reads the next slot with its note, and leaves it.
+    /// Reads the next slot with its flags, and leaves it.
     #[inline(always)]
     pub(super) fn pop<R>(&mut self, read: impl FnOnce(u8, &[u8; SLOT_BYTES]) -> R) -> Option<R> {
         let result = self.look(read)?;

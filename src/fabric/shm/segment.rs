@@ -1,10 +1,10 @@
 //! A node's shared memory: one memfd, laid out by the number of ranks alone.
 //!
 //! All zeroes is its valid first state, so ranks map it in any order with no handshake, and a
-//! page costs nothing until it is touched. Here a rank is its index within the node.
+//! page costs nothing until it is touched. Here a rank is a local rank.
 //!
 //! Rules:
-//! 1. Only ranks of one job map the file, each index once, and none shrinks it.
+//! 1. Only ranks of one job map the file, and none shrinks it.
 //! 2. Every type placed in it is valid when zeroed, and shares its fields through atomics or
 //!    under the rules of its own module.
 #![allow(unsafe_code)]
@@ -12,25 +12,27 @@
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::claim::Claim;
-use super::freight::FREIGHTS;
+use super::pipeline::PIPELINES;
 use super::ring::{Ring, Slot};
 use super::sleep::Sleep;
 use crate::sys::cpu::{LINE_BYTES, PAGE_BYTES};
 use crate::sys::memory::{self, Mapping};
+use crate::sys::remote::Identity;
 
-pub(super) const LOANS: usize = 255;
-pub(super) const BULK_BYTES: usize = 1 << 20;
-/// Each rank's room for the collectives of its node.
+pub(super) const REGIONS: usize = 255;
+pub(super) const BOUNCE_AREA_BYTES: usize = 1 << 20;
+/// Each rank's room for a higher layer's own use.
 pub(crate) const ARENA_BYTES: usize = 24 << 20;
 const RANKS_MAX: usize = 4096;
 const _: () = assert!(size_of::<Slot>() == LINE_BYTES);
 
 /// What peers read on every send or poll. It changes rarely, so it stays in their caches.
 #[repr(C, align(128))]
-pub(super) struct Presence {
+pub(super) struct RankHeader {
     pub(super) sleep: Sleep,
     /// How many bits of [`Control::senders`] are set.
     pub(super) sender_count: AtomicU32,
@@ -43,11 +45,24 @@ pub(super) struct Presence {
     pub(super) cookie: AtomicU64,
     /// Written before `pid`. Both have their place in every version; those before 3 leave this 0.
     pub(super) protocol_version: AtomicU32,
+    /// Nonzero once a process has taken this local rank.
+    pub(super) is_taken: AtomicU32,
 }
 
-/// Memory that a rank lets one peer copy to or from.
+impl RankHeader {
+    /// The rank must have written to this one before.
+    pub(super) fn identity(&self) -> Identity {
+        Identity {
+            pid: self.pid.load(Relaxed) as i32,
+            cookie_address: self.cookie_address.load(Relaxed) as usize,
+            cookie: self.cookie.load(Relaxed),
+        }
+    }
+}
+
+/// An exposed region.
 #[repr(C, align(64))]
-pub(super) struct LoanRecord {
+pub(super) struct RegionEntry {
     pub(super) claim: Claim,
     pub(super) address: AtomicU64,
     pub(super) bytes: AtomicU64,
@@ -58,19 +73,19 @@ pub(super) struct LoanRecord {
 pub(super) struct Control {
     /// A bit for each rank that has written to this one: only their rings are polled.
     pub(super) senders: [AtomicU64; RANKS_MAX / 64],
-    pub(super) loans: [LoanRecord; LOANS],
+    pub(super) regions: [RegionEntry; REGIONS],
 }
 
 pub(crate) struct Segment {
     mapping: Mapping,
     ranks: usize,
     ring_slots: usize,
-    cargo_bytes: usize,
+    payload_bytes: usize,
     controls_at: usize,
     positions_at: usize,
     rings_at: usize,
-    shuttles_at: usize,
-    bulks_at: usize,
+    fastboxes_at: usize,
+    buffers_at: usize,
     arenas_at: usize,
 }
 
@@ -87,8 +102,8 @@ impl Segment {
             )));
         }
         // More room lets a sender run further ahead; less keeps a full node's memory small. A longer
-        // cargo would lose to bulk pieces, which both cores copy at once.
-        let (ring_slots, cargo_bytes) =
+        // fast box would lose to bounce buffers, which both cores copy at once.
+        let (ring_slots, payload_bytes) =
             if ranks <= 16 { (256, 16 << 10) } else { (64, PAGE_BYTES - LINE_BYTES) };
         let mut bytes = 0;
         let mut place = |part_bytes: usize| {
@@ -96,12 +111,12 @@ impl Segment {
             bytes += part_bytes.next_multiple_of(PAGE_BYTES);
             at
         };
-        place(ranks * size_of::<Presence>());
+        place(ranks * size_of::<RankHeader>());
         let controls_at = place(ranks * size_of::<Control>());
         let positions_at = place(ranks * ranks * 2 * LINE_BYTES);
         let rings_at = place(ranks * ranks * ring_slots * LINE_BYTES);
-        let shuttles_at = place(ranks * ranks * (LINE_BYTES + cargo_bytes));
-        let bulks_at = place(ranks * FREIGHTS.end);
+        let fastboxes_at = place(ranks * ranks * (LINE_BYTES + payload_bytes));
+        let buffers_at = place(ranks * PIPELINES.end);
         let arenas_at = place(ranks * ARENA_BYTES);
 
         memory::grow_file(file.as_fd(), bytes)?;
@@ -109,12 +124,12 @@ impl Segment {
             mapping: Mapping::new(Some(file.as_fd()), bytes)?,
             ranks,
             ring_slots,
-            cargo_bytes,
+            payload_bytes,
             controls_at,
             positions_at,
             rings_at,
-            shuttles_at,
-            bulks_at,
+            fastboxes_at,
+            buffers_at,
             arenas_at,
         })
     }
@@ -124,21 +139,21 @@ impl Segment {
     }
 
     /// The `rank`th piece of `piece_bytes` in the part that starts at `part_at`.
-    #[inline(always)]
+    #[inline]
     fn piece(&self, part_at: usize, rank: usize, piece_bytes: usize) -> NonNull<u8> {
         assert!(rank < self.ranks);
         // SAFETY: `map` placed `ranks` such pieces there.
         unsafe { self.mapping.start().add(part_at + rank * piece_bytes) }
     }
 
-    #[inline(always)]
-    pub(super) fn presence(&self, rank: usize) -> &Presence {
+    #[inline]
+    pub(super) fn header(&self, rank: usize) -> &RankHeader {
         // SAFETY: rule 2; the piece is aligned and lives as long as the mapping.
-        unsafe { self.piece(0, rank, size_of::<Presence>()).cast().as_ref() }
+        unsafe { self.piece(0, rank, size_of::<RankHeader>()).cast().as_ref() }
     }
 
     pub(super) fn control(&self, rank: usize) -> &Control {
-        // SAFETY: as in `presence`.
+        // SAFETY: as in `header`.
         unsafe { self.piece(self.controls_at, rank, size_of::<Control>()).cast().as_ref() }
     }
 
@@ -148,7 +163,7 @@ impl Segment {
         let slots = self.piece(self.rings_at + from * ring_bytes, to, self.ranks * ring_bytes);
         let consumed =
             self.piece(self.positions_at + from * position_bytes, to, self.ranks * position_bytes);
-        // SAFETY: as in `presence`: both parts are square tables, and both indices were checked.
+        // SAFETY: as in `header`: both parts are square tables, and both indices were checked.
         unsafe {
             Ring {
                 slots: std::slice::from_raw_parts(slots.cast().as_ptr(), self.ring_slots),
@@ -157,29 +172,32 @@ impl Segment {
         }
     }
 
-    /// The slot and the cargo that `first` and `other` pass back and forth, starting with `first`.
-    pub(super) fn shuttle(&self, first: usize, other: usize) -> (&Slot, NonNull<[u8]>) {
+    /// The slot and the payload that `first` and `other` pass back and forth, starting with `first`.
+    pub(super) fn fastbox(&self, first: usize, other: usize) -> (&Slot, NonNull<[u8]>) {
         assert!(first < self.ranks);
-        let shuttle_bytes = LINE_BYTES + self.cargo_bytes;
-        let slot =
-            self.piece(self.shuttles_at + first * shuttle_bytes, other, self.ranks * shuttle_bytes);
+        let fastbox_bytes = LINE_BYTES + self.payload_bytes;
+        let slot = self.piece(
+            self.fastboxes_at + first * fastbox_bytes,
+            other,
+            self.ranks * fastbox_bytes,
+        );
         // SAFETY: as in `ring`.
         unsafe {
             (
                 slot.cast().as_ref(),
-                NonNull::slice_from_raw_parts(slot.add(LINE_BYTES), self.cargo_bytes),
+                NonNull::slice_from_raw_parts(slot.add(LINE_BYTES), self.payload_bytes),
             )
         }
     }
 
-    /// The start of [`BULK_BYTES`] that only `rank` writes, and of the [`FREIGHTS`] behind them.
-    #[inline(always)]
-    pub(super) fn bulk(&self, rank: usize) -> NonNull<u8> {
-        self.piece(self.bulks_at, rank, FREIGHTS.end)
+    /// The start of the bounce buffers that only `rank` writes, and of the [`PIPELINES`] behind them.
+    #[inline]
+    pub(super) fn buffers(&self, rank: usize) -> NonNull<u8> {
+        self.piece(self.buffers_at, rank, PIPELINES.end)
     }
 
     /// The start of [`ARENA_BYTES`] for `rank`'s collectives, aligned to a page.
-    #[inline(always)]
+    #[inline]
     pub(super) fn arena(&self, rank: usize) -> NonNull<u8> {
         self.piece(self.arenas_at, rank, ARENA_BYTES)
     }

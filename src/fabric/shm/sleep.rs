@@ -33,13 +33,13 @@ impl Sleep {
     }
 
     /// Stands between publishing news and any number of [`needs_waking`](Self::needs_waking).
-    #[inline(always)]
+    #[inline]
     pub(super) fn news_is_published() {
         fence(SeqCst);
     }
 
     /// Whether the caller must wake the sleeper. One caller is told so for each sleep.
-    #[inline(always)]
+    #[inline]
     pub(super) fn needs_waking(&self, news: News) -> bool {
         self.0.load(Relaxed) & news as u32 != 0 && self.0.swap(0, AcqRel) != 0
     }

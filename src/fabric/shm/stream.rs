@@ -1,24 +1,24 @@
 //! Byte streams between one rank and the others of its node.
 //!
 //! A long write becomes many records, so the reader copies one piece out while the writer copies
-//! the next in. The rank's bulk memory is lent to readers a block at a time.
+//! the next in. Pieces lie in the writer's bounce buffers, each of which serves one reader at a time.
 //!
-//! Rule: one [`Streams`] exists for each seat of a node. It opens each pair once, and drops the
-//! pairs before the node.
+//! Rule: a local rank joins its node once, so it has one [`Streams`]. That opens each pair once,
+//! and drops the pairs before the node.
 #![allow(unsafe_code)]
 
 use std::io;
-
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::freight::{Depot, Unused};
 use super::node::Node;
-use super::pair::{BLOCK_BYTES, BLOCKS_PER_READER_MAX, BYTES_BEFORE_PIECE_MAX, Pair};
+use super::pair::{BOUNCE_BYTES, BOUNCES_PER_READER_MAX, BYTES_BEFORE_PIECE_MAX, Pair};
+use super::pipeline::{HeldPipelines, PIPELINE_BYTES, Unused};
 use super::ring::SLOT_BYTES;
-use super::segment::BULK_BYTES;
+use super::segment::BOUNCE_AREA_BYTES;
 use crate::sys::cpu::LINE_BYTES;
+use crate::tuning::Tuning;
 
 /// Smaller pieces start the reader sooner, but each costs a record.
 const PIECE_BYTES_MIN: usize = 4 << 10;
@@ -31,9 +31,9 @@ pub(super) struct Streams {
     /// For each rank of the node, its place in `pairs`.
     places: Vec<u32>,
     senders_seen: u32,
-    free_blocks: Vec<usize>,
+    free_bounces: Vec<usize>,
     /// Those that no pair has.
-    free_freights: Unused,
+    free_pipelines: Unused,
     node: Arc<Node>,
 }
 
@@ -43,8 +43,8 @@ impl Streams {
             pairs: Vec::new(),
             places: vec![UNOPENED; ranks],
             senders_seen: 0,
-            free_blocks: (0..BULK_BYTES).step_by(BLOCK_BYTES).rev().collect(),
-            free_freights: Unused::all(),
+            free_bounces: (0..BOUNCE_AREA_BYTES).step_by(BOUNCE_BYTES).rev().collect(),
+            free_pipelines: Unused::all(),
             node: Arc::new(Node::join(file, me, ranks)?),
         })
     }
@@ -64,7 +64,6 @@ impl Streams {
     }
 
     /// Writes as much of `head` and then `body` as fits, and returns how many bytes that was.
-    #[inline(always)]
     pub(super) fn write(&mut self, to: usize, head: &[u8], body: &[u8]) -> usize {
         if self.write_whole(to, head, body) {
             head.len() + body.len()
@@ -91,39 +90,40 @@ impl Streams {
         if !std::mem::replace(&mut self.pairs[place].has_written, true) {
             let (me, segment) = (self.node.me, &self.node.segment);
             segment.control(to).senders[me / 64].fetch_or(1 << (me % 64), Relaxed);
-            segment.presence(to).sender_count.fetch_add(1, Release);
+            segment.header(to).sender_count.fetch_add(1, Release);
         }
 
         let bytes = head.len() + body.len();
         let piece_bytes_max =
-            (body.len() / 4).next_multiple_of(LINE_BYTES).clamp(PIECE_BYTES_MIN, BLOCK_BYTES);
-        let (mut has_woken, mut awaits_freight) = (false, false);
-        if body.len() > BLOCK_BYTES
+            (body.len() / 4).next_multiple_of(LINE_BYTES).clamp(PIECE_BYTES_MIN, BOUNCE_BYTES);
+        let (mut has_woken, mut awaits_pipeline) = (false, false);
+        if body.len() > BOUNCE_BYTES
             && head.len() <= BYTES_BEFORE_PIECE_MAX
             && self.pairs[place].has_room()
-            && self.find_freight(to, body.len()).is_some()
+            && self.find_pipeline(to, body.len()).is_some()
         {
             let written;
-            (written, awaits_freight) =
-                self.pairs[place].push_freight(head, body, || self.node.wake([to]));
+            (written, awaits_pipeline) =
+                self.pairs[place].push_pipeline(head, body, || self.node.wake([to]));
             if written > 0 {
                 (head, body, has_woken) = (&[], &body[written..], true);
             }
         }
-        while !awaits_freight && head.len() + body.len() > 0 && self.pairs[place].has_room() {
+        while !awaits_pipeline && head.len() + body.len() > 0 && self.pairs[place].has_room() {
             let wants_piece =
                 head.len() <= BYTES_BEFORE_PIECE_MAX && head.len() + body.len() > SLOT_BYTES;
-            if wants_piece && self.find_block(place, body.len().min(PIECE_BYTES_MIN)) {
+            if wants_piece && self.find_bounce(place, body.len().min(PIECE_BYTES_MIN)) {
                 let written =
                     self.pairs[place].push_piece(head, &body[..body.len().min(piece_bytes_max)]);
                 (head, body) = (&[], &body[written..]);
-                if body.len() > BLOCK_BYTES && !std::mem::replace(&mut has_woken, true) {
+                if body.len() > BOUNCE_BYTES && !std::mem::replace(&mut has_woken, true) {
                     self.node.wake([to]);
                 }
-            } else if wants_piece && self.pairs[place].block_count() > 0 {
+            } else if wants_piece && self.pairs[place].bounce_count() > 0 {
                 break;
             } else {
-                // Other readers may hold every block for as long as they like; slots alone are slow but sure.
+                // Other readers may hold every bounce buffer for as long as they like; slots alone
+                // are slow but sure.
                 let (head_now, head_rest) = head.split_at(head.len().min(SLOT_BYTES));
                 let (body_now, body_rest) =
                     body.split_at(body.len().min(SLOT_BYTES - head_now.len()));
@@ -139,33 +139,40 @@ impl Streams {
         written
     }
 
-    /// The depot for `other`, if it holds a freight or can be given one.
-    pub(super) fn find_freight(&mut self, other: usize, bytes: usize) -> Option<&mut Depot> {
-        let place = self.open(other);
-        let depot = &mut self.pairs[place].depot;
-        depot.stock(&mut self.free_freights, bytes).then_some(depot)
+    /// Whether `bytes` for `to` fit a pipeline buffer that this rank holds, and are quicker in it than
+    /// by a single copy.
+    pub(super) fn pipelines(&mut self, to: usize, bytes: usize) -> bool {
+        bytes <= PIPELINE_BYTES.min(Tuning::get().pipelined_bytes_max)
+            && self.find_pipeline(to, bytes).is_some_and(|held| held.trial.prefers_pipeline(bytes))
     }
 
-    /// Makes sure that the last block of the pair at `place` has `bytes` free.
-    fn find_block(&mut self, place: usize, bytes: usize) -> bool {
-        let Self { pairs, free_blocks, .. } = self;
+    /// The pipeline buffers for `other`, if this rank holds one or can be given one.
+    fn find_pipeline(&mut self, other: usize, bytes: usize) -> Option<&mut HeldPipelines> {
+        let place = self.open(other);
+        let held = &mut self.pairs[place].pipelines;
+        held.stock(&mut self.free_pipelines, bytes).then_some(held)
+    }
+
+    /// Makes sure that the last bounce buffer of the pair at `place` has `bytes` free.
+    fn find_bounce(&mut self, place: usize, bytes: usize) -> bool {
+        let Self { pairs, free_bounces, .. } = self;
         let pair = &mut pairs[place];
-        if pair.last_block_takes(bytes) {
+        if pair.last_bounce_takes(bytes) {
             return true;
         }
-        if pair.block_count() == BLOCKS_PER_READER_MAX {
-            pair.return_blocks(free_blocks);
-            if pair.block_count() == BLOCKS_PER_READER_MAX {
+        if pair.bounce_count() == BOUNCES_PER_READER_MAX {
+            pair.return_bounces(free_bounces);
+            if pair.bounce_count() == BOUNCES_PER_READER_MAX {
                 return false;
             }
         }
-        if free_blocks.is_empty() {
+        if free_bounces.is_empty() {
             pairs
                 .iter_mut()
-                .filter(|pair| pair.block_count() > 0)
-                .for_each(|pair| pair.return_blocks(free_blocks));
+                .filter(|pair| pair.bounce_count() > 0)
+                .for_each(|pair| pair.return_bounces(free_bounces));
         }
-        free_blocks.pop().map(|offset| pairs[place].add_block(offset)).is_some()
+        free_bounces.pop().map(|offset| pairs[place].add_bounce(offset)).is_some()
     }
 
     /// Passes on records with their writer's index: outside a burst only one from each writer, since
@@ -210,15 +217,15 @@ impl Streams {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn has_new_senders(&self) -> bool {
-        self.node.segment.presence(self.node.me).sender_count.load(Acquire) != self.senders_seen
+        self.node.segment.header(self.node.me).sender_count.load(Acquire) != self.senders_seen
     }
 
     #[cold]
     fn open_senders(&mut self) {
         let (me, segment) = (self.node.me, &self.node.segment);
-        self.senders_seen = segment.presence(me).sender_count.load(Acquire);
+        self.senders_seen = segment.header(me).sender_count.load(Acquire);
         let senders = segment.control(me).senders.each_ref().map(|word| word.load(Relaxed));
         for from in (0..segment.ranks()).filter(|from| senders[from / 64] & 1 << (from % 64) != 0) {
             self.open(from);
@@ -229,14 +236,14 @@ impl Streams {
     pub(super) fn announce_sleep(&mut self) -> bool {
         self.node
             .segment
-            .presence(self.node.me)
+            .header(self.node.me)
             .sleep
             .announce(self.pairs.iter().any(Pair::is_blocked));
         !self.has_new_senders() && !self.pairs.iter_mut().any(Pair::has_news)
     }
 
     pub(super) fn retract_sleep(&mut self) {
-        self.node.segment.presence(self.node.me).sleep.retract();
+        self.node.segment.header(self.node.me).sleep.retract();
         self.node.doorbell.silence();
     }
 }

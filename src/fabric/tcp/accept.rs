@@ -15,9 +15,9 @@ use tokio::sync::oneshot;
 use tokio::task::{JoinSet, yield_now};
 use tokio::time::{sleep, timeout};
 
+use super::connector::{Connector, fresh_nonce};
 use super::handshake::{self, HELLO_BYTES, Handshake, Preamble, Refusal, Seal, WELCOME};
 use super::keyring::Identity;
-use super::switchboard::{Switchboard, fresh_nonce};
 use crate::sys::limits::Limit;
 use crate::sys::tcp;
 
@@ -26,7 +26,7 @@ pub(super) const STRANGERS_MAX: usize = 64;
 /// Keeps a listener whose `accept` fails from spinning.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(20);
 
-pub(super) async fn serve(board: Arc<Switchboard>, listener: TcpListener) {
+pub(super) async fn serve(connector: Arc<Connector>, listener: TcpListener) {
     let mut tasks = JoinSet::new();
     // Dropping a stranger's entry turns it out; the entry closes when it is a stranger no more.
     let mut strangers = VecDeque::<oneshot::Sender<()>>::new();
@@ -62,17 +62,22 @@ pub(super) async fn serve(board: Arc<Switchboard>, listener: TcpListener) {
         }
         let (stranger, turned_out) = oneshot::channel();
         strangers.push_back(stranger);
-        tasks.spawn(answer(board.clone(), stream, turned_out));
+        tasks.spawn(answer(connector.clone(), stream, turned_out));
         // A hello that is here already is read before a flood can push its caller out.
         yield_now().await;
     }
 }
 
-async fn answer(board: Arc<Switchboard>, mut stream: TcpStream, turned_out: oneshot::Receiver<()>) {
+async fn answer(
+    connector: Arc<Connector>,
+    mut stream: TcpStream,
+    turned_out: oneshot::Receiver<()>,
+) {
     let caller = stream.peer_addr().ok();
     let answered = async {
-        let peer = timeout(board.patience, identify(&board, &mut stream, turned_out)).await??;
-        board.settle(peer, stream).await
+        let peer =
+            timeout(connector.patience, identify(&connector, &mut stream, turned_out)).await??;
+        connector.settle(peer, stream).await
     };
     if let Err(cause) = answered.await {
         tracing::debug!(?caller, %cause, "dropped a connection");
@@ -81,13 +86,13 @@ async fn answer(board: Arc<Switchboard>, mut stream: TcpStream, turned_out: ones
 
 /// The listener's half of the handshake.
 async fn identify(
-    board: &Switchboard,
+    connector: &Connector,
     stream: &mut TcpStream,
     turned_out: oneshot::Receiver<()>,
 ) -> io::Result<Identity> {
     let handshake = tokio::select! {
         biased;
-        hello = hear_hello(board, stream) => hello?,
+        hello = hear_hello(connector, stream) => hello?,
         _ = turned_out => return Err(io::Error::other("too many strangers are waiting")),
     };
     super::transfer::tune(stream, stream.peer_addr()?)?;
@@ -100,13 +105,14 @@ async fn identify(
     Ok(handshake.dialer)
 }
 
-async fn hear_hello(board: &Switchboard, stream: &mut TcpStream) -> io::Result<Handshake> {
+async fn hear_hello(connector: &Connector, stream: &mut TcpStream) -> io::Result<Handshake> {
     let mut preamble = Preamble::default();
     stream.read_exact(&mut preamble).await?;
     handshake::check_preamble(&preamble).map_err(|refusal| refuse(stream, refusal))?;
     let mut hello = [0; HELLO_BYTES];
     stream.read_exact(&mut hello).await?;
-    Handshake::from_hello(&hello, board.me, &board.keys).map_err(|refusal| refuse(stream, refusal))
+    Handshake::from_hello(&hello, connector.me, &connector.keys)
+        .map_err(|refusal| refuse(stream, refusal))
 }
 
 /// Tells the caller why it is dropped, unless it is no rank at all.

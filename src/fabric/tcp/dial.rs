@@ -10,9 +10,9 @@ use tokio::net::TcpSocket;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use super::connector::{Connector, fresh_nonce, with_advice};
 use super::handshake::{self, CHALLENGE_BYTES, Handshake, Preamble, Refusal};
 use super::keyring::Identity;
-use super::switchboard::{Switchboard, fresh_nonce, with_advice};
 
 /// How long an address has before the next is tried beside it. Longer favours the first address,
 /// which is the preferred network; shorter gets past a dead one sooner.
@@ -21,37 +21,37 @@ const RETRY_PAUSE_MIN: Duration = Duration::from_millis(5);
 const RETRY_PAUSE_MAX: Duration = Duration::from_secs(1);
 
 /// Ends once `peer` is connected, whoever dialed, or the mailbox has been told why it is not.
-pub(super) async fn reach(board: Arc<Switchboard>, peer: Identity, addresses: Vec<SocketAddr>) {
-    let silence = format!("no answer in {:?}", board.patience);
+pub(super) async fn reach(connector: Arc<Connector>, peer: Identity, addresses: Vec<SocketAddr>) {
+    let silence = format!("no answer in {:?}", connector.patience);
     let routes: Vec<_> = addresses
         .into_iter()
         .map(|address| Arc::new(Route { address, trouble: Mutex::new(silence.clone()) }))
         .collect();
-    let standing = board.standing(peer);
+    let pair = connector.pair(peer);
     let try_everything = async {
         let mut attempts = JoinSet::new();
         for route in &routes {
-            attempts.spawn(route.clone().persist(board.clone(), peer));
+            attempts.spawn(route.clone().persist(connector.clone(), peer));
             let _ = timeout(HEAD_START, attempts.join_next()).await;
-            if standing.borrow().connected {
+            if pair.borrow().connected {
                 return;
             }
         }
         while attempts.join_next().await.is_some() {}
         // A peer that no longer listens may have left its last bytes on a connection of its own.
-        let _ = standing.subscribe().wait_for(|standing| standing.candidates == 0).await;
+        let _ = pair.subscribe().wait_for(|pair| pair.candidates == 0).await;
     };
-    let mut changes = standing.subscribe();
+    let mut changes = pair.subscribe();
     tokio::select! {
         biased;
-        _ = changes.wait_for(|standing| standing.connected) => {}
-        _ = timeout(board.patience, try_everything) => {}
+        _ = changes.wait_for(|pair| pair.connected) => {}
+        _ = timeout(connector.patience, try_everything) => {}
     }
-    if !standing.borrow().connected {
+    if !pair.borrow().connected {
         let tried: Vec<_> =
             routes.iter().map(|route| format!("{} ({})", route.address, route.trouble())).collect();
         let message = format!("cannot connect to {peer} over tcp; tried {}", tried.join(", "));
-        board.mailbox.post((peer, Err(io::Error::new(ErrorKind::NotConnected, message))));
+        connector.mailbox.post((peer, Err(io::Error::new(ErrorKind::NotConnected, message))));
     }
 }
 
@@ -68,9 +68,9 @@ impl Route {
     }
 
     /// Dials until the pair is connected or the address proves useless.
-    async fn persist(self: Arc<Self>, board: Arc<Switchboard>, peer: Identity) {
+    async fn persist(self: Arc<Self>, connector: Arc<Connector>, peer: Identity) {
         let mut pause = RETRY_PAUSE_MIN;
-        while let Err(cause) = connect(&board, peer, self.address).await {
+        while let Err(cause) = connect(&connector, peer, self.address).await {
             tracing::debug!(%peer, address = %self.address, %cause, "a dial failed");
             let again = may_pass(&cause);
             *self.trouble() = match cause.kind() {
@@ -95,10 +95,11 @@ fn may_pass(cause: &io::Error) -> bool {
 }
 
 /// The dialer's half of the handshake.
-async fn connect(board: &Switchboard, peer: Identity, address: SocketAddr) -> io::Result<()> {
-    let key = board.keys.key(peer.job).ok_or_else(|| io::Error::other("its job is not trusted"))?;
+async fn connect(connector: &Connector, peer: Identity, address: SocketAddr) -> io::Result<()> {
+    let key =
+        connector.keys.key(peer.job).ok_or_else(|| io::Error::other("its job is not trusted"))?;
     let handshake =
-        Handshake { key, dialer: board.me, listener: peer, dialer_nonce: fresh_nonce()? };
+        Handshake { key, dialer: connector.me, listener: peer, dialer_nonce: fresh_nonce()? };
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     super::transfer::tune(&socket, address)?;
     let mut stream = socket.connect(address).await?;
@@ -112,5 +113,5 @@ async fn connect(board: &Switchboard, peer: Identity, address: SocketAddr) -> io
     stream.read_exact(&mut challenge).await?;
     stream.write_all(&handshake.prove(&challenge).map_err(io::Error::other)?).await?;
     handshake::check_welcome(stream.read_u8().await?).map_err(io::Error::other)?;
-    board.settle(peer, stream).await
+    connector.settle(peer, stream).await
 }

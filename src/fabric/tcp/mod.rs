@@ -1,6 +1,6 @@
 //! The fabric between nodes: one tcp connection for each pair of ranks that talk.
 //!
-//! The helper thread accepts, dials and shakes hands ([`switchboard`]), so a rank that computes
+//! The helper thread accepts, dials and shakes hands ([`connector`]), so a rank that computes
 //! still answers. A finished connection leaves the helper's reactor through the [`mailbox`], and
 //! from then on only the calling thread touches it ([`transfer`]).
 //!
@@ -8,13 +8,13 @@
 //! rank with exactly two connections, which asks each.
 
 mod accept;
+mod connector;
 mod dial;
-mod guests;
+mod foreign;
 mod handshake;
 mod keyring;
 mod mailbox;
 mod silence;
-mod switchboard;
 #[cfg(test)]
 mod tests;
 mod transfer;
@@ -31,12 +31,12 @@ use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-pub(crate) use self::guests::Contact;
+pub(crate) use self::connector::fresh_nonce;
+use self::connector::{Connector, DialRequest, with_advice};
+pub(crate) use self::foreign::Contact;
 pub(crate) use self::handshake::{Nonce, preamble};
 pub(crate) use self::keyring::{Identity, Keyring};
 use self::mailbox::Mailbox;
-pub(crate) use self::switchboard::fresh_nonce;
-use self::switchboard::{Call, Switchboard, with_advice};
 use self::transfer::Staging;
 use super::{Fabric, Inbox, Peer};
 use crate::sys::poll::Epoll;
@@ -54,7 +54,7 @@ const BELL: u64 = u64::MAX;
 /// What there is between this rank and one peer.
 enum Link {
     Unknown,
-    Idle(Call),
+    Idle(DialRequest),
     Dialing,
     /// `stalled`: the last send fell short, so the epoll set watches for room. Only a send ends
     /// that, or a poll between a short send and a sleep could swallow the wake-up.
@@ -74,10 +74,10 @@ pub(crate) struct Tcp {
     /// Holds every open socket and the mailbox's bell.
     epoll: Epoll,
     mailbox: Arc<Mailbox>,
-    board: Arc<Switchboard>,
+    connector: Arc<Connector>,
     /// Those beside the first, which end with the fabric.
     listeners: JoinSet<()>,
-    calls: mpsc::UnboundedSender<Call>,
+    calls: mpsc::UnboundedSender<DialRequest>,
     peers: HashMap<Identity, Peer>,
     /// Connections from ranks that `add_peer` has yet to introduce.
     held: HashMap<Identity, OwnedFd>,
@@ -118,16 +118,10 @@ impl Tcp {
 
         let listener = answering(listener, helper)?;
         let (calls, requested) = mpsc::unbounded_channel();
-        let standings = Default::default();
-        let board = Arc::new(Switchboard {
-            me,
-            keys,
-            mailbox: mailbox.clone(),
-            patience,
-            silence,
-            standings,
-        });
-        helper.spawn(board.clone().serve(listener, requested));
+        let pairs = Default::default();
+        let connector =
+            Arc::new(Connector { me, keys, mailbox: mailbox.clone(), patience, silence, pairs });
+        helper.spawn(connect(connector.clone(), listener, requested));
 
         Ok(Self {
             links: Vec::new(),
@@ -135,7 +129,7 @@ impl Tcp {
             staging: Staging::new(),
             epoll,
             mailbox,
-            board,
+            connector,
             listeners: JoinSet::new(),
             calls,
             peers: HashMap::new(),
@@ -321,6 +315,20 @@ impl Drop for Tcp {
     }
 }
 
+/// Accepts and dials until the fabric drops its end of `requests`.
+async fn connect(
+    connector: Arc<Connector>,
+    listener: tokio::net::TcpListener,
+    mut requests: mpsc::UnboundedReceiver<DialRequest>,
+) {
+    let mut tasks = JoinSet::new();
+    tasks.spawn(accept::serve(connector.clone(), listener));
+    while let Some((peer, addresses)) = requests.recv().await {
+        while tasks.try_join_next().is_some() {}
+        tasks.spawn(dial::reach(connector.clone(), peer, addresses));
+    }
+}
+
 /// Puts `listener` in the helper's reactor.
 pub(crate) fn answering(
     listener: TcpListener,
@@ -343,7 +351,7 @@ fn encode_address(identity: Identity, addresses: &[SocketAddr]) -> Vec<u8> {
     [identity.encode(), words.join(" ").into_bytes()].concat()
 }
 
-fn decode_address(bytes: &[u8]) -> Option<Call> {
+fn decode_address(bytes: &[u8]) -> Option<DialRequest> {
     let (identity, words) = Identity::decode(bytes)?;
     let addresses = str::from_utf8(words).ok()?.split(' ').map(|word| word.parse().ok());
     Some((identity, addresses.collect::<Option<_>>()?))

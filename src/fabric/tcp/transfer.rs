@@ -13,7 +13,8 @@ const STAGING_BYTES: usize = 64 << 10;
 const GATHER_BYTES_MAX: usize = 8 << 10;
 /// From here, a copy saved is worth more than reading the frames that follow in the same call.
 const DIRECT_BYTES_MIN: usize = 16 << 10;
-/// Read beyond a payload that goes straight to its place: enough for the next header, and little of the payload behind it.
+/// Read beyond a payload that goes straight to its place: enough for the next header, and little of
+/// the payload behind it.
 const LOOKAHEAD_BYTES: usize = 256;
 /// Reads from one peer before the others have their turn.
 const READS_MAX: usize = 4;

@@ -4,10 +4,11 @@ use rmpi_launch::diagnosis::{Need, NeedKind, Wait};
 
 use super::communicators::Communicators;
 use super::needs::name_site;
-use crate::engine::window::{Exclusion, HeldLock};
+use crate::engine::Exclusion;
 use crate::engine::{ANY, Key};
 use crate::fabric::Peer;
 use crate::p2p::Site;
+use crate::rma::HeldLock;
 
 impl Communicators {
     fn describe_lock(
@@ -49,8 +50,8 @@ impl Communicators {
 
     /// All of them, since only the whole job can tell which ones others wait for.
     pub(super) fn describe_held_locks(&self, locks: &[HeldLock]) -> Option<Wait> {
-        let describe = |HeldLock { roll, target, exclusion, site }: &HeldLock| {
-            let window = (&roll.peers[..], bytemuck::cast_slice(&roll.ids));
+        let describe = |HeldLock { members, target, exclusion, site }: &HeldLock| {
+            let window = (&members.peers[..], bytemuck::cast_slice(&members.ids));
             self.describe_lock(NeedKind::HeldLock, window, (*target, *exclusion), Some(site))
         };
         let needs: Vec<_> = locks.iter().map(describe).collect();

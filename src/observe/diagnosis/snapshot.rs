@@ -131,7 +131,7 @@ impl Snapshotter {
                 .collect(),
             waits: describe_waits(&seen, &describer, finished.then_some(main_thread))
                 .into_iter()
-                .chain(communicators.describe_held_locks(&seen.locks))
+                .chain(communicators.describe_held_locks(&crate::rma::held_locks(&self.runtime)))
                 .collect(),
             hints: still.then(hint).flatten().into_iter().collect(),
             loss: lost.map(|(_, error)| {

@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicBool, AtomicIsize, fence};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::Window;
-use crate::engine::window::{Exclusion, Thoroughness};
+use crate::engine::Exclusion;
 use crate::p2p::round::Kind;
+use crate::rma::remote::Thoroughness;
 use crate::rma::targets::{TargetState, TargetStates};
 use crate::{Error, Group, Result};
 

@@ -12,8 +12,10 @@ use super::transfer::SHORT_BYTES_MAX;
 use crate::data::copy_bytes;
 use crate::data::op::atomic::{Change, Kernels};
 use crate::data::raw::{Data, Layout, Memory, Run};
-use crate::engine::window::{Access, Place, Span, Until};
 use crate::p2p::Ticket;
+use crate::rma::place::Place;
+use crate::rma::remote::{Access, Until};
+use crate::rma::span::Span;
 use crate::{Comm, Result};
 
 /// Where a rank's part comes from.

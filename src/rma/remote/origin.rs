@@ -1,27 +1,23 @@
 //! The origin's side of an access by frames.
 //!
-//! Long contiguous data goes straight between the program's buffer and the fabric. All else is
+//! Long contiguous data goes straight between the program's buffer and the transport. All else is
 //! copied into *batches*, each of which lists the runs that it is for.
 
-use std::any::Any;
 use std::ops::Range;
 use std::panic::Location;
 
-use super::super::channel::{Outgoing, Payload};
-use super::super::frame::{Frame, PAYLOAD_BYTES_MAX};
-use super::super::observation::{Need, Wait};
-use super::super::operation::{Memory, OpId, Origin, Phase};
-use super::super::protocol::Protocol;
-use super::super::runtime::Entered;
-use super::super::{Engine, Key};
-use super::order::{Order, Run, Verb};
-use super::target::COPIED_BYTES_MAX;
-use super::{Place, Thoroughness};
+use super::engine::{WindowEngine, service};
+use super::op::{COPIED_BYTES_MAX, Opcode, RmaOp, Run};
+use super::registry::Service;
 use crate::Result;
 use crate::data::op::atomic::Change;
 use crate::data::{Region, RegionMut};
+use crate::engine::{
+    ContextId, Frame, Key, Memory, Need, OpId, Origin, Outgoing, PAYLOAD_BYTES_MAX, Payload, Phase,
+    Wait,
+};
 use crate::fabric::Peer;
-use crate::fabric::router::Route;
+use crate::rma::place::Place;
 
 /// A batch stays in cache on both sides, and holds a part's latch for microseconds.
 const BATCH_BYTES_MAX: usize = 32 << 10;
@@ -59,7 +55,7 @@ pub enum Until {
 
 /// Takes the program's buffer back on every way out but the planned one.
 struct Revoker<'a, 'r> {
-    engine: &'a mut Entered<'r>,
+    engine: &'a mut WindowEngine<'r>,
     id: Option<OpId>,
 }
 
@@ -71,7 +67,7 @@ impl Drop for Revoker<'_, '_> {
     }
 }
 
-impl Protocol {
+impl Service<'_> {
     /// An operation with `to` that is owed `owed`, for `bytes` of `memory`.
     pub(super) fn insert_access(
         &mut self,
@@ -80,71 +76,55 @@ impl Protocol {
         memory: Memory,
         (bytes, owed): (usize, usize),
     ) -> Result<OpId> {
-        let peer = self.window(to.window).of.roll.peers[to.rank];
-        self.obstacle(Some(peer)).map_or(Ok(()), Err)?;
-        let key = Key {
-            context: crate::engine::ContextId::from_bits(to.window),
-            source: to.rank as u32,
-            tag: 0,
-        };
+        let peer = self.window(to.window).of.members.peers[to.rank];
+        self.channels.obstacle(Some(peer)).map_or(Ok(()), Err)?;
+        let key = Key { context: ContextId::from_bits(to.window), source: to.rank as u32, tag: 0 };
         let origin = Origin { site: to.site, key };
         let (id, op) = self.operations.insert(phase, origin, Some(peer), memory);
-        (op.completion.bytes, op.owed) = (bytes, owed);
+        op.expect(bytes, owed);
         Ok(id)
     }
 
-    /// Queues `order` for the `packed` part of `place`, with `data` after the list of its runs.
+    /// Queues `rma` for the `packed` part of `place`, with `data` after the list of its runs.
     fn queue_batch(
         &mut self,
-        (peer, mut order): (Peer, Order),
+        (peer, mut rma): (Peer, RmaOp),
         place: &Place<'_>,
         packed: Range<usize>,
         data: Option<(&Region<'_>, Range<usize>)>,
     ) {
         let is_bare = place.shape.is_none() && data.is_none();
-        let mut payload = if is_bare { Vec::new() } else { self.spare_buffer() };
-        (order.bytes, order.position) = (packed.len(), packed.start);
+        let mut payload = if is_bare { Vec::new() } else { self.channels.spare_buffer() };
+        (rma.bytes, rma.position) = (packed.len(), packed.start);
         if place.shape.is_some() {
             place.for_each_run(packed, |offset, bytes| {
                 payload.extend(bytemuck::bytes_of::<Run>(&[offset as u64, bytes as u64]));
             });
-            (order.is_scattered, order.offset) = (true, payload.len() / size_of::<Run>());
+            (rma.is_scattered, rma.offset) = (true, payload.len() / size_of::<Run>());
         } else {
-            order.offset = place.offset.wrapping_add(packed.start);
+            rma.offset = place.offset.wrapping_add(packed.start);
         }
         if let Some((region, range)) = data {
             region.pack(range, &mut payload);
         }
-        order.payload_bytes = payload.len() as u32;
+        rma.payload_bytes = payload.len() as u32;
         let payload = if is_bare { Payload::None } else { Payload::Packed(payload) };
-        self.queue(
-            peer,
-            Outgoing { header: Frame::Window(order).encode(), payload, settles: None },
-        );
+        self.channels.queue(peer, Outgoing::new(Frame::Active(rma.encode()), payload, None));
     }
 }
 
-impl Engine {
-    /// Has an operation that is not collected yet give `output`, which holds its memory.
-    pub(crate) fn entrust(&mut self, id: OpId, output: Box<dyn Any + Send>) {
-        self.protocol.operations[id].completion.output = Some(output);
-    }
-
+impl WindowEngine<'_> {
     /// Writes now, unless the frames for `peer` gain by waiting for others.
-    fn push_orders(&mut self, peer: Peer, bytes: usize, wants_answer: bool) {
-        let (poll, channel) = (self.polls, self.protocol.channel(peer));
-        let is_first_question = wants_answer && channel.last_write_poll.replace(poll) != Some(poll);
-        if is_first_question
+    fn push_ops(&mut self, peer: Peer, bytes: usize, wants_answer: bool) {
+        if wants_answer && self.begins_burst(peer)
             || bytes > COPIED_BYTES_MAX
-            || channel.queued_frames().is_multiple_of(HELD_FRAMES_MAX)
-            || matches!(self.router.route(peer), Route::Shm(_))
+            || self.service().channels.to(peer).queued_frames().is_multiple_of(HELD_FRAMES_MAX)
+            || !self.gains_by_coalescing(peer)
         {
-            self.protocol.flush(&mut self.router);
+            self.flush();
         }
     }
-}
 
-impl Entered<'_> {
     /// Starts an access of at least one byte. Returns an operation only for [`Until::Collected`].
     /// With `is_unchecked` only the target knows its bounds.
     pub(crate) fn access(
@@ -156,25 +136,24 @@ impl Entered<'_> {
     ) -> Result<Option<OpId>> {
         let is_row = place.shape.is_none();
         let is_long = is_row && place.bytes > COPIED_BYTES_MAX;
-        let (verb, change, data, sink) = match access {
-            Access::Put(data) => (Verb::Put, Change::replace(1), Some(data), None),
-            Access::Get(sink) => (Verb::Get, Change::keep(1), None, Some(sink)),
-            Access::Update(change, data, None) => (Verb::Accumulate, change, Some(data), None),
-            Access::Update(change, data, sink) => (Verb::Fetch, change, Some(data), sink),
+        let (opcode, change, data, sink) = match access {
+            Access::Put(data) => (Opcode::Put, Change::replace(1), Some(data), None),
+            Access::Get(sink) => (Opcode::Get, Change::keep(1), None, Some(sink)),
+            Access::Update(change, data, None) => (Opcode::Accumulate, change, Some(data), None),
+            Access::Update(change, data, sink) => (Opcode::Fetch, change, Some(data), sink),
         };
         let is_long_put =
-            is_long && verb == Verb::Put && data.as_ref().and_then(Region::as_slice).is_some();
-        let is_long_get = is_long && verb == Verb::Get;
+            is_long && opcode == Opcode::Put && data.as_ref().and_then(Region::as_slice).is_some();
+        let is_long_get = is_long && opcode == Opcode::Get;
         let step = if is_long_put || is_long_get { PAYLOAD_BYTES_MAX } else { BATCH_BYTES_MAX };
-        if is_unchecked && verb != Verb::Get && place.bytes > step && !self.check(to, place)? {
-            return match until {
-                Until::Return | Until::Collected if sink.is_some() => self.report_refusal(to),
-                _ => Ok(()),
-            }
-            .map(|()| None);
+        if is_unchecked && opcode != Opcode::Get && place.bytes > step && !self.check(to, place)? {
+            // Old values that will never come cannot wait for a flush to say so.
+            let is_told_now = sink.is_some() && until != Until::Flush;
+            let refusal = self.service().link(to.window, to.rank).refusal.take_if(|_| is_told_now);
+            return refusal.map_or(Ok(None), |error| Err(*error));
         }
 
-        let (peer, mut order) = self.protocol.window(to.window).order_to(to.rank, verb);
+        let (peer, mut rma) = self.service().window(to.window).op_to(to.rank, opcode);
         let (mut data, wants_answer, bytes) = (data, sink.is_some(), place.bytes);
         let work = match (sink, data.take_if(|_| is_long_put)) {
             (Some(sink), _) => Some((Phase::Receiving, Memory::Sink(sink), bytes)),
@@ -184,32 +163,33 @@ impl Entered<'_> {
             (None, None) => None,
         };
         let insert =
-            |(phase, memory, owed)| self.protocol.insert_access(to, phase, memory, (bytes, owed));
+            |(phase, memory, owed)| self.service().insert_access(to, phase, memory, (bytes, owed));
         let id = work.map(insert).transpose()?;
-        (order.detail, order.answer) =
-            (change.code, id.filter(|_| wants_answer).unwrap_or(order.answer));
+        (rma.detail, rma.answer) = (change.code, id.filter(|_| wants_answer).unwrap_or(rma.answer));
         let mut guard = Revoker { engine: self, id };
         let engine = &mut *guard.engine;
 
         for packed in place.batches(step, change.element_bytes) {
             if packed.start > 0 {
-                engine.push_orders(peer, step, false);
+                engine.push_ops(peer, step, false);
                 engine.drain(|_| false);
             }
             engine.make_room(to, peer)?;
             if let (true, Some(id)) = (is_long_put, id) {
                 let (offset, bytes) = (place.offset.wrapping_add(packed.start), packed.len());
-                let order = Order { offset, bytes, payload_bytes: bytes as u32, ..order };
-                let (header, payload) = (Frame::Window(order).encode(), Payload::Of(id, packed));
-                engine.protocol.queue(peer, Outgoing { header, payload, settles: Some(id) });
+                let rma = RmaOp { offset, bytes, payload_bytes: bytes as u32, ..rma };
+                let outgoing =
+                    Outgoing::new(Frame::Active(rma.encode()), Payload::Of(id, packed), Some(id));
+                engine.service().channels.queue(peer, outgoing);
                 continue;
             }
             let operands = change.operand_bytes(packed.start)..change.operand_bytes(packed.end);
             let data = data.as_ref().filter(|_| !operands.is_empty()).map(|data| (data, operands));
-            engine.protocol.queue_batch((peer, order), place, packed, data);
+            engine.service().queue_batch((peer, rma), place, packed, data);
         }
 
-        let link = engine.protocol.link(to.window, to.rank);
+        let mut windows = engine.service();
+        let link = windows.link(to.window, to.rank);
         link.is_dirty = !wants_answer;
         link.last_answered = if wants_answer { id } else { link.last_answered };
         link.last_long_get = if is_long_get { id } else { link.last_long_get };
@@ -219,8 +199,8 @@ impl Entered<'_> {
             let completion = engine.wait_for(describe, |engine| engine.collect(id))?;
             return completion.error.map_or(Ok(None), |error| Err(*error));
         }
-        engine.attendance.urgent |= bytes >= super::super::URGENT_BYTES_MIN;
-        engine.push_orders(peer, if wants_answer { 0 } else { bytes }, wants_answer);
+        engine.leave_transfer(bytes);
+        engine.push_ops(peer, if wants_answer { 0 } else { bytes }, wants_answer);
         let id = guard.id.take();
         if let (Some(id), Until::Flush) = (id, until) {
             guard.engine.leave_to_flush(to, id);
@@ -230,22 +210,19 @@ impl Entered<'_> {
     }
 
     /// Nobody will collect `id`.
-    pub(super) fn leave_to_flush(&mut self, to: Address, id: OpId) {
-        if !self.is_done(id) {
-            self.protocol.operations[id].detached = true;
+    fn leave_to_flush(&mut self, to: Address, id: OpId) {
+        let mut service = self.service();
+        if let Some(error) = service.operations[id].take_error() {
+            service.link(to.window, to.rank).refusal.get_or_insert(error);
         }
-        let op = &mut self.protocol.operations[id];
-        if let Some(error) = op.completion.error.take() {
-            self.protocol.link(to.window, to.rank).refusal.get_or_insert(error);
-        }
-        self.collect(id);
+        service.operations.detach(id);
     }
 
     fn make_room(&mut self, to: Address, peer: Peer) -> Result<()> {
-        if self.protocol.channel(peer).queued_frames() >= QUEUED_FRAMES_MAX {
+        if self.service().channels.to(peer).queued_frames() >= QUEUED_FRAMES_MAX {
             let describe = || Wait::all("an access to a window", [Need::Peer(peer)]).at(to.site);
             self.wait_for(describe, |engine| {
-                (engine.protocol.channel(peer).queued_frames() < HELD_FRAMES_MAX).then_some(())
+                (service(engine).channels.to(peer).queued_frames() < HELD_FRAMES_MAX).then_some(())
             })?;
         }
         // A lost peer has failed the operation, and taken its memory.
@@ -255,23 +232,19 @@ impl Entered<'_> {
     /// Whether all of `place` exists, so that a write in many frames is made whole or not at all.
     /// If not, the next flush says so.
     fn check(&mut self, to: Address, place: &Place<'_>) -> Result<bool> {
-        let (peer, order) = self.protocol.window(to.window).order_to(to.rank, Verb::Check);
-        let answer = self.protocol.insert_access(to, Phase::Receiving, Memory::Nothing, (0, 1))?;
+        let (peer, rma) = self.service().window(to.window).op_to(to.rank, Opcode::Check);
+        let answer = self.service().insert_access(to, Phase::Receiving, Memory::Nothing, (0, 1))?;
         let step = if place.shape.is_some() { BATCH_BYTES_MAX } else { place.bytes };
         for packed in place.batches(step, 1) {
             self.make_room(to, peer).inspect_err(|_| _ = self.revoke(answer))?;
-            self.protocol.queue_batch((peer, Order { answer, ..order }), place, packed, None);
+            self.service().queue_batch((peer, RmaOp { answer, ..rma }), place, packed, None);
         }
-        self.protocol.queue_order((peer, Order { verb: Verb::Flush, answer, ..order }));
+        self.service().queue_op((peer, RmaOp { opcode: Opcode::Flush, answer, ..rma }));
         let describe = || Wait::all("an access to a window", [Need::Peer(peer)]).at(to.site);
         let Some(error) = self.wait_for(describe, |engine| engine.collect(answer))?.error else {
             return Ok(true);
         };
-        self.protocol.link(to.window, to.rank).refusal.get_or_insert(error);
+        self.service().link(to.window, to.rank).refusal.get_or_insert(error);
         Ok(false)
-    }
-
-    fn report_refusal(&mut self, to: Address) -> Result<()> {
-        self.flush_window(to.window, Some(to.rank).into(), Thoroughness::Target, ("flush", to.site))
     }
 }

@@ -14,18 +14,10 @@ use bytemuck::{Pod, Zeroable, cast};
 use super::span::{Span, gather, scatter};
 use crate::data::copy_bytes;
 use crate::data::op::atomic::{Change, Effect};
+use crate::engine::Exclusion;
 
 /// The latch is held for nanoseconds, unless its holder has lost its core.
 const LATCH_SPINS_MAX: u32 = 200;
-
-/// Whether others may hold a lock too.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exclusion {
-    /// Any number may, while nobody holds it exclusively.
-    Shared,
-    /// Nobody else.
-    Exclusive,
-}
 
 /// What a request for the lock waits for.
 #[derive(Clone, Copy)]
@@ -50,13 +42,13 @@ impl Queue {
     }
 }
 
-/// The ranks to wake, by their seats among those who map the part. Seats share bits.
+/// The ranks to wake, by their local ranks among those who map the part, which share bits.
 #[derive(Clone, Copy)]
 pub(crate) struct Sleepers(u64);
 
 impl Sleepers {
-    fn bit(seat: usize) -> u64 {
-        1 << (seat % u64::BITS as usize)
+    fn bit(local_rank: usize) -> u64 {
+        1 << (local_rank % u64::BITS as usize)
     }
 
     #[inline(always)]
@@ -64,8 +56,8 @@ impl Sleepers {
         self.0 == 0
     }
 
-    pub(super) fn contains(self, seat: usize) -> bool {
-        self.0 & Self::bit(seat) != 0
+    pub(super) fn contains(self, local_rank: usize) -> bool {
+        self.0 & Self::bit(local_rank) != 0
     }
 }
 
@@ -141,8 +133,8 @@ impl Control {
     }
 
     /// Asks to be woken by the next release. The caller must then look at its turn once more.
-    pub(crate) fn announce_sleep(&self, seat: usize) {
-        self.sleepers.fetch_or(Sleepers::bit(seat), SeqCst);
+    pub(crate) fn announce_sleep(&self, local_rank: usize) {
+        self.sleepers.fetch_or(Sleepers::bit(local_rank), SeqCst);
     }
 
     /// The caller holds the lock, and must wake those whom this returns.

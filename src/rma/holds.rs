@@ -6,9 +6,17 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicPtr};
 
-use super::{Exclusion, Roll};
+use crate::engine::Exclusion;
+use crate::fabric::Peer;
 
 type Site = &'static Location<'static>;
+
+/// A window's members, by rank.
+pub(crate) struct Members {
+    pub(crate) peers: Arc<[Peer]>,
+    /// Each one's own id for the window.
+    pub(crate) ids: Box<[u64]>,
+}
 
 #[derive(Default)]
 struct Hold {
@@ -22,7 +30,7 @@ struct Hold {
 pub(crate) struct Holds(Box<[Hold]>);
 
 pub(crate) struct HeldLock {
-    pub(crate) roll: Arc<Roll>,
+    pub(crate) members: Arc<Members>,
     pub(crate) target: usize,
     pub(crate) exclusion: Exclusion,
     pub(crate) site: Site,
@@ -57,7 +65,7 @@ impl Holds {
         self.0.iter().all(|hold| hold.count.load(Relaxed) == 0)
     }
 
-    pub(super) fn list(&self, roll: &Arc<Roll>) -> impl Iterator<Item = HeldLock> {
+    pub(super) fn list(&self, members: &Arc<Members>) -> impl Iterator<Item = HeldLock> {
         self.0.iter().enumerate().filter_map(|(target, hold)| {
             let exclusion = match hold.count.load(Relaxed) {
                 0 => return None,
@@ -66,7 +74,7 @@ impl Holds {
             };
             // SAFETY: it is null, or was a static reference.
             let site = unsafe { hold.site.load(Relaxed).as_ref() }?;
-            Some(HeldLock { roll: roll.clone(), target, exclusion, site })
+            Some(HeldLock { members: members.clone(), target, exclusion, site })
         })
     }
 }

@@ -1,12 +1,15 @@
-//! The header of a frame about a window. It bypasses matching, and names memory by window and offset.
+//! An RMA operation as an active message. It names memory by window and offset.
 //!
-//! Answers are the frames that end a long message: `Data` for bytes, and `Pushed` for a plain yes.
+//! Answers are the frames that end a long message: `Data` for bytes, and `Done` for a plain yes.
 
-use super::super::operation::OpId;
+use crate::engine::{ActiveHeader, OpId};
+
+/// Up to here, copying an access's data at once costs less than an operation that holds the memory.
+pub(super) const COPIED_BYTES_MAX: usize = 8 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
-pub(super) enum Verb {
+pub(super) enum Opcode {
     Put,
     Get,
     /// `detail` is the code of a change.
@@ -20,7 +23,8 @@ pub(super) enum Verb {
     /// `detail` is 1 for the exclusive one.
     Lock,
     Unlock,
-    /// The way back: an order was not carried out, for the reason in `detail`. It settles `bytes`.
+    /// From the target: an RMA operation was not carried out, for the reason in `detail`. It
+    /// settles `bytes`.
     Refused,
     /// The sender has opened its part to the receiver.
     Posted,
@@ -30,12 +34,12 @@ pub(super) enum Verb {
     Nudge,
     /// The sender and all ranks below it in a tree have dropped the window.
     Left,
-    /// All have.
+    /// All ranks have dropped the window.
     Closed,
 }
 
-const VERBS: [Verb; 14] = {
-    use Verb::*;
+const OPCODES: [Opcode; 14] = {
+    use Opcode::*;
     [
         Put, Get, Accumulate, Fetch, Check, Flush, Lock, Unlock, Refused, Posted, Completed, Nudge,
         Left, Closed,
@@ -46,14 +50,14 @@ const VERBS: [Verb; 14] = {
 pub(super) type Run = [u64; 2];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::engine) struct Order {
-    pub(super) verb: Verb,
+pub(super) struct RmaOp {
+    pub(super) opcode: Opcode,
     /// The payload starts with `offset` [`Run`]s. Otherwise the one run is `bytes` from `offset`.
     pub(super) is_scattered: bool,
     pub(super) payload_bytes: u32,
-    /// The receiver's id for it.
+    /// The receiver's id for the window.
     pub(super) window: u64,
-    /// The sender's.
+    /// The sender's rank.
     pub(super) rank: u32,
     pub(super) detail: u32,
     pub(super) offset: usize,
@@ -63,11 +67,11 @@ pub(in crate::engine) struct Order {
     pub(super) position: usize,
 }
 
-impl Order {
-    /// With nothing more to say.
-    pub(super) fn bare(verb: Verb, window: u64, rank: usize) -> Self {
+impl RmaOp {
+    /// One that has no payload, names no memory and expects no answer.
+    pub(super) fn bare(opcode: Opcode, window: u64, rank: usize) -> Self {
         Self {
-            verb,
+            opcode,
             is_scattered: false,
             payload_bytes: 0,
             window,
@@ -80,37 +84,39 @@ impl Order {
         }
     }
 
-    /// The first word's lowest byte is the frame's kind.
-    pub(in crate::engine) fn encode(self, kind: u8) -> [u64; 7] {
-        let flags = (self.verb as u64) << 8 | u64::from(self.is_scattered) << 16;
-        [
-            u64::from(kind) | flags | u64::from(self.payload_bytes) << 32,
+    pub(super) fn encode(self) -> ActiveHeader {
+        let words = [
             self.window,
             u64::from(self.rank) | u64::from(self.detail) << 32,
             self.offset as u64,
             self.bytes as u64,
             self.answer.encode(),
             self.position as u64,
-        ]
+        ];
+        let flags = self.opcode as u16 | u16::from(self.is_scattered) << 8;
+        ActiveHeader { payload_bytes: self.payload_bytes, flags, words }
     }
 
-    pub(in crate::engine) fn decode(words: [u64; 7]) -> Option<Self> {
+    pub(super) fn decode(
+        &ActiveHeader { payload_bytes, flags, words }: &ActiveHeader,
+    ) -> Option<Self> {
+        let [window, sender, offset, bytes, answer, position] = words;
         Some(Self {
-            verb: *VERBS.get(usize::from((words[0] >> 8) as u8))?,
-            is_scattered: words[0] >> 16 & 1 == 1,
-            payload_bytes: (words[0] >> 32) as u32,
-            window: words[1],
-            rank: words[2] as u32,
-            detail: (words[2] >> 32) as u32,
-            offset: words[3] as usize,
-            bytes: words[4] as usize,
-            answer: OpId::decode(words[5]),
-            position: words[6] as usize,
+            opcode: *OPCODES.get(usize::from(flags as u8))?,
+            is_scattered: flags >> 8 & 1 == 1,
+            payload_bytes,
+            window,
+            rank: sender as u32,
+            detail: (sender >> 32) as u32,
+            offset: offset as usize,
+            bytes: bytes as usize,
+            answer: OpId::decode(answer),
+            position: position as usize,
         })
     }
 }
 
-/// Why a target did not carry an order out.
+/// Why a target did not carry an RMA operation out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Refusal {
     OutOfBounds,

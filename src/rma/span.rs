@@ -4,20 +4,16 @@
 //! 1. Whoever holds a [`Span`] keeps its memory mapped.
 //! 2. The compiler sees no access to it but aligned atomic words. All else is copied by a routine
 //!    that it cannot see into, so a race garbles values and no more.
-//! 3. A slice over it goes only to rmpi's own fabrics, which copy it once, or to a holder of the
-//!    exclusive lock.
+//! 3. A slice over it is made only while nobody can write it, as under the exclusive lock.
 //! 4. Every read acquires and every write releases. A program that polls a flag and then reads data
 //!    therefore sees what was written before the flag, also on processors that reorder loads. On
 //!    x86 neither costs an instruction.
 #![allow(unsafe_code)]
 
-use std::ffi::c_void;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, fence};
 
-type Memmove = unsafe extern "C" fn(*mut c_void, *const c_void, usize) -> *mut c_void;
-
-static MEMMOVE: Memmove = libc::memmove;
+use crate::sys::memory::MEMMOVE;
 
 /// # Safety
 /// Both sides are mapped for `bytes`.
@@ -116,6 +112,16 @@ impl Span {
             // SAFETY: rule 1.
             None => unsafe { copy_unseen(self.start, from.as_ptr(), self.bytes) },
         }
+    }
+
+    pub(crate) fn append_to(self, to: &mut Vec<u8>) {
+        to.reserve(self.bytes);
+        // SAFETY: rule 1, and the copy initialises the room that was just reserved.
+        unsafe {
+            copy_unseen(to.as_mut_ptr().add(to.len()), self.start, self.bytes);
+            to.set_len(to.len() + self.bytes);
+        }
+        fence(Acquire);
     }
 
     /// # Safety

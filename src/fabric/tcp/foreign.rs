@@ -27,8 +27,8 @@ impl Tcp {
         helper: &Handle,
     ) -> io::Result<()> {
         self.listeners
-            .spawn_on(accept::serve(self.board.clone(), answering(listener, helper)?), helper);
-        self.address = encode_address(self.board.me, addresses);
+            .spawn_on(accept::serve(self.connector.clone(), answering(listener, helper)?), helper);
+        self.address = encode_address(self.connector.me, addresses);
         Ok(())
     }
 
@@ -60,6 +60,6 @@ impl Tcp {
         if let Some(peer) = self.peers.remove(&identity) {
             self.links[peer.index()] = Link::Unknown;
         }
-        self.board.standings.lock().unwrap_or_else(PoisonError::into_inner).remove(&identity);
+        self.connector.pairs.lock().unwrap_or_else(PoisonError::into_inner).remove(&identity);
     }
 }

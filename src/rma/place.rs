@@ -16,7 +16,7 @@ pub(crate) struct Place<'a> {
 
 impl Place<'_> {
     /// The offset and length of the stretch that it lies in.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn reach(&self) -> (usize, usize) {
         match self.shape {
             None => (self.offset, self.bytes),

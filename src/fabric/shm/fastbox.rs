@@ -5,7 +5,7 @@
 //! through a ring.
 //!
 //! Rules:
-//! 1. A shuttle has two [`End`]s in its whole life, one of them `is_first`, and starts zeroed.
+//! 1. A fast box has two [`End`]s in its whole life, one of them `is_first`, and starts zeroed.
 //! 2. One end *holds* the slot: the first end at the start, and then whoever has last taken from it.
 //!    Only the holder touches its bytes, and releasing `turn` gives it up.
 #![allow(unsafe_code)]
@@ -16,13 +16,13 @@ use super::ring::{SLOT_BYTES, Slot};
 
 pub(super) struct End<'a> {
     slot: &'a Slot,
-    /// 1 or 2, in `turn` above the note, so that a zeroed slot comes from neither.
+    /// 1 or 2, in `turn` above the flags, so that a zeroed slot comes from neither.
     side: u32,
     is_holder: bool,
 }
 
-/// `position` counts the sender's earlier records, by ring or shuttle, which keeps them in order.
-#[inline(always)]
+/// `position` counts the sender's earlier records, by ring or fast box, which keeps them in order.
+#[inline]
 fn turn_of(side: u32, position: u64) -> u32 {
     (position as u32) << 10 | side << 8
 }
@@ -34,7 +34,7 @@ impl<'a> End<'a> {
         Self { slot, side: if is_first { 1 } else { 2 }, is_holder: is_first }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn is_holder(&self) -> bool {
         self.is_holder
     }
@@ -47,7 +47,7 @@ impl<'a> End<'a> {
     pub(super) fn pass(
         &mut self,
         position: u64,
-        note: u8,
+        flags: u8,
         fill: impl FnOnce(&mut [u8; SLOT_BYTES]),
     ) {
         assert!(self.is_holder);
@@ -56,13 +56,13 @@ impl<'a> End<'a> {
             #[inline(always)]
             |bytes| fill(unsafe { &mut *bytes }),
         );
-        self.slot.turn.store(turn_of(self.side, position) | u32::from(note), Release);
+        self.slot.turn.store(turn_of(self.side, position) | u32::from(flags), Release);
         self.is_holder = false;
     }
 
-    /// The note of the record at `position`, if it is here. Look at the ring first: a record seen
+    /// The flags of the record at `position`, if it is here. Look at the ring first: a record seen
     /// there proves that an earlier one here is visible too.
-    #[inline(always)]
+    #[inline]
     pub(super) fn peek(&self, position: u64) -> Option<u8> {
         if self.is_holder {
             return None;
@@ -71,19 +71,19 @@ impl<'a> End<'a> {
         (turn & !0xff == turn_of(3 - self.side, position)).then_some(turn as u8)
     }
 
-    /// Reads that record with its note, and becomes the holder.
+    /// Reads that record with its flags, and becomes the holder.
     #[inline(always)]
     pub(super) fn take<R>(
         &mut self,
         position: u64,
         read: impl FnOnce(u8, &[u8; SLOT_BYTES]) -> R,
     ) -> Option<R> {
-        let note = self.peek(position)?;
+        let flags = self.peek(position)?;
         self.is_holder = true;
         // SAFETY: rule 2: `peek` acquired the slot from the other end.
         Some(self.slot.bytes.with(
             #[inline(always)]
-            |bytes| read(note, unsafe { &*bytes }),
+            |bytes| read(flags, unsafe { &*bytes }),
         ))
     }
 }

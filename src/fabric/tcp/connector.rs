@@ -12,14 +12,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{mpsc, watch};
-use tokio::task::JoinSet;
+use tokio::net::TcpStream;
+use tokio::sync::watch;
 
 use super::handshake::Nonce;
 use super::keyring::{Identity, Keyring};
 use super::mailbox::Mailbox;
-use super::{accept, dial, silence};
+use super::silence;
 use crate::sys::limits::{self, Limit};
 use crate::sys::random::random;
 use crate::sys::tcp;
@@ -27,18 +26,18 @@ use crate::sys::tcp;
 const KEEP: u8 = b'k';
 
 /// A request to connect to a rank at one of its addresses.
-pub(super) type Call = (Identity, Vec<SocketAddr>);
+pub(super) type DialRequest = (Identity, Vec<SocketAddr>);
 
 /// How far a pair of ranks has come.
 #[derive(Default)]
-pub(super) struct Standing {
+pub(super) struct PairState {
     /// The pair's connection has gone to the mailbox. There is never a second.
     pub connected: bool,
     /// Proven connections that may yet be kept.
     pub candidates: usize,
 }
 
-pub(super) struct Switchboard {
+pub(super) struct Connector {
     pub me: Identity,
     pub keys: Keyring,
     pub mailbox: Arc<Mailbox>,
@@ -46,32 +45,18 @@ pub(super) struct Switchboard {
     pub patience: Duration,
     /// How long a connection's other host may leave it unanswered.
     pub silence: Duration,
-    pub standings: Mutex<HashMap<Identity, watch::Sender<Standing>>>,
+    pub pairs: Mutex<HashMap<Identity, watch::Sender<PairState>>>,
 }
 
-impl Switchboard {
-    /// Accepts and dials until the fabric drops its end of `calls`.
-    pub(super) async fn serve(
-        self: Arc<Self>,
-        listener: TcpListener,
-        mut calls: mpsc::UnboundedReceiver<Call>,
-    ) {
-        let mut tasks = JoinSet::new();
-        tasks.spawn(accept::serve(self.clone(), listener));
-        while let Some((peer, addresses)) = calls.recv().await {
-            while tasks.try_join_next().is_some() {}
-            tasks.spawn(dial::reach(self.clone(), peer, addresses));
-        }
-    }
-
-    pub(super) fn standing(&self, peer: Identity) -> watch::Sender<Standing> {
-        let mut standings = self.standings.lock().unwrap_or_else(PoisonError::into_inner);
-        standings.entry(peer).or_default().clone()
+impl Connector {
+    pub(super) fn pair(&self, peer: Identity) -> watch::Sender<PairState> {
+        let mut pairs = self.pairs.lock().unwrap_or_else(PoisonError::into_inner);
+        pairs.entry(peer).or_default().clone()
     }
 
     /// Hands a proven connection to the fabric, if it is the one that the senior rank keeps.
     pub(super) async fn settle(&self, peer: Identity, mut stream: TcpStream) -> io::Result<()> {
-        let candidate = Candidate::enter(self.standing(peer));
+        let candidate = Candidate::enter(self.pair(peer));
         let senior = self.me < peer;
         if !senior && stream.read_u8().await? != KEEP {
             return Err(io::ErrorKind::InvalidData.into());
@@ -80,15 +65,15 @@ impl Switchboard {
         // This fails only on a broken connection, whose last bytes must still be read.
         let _ = silence::watch(&stream, peer, self.silence, &self.mailbox);
         let mut outcome = Ok(());
-        candidate.0.send_modify(|standing| {
-            if standing.connected {
+        candidate.0.send_modify(|pair| {
+            if pair.connected {
                 return;
             }
             if senior && let sent @ (Ok(0) | Err(_)) = tcp::send(stream.as_fd(), &[KEEP]) {
                 outcome = sent.and(Err(io::ErrorKind::WouldBlock.into()));
                 return;
             }
-            standing.connected = true;
+            pair.connected = true;
             self.mailbox.post((peer, Ok(stream.into())));
         });
         outcome
@@ -96,18 +81,18 @@ impl Switchboard {
 }
 
 /// Counts a connection among its pair's candidates for as long as it lives.
-struct Candidate(watch::Sender<Standing>);
+struct Candidate(watch::Sender<PairState>);
 
 impl Candidate {
-    fn enter(standing: watch::Sender<Standing>) -> Self {
-        standing.send_modify(|standing| standing.candidates += 1);
-        Self(standing)
+    fn enter(pair: watch::Sender<PairState>) -> Self {
+        pair.send_modify(|pair| pair.candidates += 1);
+        Self(pair)
     }
 }
 
 impl Drop for Candidate {
     fn drop(&mut self) {
-        self.0.send_modify(|standing| standing.candidates -= 1);
+        self.0.send_modify(|pair| pair.candidates -= 1);
     }
 }
 

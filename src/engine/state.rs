@@ -1,0 +1,356 @@
+//! All that lies behind the rank's lock, and the calls that higher layers make on it.
+
+use std::any::Any;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::task::Waker;
+
+use super::active::Handler;
+use super::attendance::Attendance;
+use super::channel::Transfers;
+use super::context_id::ContextId;
+use super::lists::{ListId, Lists};
+use super::matching::{Envelope, Key};
+use super::observer::{Observer, name_call, passage};
+use super::operation::{Completion, Memory, OpId, Origin, Phase};
+use super::pacing::Crowding;
+use super::protocol::Protocol;
+use super::receive::Message;
+use super::send::{Mode, Send, is_held_back};
+use super::short;
+use crate::data::{ElementType, Region};
+use crate::fabric::Peer;
+use crate::fabric::router::Router;
+use crate::{Error, Result};
+
+/// From here on, a transfer is worth waking the helper for at once.
+const URGENT_BYTES_MIN: usize = 1 << 20;
+
+pub(crate) struct Engine {
+    pub(super) protocol: Protocol,
+    pub(super) router: Router,
+    pub(super) attendance: Attendance,
+    pub(super) lists: Lists,
+    /// How many rounds of progress there have been.
+    pub(super) polls: u64,
+    observer: Option<Arc<dyn Observer>>,
+}
+
+impl Engine {
+    pub(super) fn new(
+        me: Peer,
+        job_size: usize,
+        router: Router,
+        crowding: Crowding,
+    ) -> io::Result<Self> {
+        Ok(Self {
+            protocol: Protocol::new(me, job_size, &router),
+            attendance: Attendance::new(crowding, router.descriptors()?.into()),
+            router,
+            lists: Lists::default(),
+            polls: 0,
+            observer: None,
+        })
+    }
+
+    pub(super) fn report_to(&mut self, observer: Arc<dyn Observer>) {
+        self.protocol.report_to(observer.clone());
+        self.observer = Some(observer);
+    }
+
+    /// Sends `payload` if its transport takes it at once, and returns whether it did.
+    pub(crate) fn try_send_short(&mut self, send: &Send, payload: &[u8]) -> bool {
+        self.observer.is_none() && short::send(&mut self.protocol, &mut self.router, send, payload)
+    }
+
+    /// Receives the next message from `peer` into `buffer`, if it comes soon and fits `pattern`, and
+    /// the engine has nothing else to do. Returns its envelope and length.
+    pub(crate) fn try_receive_short(
+        &mut self,
+        peer: Peer,
+        pattern: Key,
+        element: ElementType,
+        buffer: &mut [u8],
+    ) -> Option<(Envelope, usize)> {
+        let wanted = short::Wanted { peer, pattern, element, may_spin: !self.is_crowded() };
+        self.observer.is_none().then_some(())?;
+        short::receive(&mut self.protocol, &mut self.router, wanted, buffer)
+    }
+
+    /// Returns `None` if the send is done already. Otherwise [`push_out`](Self::push_out) or a wait
+    /// comes next: only once the caller can revoke the operation may a fabric get to panic.
+    #[inline]
+    pub(crate) fn post_send(
+        &mut self,
+        send: Send,
+        region: Region<'static>,
+    ) -> Result<Option<OpId>> {
+        if region.as_slice().is_some_and(|payload| self.try_send_short(&send, payload)) {
+            return Ok(None);
+        }
+        self.post_long_send(send, region)
+    }
+
+    #[inline(never)]
+    fn post_long_send(&mut self, send: Send, region: Region<'static>) -> Result<Option<OpId>> {
+        let _timed = self.observer.as_ref().map(|observer| {
+            let call = if send.mode == Mode::Nonblocking { "isend" } else { "send" };
+            observer.begin_send(
+                name_call(call, Some(send.origin.site)),
+                self.router.transport_name(send.peer).unwrap_or("self"),
+                passage(send.peer, send.envelope.key, region.bytes()),
+            )
+        });
+        self.protocol.post_send(&mut self.router, self.polls, send, region)
+    }
+
+    /// Posts a receive for `origin.key`. `peer` is its source, unless that is a wildcard: only that
+    /// peer's bytes can then complete the receive.
+    pub(crate) fn post_receive(
+        &mut self,
+        origin: Origin,
+        peer: Option<Peer>,
+        memory: Memory,
+    ) -> OpId {
+        self.protocol.post_receive(origin, peer, memory)
+    }
+
+    pub(crate) fn post_matched_receive(
+        &mut self,
+        origin: Origin,
+        message: Message,
+        memory: Memory,
+    ) -> OpId {
+        self.protocol.post_matched_receive(origin, message, memory)
+    }
+
+    /// Ends a call that posted `id` for `bytes` and will not wait for it.
+    #[inline]
+    pub(crate) fn push_out(&mut self, id: OpId, bytes: usize) {
+        self.leave_transfer(bytes);
+        if self.protocol.channels().has_backlog() {
+            self.flush_for(id, bytes);
+        }
+    }
+
+    fn flush_for(&mut self, id: OpId, bytes: usize) {
+        let op = &self.protocol.operations()[id];
+        let (phase, Some(peer)) = (op.phase(), op.peer()) else { return };
+        let channel = self.protocol.transfers_mut().channels.to(peer);
+        let may_wait = phase == Phase::Sending && is_held_back(channel, self.polls, bytes);
+        if !may_wait && !matches!(phase, Phase::Posted(_)) {
+            self.protocol.write(&mut self.router, peer);
+        }
+    }
+
+    /// Says that the caller leaves a transfer of `bytes` under way.
+    #[inline]
+    pub(crate) fn leave_transfer(&mut self, bytes: usize) {
+        self.attendance.urgent |= bytes >= URGENT_BYTES_MIN;
+    }
+
+    /// Follows [`push_out`](Self::push_out) if the caller is about to wait after all.
+    #[inline]
+    pub(crate) fn expect_waiter(&mut self) {
+        self.attendance.urgent = false;
+    }
+
+    /// Writes the queued frames that the transports will take.
+    pub(crate) fn flush(&mut self) {
+        self.protocol.flush(&mut self.router);
+    }
+
+    /// Whether short frames for `peer` gain by waiting to share a write.
+    pub(crate) fn gains_by_coalescing(&self, peer: Peer) -> bool {
+        self.router.capabilities(peer).gains_by_coalescing
+    }
+
+    /// Notes a write to `peer` that could wait, and returns whether it is the first since a poll.
+    pub(crate) fn begins_burst(&mut self, peer: Peer) -> bool {
+        self.protocol.transfers_mut().channels.to(peer).begins_burst(self.polls)
+    }
+
+    /// The handler of active messages, if there is one yet.
+    pub(crate) fn handler<H: Handler>(&self) -> Option<&H> {
+        self.protocol.handler()
+    }
+
+    /// The handler, installed on first use, beside what it works on.
+    pub(crate) fn handler_mut<H: Handler + Default>(&mut self) -> (&mut H, &mut Transfers) {
+        self.protocol.handler_mut()
+    }
+
+    /// The oldest message that a receive for `pattern`, whose source is `peer`, would get.
+    pub(crate) fn peek_message(&mut self, pattern: Key, peer: Option<Peer>) -> Option<&Message> {
+        let place = self.protocol.find_message(pattern, peer)?;
+        Some(self.protocol.unexpected().get(place))
+    }
+
+    /// Takes that message away from every other receive.
+    pub(crate) fn take_message(&mut self, pattern: Key, peer: Option<Peer>) -> Option<Message> {
+        let place = self.protocol.find_message(pattern, peer)?;
+        Some(self.protocol.take_message(place))
+    }
+
+    /// The messages that no receive has matched, oldest first.
+    pub(crate) fn unexpected_messages(&self) -> impl Iterator<Item = &Message> {
+        self.protocol.unexpected().iter()
+    }
+
+    /// Why nothing more can come from `peer`, or from anybody.
+    pub(crate) fn obstacle(&self, peer: Option<Peer>) -> Option<Error> {
+        self.protocol.channels().obstacle(peer)
+    }
+
+    pub(crate) fn first_lost_peer(&self) -> Option<Error> {
+        self.protocol.channels().first_loss().cloned()
+    }
+
+    /// Whether ranks share cores.
+    #[inline]
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.attendance.pacing.is_crowded()
+    }
+
+    /// One that was collected or revoked counts as done.
+    #[inline]
+    pub(crate) fn is_done(&self, id: OpId) -> bool {
+        self.protocol.operations().is_done(id)
+    }
+
+    /// Collects an operation if it is done.
+    #[inline]
+    pub(crate) fn collect(&mut self, id: OpId) -> Option<Completion> {
+        self.protocol.operations_mut().collect(id)
+    }
+
+    /// How an operation ended, if it is done and not yet collected.
+    #[inline]
+    pub(crate) fn peek(&self, id: OpId) -> Option<&Completion> {
+        let op = self.protocol.operations().get(id)?;
+        (op.phase() == Phase::Done).then(|| op.completion())
+    }
+
+    /// Has `waker` woken when an unfinished operation is done.
+    pub(crate) fn wake_when_done(&mut self, id: OpId, waker: Waker) {
+        self.protocol.operations_mut().wake_when_done(id, waker);
+    }
+
+    /// Takes back a receive that has no match yet, and returns whether it did.
+    pub(crate) fn withdraw(&mut self, id: OpId) -> bool {
+        self.protocol.withdraw(id)
+    }
+
+    /// Has a send that still waits for its match leave the engine, once its receiver agrees.
+    pub(crate) fn retract(&mut self, id: OpId) {
+        self.protocol.retract(id);
+        self.flush();
+    }
+
+    /// Gives an operation's memory back to its caller, who will not collect it. A send goes on from
+    /// a copy. Returns, for a receive, whether it had matched a message, which is lost.
+    pub(crate) fn revoke(&mut self, id: OpId) -> bool {
+        self.protocol.revoke(id)
+    }
+
+    /// Has an operation that is not collected yet give `output`, which holds its memory.
+    pub(crate) fn entrust(&mut self, id: OpId, output: Box<dyn Any + std::marker::Send>) {
+        self.protocol.operations_mut()[id].set_output(output);
+    }
+
+    /// Lets a send finish uncollected, from the memory that `owner` holds.
+    pub(crate) fn adopt(&mut self, id: OpId, owner: Box<dyn Any + std::marker::Send>) {
+        self.entrust(id, owner);
+        self.protocol.operations_mut().detach(id);
+    }
+
+    #[inline]
+    pub(crate) fn open_list(&mut self) -> ListId {
+        self.lists.open()
+    }
+
+    #[inline]
+    pub(crate) fn add_to_list(&mut self, list: ListId, id: OpId) {
+        self.lists.add(self.protocol.operations(), list, id);
+    }
+
+    /// Collects what is done in the list. Returns whether that was all, and keeps the oldest error.
+    pub(crate) fn collect_list(&mut self, list: ListId, error: &mut Option<Box<Error>>) -> bool {
+        self.lists.collect(self.protocol.operations_mut(), list, error)
+    }
+
+    /// Revokes whatever is left in the list.
+    pub(crate) fn close_list(&mut self, list: ListId) {
+        self.lists.close(list, |id| _ = self.protocol.revoke(id));
+    }
+
+    /// For adding networks and peers.
+    pub(crate) fn router(&mut self) -> &mut Router {
+        self.protocol.operations_mut().announce_news();
+        &mut self.router
+    }
+
+    /// Sets how errors name a peer. `name` runs under the lock.
+    pub(crate) fn name_peers(
+        &mut self,
+        name: impl Fn(Peer) -> String + std::marker::Send + 'static,
+    ) {
+        self.protocol.name_peers(Box::new(name));
+    }
+
+    /// Makes `peer` fit to stand for another process, unless something still involves it.
+    pub(crate) fn forget_peer(&mut self, peer: Peer) -> bool {
+        self.protocol.forget_peer(peer)
+    }
+
+    /// The peer of each unfinished operation that has one.
+    pub(crate) fn awaited_peers(&self) -> impl Iterator<Item = Peer> {
+        self.protocol.operations().unfinished().filter_map(|(_, op)| op.peer())
+    }
+
+    /// Whether an operation is unfinished on the communicator whose id is `context`.
+    pub(crate) fn is_busy_on(&self, context: ContextId) -> bool {
+        let mut unfinished = self.protocol.operations().unfinished();
+        unfinished.any(|(_, op)| op.origin().key.context.communicator() == context)
+    }
+
+    /// Fails every operation with `error`, now and later. The first call counts.
+    pub(crate) fn shut_down(&mut self, error: Error) {
+        self.protocol.shut_down(error);
+    }
+
+    /// One round of receiving, sending and copying. Returns whether anything moved.
+    pub(super) fn progress(&mut self) -> bool {
+        self.polls += 1;
+        let mut moved = self.router.poll(&mut self.protocol);
+        if self.protocol.has_own_work() {
+            moved |= self.protocol.do_own_work(&mut self.router);
+        }
+        moved
+    }
+
+    /// Whether something has to move, or be served, even if the program makes no further call.
+    #[inline]
+    pub(super) fn needs_driver(&self) -> bool {
+        let channels = self.protocol.channels();
+        self.protocol.operations().has_unfinished()
+            | channels.has_services()
+            | channels.has_backlog()
+    }
+
+    /// The transports' descriptors, with those of transports that were added since.
+    pub(super) fn descriptors(&mut self) -> Arc<[OwnedFd]> {
+        if self.attendance.descriptors.len() != self.router.transport_count() {
+            match self.router.descriptors() {
+                Ok(descriptors) => self.attendance.descriptors = descriptors.into(),
+                Err(cause) => {
+                    self.shut_down(Error::other(format!(
+                        "{cause}; raise the limit with `ulimit -n`"
+                    )));
+                }
+            }
+        }
+        self.attendance.descriptors.clone()
+    }
+}

@@ -1,0 +1,57 @@
+//! Feeds one rank's protocol with frames, as a fabric would.
+
+use std::panic::Location;
+
+use super::frame::Frame;
+use super::protocol::Protocol;
+use super::{Completion, ContextId, Envelope, Key, Memory, OpId, Origin};
+use crate::Error;
+use crate::data::{Allocated, ElementType};
+use crate::fabric::router::Router;
+use crate::fabric::{Inbox, Peer};
+
+const FROM_RANK_1: Key = Key { context: ContextId::WORLD, source: 1, tag: 7 };
+const ENVELOPE: Envelope = Envelope { key: FROM_RANK_1, element: ElementType::BYTES, stamp: 0 };
+
+fn eager(payload: &[u8]) -> Vec<u8> {
+    [Frame::Eager { envelope: ENVELOPE, bytes: payload.len() }.encode().as_bytes(), payload]
+        .concat()
+}
+
+#[test]
+fn only_the_peer_that_a_receive_names_can_complete_it() {
+    let (named, impostor) = (Peer::new(1), Peer::new(2));
+    let request =
+        Frame::RequestToSend { envelope: ENVELOPE, bytes: 3, send: OpId::decode(0), key: None };
+    let forgeries = [eager(b"bad"), eager(b""), request.encode().as_bytes().to_vec()];
+    for forgery in forgeries {
+        // The receive is posted after so many bytes of the forgery.
+        for early_bytes in 0..=forgery.len() {
+            let mut protocol = Protocol::new(Peer::new(0), 3, &Router::default());
+            protocol.deliver(impostor, &forgery[..early_bytes]);
+            let origin = Origin { site: Location::caller(), key: FROM_RANK_1 };
+            let memory = Memory::Unsized(ElementType::BYTES, Allocated::vec::<u8>);
+            let receive = protocol.post_receive(origin, Some(named), memory);
+            protocol.deliver(impostor, &forgery[early_bytes..]);
+
+            assert!(!protocol.operations().is_done(receive), "after {early_bytes} bytes");
+            let Some(Error::PeerLost { cause, .. }) = protocol.channels().obstacle(Some(impostor))
+            else {
+                panic!("the impostor was kept, after {early_bytes} bytes")
+            };
+            assert_eq!(cause, "it sent a message in another rank's name");
+
+            protocol.deliver(named, &eager(b"good"));
+            let Completion { output, .. } = protocol.operations_mut().collect(receive).unwrap();
+            assert_eq!(*output.unwrap().downcast::<Vec<u8>>().unwrap(), b"good");
+        }
+    }
+}
+
+#[test]
+fn a_probe_for_one_rank_does_not_see_an_impostor() {
+    let mut protocol = Protocol::new(Peer::new(0), 3, &Router::default());
+    protocol.deliver(Peer::new(2), &eager(b"bad"));
+    assert!(protocol.find_message(FROM_RANK_1, Some(Peer::new(1))).is_none());
+    assert!(protocol.channels().obstacle(Some(Peer::new(2))).is_some());
+}

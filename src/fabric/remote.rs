@@ -1,0 +1,106 @@
+//! Remote memory: a rank exposes a region, and one peer reads or writes it by its key.
+//!
+//! Rule: an exposed region stays valid until it is closed. Meanwhile its owner does not write a
+//! region that is exposed to be read, and of one exposed to be written touches only the chunks that
+//! it has taken.
+#![allow(unsafe_code)]
+
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
+use super::peer::Peer;
+
+/// Names an exposed region in frames, in place of its address. A stale or forged one names nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct RemoteKey(pub(super) NonZeroU64);
+
+impl RemoteKey {
+    pub(crate) fn encode(key: Option<Self>) -> u64 {
+        key.map_or(0, |key| key.0.get())
+    }
+
+    pub(crate) fn decode(word: u64) -> Option<Self> {
+        NonZeroU64::new(word).map(Self)
+    }
+}
+
+/// How a read or write of one chunk ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Copied {
+    Done,
+    /// The region is closed, or all its chunks are taken.
+    Unclaimed,
+    /// A chunk was taken but could not be copied, so it has to travel in frames.
+    Refused,
+}
+
+pub(crate) trait RemoteMemory: Send + Sync {
+    /// Whether reads and writes between this rank and `peer` may work.
+    fn reaches(&self, peer: Peer) -> bool;
+
+    /// Lets a peer read `memory`, or with `writable_chunks` write it in at most so many goes.
+    /// Returns `None` if too many regions are exposed.
+    ///
+    /// # Safety
+    /// The rule, until [`close`](Self::close).
+    unsafe fn expose(&self, memory: *mut [u8], writable_chunks: Option<u32>) -> Option<RemoteKey>;
+
+    /// Takes one chunk of this rank's region away from the peer, if any is left.
+    fn take_chunk(&self, key: RemoteKey) -> bool;
+
+    /// Takes all the chunks that the peer has not, and returns their number.
+    fn take_rest(&self, key: RemoteKey) -> u32;
+
+    /// Ends the peer's access, waiting at most for the chunk under way.
+    ///
+    /// # Safety
+    /// `key` came from [`expose`](Self::expose), and is closed once.
+    unsafe fn close(&self, key: RemoteKey);
+
+    /// Fills `into` from `offset` in a region of `peer`'s.
+    fn read(&self, peer: Peer, key: RemoteKey, offset: usize, into: &mut [u8]) -> Copied;
+
+    /// Writes `from` at `offset` in a region of `peer`'s.
+    fn write(&self, peer: Peer, key: RemoteKey, offset: usize, from: &[u8]) -> Copied;
+}
+
+/// A region of this rank's, which is exposed until this is dropped.
+pub(crate) struct ExposedRegion {
+    owner: Arc<dyn RemoteMemory>,
+    key: RemoteKey,
+}
+
+impl ExposedRegion {
+    /// As [`RemoteMemory::expose`].
+    ///
+    /// # Safety
+    /// The rule, until the result is dropped.
+    pub(crate) unsafe fn new(
+        owner: &Arc<dyn RemoteMemory>,
+        memory: *mut [u8],
+        writable_chunks: Option<u32>,
+    ) -> Option<Self> {
+        // SAFETY: the caller's promise.
+        let key = unsafe { owner.expose(memory, writable_chunks) }?;
+        Some(Self { owner: owner.clone(), key })
+    }
+
+    pub(crate) fn key(&self) -> RemoteKey {
+        self.key
+    }
+
+    pub(crate) fn take_chunk(&self) -> bool {
+        self.owner.take_chunk(self.key)
+    }
+
+    pub(crate) fn take_rest(&self) -> usize {
+        self.owner.take_rest(self.key) as usize
+    }
+}
+
+impl Drop for ExposedRegion {
+    fn drop(&mut self) {
+        // SAFETY: `new` got the key from this owner, and nothing else closes it.
+        unsafe { self.owner.close(self.key) }
+    }
+}

@@ -1,0 +1,91 @@
+//! What the engine needs of any way to reach a peer. Shared memory implements it, and so does the
+//! adapter around a [`Fabric`](super::Fabric).
+
+use std::io::{self, IoSlice};
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+
+use rmpi_launch::diagnosis::Flow;
+
+use super::peer::Peer;
+use super::remote::RemoteMemory;
+use super::stream::Inbox;
+
+/// A transport's own number for a peer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Handle(pub(super) u32);
+
+/// What the engine plans a send by. The default is that of a peer that nothing reaches.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Capabilities {
+    /// Up to here a message should go at once, without waiting for its receive.
+    pub(crate) eager_bytes_max: usize,
+    /// The same for a message that the transport [pipelines](Transport::pipelines).
+    pub(crate) pipelined_eager_bytes_max: usize,
+    /// Each write costs a system call, so short frames gain by sharing one.
+    pub(crate) gains_by_coalescing: bool,
+}
+
+/// Where a transport puts what arrives.
+pub(crate) trait Receiver {
+    /// As delivering `header` and then `payload`, but quicker if they are one whole frame.
+    fn deliver_record(&mut self, peer: Peer, header: &[u8], payload: &[u8]);
+
+    /// For a stream that is cut anywhere.
+    fn inbox(&mut self) -> &mut dyn Inbox;
+}
+
+/// An ordered stream of bytes to each peer, and maybe access to their memory. The methods that
+/// [`Fabric`](super::Fabric) has too make the same promises. None waits for a peer.
+pub(super) trait Transport {
+    fn name(&self) -> &'static str;
+
+    fn capabilities(&self) -> Capabilities;
+
+    fn add_peer(&mut self, peer: Peer, address: &[u8]) -> io::Result<Handle>;
+
+    fn send(&mut self, to: Handle, parts: &[IoSlice<'_>]) -> io::Result<usize>;
+
+    /// Sends a whole frame or nothing of it, and returns which. It makes no system call unless the
+    /// peer sleeps.
+    fn send_inline(&mut self, _to: Handle, _header: &[u8], _payload: &[u8]) -> bool {
+        false
+    }
+
+    /// Whether a long message whose sender waits would be quicker through the transport's own
+    /// buffers than by remote memory. A yes may reserve such a buffer.
+    fn pipelines(&mut self, _to: Handle, _bytes: usize) -> bool {
+        false
+    }
+
+    /// Returns whether anything arrived.
+    fn poll(&mut self, receiver: &mut impl Receiver) -> bool;
+
+    /// Passes on the next record from one peer, if it comes within so many `looks` and looking is
+    /// cheap. Its payload is expected to be at most `bytes_max`.
+    fn poll_peer(
+        &mut self,
+        _from: Handle,
+        _looks: usize,
+        _bytes_max: usize,
+        _deliver: impl FnMut(&[u8], &[u8]),
+    ) {
+    }
+
+    /// Access to the memory of the peers that were added before the first call.
+    fn remote_memory(&self) -> Option<Arc<dyn RemoteMemory>> {
+        None
+    }
+
+    /// The bytes sent and received, where some can be in neither rank's memory. A deadlock is proved
+    /// only once both ends' counts agree.
+    fn traffic(&self, _with: Handle) -> Flow {
+        Flow::default()
+    }
+
+    fn descriptor(&self) -> BorrowedFd<'_>;
+
+    fn prepare_to_park(&mut self) -> bool;
+
+    fn unpark(&mut self);
+}

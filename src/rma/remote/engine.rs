@@ -1,0 +1,100 @@
+//! The locked engine, as a window uses it.
+
+use std::ops::{Deref, DerefMut};
+
+use super::registry::{Keeper, Registration, Service, Windows};
+use crate::engine::{Engine, Entered, Runtime};
+use crate::rma::holds::HeldLock;
+use crate::rma::span::Span;
+
+pub(crate) struct WindowEngine<'r>(Entered<'r>);
+
+pub(super) fn service(engine: &mut Engine) -> Service<'_> {
+    let (windows, transfers) = engine.handler_mut();
+    Service::new(windows, transfers)
+}
+
+/// The locks that this rank holds. Looking wakes nobody.
+pub(crate) fn held_locks(runtime: &Runtime) -> Vec<HeldLock> {
+    runtime.inspect(|engine| {
+        let windows = engine.handler::<Windows>().into_iter().flat_map(|all| all.by_id.values());
+        let mut held: Vec<_> =
+            windows.flat_map(|window| window.of.holds.list(&window.of.members)).collect();
+        held.sort_by_key(|lock| (lock.members.ids[0], lock.target));
+        held
+    })
+}
+
+impl<'r> WindowEngine<'r> {
+    pub(crate) fn enter(runtime: &'r Runtime) -> Self {
+        Self(runtime.enter())
+    }
+
+    pub(super) fn service(&mut self) -> Service<'_> {
+        service(self)
+    }
+
+    /// Serves `part` from now on. No member may use the window before all have done this.
+    pub(crate) fn open_window(&mut self, of: Registration, part: Option<(Span, Keeper)>) {
+        self.service().open(of, part);
+    }
+
+    pub(crate) fn set_window_dormant(&mut self, id: u64, is_dormant: bool) {
+        self.service().set_dormant(id, is_dormant);
+    }
+
+    /// For a window that no member will use again.
+    pub(crate) fn close_window(&mut self, id: u64) {
+        self.service().close(id);
+    }
+
+    /// This rank is done with the window. Its part is served until all are.
+    pub(crate) fn leave_window(&mut self, id: u64) {
+        self.service().leave(id);
+    }
+
+    /// Lets origins in without a lock, or ends one such opening.
+    pub(crate) fn set_window_open(&mut self, id: u64, is_open: bool) {
+        let mut service = self.service();
+        service.window(id).count_opening(is_open);
+        if !is_open && service.channels.has_backlog() {
+            // Answers that are still going out may outlast the right to read the part.
+            let answers = service
+                .operations
+                .unfinished()
+                .filter(|(_, op)| op.origin().key.context.bits() == id && op.reads_shared_memory());
+            for answer in answers.map(|(answer, _)| answer).collect::<Vec<_>>() {
+                service.operations.revoke(answer);
+            }
+        }
+    }
+
+    /// Adds memory to a dynamic window, unless it overlaps some that is there.
+    pub(crate) fn attach(&mut self, id: u64, offset: usize, span: Span, keeper: &Keeper) -> bool {
+        self.service().window(id).attach(offset, span, keeper)
+    }
+
+    /// Answers on their way out may still share what this returns.
+    pub(crate) fn detach(&mut self, id: u64, offset: usize) -> Option<Keeper> {
+        self.service().window(id).detach(offset)
+    }
+
+    /// This rank's own attached memory, which stays while the engine is locked.
+    pub(crate) fn attached(&self, id: u64, offset: usize, bytes: usize) -> Option<Span> {
+        Some(self.handler::<Windows>()?.by_id.get(&id)?.find(offset, bytes)?.0)
+    }
+}
+
+impl<'r> Deref for WindowEngine<'r> {
+    type Target = Entered<'r>;
+
+    fn deref(&self) -> &Entered<'r> {
+        &self.0
+    }
+}
+
+impl DerefMut for WindowEngine<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
+}

@@ -1,0 +1,180 @@
+//! The target's side: RMA operations are carried out as they arrive, by whichever thread drives the
+//! engine. They may be anything.
+//!
+//! Others may write the window meanwhile, so no transport gets a slice of it: data is copied in and
+//! out through a [`Span`].
+
+use std::ops::Range;
+use std::panic::Location;
+
+use smallvec::SmallVec;
+
+use super::op::{COPIED_BYTES_MAX, Opcode, Refusal, RmaOp, Run};
+use super::registry::{Exposure, Keeper, Service, Windows};
+use crate::data::op::atomic::Change;
+use crate::engine::{
+    ActiveHeader, ContextId, Frame, Handler, Key, Memory, OpId, Origin, Outgoing,
+    PAYLOAD_BYTES_MAX, Payload, Phase, Transfers, Violation,
+};
+use crate::fabric::Peer;
+use crate::rma::span::{Span, gather, scatter};
+
+const MALFORMED: Violation = "an RMA operation that makes no sense";
+
+type Runs = SmallVec<[Span; 1]>;
+
+impl Handler for Windows {
+    fn receive(
+        &mut self,
+        transfers: &mut Transfers,
+        from: Peer,
+        header: &ActiveHeader,
+        at: usize,
+        piece: &[u8],
+    ) -> Result<(), Violation> {
+        let rma = RmaOp::decode(header).ok_or("an RMA operation of an unknown kind")?;
+        let (mut service, length) = (Service::new(self, transfers), rma.payload_bytes as usize);
+        if piece.len() == length {
+            return service.handle(from, rma, piece);
+        }
+        if rma.opcode == Opcode::Put && !rma.is_scattered && rma.bytes == length {
+            return service.store(from, &rma, at, piece);
+        }
+        let partial = service.windows.partial_payloads.remove(&from);
+        let mut payload = partial.unwrap_or_else(|| service.channels.spare_buffer());
+        payload.extend_from_slice(piece);
+        if payload.len() < length {
+            service.windows.partial_payloads.insert(from, payload);
+        } else {
+            service.handle(from, rma, &payload)?;
+            service.channels.recycle(payload);
+        }
+        Ok(())
+    }
+
+    fn lose(&mut self, transfers: &mut Transfers, peer: Peer) {
+        self.partial_payloads.remove(&peer);
+        Service::new(self, transfers).release_locks_of(peer);
+    }
+}
+
+impl Exposure {
+    fn admit(&self, origin: u32) -> Result<(), Refusal> {
+        self.admits(origin as usize).then_some(()).ok_or(Refusal::NoEpoch)
+    }
+
+    fn row(&self, rma: &RmaOp) -> Result<(Span, &Keeper), Refusal> {
+        self.admit(rma.rank)?;
+        self.find(rma.offset, rma.bytes).ok_or(Refusal::OutOfBounds)
+    }
+
+    fn runs(&self, rma: &RmaOp, list: &[u8]) -> Result<Runs, Refusal> {
+        if !rma.is_scattered {
+            return Ok(Runs::from_buf([self.row(rma)?.0]));
+        }
+        self.admit(rma.rank)?;
+        let find = |[offset, bytes]: Run| Some(self.find(offset as usize, bytes as usize)?.0);
+        runs_in(list).map(find).collect::<Option<_>>().ok_or(Refusal::OutOfBounds)
+    }
+}
+
+fn runs_in(list: &[u8]) -> impl Iterator<Item = Run> {
+    list.chunks_exact(size_of::<Run>()).map(bytemuck::pod_read_unaligned)
+}
+
+/// Separates the list of runs from the data behind it.
+fn split_payload<'a>(rma: &RmaOp, payload: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
+    if !rma.is_scattered {
+        return Some((&[], payload));
+    }
+    let (list, data) = payload.split_at_checked(rma.offset.checked_mul(size_of::<Run>())?)?;
+    let total = runs_in(list).try_fold(0_u64, |sum, [_, bytes]| sum.checked_add(bytes))?;
+    (total == rma.bytes as u64).then_some((list, data))
+}
+
+impl Service<'_> {
+    /// Writes a piece of a contiguous put. Its right to the memory is looked up for each piece, since
+    /// the program may attach or take back memory in between.
+    fn store(&mut self, peer: Peer, rma: &RmaOp, at: usize, piece: &[u8]) -> Result<(), Violation> {
+        match self.window_of(peer, rma).ok_or(MALFORMED)?.row(rma) {
+            Ok((all, _)) => all.cut(at, piece.len()).expect("it is part of the put").write(piece),
+            Err(refusal) => self.refuse(peer, rma, refusal, 0),
+        }
+        Ok(())
+    }
+
+    fn handle(&mut self, peer: Peer, rma: RmaOp, payload: &[u8]) -> Result<(), Violation> {
+        let is_answered = match rma.opcode {
+            Opcode::Get | Opcode::Fetch => true,
+            Opcode::Put | Opcode::Accumulate | Opcode::Check => false,
+            _ if payload.is_empty() => return self.handle_signal(peer, rma),
+            _ => return Err(MALFORMED),
+        };
+        let (list, data) = split_payload(&rma, payload).ok_or(MALFORMED)?;
+        let window = self.window_of(peer, &rma).ok_or(MALFORMED)?;
+        let change = match rma.opcode {
+            Opcode::Put => Some(Change::replace(1)),
+            Opcode::Get | Opcode::Check => Some(Change::keep(1)),
+            _ => Change::decode(rma.detail, rma.bytes, window.of.kernels),
+        };
+        let bytes_max = if rma.opcode == Opcode::Check { usize::MAX } else { PAYLOAD_BYTES_MAX };
+        if !(1..=bytes_max).contains(&rma.bytes)
+            || change.is_some_and(|change| change.operand_bytes(rma.bytes) != data.len())
+        {
+            return Err(MALFORMED);
+        }
+        let runs = window.runs(&rma, list);
+        match runs.and_then(|runs| Ok((runs, change.ok_or(Refusal::UnknownOperator)?))) {
+            Ok((runs, change)) => self.carry_out(peer, &rma, (&runs, change), data),
+            Err(why) => self.refuse(peer, &rma, why, if is_answered { rma.bytes } else { 0 }),
+        }
+        Ok(())
+    }
+
+    fn carry_out(&mut self, peer: Peer, rma: &RmaOp, work: (&[Span], Change), data: &[u8]) {
+        let ((runs, change), bytes) = (work, rma.bytes);
+        let is_long = bytes > COPIED_BYTES_MAX && !rma.is_scattered;
+        let mut buffer = || {
+            let mut buffer = self.channels.spare_buffer();
+            buffer.resize(bytes, 0);
+            buffer
+        };
+        let (payload, settles) = match rma.opcode {
+            Opcode::Check => return,
+            Opcode::Put => return scatter(runs, data),
+            Opcode::Get if is_long => self.stream_answer(peer, rma),
+            Opcode::Get => {
+                let mut values = buffer();
+                gather(runs, &mut values);
+                (Payload::Packed(values), None)
+            }
+            opcode => {
+                let (mut scratch, mut old) = (buffer(), (opcode == Opcode::Fetch).then(buffer));
+                let control = self.window(rma.window).of.backing.own_control();
+                control.update(runs, change, data, &mut scratch, old.as_deref_mut());
+                self.channels.recycle(scratch);
+                let Some(old) = old else { return };
+                (Payload::Packed(old), None)
+            }
+        };
+        let frame = Frame::Data { receive: rma.answer, offset: rma.position, bytes };
+        self.channels.queue(peer, Outgoing::new(frame, payload, settles));
+    }
+
+    /// Lets the answer to a get be read from the window piece by piece, as it goes out.
+    fn stream_answer(&mut self, peer: Peer, rma: &RmaOp) -> (Payload, Option<OpId>) {
+        let (span, keeper) = self.window(rma.window).row(rma).expect("it was just found");
+        let keeper = Box::new(keeper.clone());
+        let pack = move |part: Range<usize>, to: &mut Vec<u8>| {
+            span.cut(part.start, part.len()).expect("it is part of the get").append_to(to);
+        };
+        let key = Key { context: ContextId::from_bits(rma.window), source: rma.rank, tag: 0 };
+        let (origin, memory) =
+            (Origin { site: Location::caller(), key }, Memory::Shared(Box::new(pack)));
+        let (id, op) = self.operations.insert(Phase::Sending, origin, Some(peer), memory);
+        op.expect(rma.bytes, 1);
+        op.set_output(keeper);
+        self.operations.detach(id);
+        (Payload::Of(id, 0..rma.bytes), Some(id))
+    }
+}

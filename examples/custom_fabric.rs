@@ -118,7 +118,9 @@ impl Fabric for UnixFabric {
             self.outgoing.insert(peer, self.connect(peer)?);
         }
         let link = self.outgoing.get_mut(&peer).expect("it was just connected");
-        let sent = match link.stream.write_vectored(parts) {
+        // The kernel looks at only so many parts, and they must not all be empty.
+        let first = parts.iter().position(|part| !part.is_empty()).unwrap_or(0);
+        let sent = match link.stream.write_vectored(&parts[first..]) {
             Err(cause) if cause.kind() == ErrorKind::WouldBlock => 0,
             sent => sent?,
         };

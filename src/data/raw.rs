@@ -17,7 +17,7 @@ impl Label {
     /// Matches every type.
     pub const BYTES: Self = Self(ElementType::BYTES);
 
-    /// That of a Rust buffer of `T`.
+    /// The label of a Rust buffer of `T`.
     pub fn of<T: Element>() -> Self {
         Self(ElementType::of::<T>())
     }

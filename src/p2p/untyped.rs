@@ -27,7 +27,7 @@ pub enum SendMode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ticket(pub(crate) OpId);
 
-/// How an operation ended. All but `error` are a receive's.
+/// How an operation ended. The fields other than `error` have meaning only for a receive.
 #[derive(Debug)]
 pub struct Outcome {
     /// The sender's rank.
@@ -117,7 +117,7 @@ impl<'c> Endpoint<'c> {
         self.call().receive_into(from, tag, memory.incoming())
     }
 
-    /// Both at once.
+    /// A blocking send and receive, at the same time.
     #[track_caller]
     #[inline(always)]
     pub fn send_and_receive(
@@ -221,7 +221,7 @@ impl Driver {
 pub struct Tickets<'e>(&'e Engine);
 
 impl Tickets<'_> {
-    /// One that has left the engine counts as done.
+    /// An operation that has left the engine counts as done.
     #[inline]
     pub fn is_done(&self, ticket: Ticket) -> bool {
         self.0.is_done(ticket.0)

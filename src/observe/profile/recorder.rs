@@ -17,10 +17,10 @@ const RUN: Name = Name::unplaced("run");
 pub(crate) struct Recorder(Mutex<State>);
 
 struct State {
-    /// All but `sites`, and the waits that are under way.
+    /// Its `sites` stay empty, and it leaves out the waits that are under way.
     totals: Totals,
     sites: Sites,
-    /// At most one a thread: the waits within a collective are part of it.
+    /// At most one for each thread: a wait within a collective counts as part of that call.
     waits: Vec<OpenWait>,
     /// Since when `waits` has not been empty.
     waiting_since: u64,

@@ -37,7 +37,7 @@ pub enum Storage {
 
 /// The target's side of an access.
 pub struct Target {
-    /// Whose part.
+    /// The rank whose part is accessed.
     pub rank: usize,
     /// In that part's units.
     pub displacement: i64,
@@ -81,7 +81,7 @@ impl Window {
         Ok(Self { raw: RawWindow::new(comm, plan)?, epochs: Epochs::new(comm.size()) })
     }
 
-    /// Its own communicator.
+    /// The window's own communicator.
     pub fn comm(&self) -> &Comm {
         &self.raw.comm
     }
@@ -219,7 +219,7 @@ impl Window {
         is_made
     }
 
-    /// The three are contiguous and have `to.bytes`, which is one number. `old` may be one of the
+    /// The three buffers are contiguous and have `to.bytes`, which is one number. `old` may be one of the
     /// others.
     #[track_caller]
     pub fn compare_and_swap(&self, to: &Target, [new, expected, old]: [&Memory; 3]) -> Result<()> {

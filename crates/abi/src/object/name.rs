@@ -13,7 +13,7 @@ impl Name {
         *self.0.lock() = Some(name.trim_ascii_end().to_vec());
     }
 
-    /// Until it is set, it is that of the object's `constant`, if that has one.
+    /// An object whose name has not been set goes by the name of its `constant`, if it has one.
     pub fn get(&self, constant: Option<String>, name: TextOut, length: Out<i32>) -> Result<()> {
         let known = self.0.lock().clone().or(constant.map(String::into_bytes));
         length.set(name.set(known.unwrap_or_default(), MAX_OBJECT_NAME)?)

@@ -19,7 +19,7 @@ type Row = [OnceLock<Option<Operator>>; 32];
 
 static ROWS: [OnceLock<Box<Row>>; 256] = [const { OnceLock::new() }; 256];
 
-/// What [`operator`] has given before, if it has.
+/// The cached result of [`operator`], if there is one yet.
 #[inline]
 pub fn remembered(op: Op, datatype: &Type) -> Option<&'static Operator> {
     let row = ROWS[datatype.map.uniform?.word() % ROWS.len()].get()?;

@@ -49,6 +49,9 @@ thresholds! {
     /// From here, data for another core is stored past the cache. AMD's processors take lines back
     /// from a reader slowly, between chiplets at a fifth of the speed of non-temporal stores.
     uncached_handover_bytes_min: generic NEVER, amd 2 << 10;
+    /// From here the outputs of a node collective, all members' together, outgrow the cache, and are
+    /// stored past it. Two members count as one.
+    uncached_outputs_bytes_min: generic 8 << 20, amd 8 << 20;
     /// Up to here a loop of AVX2 beats `memcpy`, which stores past the cache well above it.
     vector_copy_bytes_max: generic 0, amd 4 << 20;
     /// From here a single copy takes a detour if its destination lies 1 to 31 bytes past its source

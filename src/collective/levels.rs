@@ -17,7 +17,7 @@ pub(super) enum Shape<'c> {
 }
 
 impl<'c> Shape<'c> {
-    #[inline(always)]
+    #[inline]
     pub(super) fn of(round: Round<'c>) -> Self {
         let context = round.context();
         let map = context.nodes();

@@ -3,9 +3,6 @@
 //! The thresholds weigh messages against bytes as tcp prices them: a message costs as much as
 //! about 8 KiB of payload.
 
-use super::node::segment::{PAYLOAD_BYTES_MAX, cell_bytes};
-use crate::sys::cpu::{LINE_BYTES, PAGE_BYTES};
-
 const KIB: usize = 1 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -206,64 +203,4 @@ pub(super) fn reduce_scatter(members: usize, bytes: usize) -> ReduceScatter {
 pub(super) fn scan(members: usize, bytes: usize) -> Scan {
     unless_forced!(scan);
     if fills_chain(members, bytes) { Scan::Chain } else { Scan::RecursiveDoubling }
-}
-
-/// A board's piece in a gather, scatter or reduce. Short ones start the readers sooner; among many
-/// members, who may be sharing cores, each step costs more than that gains.
-pub(super) fn board_stream_piece_bytes(members: usize, bytes: usize) -> usize {
-    if members == 2 {
-        (bytes / 8).next_multiple_of(64).clamp(4 * KIB, 64 * KIB)
-    } else {
-        PAYLOAD_BYTES_MAX
-    }
-}
-
-/// A board's piece where all members write, then read. A short one stays in cache; a long one
-/// pays less often for the step.
-pub(super) fn board_exchange_piece_bytes(members: usize) -> usize {
-    if members == 2 { 64 * KIB } else { PAYLOAD_BYTES_MAX }
-}
-
-/// A board's piece for each pair of members.
-pub(super) fn board_cell_piece_bytes(members: usize) -> usize {
-    cell_bytes(members).min(64 * KIB)
-}
-
-/// The part of a piece that one member of a reduction combines. The cells of the members who share a
-/// core should fit in its cache.
-pub(super) fn board_slice_bytes_max(members: usize) -> usize {
-    cell_bytes(members).min(32 * KIB)
-}
-
-/// Vectors that straddle lines are slow, and so are streams that begin within a page. But whole pages
-/// leave the last slices short, so that their members write lines that they have not just read. That
-/// costs as much as another piece.
-pub(super) fn board_slice_alignment(piece_count: usize) -> usize {
-    if piece_count >= 16 { PAGE_BYTES } else { LINE_BYTES }
-}
-
-/// Whether an alltoall's blocks are long enough for a cell each. Shorter ones share a note's lines.
-#[inline]
-pub(super) fn board_swaps(block_bytes: usize) -> bool {
-    block_bytes >= KIB
-}
-
-/// Whether a board's reduction saves more by sharing the arithmetic than its extra step costs.
-pub(super) fn board_slices(members: usize, bytes: usize, is_rooted: bool) -> bool {
-    if is_rooted {
-        members > 4 && members * bytes > 128 * KIB
-    } else {
-        members > 2 && members * bytes > 48 * KIB
-    }
-}
-
-/// Between two members, a long message is quicker: its reader starts before its writer is done.
-#[inline]
-pub(super) fn board_broadcasts(members: usize, bytes: usize) -> bool {
-    members > 2 || bytes <= 32 * KIB
-}
-
-/// Whether the members' outputs are so long that fetching their lines first would only evict others.
-pub(super) fn board_outputs_leave_cache(members: usize, bytes: usize) -> bool {
-    bytes >= (8 << 20) / if members == 2 { 1 } else { members }
 }

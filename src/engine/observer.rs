@@ -46,7 +46,7 @@ pub(crate) struct Timed<'a> {
     /// `None` if it does not count as waiting.
     pub(crate) waiter: Option<ThreadId>,
     /// It is a collective that used shared memory in place of messages.
-    pub(crate) is_on_board: bool,
+    pub(crate) is_in_shared_memory: bool,
 }
 
 impl Drop for Timed<'_> {

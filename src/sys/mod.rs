@@ -1,5 +1,6 @@
 //! Every system call, and every instruction that belongs to one kind of processor.
 
+pub(crate) mod affinity;
 pub(crate) mod cpu;
 pub(crate) mod doorbell;
 pub(crate) mod errno;

@@ -28,6 +28,6 @@ impl Drop for TimedCall<'_> {
     #[cold]
     #[inline(never)]
     fn drop(&mut self) {
-        self.timed.is_on_board = steps_posted(self.context) > self.node_steps_before;
+        self.timed.is_in_shared_memory = steps_posted(self.context) > self.node_steps_before;
     }
 }

@@ -6,12 +6,12 @@
 
 use std::ops::Range;
 
-use super::segment::{PAYLOAD_BYTES_MAX, cell_bytes};
-use super::steps::{Copiers, Steps, pieces};
+use super::pieces::{self, Copiers};
+use super::segment::{PAYLOAD_BYTES_MAX, pair_slot_bytes};
+use super::steps::Steps;
 use crate::Result;
 use crate::collective::algorithm::pattern::bracket::Bracket;
 use crate::collective::scratch::Scratch;
-use crate::collective::select;
 use crate::data::op::Reducer;
 use crate::data::{copy_bytes, copy_for_another_core};
 use crate::sys::cpu::LINE_BYTES;
@@ -19,11 +19,11 @@ use crate::sys::cpu::LINE_BYTES;
 /// So that a fold's partial results stay in the nearest cache.
 const FOLDED_BYTES_MAX: usize = 8 << 10;
 
-/// Whether a cell can hold an element.
-#[inline(always)]
-pub(super) fn fits_board(members: usize, reducer: &dyn Reducer) -> bool {
+/// Whether a pair slot can hold an element.
+#[inline]
+pub(super) fn fits_segments(members: usize, reducer: &dyn Reducer) -> bool {
     reducer.element_bytes() <= LINE_BYTES
-        || reducer.element_bytes() <= cell_bytes(members).min(PAYLOAD_BYTES_MAX)
+        || reducer.element_bytes() <= pair_slot_bytes(members).min(PAYLOAD_BYTES_MAX)
 }
 
 #[inline]
@@ -58,14 +58,14 @@ fn run(
 ) -> Result<()> {
     let (me, members, bytes) = (steps.me(), steps.members(), input.unwrap_or(output).len());
     let wants_result = root.is_none_or(|root| root == me);
-    if select::board_slices(members, bytes, root.is_some()) {
+    if pieces::slices(members, bytes, root.is_some()) {
         return sliced(steps, wants_result, input, output, reducer);
     }
     let piece_bytes = match root {
-        Some(_) => select::board_stream_piece_bytes(members, bytes),
-        None => select::board_exchange_piece_bytes(members),
+        Some(_) => pieces::stream_piece_bytes(members, bytes),
+        None => pieces::exchange_piece_bytes(members),
     };
-    for piece in pieces(bytes, piece_bytes, reducer.element_bytes()) {
+    for piece in pieces::cut(bytes, piece_bytes, reducer.element_bytes()) {
         let own = &input.unwrap_or(output)[piece.clone()];
         match root {
             Some(root) if root == me => steps.post(&[])?,
@@ -75,9 +75,9 @@ fn run(
         if !wants_result {
             continue;
         }
-        let (notes, bytes) = (steps.read_all(piece.len())?, piece.len());
+        let (flags, bytes) = (steps.read_all(piece.len())?, piece.len());
         if members == 2 {
-            let (theirs, out) = (notes.payload(1 - me, bytes), &mut output[piece.clone()]);
+            let (theirs, out) = (flags.payload(1 - me, bytes), &mut output[piece.clone()]);
             match (input, me) {
                 (Some(input), 0) => reducer.combine(out, &input[piece], theirs),
                 (Some(input), _) => reducer.combine(out, theirs, &input[piece]),
@@ -94,15 +94,15 @@ fn run(
                 },
                 |input| &input[piece.clone()],
             );
-            let operand = |member| if member == me { own } else { notes.payload(member, bytes) };
+            let operand = |member| if member == me { own } else { flags.payload(member, bytes) };
             fold(members, &operand, &mut output[piece.clone()], reducer);
         });
     }
     Ok(())
 }
 
-/// In each step the cells carry the operands of a piece to those who combine its slices, and the
-/// notes carry the results of the piece before.
+/// In each step the pair slots carry the operands of a piece to those who combine its slices, and the
+/// flags carry the results of the piece before.
 fn sliced(
     steps: &mut Steps<'_>,
     wants_result: bool,
@@ -110,13 +110,13 @@ fn sliced(
     output: &mut [u8],
     reducer: &dyn Reducer,
 ) -> Result<()> {
-    steps.require_cells()?;
+    steps.require_pair_slots()?;
     let (me, members, bytes) = (steps.me(), steps.members(), input.unwrap_or(output).len());
     let element_bytes = reducer.element_bytes();
     let elements = bytes / element_bytes;
-    let elements_max = (select::board_slice_bytes_max(members) / element_bytes).max(1);
+    let elements_max = (pieces::slice_bytes_max(members) / element_bytes).max(1);
     let piece_count = elements.div_ceil(members * elements_max);
-    let grain = (select::board_slice_alignment(piece_count) / element_bytes).max(1);
+    let grain = (pieces::slice_alignment(piece_count) / element_bytes).max(1);
     let slice_elements = elements.div_ceil(members * piece_count).next_multiple_of(grain);
     let slice_bytes = slice_elements.min(elements_max) * element_bytes;
     let others = (0..members).filter(|&member| member != me);
@@ -128,13 +128,13 @@ fn sliced(
     let Copiers { fetch, deliver } = Copiers::new(members, bytes);
     for piece in 0..=piece_count {
         let own = piece.checked_sub(1).map_or(0..0, |before| slice(before, me));
-        let (draft, notes) = steps.draft(own.len())?;
+        let (draft, flags) = steps.draft(own.len())?;
         if !own.is_empty() {
             // Not in the draft, whose lines are with their last readers.
             with_room(own.len(), |result| {
                 let operand = |member| match member == me {
                     true => &input.unwrap_or(output)[own.clone()],
-                    false => notes.cell_from(member, own.len()),
+                    false => flags.pair_slot_from(member, own.len()),
                 };
                 fold(members, &operand, result, reducer);
                 copy_for_another_core(draft, result);
@@ -143,10 +143,10 @@ fn sliced(
                 }
             });
         }
-        let notes = if piece < piece_count {
+        let flags = if piece < piece_count {
             for (member, theirs) in others.clone().map(|member| (member, slice(piece, member))) {
                 fetch(
-                    steps.board().cell_for(member, theirs.len()),
+                    steps.segments().pair_slot_for(member, theirs.len()),
                     &input.unwrap_or(output)[theirs],
                 );
             }
@@ -157,7 +157,7 @@ fn sliced(
         };
         for member in others.clone().filter(|_| wants_result && piece > 0) {
             let theirs = slice(piece - 1, member);
-            deliver(&mut output[theirs.clone()], notes.payload(member, theirs.len()));
+            deliver(&mut output[theirs.clone()], flags.payload(member, theirs.len()));
         }
     }
     Ok(())
@@ -171,7 +171,7 @@ fn fold<'a>(
     reducer: &dyn Reducer,
 ) {
     let bracket = Bracket::new(members, 0);
-    let parts = pieces(out.len(), FOLDED_BYTES_MAX, reducer.element_bytes());
+    let parts = pieces::cut(out.len(), FOLDED_BYTES_MAX, reducer.element_bytes());
     let part_bytes = parts.clone().next().map_or(0, |first| first.len());
     with_room(part_bytes * bracket.leaves.ilog2() as usize, |spare| {
         for part in parts {

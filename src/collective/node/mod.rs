@@ -1,11 +1,22 @@
 //! Collectives among the ranks of one node: the node phase of a call that spans several nodes, or
-//! the whole of a call that does not. Each runs on the board if it may, and else by messages.
+//! the whole of a call that does not.
+//!
+//! They run in shared memory, on the members' [`segment`]s. Every member posts a flag in each step and
+//! reads those that it needs in place, so a short call is one step: one cache line moves, and crowded
+//! ranks take one turn on a core each. Long data goes piece by piece, so that readers work on one
+//! piece while writers fill the next.
+//!
+//! A nonblocking call could not keep the order of steps, and uses messages. So does a communicator
+//! until all its members on the node have leased a segment.
 //!
 //! `node` has exactly the communicator's ranks on this node, which may be one. Arguments mean what
 //! they do at each collective's entry point.
 
 mod combine;
-pub(super) mod segment;
+mod crowd;
+mod lease;
+mod pieces;
+mod segment;
 pub(super) mod shortcut;
 mod spread;
 mod state;
@@ -20,20 +31,20 @@ use crate::collective::levels::LEADER;
 use crate::data::op::Reducer;
 use crate::p2p::round::Round;
 
-/// Returns `$on_board` from the enclosing function if the call may use the board, and else goes on.
-macro_rules! try_board {
-    ($node:ident, $bytes:expr, |$steps:ident| $on_board:expr) => {
-        if let Some(result) = steps::run_if_leased($node, $bytes, |$steps| $on_board) {
+/// Returns `$steps_of_call` from the enclosing function if the call may use the segments, and else goes on.
+macro_rules! try_segments {
+    ($node:ident, $bytes:expr, |$steps:ident| $steps_of_call:expr) => {
+        if let Some(result) = steps::run_if_leased($node, $bytes, |$steps| $steps_of_call) {
             return result;
         }
-        if steps::is_time_to_lease($node) {
-            Box::pin(steps::lease($node)).await?;
+        if lease::is_due($node) {
+            Box::pin(lease::lease($node)).await?;
         }
     };
 }
 
 pub(crate) async fn barrier(node: Round<'_>) -> Result<()> {
-    try_board!(node, 0, |steps| steps.barrier());
+    try_segments!(node, 0, |steps| steps.barrier());
     crate::collective::algorithm::barrier::flat(node).await
 }
 
@@ -48,10 +59,10 @@ pub(crate) async fn release(node: Round<'_>) -> Result<()> {
 }
 
 pub(crate) async fn broadcast(node: Round<'_>, root: usize, buffer: &mut [u8]) -> Result<()> {
-    if crate::collective::select::board_broadcasts(node.size(), buffer.len()) {
-        try_board!(node, buffer.len(), |steps| spread::broadcast(steps, root, buffer));
+    if pieces::suits_broadcast(node.size(), buffer.len()) {
+        try_segments!(node, buffer.len(), |steps| spread::broadcast(steps, root, buffer));
     } else {
-        // A member with a shorter buffer is waiting on the board, and must hear of the mismatch.
+        // A member with a shorter buffer is waiting on the segments, and must hear of the mismatch.
         steps::run_if_leased(node, buffer.len(), |steps| spread::broadcast(steps, root, &mut []))
             .transpose()?;
     }
@@ -65,8 +76,8 @@ pub(crate) async fn reduce(
     output: &mut [u8],
     reducer: &dyn Reducer,
 ) -> Result<()> {
-    if combine::fits_board(node.size(), reducer) {
-        try_board!(node, input.unwrap_or(output).len(), |steps| combine::reduce(
+    if combine::fits_segments(node.size(), reducer) {
+        try_segments!(node, input.unwrap_or(output).len(), |steps| combine::reduce(
             steps, root, input, output, reducer
         ));
     }
@@ -79,8 +90,10 @@ pub(crate) async fn allreduce(
     output: &mut [u8],
     reducer: &dyn Reducer,
 ) -> Result<()> {
-    if combine::fits_board(node.size(), reducer) {
-        try_board!(node, output.len(), |steps| combine::allreduce(steps, input, output, reducer));
+    if combine::fits_segments(node.size(), reducer) {
+        try_segments!(node, output.len(), |steps| combine::allreduce(
+            steps, input, output, reducer
+        ));
     }
     crate::collective::algorithm::allreduce::flat(node, input, output, reducer).await
 }
@@ -92,7 +105,13 @@ pub(crate) async fn gather(
     output: &mut [u8],
 ) -> Result<()> {
     let block_bytes = crate::collective::blocks::block_bytes(node.size(), input, output);
-    try_board!(node, block_bytes, |steps| spread::gather(steps, root, input, output, block_bytes));
+    try_segments!(node, block_bytes, |steps| spread::gather(
+        steps,
+        root,
+        input,
+        output,
+        block_bytes
+    ));
     crate::collective::algorithm::gather::flat(
         node,
         root,
@@ -110,7 +129,7 @@ pub(crate) async fn scatter(
     mut output: Option<&mut [u8]>,
 ) -> Result<()> {
     let block_bytes = crate::collective::blocks::block_bytes(node.size(), output.as_deref(), input);
-    try_board!(node, block_bytes, |steps| spread::scatter(
+    try_segments!(node, block_bytes, |steps| spread::scatter(
         steps,
         root,
         input,
@@ -130,7 +149,7 @@ pub(crate) async fn scatter(
 /// Each member's own block is in `buffer` already.
 pub(crate) async fn allgather(node: Round<'_>, buffer: &mut [u8]) -> Result<()> {
     let block_bytes = buffer.len() / node.size();
-    try_board!(node, block_bytes, |steps| spread::allgather(steps, buffer, block_bytes));
+    try_segments!(node, block_bytes, |steps| spread::allgather(steps, buffer, block_bytes));
     crate::collective::algorithm::allgather::flat(
         node,
         buffer,
@@ -145,6 +164,6 @@ pub(crate) async fn alltoall(
     output: &mut [u8],
 ) -> Result<()> {
     let block_bytes = output.len() / node.size();
-    try_board!(node, block_bytes, |steps| spread::alltoall(steps, input, output, block_bytes));
+    try_segments!(node, block_bytes, |steps| spread::alltoall(steps, input, output, block_bytes));
     crate::collective::algorithm::alltoall::flat(node, input, output).await
 }

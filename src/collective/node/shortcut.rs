@@ -1,10 +1,10 @@
-//! The commonest collectives on one node, straight from their entry point to the board.
+//! The commonest collectives on one node, straight from their entry point to the segments.
 //!
-//! The way through the `async fn`s takes the same steps, but longer than a cache line's journey.
+//! The way through the `async fn`s takes the same steps, but its overhead is more than a cache line takes to move.
 //! Each function gives `None`, having done nothing, if the call has to go that way.
 
 use super::steps::{self, Steps};
-use super::{combine, spread};
+use super::{combine, pieces, spread};
 use crate::Result;
 use crate::collective::blocks::even;
 use crate::collective::levels::Shape;
@@ -13,7 +13,7 @@ use crate::data::op::Reducer;
 use crate::p2p::round::Round;
 
 #[inline(always)]
-fn on_board(
+fn on_segments(
     round: Round<'_>,
     bytes: usize,
     run: impl FnOnce(&mut Steps<'_>) -> Result<()>,
@@ -26,15 +26,15 @@ fn on_board(
 
 #[inline(always)]
 pub(crate) fn barrier(round: Round<'_>) -> Option<Result<()>> {
-    on_board(round, 0, |steps| steps.barrier())
+    on_segments(round, 0, |steps| steps.barrier())
 }
 
 #[inline(always)]
 pub(crate) fn broadcast(round: Round<'_>, root: usize, buffer: &mut [u8]) -> Option<Result<()>> {
-    if !crate::collective::select::board_broadcasts(round.size(), buffer.len()) {
+    if !pieces::suits_broadcast(round.size(), buffer.len()) {
         return None;
     }
-    on_board(round.sized(buffer.len()), buffer.len(), |steps| {
+    on_segments(round.sized(buffer.len()), buffer.len(), |steps| {
         spread::broadcast(steps, root, buffer)
     })
 }
@@ -46,10 +46,10 @@ pub(crate) fn allreduce(
     output: &mut [u8],
     reducer: &dyn Reducer,
 ) -> Option<Result<()>> {
-    if !combine::fits_board(round.size(), reducer) {
+    if !combine::fits_segments(round.size(), reducer) {
         return None;
     }
-    on_board(round.sized(output.len()), output.len(), |steps| {
+    on_segments(round.sized(output.len()), output.len(), |steps| {
         combine::allreduce(steps, input, output, reducer)
     })
 }
@@ -61,7 +61,7 @@ pub(crate) fn allgather(
     output: &mut [u8],
 ) -> Option<Result<()>> {
     let block_bytes = crate::collective::blocks::block_bytes(round.size(), input, output);
-    on_board(round.sized(block_bytes), block_bytes, |steps| {
+    on_segments(round.sized(block_bytes), block_bytes, |steps| {
         if let Some(input) = input {
             copy_bytes(&mut output[even(round.rank(), block_bytes)], input);
         }
@@ -76,7 +76,7 @@ pub(crate) fn alltoall(
     output: &mut [u8],
 ) -> Option<Result<()>> {
     let block_bytes = output.len() / round.size();
-    on_board(round.sized(output.len()), block_bytes, |steps| {
+    on_segments(round.sized(output.len()), block_bytes, |steps| {
         spread::alltoall(steps, input, output, block_bytes)
     })
 }

@@ -1,19 +1,19 @@
 //! Collectives that only move data.
 //!
-//! Cost: one step for each piece, and two copies of every byte. A member reads `n` notes a step in
+//! Cost: one step for each piece, and two copies of every byte. A member reads `n` flags a step in
 //! the all-to-all forms; in the rooted ones, only a gather's root does.
 
 use std::ops::Range;
 
+use super::pieces::{self, Copiers};
 use super::segment::PAYLOAD_BYTES_MAX;
-use super::steps::{Copiers, Steps, pieces};
+use super::steps::Steps;
 use crate::Result;
-use crate::collective::select;
 use crate::data::{copy_bytes, copy_from_memory, copy_to_memory};
 use crate::tuning::Tuning;
 
 /// The part `piece` of `member`'s block.
-#[inline(always)]
+#[inline]
 fn of_block(member: usize, block_bytes: usize, piece: &Range<usize>) -> Range<usize> {
     member * block_bytes + piece.start..member * block_bytes + piece.end
 }
@@ -29,13 +29,13 @@ pub(super) fn broadcast(steps: &mut Steps<'_>, root: usize, buffer: &mut [u8]) -
         && buffer.len() <= 2 * PAYLOAD_BYTES_MAX
         && buffer.len() >= Tuning::get().uncached_handover_bytes_min;
     // No inputs share the cache with these outputs, so twice as much of them fits.
-    let leaves_cache = select::board_outputs_leave_cache(steps.members(), buffer.len() / 2);
+    let leaves_cache = pieces::outputs_leave_cache(steps.members(), buffer.len() / 2);
     let copy = |to: &mut [u8], from: &[u8]| match (leaves_cache, is_in_memory) {
         (true, _) => copy_to_memory(to, from),
         (false, true) => copy_from_memory(to, from),
         (false, false) => copy_bytes(to, from),
     };
-    for piece in pieces(buffer.len(), PAYLOAD_BYTES_MAX, 1) {
+    for piece in pieces::cut(buffer.len(), PAYLOAD_BYTES_MAX, 1) {
         if steps.me() == root && takes_turns {
             steps.post(&buffer[piece])?;
         } else if steps.me() == root {
@@ -61,7 +61,7 @@ pub(super) fn gather(
     block_bytes: usize,
 ) -> Result<()> {
     for piece in
-        pieces(block_bytes, select::board_stream_piece_bytes(steps.members(), block_bytes), 1)
+        pieces::cut(block_bytes, pieces::stream_piece_bytes(steps.members(), block_bytes), 1)
     {
         let own = input.map(|input| &input[piece.clone()]);
         if steps.me() != root {
@@ -93,8 +93,8 @@ pub(super) fn scatter(
 ) -> Result<()> {
     let (me, members) = (steps.me(), steps.members());
     let piece_bytes =
-        select::board_stream_piece_bytes(members, block_bytes * (members - 1)) / (members - 1);
-    for piece in pieces(block_bytes, piece_bytes, 1) {
+        pieces::stream_piece_bytes(members, block_bytes * (members - 1)) / (members - 1);
+    for piece in pieces::cut(block_bytes, piece_bytes, 1) {
         let own = if me == root {
             post_for_others(steps, input, block_bytes, &piece)?;
             &input[of_block(me, block_bytes, &piece)]
@@ -117,17 +117,17 @@ pub(super) fn allgather(
     block_bytes: usize,
 ) -> Result<()> {
     let (me, members) = (steps.me(), steps.members());
-    let leaves_cache = select::board_outputs_leave_cache(members, buffer.len());
+    let leaves_cache = pieces::outputs_leave_cache(members, buffer.len());
     let deliver = |to: &mut [u8], from: &[u8]| {
         if leaves_cache { copy_to_memory(to, from) } else { copy_bytes(to, from) }
     };
-    for piece in pieces(block_bytes, select::board_exchange_piece_bytes(members), 1) {
+    for piece in pieces::cut(block_bytes, pieces::exchange_piece_bytes(members), 1) {
         steps.post(&buffer[of_block(me, block_bytes, &piece)])?;
-        let notes = steps.read_all(piece.len())?;
+        let flags = steps.read_all(piece.len())?;
         for member in (0..members).filter(|&member| member != me) {
             deliver(
                 &mut buffer[of_block(member, block_bytes, &piece)],
-                notes.payload(member, piece.len()),
+                flags.payload(member, piece.len()),
             );
         }
     }
@@ -142,19 +142,19 @@ pub(super) fn alltoall(
     block_bytes: usize,
 ) -> Result<()> {
     let (me, members) = (steps.me(), steps.members());
-    if select::board_swaps(block_bytes) {
+    if pieces::swaps(block_bytes) {
         return swap_blocks(steps, input, output, block_bytes);
     }
-    for piece in pieces(block_bytes, select::board_exchange_piece_bytes(members) / (members - 1), 1)
+    for piece in pieces::cut(block_bytes, pieces::exchange_piece_bytes(members) / (members - 1), 1)
     {
         post_for_others(steps, input.unwrap_or(output), block_bytes, &piece)?;
         if let Some(input) = input {
             let own = of_block(me, block_bytes, &piece);
             copy_bytes(&mut output[own.clone()], &input[own]);
         }
-        let notes = steps.read_all(piece.len())?;
+        let flags = steps.read_all(piece.len())?;
         for member in (0..members).filter(|&member| member != me) {
-            let parts = notes.payload(member, (members - 1) * piece.len());
+            let parts = flags.payload(member, (members - 1) * piece.len());
             copy_bytes(
                 &mut output[of_block(member, block_bytes, &piece)],
                 own_part(parts, me, member, piece.len()),
@@ -164,7 +164,7 @@ pub(super) fn alltoall(
     Ok(())
 }
 
-/// An alltoall through the cells.
+/// An alltoall through the pair slots.
 #[inline(never)]
 fn swap_blocks(
     steps: &mut Steps<'_>,
@@ -173,19 +173,19 @@ fn swap_blocks(
     block_bytes: usize,
 ) -> Result<()> {
     let (me, members) = (steps.me(), steps.members());
-    steps.require_cells()?;
+    steps.require_pair_slots()?;
     let others = (0..members).filter(|&member| member != me);
     let Copiers { fetch, deliver } = Copiers::new(members, output.len());
     let mut last: Option<Range<usize>> = None;
-    for piece in pieces(block_bytes, select::board_cell_piece_bytes(members), 1) {
+    for piece in pieces::cut(block_bytes, pieces::pair_slot_piece_bytes(members), 1) {
         for member in others.clone() {
-            // Each cell is filled straight after it is emptied, while it is in the nearest cache.
+            // Each pair slot is filled straight after it is emptied, while it is in the nearest cache.
             if let Some(last) = &last {
-                let cell = steps.notes().cell_from(member, last.len());
-                deliver(&mut output[of_block(member, block_bytes, last)], cell);
+                let slot = steps.flags().pair_slot_from(member, last.len());
+                deliver(&mut output[of_block(member, block_bytes, last)], slot);
             }
             let part = &input.unwrap_or(output)[of_block(member, block_bytes, &piece)];
-            fetch(steps.board().cell_for(member, part.len()), part);
+            fetch(steps.segments().pair_slot_for(member, part.len()), part);
         }
         steps.draft(0)?;
         steps.swap()?;
@@ -197,8 +197,8 @@ fn swap_blocks(
     }
     let last = last.expect("even nothing is one piece");
     for member in others {
-        let cell = steps.notes().cell_from(member, last.len());
-        deliver(&mut output[of_block(member, block_bytes, &last)], cell);
+        let slot = steps.flags().pair_slot_from(member, last.len());
+        deliver(&mut output[of_block(member, block_bytes, &last)], slot);
     }
     Ok(())
 }
@@ -225,7 +225,7 @@ fn post_for_others(
 }
 
 /// This member's part of what `writer` gave to [`post_for_others`].
-#[inline(always)]
+#[inline]
 fn own_part(parts: &[u8], me: usize, writer: usize, part_bytes: usize) -> &[u8] {
     &parts[(me - usize::from(me > writer)) * part_bytes..][..part_bytes]
 }

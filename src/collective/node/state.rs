@@ -1,13 +1,14 @@
 //! What node collectives keep for each communicator and for each rank, and the audit of calls that
 //! nobody had to read.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
 
-use super::segment::{Board, Caption, Pool};
+use super::crowd::Placement;
+use super::segment::{Pool, Segments, Summary};
 use crate::context::Context;
 use crate::data::ElementType;
 use crate::engine::ContextId;
-use crate::fabric::PROTOCOL_VERSION;
+use crate::fabric::{PROTOCOL_VERSION, Peer};
 use crate::p2p::round::describe_call;
 use crate::{Error, Result};
 
@@ -16,7 +17,11 @@ const CALLS_BEFORE_LEASE: u64 = 4;
 
 /// What one rank's communicators share.
 pub(super) struct Shared {
-    pub(super) pool: Arc<Pool>,
+    pool: Arc<Pool>,
+    /// Until the world takes them.
+    world_segments: Mutex<Option<Segments>>,
+    /// The job's ranks on this node, ascending, and so by local rank.
+    node_ranks: Box<[usize]>,
     /// The first that a dropped communicator found among its calls.
     disagreement: OnceLock<Disagreement>,
 }
@@ -24,35 +29,83 @@ pub(super) struct Shared {
 impl Shared {
     /// `None` if the job uses no shared memory.
     pub(super) fn of(context: &Context) -> Option<&Arc<Self>> {
-        let node = context.rank_state().node()?;
-        let make =
-            || Arc::new(Self { pool: Arc::new(Pool::new(node)), disagreement: OnceLock::new() });
-        Some(context.rank_state().extension().get_or_init(make))
+        let (node, job) = (context.rank_state().node()?, context.rank_state().job());
+        Some(context.rank_state().extension().get_or_init(|| {
+            let (pool, world) = Pool::open(node);
+            let is_here = |&rank: &usize| job.node_of_rank[rank] == job.node_of_rank[job.rank];
+            let node_ranks = (0..job.size).filter(is_here).collect();
+            Arc::new(Self {
+                pool,
+                world_segments: Mutex::new(Some(world)),
+                node_ranks,
+                disagreement: OnceLock::new(),
+            })
+        }))
+    }
+
+    pub(super) fn pool(&self) -> &Arc<Pool> {
+        &self.pool
+    }
+
+    pub(super) fn local_rank_of(&self, peer: Peer) -> Option<usize> {
+        self.node_ranks.binary_search(&peer.index()).ok()
     }
 }
 
-/// One communicator's state.
+/// One communicator's state. Its lock is held for the length of a call.
 pub(super) struct State {
     pub(super) leased: Option<Leased>,
     calls_without_lease: u64,
 }
 
 impl State {
-    /// The lock is held for the length of a call.
     #[inline]
-    pub(super) fn of(context: &Context) -> &Mutex<Self> {
+    fn of(context: &Context) -> &Mutex<Self> {
         context.extension().get_or_init(|| Self::first(context))
     }
 
     #[cold]
     fn first(context: &Context) -> Mutex<Self> {
-        let shared = (context.id() == ContextId::WORLD).then(|| Shared::of(context)).flatten();
-        let leased =
-            shared.map(|shared| Leased::new(context, shared, Board::of_world(&shared.pool)));
-        Mutex::new(Self { leased, calls_without_lease: 0 })
+        let mut state = Self { leased: None, calls_without_lease: 0 };
+        if context.id() == ContextId::WORLD
+            && let Some(shared) = Shared::of(context)
+            && let Some(segments) =
+                shared.world_segments.lock().unwrap_or_else(PoisonError::into_inner).take()
+        {
+            state.install(context, shared, segments);
+        }
+        Mutex::new(state)
     }
 
-    /// Counts a call without a board, and returns whether the members try to lease one in it. They
+    pub(super) fn lock(context: &Context) -> MutexGuard<'_, Self> {
+        Self::of(context).lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `None` if another thread is in a call.
+    #[inline]
+    pub(super) fn try_lock(context: &Context) -> Option<MutexGuard<'_, Self>> {
+        match Self::of(context).try_lock() {
+            Ok(state) => Some(state),
+            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        }
+    }
+
+    pub(super) fn install(&mut self, context: &Context, shared: &Arc<Shared>, segments: Segments) {
+        let nodes = context.nodes();
+        self.leased = Some(Leased {
+            segments,
+            // A rank from before shared memory had a version then disagrees with every call.
+            history: PROTOCOL_VERSION.into(),
+            last_root: 0,
+            placement: Placement::default(),
+            rank: context.rank(),
+            ranks: nodes.members(nodes.my_node()).into(),
+            shared: shared.clone(),
+        });
+    }
+
+    /// Counts a call without segments, and returns whether the members try to lease some in it. They
     /// all count the same calls, and try ever more rarely.
     pub(super) fn is_time_to_lease(&mut self) -> bool {
         self.calls_without_lease += 1;
@@ -60,13 +113,14 @@ impl State {
     }
 }
 
-/// A communicator's board, and what it remembers of the calls made there.
+/// A communicator's segments, and what it remembers of the calls made there.
 pub(super) struct Leased {
-    pub(super) board: Board,
+    pub(super) segments: Segments,
     /// A digest of all the calls.
     pub(super) history: u32,
     /// The root of the last broadcast.
     pub(super) last_root: usize,
+    pub(super) placement: Placement,
     /// This rank's and each member's rank in the communicator.
     rank: usize,
     ranks: Box<[u32]>,
@@ -74,26 +128,13 @@ pub(super) struct Leased {
 }
 
 impl Leased {
-    pub(super) fn new(context: &Context, shared: &Arc<Shared>, board: Board) -> Self {
-        let nodes = context.nodes();
-        Self {
-            board,
-            // A rank from before shared memory had a version then disagrees with every call.
-            history: PROTOCOL_VERSION.into(),
-            last_root: 0,
-            rank: context.rank(),
-            ranks: nodes.members(nodes.my_node()).into(),
-            shared: shared.clone(),
-        }
-    }
-
     /// The earliest step still on show in which a member's call differs from this rank's. A root
-    /// reads no notes, so two roots would otherwise never learn of each other. With `all_finished`,
+    /// reads no flags, so two roots would otherwise never learn of each other. With `all_finished`,
     /// a step that only one of them took counts too.
     pub(super) fn find_disagreement(&self, all_finished: bool) -> Option<Disagreement> {
-        let ours = self.board.recent_captions(self.board.me());
+        let ours = self.segments.recent_summaries(self.segments.me());
         self.ranks.iter().enumerate().find_map(|(member, &other)| {
-            let theirs = self.board.recent_captions(member);
+            let theirs = self.segments.recent_summaries(member);
             let found = |ours, theirs| Disagreement {
                 rank: self.rank,
                 ours,
@@ -112,7 +153,7 @@ impl Leased {
 }
 
 impl Drop for Leased {
-    /// Whichever member leaves last sees all notes. Its rank reports what it found when it finishes.
+    /// Whichever member leaves last sees all flags. Its rank reports what it found when it finishes.
     fn drop(&mut self) {
         if let Some(disagreement) = self.find_disagreement(false) {
             self.shared.disagreement.get_or_init(|| disagreement);
@@ -120,37 +161,41 @@ impl Drop for Leased {
     }
 }
 
-/// Looks at a communicator's board from outside any call.
+/// Looks at a communicator's segments from outside any call.
 fn inspect<T>(context: &Context, look: impl FnOnce(&Leased) -> T) -> Option<T> {
     context.extension().get::<Mutex<State>>()?.try_lock().ok()?.leased.as_ref().map(look)
 }
 
-/// How many steps this rank has taken on the communicator's board.
+/// How many steps this rank has taken on the communicator's segments.
 pub(crate) fn steps_posted(context: &Context) -> u64 {
-    inspect(context, |leased| leased.board.steps_posted()).unwrap_or(0)
+    inspect(context, |leased| leased.segments.steps_posted()).unwrap_or(0)
 }
 
-/// Once all ranks have finished: fails if any calls on a board disagreed without anybody noticing.
+/// Once all ranks have finished: fails if any calls in shared memory disagreed without anybody noticing.
 pub(crate) fn audit(world: &Context) -> Result<()> {
-    let earlier = Shared::of(world).and_then(|shared| shared.disagreement.get().copied());
+    let earlier = world
+        .rank_state()
+        .extension()
+        .get::<Arc<Shared>>()
+        .and_then(|shared| shared.disagreement.get().copied());
     let found = earlier.or_else(|| inspect(world, |leased| leased.find_disagreement(true))?);
     found.map_or(Ok(()), |disagreement| Err(disagreement.into_error()))
 }
 
-/// Two members' notes for one step, which should have been alike. Ranks are the communicator's.
+/// Two members' flags for one step, which should have been alike. Ranks are the communicator's.
 #[derive(Clone, Copy)]
 pub(super) struct Disagreement {
     pub(super) rank: usize,
-    pub(super) ours: Caption,
+    pub(super) ours: Summary,
     pub(super) other: usize,
     /// `None` if it never took the step.
-    pub(super) theirs: Option<Caption>,
+    pub(super) theirs: Option<Summary>,
 }
 
 impl Disagreement {
     pub(super) fn into_error(self) -> Error {
-        let describe = |caption: Caption| {
-            describe_call(caption.stamp, ElementType::from_code(caption.element))
+        let describe = |summary: Summary| {
+            describe_call(summary.stamp, ElementType::from_code(summary.element))
         };
         let (ours, mut theirs) =
             (describe(self.ours), self.theirs.map_or("no such call".into(), describe));

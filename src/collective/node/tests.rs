@@ -1,9 +1,15 @@
-//! The boards against messages, which nonblocking calls always use.
+//! The segments against messages, which nonblocking calls always use.
 
 use std::sync::mpsc;
 use std::time::Duration;
 
+use super::lease::LEASE_LANE;
+use super::segment::Lease;
+use crate::context::Members;
+use crate::engine::ContextId;
+use crate::fabric::Peer;
 use crate::op::Sum;
+use crate::p2p::round::{Kind, Signature};
 use crate::{Comm, Error, Fabrics, Options, Result};
 
 fn job<T: Send + 'static>(
@@ -26,7 +32,7 @@ fn terms(rank: usize, count: usize) -> Vec<f64> {
 
 fn compare_with_messages(comm: &Comm) -> Result<()> {
     let (rank, size) = (comm.rank(), comm.size());
-    // Inline, in a pocket, in a buffer, sliced, and in several pieces with a ragged last one.
+    // Inline, in a small slot, in a buffer, sliced, and in several pieces with a ragged last one.
     for (turn, count) in [0, 1, 4, 5, 48, 49, 700, 4_099, 70_001].into_iter().enumerate() {
         let (root, own) = ((turn + size - 1) % size, terms(rank, count));
         let total = comm.iallreduce(own.clone(), Sum)?.wait()?;
@@ -74,7 +80,7 @@ fn compare_with_messages(comm: &Comm) -> Result<()> {
 }
 
 #[test]
-fn boards_give_the_bits_that_messages_do() {
+fn segments_give_the_bits_that_messages_do() {
     for nodes in [&[0; 2][..], &[0; 3], &[0; 5], &[0; 6], &[0; 11], &[0, 1, 0, 0, 1, 2, 0, 0]] {
         job(nodes, |world| compare_with_messages(&world)).unwrap();
     }
@@ -82,7 +88,7 @@ fn boards_give_the_bits_that_messages_do() {
 
 #[test]
 fn a_root_that_runs_ahead_overwrites_nothing_unread() {
-    // In notes, pockets and buffers, with runs of each that are longer than a lap.
+    // In flags, small slots and buffers, with runs of each that are longer than a lap.
     let counts =
         [1, 1, 1, 96, 1, 97, 2048].into_iter().chain([9; 70]).chain([97; 12]).chain([2048; 12]);
     for (members, calls_per_root) in [(2, 1), (2, 500), (3, 1), (3, 500), (7, 2)] {
@@ -101,12 +107,12 @@ fn a_root_that_runs_ahead_overwrites_nothing_unread() {
 }
 
 #[test]
-fn boards_run_out_and_come_back() {
+fn segments_run_out_and_come_back() {
     fn is_leased_by_use(comm: &Comm) -> Result<bool> {
         for call in 0..9 {
             assert_eq!(comm.allreduce(call, Sum)?, call * comm.size());
         }
-        Ok(super::state::State::of(&comm.context).lock().unwrap().leased.is_some())
+        Ok(super::state::State::lock(&comm.context).leased.is_some())
     }
     job(&[0; 3], |world| {
         for _ in 0..3 {
@@ -135,7 +141,7 @@ fn two_roots_that_read_nothing_still_fail_the_job() {
 }
 
 #[test]
-fn a_broadcast_whose_lengths_lie_on_both_sides_of_the_board_limit_is_an_error() {
+fn a_broadcast_whose_lengths_lie_on_both_sides_of_the_segment_limit_is_an_error() {
     let long_root =
         job(&[0; 2], |world| world.broadcast(0, &mut vec![0_u8; [200_000, 100][world.rank()]]));
     let short_root =
@@ -270,6 +276,51 @@ fn a_crowd_stays_unbound() {
         let before = rustix::thread::sched_getaffinity(None).unwrap();
         (0..100).try_for_each(|_| world.barrier())?;
         assert!(rustix::thread::sched_getaffinity(None).unwrap() == before);
+        Ok(())
+    })
+    .unwrap();
+}
+
+#[test]
+fn a_lease_that_its_owner_never_gave_is_refused() {
+    // Rank 0's own, the world's, one that nobody holds, an expired one, and one beyond the node.
+    for (local_rank, segment, generation) in [(0, 1, 1), (1, 0, 1), (1, 2, 1), (1, 1, 0), (7, 1, 1)]
+    {
+        let forged = [Lease::new(local_rank, segment, generation).0, 0];
+        let outcome = job(&[0; 2], move |world| {
+            let comm = world.dup()?;
+            (0..3).try_for_each(|_| comm.barrier())?;
+            if comm.rank() == 0 {
+                (0..2).try_for_each(|_| comm.barrier())?;
+                return Err(Error::other("rank 0 passed a barrier alone"));
+            }
+            let signature = Signature::plain(Kind::Barrier);
+            crate::collective::blocking(&comm.context, signature, async |round| {
+                let lane = round.lane(LEASE_LANE);
+                lane.exchange(0, bytemuck::bytes_of(&forged), 0, &mut [0; 16]).await?;
+                lane.send(0, &[]).await?;
+                round.send(0, &[]).await
+            })
+        });
+        let error = outcome.unwrap_err().to_string();
+        assert!(error.contains("disagree on who its members are"), "{forged:?}: {error}");
+    }
+}
+
+#[test]
+fn a_damaged_list_of_members_makes_no_communicator() {
+    job(&[0; 2], |world| {
+        let (context, id) = (&world.context, world.context.rank_state().fresh_context_id());
+        let (me, other) = (Peer::new(world.rank()), Peer::new(1 - world.rank()));
+        let is_made = |peers: [Peer; 2], ids: [ContextId; 2]| {
+            context.gathered(id, Members::new(peers.into(), ids.into()), None).is_ok()
+        };
+        assert!(is_made([me, other], [id, id]));
+        assert!(!is_made([other, other], [id, id]));
+        assert!(!is_made([me, other], [ContextId::numbered(9), id]));
+        for theirs in [ContextId::WORLD, id.for_collectives(), id.aside(0)] {
+            assert!(!is_made([me, other], [id, theirs]));
+        }
         Ok(())
     })
     .unwrap();

@@ -167,7 +167,7 @@ impl Observer for Recorder {
         let mut state = self.state();
         let began = state.begin(name, "");
         state.open_wait(OpenWait { thread, name, began, is_post: false });
-        Some(Timed { observer: self, name, waiter: Some(thread), is_on_board: false })
+        Some(Timed { observer: self, name, waiter: Some(thread), is_in_shared_memory: false })
     }
 
     fn begin_send(&self, name: Name, fabric: &str, passage: Passage) -> Timed<'_> {
@@ -184,7 +184,7 @@ impl Observer for Recorder {
         if waiter.is_some() {
             state.open_wait(OpenWait { thread, name, began: time, is_post: true });
         }
-        Timed { observer: self, name, waiter, is_on_board: false }
+        Timed { observer: self, name, waiter, is_in_shared_memory: false }
     }
 
     fn matched(&self, name: Name, passage: Passage) {
@@ -203,7 +203,7 @@ impl Observer for Recorder {
         let now = state.end(timed.name);
         let Some(thread) = timed.waiter else { return };
         let ns = state.close_wait(thread, now);
-        if timed.is_on_board {
+        if timed.is_in_shared_memory {
             state.totals.on_boards.add(Timing::once(ns));
         }
     }

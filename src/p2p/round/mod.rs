@@ -80,7 +80,7 @@ pub(crate) struct Round<'c> {
 }
 
 impl<'c> Round<'c> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn new(context: &'c Context, header: &'c Header) -> Self {
         Self {
             context,
@@ -93,28 +93,28 @@ impl<'c> Round<'c> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn rank(&self) -> usize {
         self.rank as usize
     }
 
     /// How many members can be addressed.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn size(&self) -> usize {
         self.members.map_or(self.group().peers().len(), <[u32]>::len)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn context(&self) -> &'c Context {
         self.context
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_blocking(&self) -> bool {
         self.header.is_blocking
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn signature(&self) -> Signature {
         self.header.signature
     }
@@ -130,26 +130,26 @@ impl<'c> Round<'c> {
     }
 
     /// The call's number on its communicator.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn sequence(&self) -> u32 {
         self.header.sequence
     }
 
     /// The same call, renumbered over these ranks of the communicator.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn among(&self, members: &'c [u32], my_index: usize) -> Self {
         Self { members: Some(members), rank: my_index as u32, ..*self }
     }
 
     /// The same call, whose messages also state a length that all members must give alike. Without
     /// it, members that differ could pick different algorithms, or agree on all pieces but the last.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn sized(&self, bytes: usize) -> Self {
         Self { length_code: length_code(bytes), ..*self }
     }
 
     /// What this call's messages say about it, for [`check`](Self::check).
-    #[inline(always)]
+    #[inline]
     pub(crate) fn stamp(&self) -> u64 {
         self.header.signature.stamp() | u64::from(self.length_code) << LENGTH_SHIFT
     }
@@ -234,7 +234,7 @@ impl<'c> Round<'c> {
     {
         let (send, region) = self.outgoing(mode, to, bytes)?;
         Ok(Posted {
-            lent: BorrowGuard::send(self.context.runtime(), send, region, self.is_blocking())?,
+            guard: BorrowGuard::send(self.context.runtime(), send, region, self.is_blocking())?,
             round: *self,
             expected_bytes: None,
         })
@@ -247,7 +247,7 @@ impl<'c> Round<'c> {
         let expected_bytes = Some(bytes.len());
         let (wanted, target) = self.incoming(from, bytes)?;
         Ok(Posted {
-            lent: BorrowGuard::receive(self.context.runtime(), wanted, target),
+            guard: BorrowGuard::receive(self.context.runtime(), wanted, target),
             round: *self,
             expected_bytes,
         })
@@ -261,14 +261,14 @@ impl<'c> Round<'c> {
     fn post_recv_vec(&self, from: Option<usize>) -> Result<PostedAny<'c>> {
         let target = Target::Vec(ElementType::BYTES, Allocated::vec::<u8>);
         Ok(PostedAny {
-            lent: BorrowGuard::receive(self.context.runtime(), self.wanted(from)?, target),
+            guard: BorrowGuard::receive(self.context.runtime(), self.wanted(from)?, target),
             round: *self,
         })
     }
 
-    /// Fails unless a message or note from `other`, a rank of the communicator, belongs to this very
+    /// Fails unless a message or flag from `other`, a rank of the communicator, belongs to this very
     /// call. `bytes` are its length and the length that this rank expects.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn check(
         &self,
         other: usize,
@@ -313,13 +313,13 @@ impl<'c> Round<'c> {
         Wait::all("collective", members.into_iter().map(part))
     }
 
-    #[inline(always)]
+    #[inline]
     fn group(&self) -> &'c Members {
         if self.channel & REMOTE == 0 { self.context.local() } else { self.context.addressed() }
     }
 
     /// The key under which this rank sees messages to or from `member`, or from anybody.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn origin(&self, member: Option<usize>) -> Origin {
         let source = member
             .map_or(ANY, |member| self.members.map_or(member as u32, |members| members[member]));
@@ -330,7 +330,7 @@ impl<'c> Round<'c> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn outgoing<'b>(&self, mode: Mode, to: usize, bytes: &'b [u8]) -> Result<(Send, Region<'b>)> {
         let (origin, signature) = (self.origin(Some(to)), self.header.signature);
         let (peer, id) = self.group().get(origin.key.source as usize)?;
@@ -343,14 +343,14 @@ impl<'c> Round<'c> {
         Ok((Send { peer, envelope, mode, origin }, Region::of(bytes)))
     }
 
-    #[inline(always)]
+    #[inline]
     fn wanted(&self, from: Option<usize>) -> Result<Wanted> {
         let origin = self.origin(from);
         let peer = from.map(|_| self.group().get(origin.key.source as usize)).transpose()?;
         Ok(Wanted::Next(Pattern { origin, peer: peer.map(|(peer, _)| peer) }))
     }
 
-    #[inline(always)]
+    #[inline]
     fn incoming<'b>(&self, from: usize, bytes: &'b mut [u8]) -> Result<(Wanted, Target<'b>)> {
         Ok((
             self.wanted(Some(from))?,
@@ -370,7 +370,7 @@ impl<'c> Round<'c> {
     }
 
     /// `expected_bytes` is `None` for a send.
-    #[inline(always)]
+    #[inline]
     fn conclude(
         &self,
         completion: Option<Completion>,

@@ -12,7 +12,7 @@ use crate::p2p::status::{checked, take_output};
 /// A step that is under way. Dropping it revokes it; it must never be forgotten.
 #[must_use]
 pub(crate) struct Posted<'b> {
-    pub(super) lent: BorrowGuard<'b>,
+    pub(super) guard: BorrowGuard<'b>,
     pub(super) round: Round<'b>,
     pub(super) expected_bytes: Option<usize>,
 }
@@ -21,22 +21,22 @@ impl Future for Posted<'_> {
     type Output = Result<()>;
 
     fn poll(self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Result<()>> {
-        let Self { lent, round, expected_bytes } = self.get_mut();
-        round.poll(lent, context).map(|completion| round.conclude(completion?, *expected_bytes))
+        let Self { guard, round, expected_bytes } = self.get_mut();
+        round.poll(guard, context).map(|completion| round.conclude(completion?, *expected_bytes))
     }
 }
 
 /// A receive of unknown length that is under way. It gives the sending member and the bytes.
 #[must_use]
 pub(crate) struct PostedAny<'c> {
-    pub(super) lent: BorrowGuard<'c>,
+    pub(super) guard: BorrowGuard<'c>,
     pub(super) round: Round<'c>,
 }
 
 impl PostedAny<'_> {
     /// Withdraws the receive, or finishes it if it has its match.
     pub(crate) async fn cancel(mut self) -> Result<Option<(usize, Vec<u8>)>> {
-        if self.lent.withdraw() { Ok(None) } else { self.await.map(Some) }
+        if self.guard.withdraw() { Ok(None) } else { self.await.map(Some) }
     }
 }
 
@@ -44,8 +44,8 @@ impl Future for PostedAny<'_> {
     type Output = Result<(usize, Vec<u8>)>;
 
     fn poll(self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Self::Output> {
-        let Self { lent, round } = self.get_mut();
-        let completion = task::ready!(round.poll(lent, context))?;
+        let Self { guard, round } = self.get_mut();
+        let completion = task::ready!(round.poll(guard, context))?;
         let mut completion = checked(completion.expect("it is polled to its end once"))?;
         let Envelope { key, element, stamp } = completion.envelope;
         round.check(key.source as usize, stamp, element, [completion.bytes; 2])?;
@@ -56,15 +56,15 @@ impl Future for PostedAny<'_> {
 }
 
 impl Round<'_> {
-    #[inline(always)]
+    #[inline]
     fn poll(
         &self,
-        lent: &mut BorrowGuard<'_>,
+        guard: &mut BorrowGuard<'_>,
         context: &task::Context<'_>,
     ) -> Poll<Result<Option<Completion>>> {
         match self {
-            Self { waits_in_place: true, .. } => Poll::Ready(lent.wait()),
-            _ => lent.poll(context).map(Ok),
+            Self { waits_in_place: true, .. } => Poll::Ready(guard.wait()),
+            _ => guard.poll(context).map(Ok),
         }
     }
 }

@@ -106,7 +106,7 @@ impl Signature {
     }
 
     /// All but the element type, as one word.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn stamp(self) -> u64 {
         self.kind as u64
             | u64::from(self.operator) << OPERATOR_SHIFT
@@ -126,7 +126,7 @@ const TOO_LONG: u32 = 1 << (u64::BITS - LENGTH_SHIFT - 1);
 const LENGTH_PRIME: usize = TOO_LONG as usize - 3;
 
 /// Never zero, which is the code of a call that states no length.
-#[inline(always)]
+#[inline]
 pub(super) fn length_code(bytes: usize) -> u32 {
     let code = bytes + 1;
     if code < TOO_LONG as usize { code as u32 } else { TOO_LONG | (bytes % LENGTH_PRIME) as u32 }

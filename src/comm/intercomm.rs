@@ -2,16 +2,13 @@
 
 use std::ops::Deref;
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::cast_slice_mut;
 
-use super::meeting::Meeting;
+use super::split::{dup, remote_entries};
 use crate::context::Members;
 use crate::engine::ContextId;
 use crate::p2p::round::{Kind, Round, Signature};
 use crate::{Comm, Error, Group, Request, Result, collective};
-
-/// Apart from the messages of a `create_group` that has the same tag.
-const LEADERS_LANE: u8 = 1;
 
 /// A communicator between two groups that share no member, from [`Comm::intercomm`].
 ///
@@ -31,46 +28,6 @@ const LEADERS_LANE: u8 = 1;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Intercomm(pub(crate) Comm);
-
-impl Comm {
-    /// Joins this communicator's ranks with those of another, which make the same call:
-    /// `MPI_Intercomm_create`. [`Intercomm`] has an example.
-    ///
-    /// Each side has a `leader`. The two reach each other through `bridge`, in which the other side's
-    /// is `remote_leader`, and they give the same `tag`. Only the leaders use these three arguments.
-    #[track_caller]
-    pub fn intercomm(
-        &self,
-        leader: usize,
-        bridge: &Comm,
-        remote_leader: usize,
-        tag: u32,
-    ) -> Result<Intercomm> {
-        let swap = |ours: &[u8]| {
-            if self
-                .context
-                .local()
-                .position(bridge.context.addressed().get(remote_leader)?.0)
-                .is_some()
-            {
-                return Err(Error::Argument(format!(
-                    "the remote leader, rank {remote_leader}, is in the local group"
-                )));
-            }
-            collective::blocking(
-                &bridge.context.aside(tag),
-                Signature::plain(Kind::Intercomm),
-                async |round| {
-                    let round = round.remote().lane(LEADERS_LANE);
-                    let send = round.post_send(remote_leader, ours)?;
-                    let theirs = round.recv_vec(remote_leader).await?;
-                    send.await.map(|()| theirs)
-                },
-            )
-        };
-        Meeting::new(self, leader, swap)?.hold(false)
-    }
-}
 
 impl Intercomm {
     /// The number of ranks in the other group.
@@ -102,7 +59,7 @@ impl Intercomm {
     #[track_caller]
     pub fn idup(&self) -> Result<Request<Intercomm>> {
         collective::nonblocking(&self.context, Signature::plain(Kind::Dup), |call| async move {
-            super::split::dup(call.round()).await.map(Self)
+            dup(call.round()).await.map(Self)
         })
     }
 
@@ -127,19 +84,6 @@ impl Deref for Intercomm {
     fn deref(&self) -> &Comm {
         &self.0
     }
-}
-
-/// Gives this group's entries, one for each rank, for the other group's. An ordinary communicator
-/// has no other group.
-pub(super) async fn remote_entries<E: bytemuck::Pod>(
-    round: Round<'_>,
-    ours: &[E],
-) -> Result<Box<[E]>> {
-    let Some(remote) = round.context().remote() else { return Ok(Box::default()) };
-    let mut theirs = bytemuck::zeroed_slice_box(remote.peers().len());
-    // Boxed, to keep the futures of ordinary calls small.
-    Box::pin(collective::swap(round, cast_slice(ours), cast_slice_mut(&mut theirs))).await?;
-    Ok(theirs)
 }
 
 async fn merge(round: Round<'_>, high: bool) -> Result<Comm> {

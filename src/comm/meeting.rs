@@ -1,22 +1,66 @@
 //! How two groups that may know nothing of each other make an intercommunicator.
 //!
-//! Only their leaders can talk. In each of three *turns*, all ranks say something, the leaders swap
-//! what their groups said, and all ranks hear both sides:
+//! Only their leaders can talk. In each of three *turns*, every rank gives an entry, the leaders
+//! swap their groups' entries, and all ranks get both sides':
 //!
 //! 1. their jobs, and whether they must be reachable from other hosts;
 //! 2. their ids for the new communicator, and, if there are several jobs, their addresses;
-//! 3. that they have taken the others in, so that nobody dials a rank that does not expect it.
+//! 3. that they have added the others as peers, so that nobody dials a rank that does not expect it.
 //!
 //! A rank that fails says so in the next turn, and all ranks of both sides return its error.
 
 use crate::context::{Address, Members, pack, unpack};
-use crate::{Comm, Error, Intercomm, Result};
+use crate::p2p::round::{Kind, Signature};
+use crate::{Comm, Error, Intercomm, Result, collective};
 
-/// What each rank of a group said.
-type Sayings = Vec<Vec<u8>>;
+/// One entry from each rank of a group.
+type Entries = Vec<Vec<u8>>;
 
 const FINE: u8 = 0;
 const FAILED: u8 = 1;
+
+/// Apart from the messages of a `create_group` that has the same tag.
+const LEADERS_LANE: u8 = 1;
+
+impl Comm {
+    /// Joins this communicator's ranks with those of another, which make the same call:
+    /// `MPI_Intercomm_create`. [`Intercomm`] has an example.
+    ///
+    /// Each side has a `leader`. The two reach each other through `bridge`, in which the other side's
+    /// is `remote_leader`, and they give the same `tag`. Only the leaders use these three arguments.
+    #[track_caller]
+    pub fn intercomm(
+        &self,
+        leader: usize,
+        bridge: &Comm,
+        remote_leader: usize,
+        tag: u32,
+    ) -> Result<Intercomm> {
+        let swap = |ours: &[u8]| {
+            if self
+                .context
+                .local()
+                .position(bridge.context.addressed().get(remote_leader)?.0)
+                .is_some()
+            {
+                return Err(Error::Argument(format!(
+                    "the remote leader, rank {remote_leader}, is in the local group"
+                )));
+            }
+            collective::blocking(
+                &bridge.context.aside(tag),
+                Signature::plain(Kind::Intercomm),
+                async |round| {
+                    let round = round.remote().lane(LEADERS_LANE);
+                    let send = round.post_send(remote_leader, ours)?;
+                    let theirs = round.recv_vec(remote_leader).await?;
+                    send.await.map(|()| theirs)
+                },
+            )
+        };
+        Meeting::new(self, leader, swap)?.hold(false)
+    }
+}
 
 pub(crate) struct Meeting<'c, S> {
     comm: &'c Comm,
@@ -39,9 +83,9 @@ impl<'c, S: FnMut(&[u8]) -> Result<Vec<u8>>> Meeting<'c, S> {
         let (comm, rank_state) = (self.comm, self.comm.context.rank_state());
         let job = rank_state.job().id.to_le_bytes();
         let across_hosts = across_hosts || rank_state.foreign_network().is_across_hosts();
-        let wishes = self.turn(Ok([&[u8::from(across_hosts)], &job[..]].concat()))?.concat();
-        let across_hosts = wishes.iter().any(|wish| wish.first() == Some(&1));
-        let is_one_job = wishes.iter().all(|wish| wish.ends_with(&job));
+        let needs = self.turn(Ok([&[u8::from(across_hosts)], &job[..]].concat()))?.concat();
+        let across_hosts = needs.iter().any(|need| need.first() == Some(&1));
+        let is_one_job = needs.iter().all(|need| need.ends_with(&job));
 
         let id = rank_state.fresh_context_id();
         let address =
@@ -70,32 +114,32 @@ impl<'c, S: FnMut(&[u8]) -> Result<Vec<u8>>> Meeting<'c, S> {
         Ok(Intercomm(Comm::new(context?)))
     }
 
-    /// Returns what this side said, and what the other did.
+    /// Returns this side's entries, and the other's.
     #[track_caller]
-    fn turn(&mut self, saying: Result<Vec<u8>>) -> Result<[Sayings; 2]> {
-        let gathered = self.comm.gatherv(self.leader, &encode_outcome(&saying))?;
-        let swapped = gathered.map(|sayings| {
-            let ours = pack(sayings.iter());
+    fn turn(&mut self, entry: Result<Vec<u8>>) -> Result<[Entries; 2]> {
+        let gathered = self.comm.gatherv(self.leader, &encode_outcome(&entry))?;
+        let swapped = gathered.map(|entries| {
+            let ours = pack(entries.iter());
             Ok(pack([&ours[..], &(self.swap)(&ours)?]))
         });
-        let mut news = swapped.as_ref().map(encode_outcome).unwrap_or_default();
-        self.comm.broadcast_vec(self.leader, &mut news)?;
+        let mut both = swapped.as_ref().map(encode_outcome).unwrap_or_default();
+        self.comm.broadcast_vec(self.leader, &mut both)?;
         swapped.transpose()?;
-        saying?;
-        let side = |bytes| -> Result<Sayings> {
-            let sayings =
-                unpack(bytes).filter(|sayings| !sayings.is_empty()).ok_or_else(garbled)?;
-            sayings.into_iter().map(|saying| Ok(decode_outcome(saying)?.to_vec())).collect()
+        entry?;
+        let side = |bytes| -> Result<Entries> {
+            let entries =
+                unpack(bytes).filter(|entries| !entries.is_empty()).ok_or_else(garbled)?;
+            entries.into_iter().map(|entry| Ok(decode_outcome(entry)?.to_vec())).collect()
         };
-        match unpack(decode_outcome(&news)?).as_deref() {
+        match unpack(decode_outcome(&both)?).as_deref() {
             Some(&[ours, theirs]) => Ok([side(ours)?, side(theirs)?]),
             _ => Err(garbled()),
         }
     }
 }
 
-fn decode(sayings: &Sayings) -> Result<Vec<Address>> {
-    sayings.iter().map(|saying| Address::decode(saying).ok_or_else(garbled)).collect()
+fn decode(entries: &Entries) -> Result<Vec<Address>> {
+    entries.iter().map(|entry| Address::decode(entry).ok_or_else(garbled)).collect()
 }
 
 fn encode_outcome(outcome: &Result<Vec<u8>>) -> Vec<u8> {

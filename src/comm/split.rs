@@ -1,9 +1,8 @@
 //! New communicators from all of an old one's ranks: dup and split.
 
-use bytemuck::{Pod, Zeroable, cast_slice_mut};
+use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 use smallvec::{SmallVec, smallvec};
 
-use super::intercomm::remote_entries;
 use crate::context::Members;
 use crate::engine::ContextId;
 use crate::p2p::round::{Kind, Round, Signature};
@@ -145,6 +144,16 @@ pub(super) async fn dup(round: Round<'_>) -> Result<Comm> {
     let remote = parent.remote().map(|remote| remote.with_ids(remote_ids));
     let context = parent.gathered(id, parent.local().with_ids(ids), remote)?;
     Ok(Comm::new(context.with_neighbors(parent.neighbors().cloned())))
+}
+
+/// Gives this group's entries, one for each rank, for the other group's. An ordinary communicator
+/// has no other group.
+pub(super) async fn remote_entries<E: Pod>(round: Round<'_>, ours: &[E]) -> Result<Box<[E]>> {
+    let Some(remote) = round.context().remote() else { return Ok(Box::default()) };
+    let mut theirs = bytemuck::zeroed_slice_box(remote.peers().len());
+    // Boxed, to keep the futures of ordinary calls small.
+    Box::pin(collective::swap(round, cast_slice(ours), cast_slice_mut(&mut theirs))).await?;
+    Ok(theirs)
 }
 
 /// What a rank tells the others in a split.

@@ -54,7 +54,7 @@ impl Directory {
         directory
     }
 
-    /// Notes where `rank` of this job runs, with the rest of its node.
+    /// Records where `rank` of this job runs, with the rest of its node.
     pub(crate) fn name_host(&self, rank: usize, host: &str) {
         let (node, hosts) = (self.node_of_rank[rank] as usize, &mut self.write().hosts);
         hosts.resize(hosts.len().max(node + 1), String::new());

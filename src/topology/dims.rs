@@ -45,7 +45,8 @@ pub(crate) fn fill_dims(ranks: usize, dims: &mut [usize]) -> Result<()> {
 }
 
 /// Tries every way to extend `chosen` by `axes` descending lengths whose product is `rest`. The best
-/// has the least gap between its longest and shortest, then the least sum, and then the longest shortest.
+/// has the least gap between its longest and shortest, then the least sum, and then the longest
+/// shortest.
 fn search(
     rest: usize,
     axes: usize,

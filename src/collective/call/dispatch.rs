@@ -7,7 +7,7 @@ use crate::collective::algorithm::scan::Prefix;
 use crate::collective::layout::Input;
 use crate::p2p::round::{Kind, Round};
 
-#[inline]
+#[inline(always)]
 pub(super) fn begin<'a>(round: Round<'a>, call: &'a mut Call<'_>) -> Running<'a> {
     let (Root::Remote(root), false) = (call.intent.root, round.context().is_inter()) else {
         return between_groups(round, call);

@@ -1,4 +1,5 @@
-//! Alltoall of short blocks: a gather and a scatter within each node, and an alltoall among the leaders.
+//! Alltoall of short blocks: a gather and a scatter within each node, and an alltoall among the
+//! leaders.
 //!
 //! All blocks from one node to another travel as one *bundle*: a square table by sender and
 //! receiver, as wide as the fullest node, so that all bundles have one length.

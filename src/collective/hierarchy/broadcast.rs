@@ -15,7 +15,8 @@ pub(crate) async fn broadcast(round: Round<'_>, root: usize, buffer: &mut [u8]) 
         Shape::OneNode => node::broadcast(round, root, buffer).await,
         Shape::Flat => flat(round, root, buffer).await,
         Shape::Nested(map) => {
-            // A node works on one piece, which is still in its leader's cache, while the next travels.
+            // A node works on one piece, which is still in its leader's cache, while the next
+            // travels.
             for piece in
                 Pieces::new(buffer.len(), select::nested_broadcast_piece_bytes(map.count()), 1)
             {

@@ -16,7 +16,8 @@ use crate::data::op::Reducer;
 use crate::data::{copy_bytes, copy_for_another_core};
 use crate::sys::cpu::LINE_BYTES;
 
-/// So that a fold's partial results stay in the nearest cache.
+/// Operands are folded in parts of this length, so that the partial results stay in the nearest
+/// cache.
 const FOLDED_BYTES_MAX: usize = 8 << 10;
 
 /// Whether a pair slot can hold an element.
@@ -130,7 +131,8 @@ fn sliced(
         let own = piece.checked_sub(1).map_or(0..0, |before| slice(before, me));
         let (draft, flags) = steps.draft(own.len())?;
         if !own.is_empty() {
-            // Not in the draft, whose lines are with their last readers.
+            // The result is made elsewhere first: the draft's lines are still with their last
+            // readers.
             with_room(own.len(), |result| {
                 let operand = |member| match member == me {
                     true => &input.unwrap_or(output)[own.clone()],
@@ -181,7 +183,7 @@ fn fold<'a>(
     });
 }
 
-/// Lends `bytes`, from the stack if they are few.
+/// Gives `work` so many bytes, from the stack if they are few.
 #[inline(always)]
 fn with_room(bytes: usize, work: impl FnOnce(&mut [u8])) {
     let (mut near, mut far) = ([0_u128; 8], None);
@@ -192,7 +194,7 @@ fn with_room(bytes: usize, work: impl FnOnce(&mut [u8])) {
 struct Fold<'f, 'a> {
     bracket: Bracket,
     operand: &'f dyn Fn(usize) -> &'a [u8],
-    /// Of each operand.
+    /// The range of each operand that is combined.
     part: Range<usize>,
     reducer: &'f dyn Reducer,
 }

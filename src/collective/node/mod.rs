@@ -1,10 +1,10 @@
 //! Collectives among the ranks of one node: the node phase of a call that spans several nodes, or
 //! the whole of a call that does not.
 //!
-//! They run in shared memory, on the members' [`segment`]s. Every member posts a flag in each step and
-//! reads those that it needs in place, so a short call is one step: one cache line moves, and crowded
-//! ranks take one turn on a core each. Long data goes piece by piece, so that readers work on one
-//! piece while writers fill the next.
+//! They run in shared memory, on the members' [`segment`]s. Every member posts a flag in each step
+//! and reads those that it needs in place, so a short call is one step: one cache line moves, and
+//! crowded ranks take one turn on a core each. Long data goes piece by piece, so that readers work
+//! on one piece while writers fill the next.
 //!
 //! A nonblocking call could not keep the order of steps, and uses messages. So does a communicator
 //! until all its members on the node have leased a segment.
@@ -31,7 +31,8 @@ use crate::collective::levels::LEADER;
 use crate::data::op::Reducer;
 use crate::p2p::round::Round;
 
-/// Returns `$steps_of_call` from the enclosing function if the call may use the segments, and else goes on.
+/// Returns `$steps_of_call` from the enclosing function if the call may use the segments, and else
+/// goes on.
 macro_rules! try_segments {
     ($node:ident, $bytes:expr, |$steps:ident| $steps_of_call:expr) => {
         if let Some(result) = steps::run_if_leased($node, $bytes, |$steps| $steps_of_call) {

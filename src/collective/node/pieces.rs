@@ -31,20 +31,21 @@ pub(super) fn pair_slot_piece_bytes(members: usize) -> usize {
     pair_slot_bytes(members).min(64 * KIB)
 }
 
-/// The part of a piece that one member of a reduction combines. The pair slots of the members who share a
-/// core should fit in its cache.
+/// The part of a piece that one member of a reduction combines. The pair slots of the members who
+/// share a core should fit in its cache.
 pub(super) fn slice_bytes_max(members: usize) -> usize {
     pair_slot_bytes(members).min(32 * KIB)
 }
 
-/// Vectors that straddle lines are slow, and so are streams that begin within a page. But whole pages
-/// leave the last slices short, so that their members write lines that they have not just read. That
-/// costs as much as another piece.
+/// What a slice's length is a multiple of. Vectors that straddle lines are slow, and so are streams
+/// that begin within a page. But whole pages leave the last slices short, so that their members
+/// write lines that they have not just read. That costs as much as another piece.
 pub(super) fn slice_alignment(piece_count: usize) -> usize {
     if piece_count >= 16 { PAGE_BYTES } else { LINE_BYTES }
 }
 
-/// Whether an alltoall's blocks are long enough for a pair slot each. Shorter ones share a flag's lines.
+/// Whether an alltoall's blocks are long enough for a pair slot each. Shorter ones share a flag's
+/// lines.
 #[inline]
 pub(super) fn swaps(block_bytes: usize) -> bool {
     block_bytes >= KIB
@@ -59,15 +60,18 @@ pub(super) fn slices(members: usize, bytes: usize, is_rooted: bool) -> bool {
     }
 }
 
-/// Between two members, a long message is quicker: its reader starts before its writer is done.
+/// Whether a broadcast goes through the segments. Between two members, a long message is quicker:
+/// its reader starts before its writer is done.
 #[inline]
 pub(super) fn suits_broadcast(members: usize, bytes: usize) -> bool {
     members > 2 || bytes <= 32 * KIB
 }
 
 /// Whether the members' outputs are so long that fetching their lines first would only evict others.
+#[inline]
 pub(super) fn outputs_leave_cache(members: usize, bytes: usize) -> bool {
-    bytes >= Tuning::get().uncached_outputs_bytes_min / if members == 2 { 1 } else { members }
+    let outputs = if members == 2 { 1 } else { members };
+    bytes.saturating_mul(outputs) >= Tuning::get().uncached_outputs_bytes_min
 }
 
 /// The ways to copy out of a call's input, and into its output.
@@ -88,8 +92,8 @@ impl Copiers {
     }
 }
 
-/// Cuts `bytes` into pieces of whole `unit`s, each at most `piece_bytes_max` or else one unit. Even
-/// nothing is one piece, so that every call takes a step and is compared.
+/// Cuts `bytes` into pieces of whole `unit`s, each at most `piece_bytes_max` or else one unit. An
+/// empty buffer is one piece, so that every call takes a step and is compared.
 #[inline(always)]
 pub(super) fn cut(
     bytes: usize,

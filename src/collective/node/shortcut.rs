@@ -1,6 +1,6 @@
 //! The commonest collectives on one node, straight from their entry point to the segments.
 //!
-//! The way through the `async fn`s takes the same steps, but its overhead is more than a cache line takes to move.
+//! The `async fn`s take the same steps, but their overhead is more than a cache line takes to move.
 //! Each function gives `None`, having done nothing, if the call has to go that way.
 
 use super::steps::{self, Steps};

@@ -23,8 +23,8 @@ pub(super) fn broadcast(steps: &mut Steps<'_>, root: usize, buffer: &mut [u8]) -
     // Two members who take turns as the root write into the lines that they have last read.
     let takes_turns =
         std::mem::replace(&mut steps.state.last_root, root) != root && steps.members() == 2;
-    // AMD's processors store pieces past the cache. Of more than two, most readers find them
-    // fetched already.
+    // The root may have stored its pieces past the cache. If there are more than two, another reader
+    // has usually fetched them already.
     let is_in_memory = !takes_turns
         && buffer.len() <= 2 * PAYLOAD_BYTES_MAX
         && buffer.len() >= Tuning::get().uncached_handover_bytes_min;
@@ -179,7 +179,8 @@ fn swap_blocks(
     let mut last: Option<Range<usize>> = None;
     for piece in pieces::cut(block_bytes, pieces::pair_slot_piece_bytes(members), 1) {
         for member in others.clone() {
-            // Each pair slot is filled straight after it is emptied, while it is in the nearest cache.
+            // Each pair slot is filled straight after it is emptied, while it is in the nearest
+            // cache.
             if let Some(last) = &last {
                 let slot = steps.flags().pair_slot_from(member, last.len());
                 deliver(&mut output[of_block(member, block_bytes, last)], slot);
@@ -195,7 +196,7 @@ fn swap_blocks(
         }
         last = Some(piece);
     }
-    let last = last.expect("even nothing is one piece");
+    let last = last.expect("an empty block is one piece");
     for member in others {
         let slot = steps.flags().pair_slot_from(member, last.len());
         deliver(&mut output[of_block(member, block_bytes, &last)], slot);

@@ -18,11 +18,11 @@ const CALLS_BEFORE_LEASE: u64 = 4;
 /// What one rank's communicators share.
 pub(super) struct Shared {
     pool: Arc<Pool>,
-    /// Until the world takes them.
+    /// The world's communicator takes these at its first call.
     world_segments: Mutex<Option<Segments>>,
     /// The job's ranks on this node, ascending, and so by local rank.
     node_ranks: Box<[usize]>,
-    /// The first that a dropped communicator found among its calls.
+    /// The first disagreement that a dropped communicator found among its calls.
     disagreement: OnceLock<Disagreement>,
 }
 
@@ -121,14 +121,14 @@ pub(super) struct Leased {
     /// The root of the last broadcast.
     pub(super) last_root: usize,
     pub(super) placement: Placement,
-    /// This rank's and each member's rank in the communicator.
+    /// The communicator's ranks of this member and of all members, for reports.
     rank: usize,
     ranks: Box<[u32]>,
     shared: Arc<Shared>,
 }
 
 impl Leased {
-    /// The earliest step still on show in which a member's call differs from this rank's. A root
+    /// The earliest recent step in which a member's call differs from this rank's. A root
     /// reads no flags, so two roots would otherwise never learn of each other. With `all_finished`,
     /// a step that only one of them took counts too.
     pub(super) fn find_disagreement(&self, all_finished: bool) -> Option<Disagreement> {
@@ -171,7 +171,8 @@ pub(crate) fn steps_posted(context: &Context) -> u64 {
     inspect(context, |leased| leased.segments.steps_posted()).unwrap_or(0)
 }
 
-/// Once all ranks have finished: fails if any calls in shared memory disagreed without anybody noticing.
+/// Once all ranks have finished: fails if any calls in shared memory disagreed without anybody
+/// noticing.
 pub(crate) fn audit(world: &Context) -> Result<()> {
     let earlier = world
         .rank_state()

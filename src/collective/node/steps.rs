@@ -82,7 +82,7 @@ impl Steps<'_> {
         self.state.segments.flags()
     }
 
-    /// `describe` names members that must post before it is over, for deadlock reports.
+    /// Drives the engine until `is_over`. `describe` names the awaited members for deadlock reports.
     #[inline(always)]
     fn wait(
         &mut self,
@@ -99,14 +99,14 @@ impl Steps<'_> {
         engine.wait_for(describe, |_| is_over(&mut segments.borrow_mut()).then_some(()))
     }
 
-    /// Waits for the flags of `awaited`, of which `have_posted` tells.
+    /// Waits until `have_posted` finds the flags of `awaited`.
     #[inline(always)]
     fn wait_for_flags(
         &mut self,
         awaited: Range<usize>,
         mut have_posted: impl FnMut(&mut Segments) -> bool,
     ) -> Result<()> {
-        let job = &self.node.context().rank_state().job();
+        let job = self.node.context().rank_state().job();
         let (ranks, cores) = (job.ranks_on_machine, job.cores_on_machine);
         let is_crowded = ranks > cores && ranks == self.members();
         if is_crowded {
@@ -157,7 +157,7 @@ impl Steps<'_> {
     pub(super) fn post_draft(&mut self) {
         let summary = self.summary;
         self.segments().post(summary);
-        // Looking too soon would take away the lines that the others are just about to write.
+        // Polling too soon would take away the lines that the others are just about to write.
         std::hint::spin_loop();
     }
 
@@ -170,8 +170,8 @@ impl Steps<'_> {
         Ok(())
     }
 
-    /// As [`post`](Self::post), in a call whose data flows one way, so that the buffer's lines are with
-    /// their last readers.
+    /// As [`post`](Self::post), in a call whose data flows one way, so that the buffer's lines are
+    /// with their last readers.
     #[inline(always)]
     pub(super) fn post_one_way(&mut self, payload: &[u8]) -> Result<()> {
         let draft = self.draft(payload.len())?.0;
@@ -195,7 +195,8 @@ impl Steps<'_> {
         self.post_one_way(payload)
     }
 
-    /// Comes before a call's first swap. Without pair slots it takes a step, so that the others fail too.
+    /// Comes before a call's first swap. Without pair slots it takes a step, so that the others
+    /// fail too.
     #[inline]
     pub(super) fn require_pair_slots(&mut self) -> Result<()> {
         if self.segments().holds_pair_slots() {
@@ -217,7 +218,7 @@ impl Steps<'_> {
         if self.segments().holds_pair_slots() { Ok(self.flags()) } else { Err(out_of_step()) }
     }
 
-    /// Leaves the other of two members the time to answer with `bytes`, before looking at their lines.
+    /// Leaves the other of two members the time to answer with `bytes`, before polling its lines.
     #[inline]
     pub(super) fn pause_for_answer(&mut self, bytes: usize) {
         if self.segments().prefetches(bytes) {

@@ -44,7 +44,8 @@ pub(super) struct Case {
     /// Elements in the buffer or in each block; for unequal blocks, their scale.
     pub(super) count: usize,
     pub(super) in_place: bool,
-    /// Whether a reduction uses [`scramble`] and expects the bracketing, or [`compose`] and rank order.
+    /// Whether a reduction uses [`scramble`] and expects the bracketing, or [`compose`] and rank
+    /// order.
     pub(super) checks_bracketing: bool,
 }
 
@@ -102,7 +103,8 @@ impl Case {
         Ok(())
     }
 
-    /// The length of the block between two ranks, the same either way. Unequal ones include empty ones.
+    /// The length of the block between two ranks, the same either way. Unequal ones include empty
+    /// ones.
     fn length(self, one: usize, other: usize) -> usize {
         use Collective::*;
         match self.collective {

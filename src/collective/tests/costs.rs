@@ -127,7 +127,8 @@ fn trees_and_halving_for_long_messages_move_few_bytes() {
 fn rings_and_pairwise_exchanges_move_each_byte_once() {
     for (n, log) in [(256, 8), (100, 7)] {
         let (m, others) = (n * VALUE_BYTES, (n - 1) * VALUE_BYTES);
-        // On fresh engines, these runs end before any credit is returned, which would count as a message.
+        // On fresh engines, these runs end before any credit is returned, which would count as a
+        // message.
         let fresh = || Cluster::new(&Nodes::each(n, 1), Weather::Lockstep);
         let of = |forced: Forced, collective, count| {
             cost(|cases| fresh().run(forced, cases), Case::new(collective, count))

@@ -39,7 +39,7 @@ pub(crate) struct Header {
 
 impl Header {
     /// Takes the next turn in `series`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn begin(
         context: &Context,
         site: Site,
@@ -164,7 +164,8 @@ impl<'c> Round<'c> {
         }
     }
 
-    /// The same call, matching apart from its other lanes. Within one, a pair's messages match in order.
+    /// The same call, matching apart from its other lanes. Within one, a pair's messages match in
+    /// order.
     pub(crate) fn lane(&self, lane: u8) -> Self {
         assert!(lane < LANES);
         Self { channel: self.channel & REMOTE | lane, ..*self }

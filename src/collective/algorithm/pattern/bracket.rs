@@ -45,7 +45,8 @@ impl Bracket {
         (member < 2 * self.pairs).then_some(member ^ 1)
     }
 
-    /// Combines the pairs. Returns this member's leaf, or `None` if it has left its value to its mate.
+    /// Combines the pairs. Returns this member's leaf, or `None` if it has left its value to its
+    /// mate.
     pub(crate) async fn take_leaf(
         self,
         round: Round<'_>,

@@ -6,9 +6,9 @@
 //!
 //! A member writes fastest into lines that it has just read, since its core owns them already. So two
 //! members swap small slots and buffers in every lap. And each pair of members has two pair slots, of
-//! which each holds one: in a *swap* all fill those that they hold, and take the other ones. More than
-//! two members name their buffer in the flag, to touch no more memory than they must: a writer takes
-//! its own first free one, and roots share a few *common* ones.
+//! which each holds one: in a *swap* all fill those that they hold, and take the other ones. More
+//! than two members name their buffer in the flag, to touch no more memory than they must: a writer
+//! takes its own first free one, and roots share a few *common* ones.
 //!
 //! Rules:
 //! 1. All who use a segment hold the same list of members, each at its own place. [`pool`] proves it.
@@ -142,7 +142,7 @@ impl Segments {
     }
 
     /// Whether the next flag can take a payload of `bytes` yet.
-    #[inline]
+    #[inline(always)]
     pub(super) fn has_room(&mut self, bytes: usize) -> bool {
         if bytes <= INLINE_BYTES_MAX {
             self.may_lead_by(FLAGS)
@@ -156,7 +156,7 @@ impl Segments {
     }
 
     /// Whether everybody has left the step that lies `depth` before the next.
-    #[inline]
+    #[inline(always)]
     fn may_lead_by(&mut self, depth: u64) -> bool {
         self.step + 2 <= self.posted_by_all + depth
             // Finding more room than is needed now spares the next steps this check.
@@ -298,7 +298,7 @@ impl Segments {
     }
 
     /// Whether every member has. `next` remembers how far the check got.
-    #[inline]
+    #[inline(always)]
     pub(super) fn have_all_posted(&mut self, next: &mut usize) -> bool {
         while *next < self.members() {
             if *next != self.me() && !self.has_posted(*next) {
@@ -323,7 +323,7 @@ impl Segments {
 
     /// Fetches the lines of the payload that the other of two members is about to post, so that they
     /// travel beside its flag and not after it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn prefetch_payload(&self, bytes: usize) {
         if self.prefetches(bytes) {
             prefetch_lines(self.payload(1 - self.me(), self.step, bytes, || 0).cast(), bytes);
@@ -406,7 +406,7 @@ impl<'s> Flags<'s> {
     }
 
     /// Whether all other members' flags say `summary`. They must have posted.
-    #[inline]
+    #[inline(always)]
     pub(super) fn others_say(self, summary: Summary) -> bool {
         self.0
             .other_heads()

@@ -105,6 +105,10 @@ impl Channel {
         self.frames.is_empty()
     }
 
+    fn is_idle(&self) -> bool {
+        self.frames.is_empty() && self.streams.is_empty()
+    }
+
     /// Whether an eager message of `bytes` can be paid for. A lost peer has no credit.
     #[inline]
     pub(super) fn has_credit_for(&self, bytes: usize) -> bool {
@@ -334,12 +338,12 @@ impl Channels {
     /// Takes that peer off the list if it has none left, and returns whether it did.
     pub(super) fn retire_backlogged(&mut self, index: usize) -> bool {
         let channel = self.to(self.backlogged[index]);
-        let is_empty = channel.frames.is_empty() && channel.streams.is_empty();
-        if is_empty {
+        let is_idle = channel.is_idle();
+        if is_idle {
             channel.is_backlogged = false;
             self.backlogged.swap_remove(index);
         }
-        is_empty
+        is_idle
     }
 
     /// Makes one write, so that a long message keeps neither the lock nor the other peers waiting.
@@ -362,8 +366,11 @@ impl Channels {
         let mut unsent = &mut parts[..];
         IoSlice::advance_slices(&mut unsent, channel.front_bytes_sent);
         let taken = router.send(peer, unsent)?;
+        let has_room = taken == unsent.iter().map(|part| part.len()).sum();
         drop(parts);
         self.retire_frames(operations, peer, taken);
+        // A transport signals room only after a short write, so a sleeper must be told of the rest.
+        self.has_news |= has_room && !self.to(peer).is_idle();
         Ok(taken > 0)
     }
 

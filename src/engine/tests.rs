@@ -8,6 +8,7 @@ use super::{Completion, ContextId, Envelope, Key, Memory, OpId, Origin};
 use crate::Error;
 use crate::data::{Allocated, ElementType};
 use crate::fabric::router::Router;
+use crate::fabric::simulated::{Network, Weather};
 use crate::fabric::{Inbox, Peer};
 
 const FROM_RANK_1: Key = Key { context: ContextId::WORLD, source: 1, tag: 7 };
@@ -54,4 +55,17 @@ fn a_probe_for_one_rank_does_not_see_an_impostor() {
     protocol.deliver(Peer::new(2), &eager(b"bad"));
     assert!(protocol.find_message(FROM_RANK_1, Some(Peer::new(1))).is_none());
     assert!(protocol.channels().obstacle(Some(Peer::new(2))).is_some());
+}
+
+#[test]
+fn a_write_that_leaves_both_room_and_frames_is_news_for_a_sleeper() {
+    let (peer, mut router) = (Peer::new(1), Router::default());
+    let network = router.add_network(Network::new(2, Weather::Lockstep).unwrap().fabric(0));
+    router.add_peer(peer, network, &[]).unwrap();
+    let mut protocol = Protocol::new(Peer::new(0), 2, &router);
+    // More than one write takes.
+    (0..100).for_each(|_| protocol.transfers_mut().channels.queue_control(peer, Frame::Ping));
+    protocol.take_news();
+    let news = [(); 2].map(|()| protocol.flush(&mut router) && protocol.take_news());
+    assert_eq!((news, protocol.has_own_work()), ([true, false], false));
 }

@@ -57,15 +57,8 @@ impl<'r> WindowEngine<'r> {
     pub(crate) fn set_window_open(&mut self, id: u64, is_open: bool) {
         let mut service = self.service();
         service.window(id).count_opening(is_open);
-        if !is_open && service.channels.has_backlog() {
-            // Answers that are still going out may outlast the right to read the part.
-            let answers = service
-                .operations
-                .unfinished()
-                .filter(|(_, op)| op.origin().key.context.bits() == id && op.reads_shared_memory());
-            for answer in answers.map(|(answer, _)| answer).collect::<Vec<_>>() {
-                service.operations.revoke(answer);
-            }
+        if !is_open {
+            service.copy_answers(id, None);
         }
     }
 

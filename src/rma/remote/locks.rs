@@ -33,6 +33,8 @@ impl Service<'_> {
             Opcode::Unlock => {
                 let held = &mut self.link(id, rank).locks[exclusion_of(&rma) as usize];
                 *held = held.checked_sub(1).ok_or("an unlock without a lock")?;
+                // An origin waits for its gets before it unlocks, but safety cannot rest on that.
+                self.copy_answers(id, Some(peer));
                 self.acknowledge(peer, &rma);
                 let control = self.window(id).of.backing.own_control();
                 let sleepers = control.release(exclusion_of(&rma));

@@ -11,6 +11,8 @@ mod origin;
 mod registry;
 mod synchronise;
 mod target;
+#[cfg(test)]
+mod tests;
 
 pub(super) use self::engine::WindowEngine;
 pub(crate) use self::engine::held_locks;

@@ -183,6 +183,22 @@ impl<'a> Service<'a> {
         self.channels.queue_control(peer, Frame::Active(rma.encode()));
     }
 
+    /// Has the answers to gets that are still going out, to `origin` or to all, read the rest of their
+    /// data now. It must come before their right to read the part ends.
+    pub(super) fn copy_answers(&mut self, id: u64, origin: Option<Peer>) {
+        if !self.channels.has_backlog() {
+            return;
+        }
+        let answers = self.operations.unfinished().filter(|(_, op)| {
+            op.reads_shared_memory()
+                && op.origin().key.context.bits() == id
+                && origin.is_none_or(|origin| op.peer() == Some(origin))
+        });
+        for answer in answers.map(|(answer, _)| answer).collect::<Vec<_>>() {
+            self.operations.revoke(answer);
+        }
+    }
+
     /// # Panics
     /// If the rank has a window of that id, whose memory the program may be borrowing.
     pub(super) fn open(&mut self, of: Registration, part: Option<(Span, Keeper)>) {

@@ -1,0 +1,57 @@
+//! Feeds a target with RMA operations, as a faulty fabric might.
+
+use std::sync::Arc;
+
+use super::engine::WindowEngine;
+use super::op::{Opcode, RmaOp};
+use super::registry::{Registration, Windows};
+use crate::engine::{Crowding, Handler, Runtime};
+use crate::fabric::Peer;
+use crate::fabric::router::Router;
+use crate::rma::holds::{Holds, Members};
+use crate::rma::memory::{Mapping, controls_end};
+
+const ID: u64 = 4;
+const BYTES: usize = 1 << 20;
+
+/// Rank 0's part of a window of two ranks.
+fn open(engine: &mut WindowEngine<'_>) {
+    let mapping = Mapping::new(None, controls_end(1) + BYTES, (0, 1), Default::default());
+    let mapping = Arc::new(mapping.unwrap());
+    let registration = Registration {
+        members: Arc::new(Members { peers: [0, 1].map(Peer::new).into(), ids: [ID; 2].into() }),
+        rank: 0,
+        neighbors: [0].into(),
+        local_rank: 0,
+        backing: mapping.clone(),
+        kernels: |_| None,
+        is_guarded: true,
+        holds: Arc::new(Holds::new(2)),
+    };
+    engine.open_window(registration, Some((mapping.part(controls_end(1), BYTES), mapping)));
+}
+
+fn runtime() -> Arc<Runtime> {
+    Runtime::new(Peer::new(0), 2, Router::default(), Crowding::Crowded).unwrap()
+}
+
+#[test]
+fn an_answer_stops_reading_the_window_when_its_lock_is_released() {
+    let runtime = runtime();
+    let mut engine = WindowEngine::enter(&runtime);
+    open(&mut engine);
+    let (windows, transfers) = engine.handler_mut::<Windows>();
+    let readers = [Opcode::Lock, Opcode::Get, Opcode::Unlock].map(|opcode| {
+        let header = RmaOp { bytes: BYTES, ..RmaOp::bare(opcode, ID, 1) }.encode();
+        windows.receive(transfers, Peer::new(1), &header, 0, &[]).unwrap();
+        transfers.operations.unfinished().filter(|(_, op)| op.reads_shared_memory()).count()
+    });
+    assert_eq!(readers, [0, 1, 0]);
+}
+
+#[test]
+#[should_panic(expected = "a rank gives each window a new id")]
+fn a_window_is_never_replaced() {
+    let runtime = runtime();
+    (0..2).for_each(|_| open(&mut WindowEngine::enter(&runtime)));
+}

@@ -180,7 +180,8 @@ impl Module {
             }
             UseTree::Glob(_) => {
                 self.globs.push(path.clone());
-                return drop(self.mentioned.insert(path));
+                self.mentioned.insert(path);
+                return;
             }
             UseTree::Name(leaf) => (&leaf.ident, None),
             UseTree::Rename(leaf) => (&leaf.ident, Some(leaf.rename.to_string())),

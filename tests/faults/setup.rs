@@ -39,10 +39,13 @@ const QUIET_TIME: Duration = Duration::from_millis(30);
 /// Changes the words of a write, and says whether it did.
 type Damage = Box<dyn FnMut(&mut [u64]) -> bool + Send>;
 
+/// Each with the rank that wrote it.
+type Writes = VecDeque<(usize, Vec<u8>)>;
+
 #[derive(Default)]
 struct State {
-    /// By rank: its doorbell, and what has been written to it, with the writer.
-    inboxes: Vec<(Arc<OwnedFd>, VecDeque<(usize, Vec<u8>)>)>,
+    /// By rank: its doorbell, and what has been written to it.
+    inboxes: Vec<(Arc<OwnedFd>, Writes)>,
     damage: Option<Damage>,
     is_damaged: bool,
     writes: usize,

@@ -9,7 +9,10 @@ use bytemuck::{Pod, Zeroable};
 /// [`MinLoc`](super::MinLoc) and [`MaxLoc`](super::MaxLoc).
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed)]
-pub struct Located<T: Copy> {
+pub struct Located<T>
+where
+    T: Copy,
+{
     value: T,
     index: usize,
 }

@@ -68,15 +68,11 @@ impl Communicators {
             return format!("{name:?}");
         }
         let Some(remote) = context.remote() else {
-            return self.name_intra(
-                context.noun(),
-                &context.local().peers(),
-                &context.local().ids(),
-            );
+            return self.name_intra(context.noun(), context.local().peers(), context.local().ids());
         };
         let mut groups = [context.local(), remote];
         groups.sort_by_key(|group| group.peers()[0]);
-        let [first, second] = groups.map(|group| self.name_group(&group.peers()));
+        let [first, second] = groups.map(|group| self.name_group(group.peers()));
         format!("intercommunicator {} ({first} with {second})", groups[0].ids()[0].number())
     }
 

@@ -43,7 +43,7 @@ impl Communicators {
             })
             .map(|it| it.local());
         let need = members.map(|group| {
-            self.describe_lock(NeedKind::Lock, (&group.peers(), &group.ids()), lock, site)
+            self.describe_lock(NeedKind::Lock, (group.peers(), group.ids()), lock, site)
         });
         Wait { lead: "waiting for".into(), needs: need.into_iter().collect(), more: 0 }
     }

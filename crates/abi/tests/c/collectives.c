@@ -96,6 +96,78 @@ static void ring_of_neighbors(void) {
     MPI_Comm_free(&ring);
 }
 
+enum { ROOM = 8 * RANKS_MAX };
+
+static void clear(int *values) {
+    for (int i = 0; i < ROOM; i++) values[i] = -1;
+}
+
+/* Block r holds first + r * step twice, `stride` ints apart, and nothing else was written. */
+static int holds_blocks(const int *values, const int *displs, int stride, int first, int step) {
+    int expected[ROOM];
+    clear(expected);
+    for (int r = 0; r < size; r++)
+        expected[displs[r] * stride] = expected[(displs[r] + 1) * stride] = first + r * step;
+    for (int i = 0; i < ROOM; i++)
+        if (values[i] != expected[i]) return 0;
+    return 1;
+}
+
+/* Blocks that abut are one slice, those with gaps a slice each, and strided ones a packed copy. */
+static void every_way_to_stage_blocks(void) {
+    for (int way = 0; way < 4; way++) {
+        int pitch = way % 2 ? 3 : 2, stride = way / 2 + 1, root = size - 1;
+        int counts[RANKS_MAX], displs[RANKS_MAX], out[ROOM], in[ROOM], own[2] = {rank, rank};
+        MPI_Datatype type;
+        MPI_Request request;
+        MPI_Type_create_resized(MPI_INT, 0, stride * sizeof(int), &type);
+        MPI_Type_commit(&type);
+        clear(out);
+        for (int r = 0; r < size; r++) {
+            counts[r] = 2, displs[r] = pitch * (way % 2 ? size - 1 - r : r);
+            out[displs[r] * stride] = out[(displs[r] + 1) * stride] = 10 * rank + r;
+        }
+
+        clear(in);
+        MPI_Alltoallv(out, counts, displs, type, in, counts, displs, type, WORLD);
+        CHECK(holds_blocks(in, displs, stride, rank, 10));
+        MPI_Ialltoallv(MPI_IN_PLACE, NULL, NULL, type, in, counts, displs, type, WORLD, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK(holds_blocks(in, displs, stride, 10 * rank, 1));
+        clear(in);
+        MPI_Allgatherv(own, 2, MPI_INT, in, counts, displs, type, WORLD);
+        CHECK(holds_blocks(in, displs, stride, 0, 1));
+        clear(in);
+        MPI_Gatherv(own, 2, MPI_INT, in, counts, displs, type, root, WORLD);
+        CHECK(rank != root || holds_blocks(in, displs, stride, 0, 1));
+        MPI_Scatterv(out, counts, displs, type, own, 2, MPI_INT, root, WORLD);
+        CHECK(own[0] == 10 * root + rank && own[1] == own[0]);
+        MPI_Type_free(&type);
+    }
+}
+
+static void reduce_scatter_in_place(void) {
+    int counts[RANKS_MAX], values[ROOM], first = 0;
+    for (int r = 0; r < size; r++) counts[r] = (r + 1) % 3, first += r < rank ? counts[r] : 0;
+    for (int i = 0; i < ROOM; i++) values[i] = i;
+    MPI_Reduce_scatter(MPI_IN_PLACE, values, counts, MPI_INT, MPI_SUM, WORLD);
+    for (int i = 0; i < counts[rank]; i++) CHECK(values[i] == size * (first + i));
+}
+
+/* A write to these values would fault, even of the bytes that they hold. */
+static void constant_inputs_are_only_read(void) {
+    static const int constant[] = {7, -1, 8};
+    int copy[] = {0, 0, 0};
+    MPI_Datatype strided;
+    MPI_Type_vector(2, 1, 2, MPI_INT, &strided);
+    MPI_Type_commit(&strided);
+    MPI_Bcast(rank ? copy : (int *)constant, 1, strided, 0, WORLD);
+    CHECK(!rank || (copy[0] == 7 && copy[1] == 0 && copy[2] == 8));
+    MPI_Exscan(constant, rank ? copy : NULL, 1, MPI_INT, MPI_SUM, WORLD);
+    CHECK(copy[0] == 7 * rank);
+    MPI_Type_free(&strided);
+}
+
 static void between_groups(void) {
     int theirs[RANKS_MAX], count;
     MPI_Comm half, both;
@@ -105,6 +177,14 @@ static void between_groups(void) {
     MPI_Allgather(&rank, 1, MPI_INT, theirs, 1, MPI_INT, both);
     CHECK(count == (size + rank % 2) / 2);
     for (int r = 0; r < count; r++) CHECK(theirs[r] == 2 * r + 1 - rank % 2);
+    int sent[RANKS_MAX], got = -1, root = rank % 2 ? 0 : rank ? MPI_PROC_NULL : MPI_ROOT;
+    for (int r = 0; r < count; r++) sent[r] = 10 * rank + r;
+    MPI_Alltoall(sent, 1, MPI_INT, theirs, 1, MPI_INT, both);
+    for (int r = 0; r < count; r++) CHECK(theirs[r] == 10 * (2 * r + 1 - rank % 2) + rank / 2);
+    MPI_Scatter(sent, 1, MPI_INT, &got, 1, MPI_INT, root, both);
+    CHECK(got == (rank % 2 ? rank / 2 : -1));
+    MPI_Gather(&rank, 1, MPI_INT, theirs, 1, MPI_INT, root, both);
+    for (int r = 0; r < count && root == MPI_ROOT; r++) CHECK(theirs[r] == 2 * r + 1);
     MPI_Comm_free(&both), MPI_Comm_free(&half);
 }
 
@@ -113,6 +193,9 @@ int main(void) {
     user_operator_keeps_rank_order_on_a_type_with_gaps();
     predefined_operators();
     blocks_in_any_order();
+    every_way_to_stage_blocks();
+    reduce_scatter_in_place();
+    constant_inputs_are_only_read();
     persistent_collectives_start_in_any_order();
     blocking_and_nonblocking_calls_keep_separate_orders();
     ring_of_neighbors();

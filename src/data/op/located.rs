@@ -1,4 +1,5 @@
 //! The pair that `MinLoc` and `MaxLoc` work on.
+#![allow(unsafe_code)]
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -7,15 +8,17 @@ use bytemuck::{Pod, Zeroable};
 
 /// A value and where it was found, such as a rank or a global index: the element of
 /// [`MinLoc`](super::MinLoc) and [`MaxLoc`](super::MaxLoc).
-#[derive(Clone, Copy, Pod, Zeroable)]
+#[derive(Clone, Copy)]
 #[repr(C, packed)]
-pub struct Located<T>
-where
-    T: Copy,
-{
+pub struct Located<T: Copy> {
     value: T,
     index: usize,
 }
+
+// SAFETY: zero is a valid value of both fields.
+unsafe impl<T: Pod> Zeroable for Located<T> {}
+// SAFETY: both fields are `Pod`, and `repr(C, packed)` leaves no padding.
+unsafe impl<T: Pod> Pod for Located<T> {}
 
 impl<T: Copy> Located<T> {
     /// `value`, found at `index`.

@@ -98,7 +98,7 @@ async fn merge(round: Round<'_>, high: bool) -> Result<Comm> {
 
     let mut sides = [(parent.local(), &ours[..]), (parent.addressed(), &theirs[..])];
     sides.sort_by_key(|(members, entries)| {
-        let first = parent.rank_state().processes(&members.peers()).next();
+        let first = parent.rank_state().processes(members.peers()).next();
         (entries[0][1], first.map(|process| (process.job, process.rank)))
     });
     let ids =

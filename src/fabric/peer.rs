@@ -1,8 +1,8 @@
 //! How a rank names other processes.
 
 /// Covers all that ranks must have in common: the tcp handshake, the layout of shared memory, the
-/// engine's frames, and the steps of collectives.
-pub(crate) const PROTOCOL_VERSION: u16 = 3;
+/// engine's frames, and the steps of collectives and of making a window.
+pub(crate) const PROTOCOL_VERSION: u16 = 4;
 
 /// Another process, as one rank numbers them. Within a job it is the rank in the world.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

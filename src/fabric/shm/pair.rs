@@ -22,9 +22,9 @@ use std::time::Instant;
 
 use super::fastbox::End;
 use super::node::Node;
-use super::pipeline::{self, HeldPipelines, PIPELINE_BYTES, PIPELINES, PiecePlace, Readiness};
+use super::pipeline::{self, HeldPipelines, PiecePlace, Readiness};
 use super::ring::{Consumer, Producer, Ring, SLOT_BYTES, Slot};
-use super::segment::BOUNCE_AREA_BYTES;
+use super::segment::{BOUNCE_AREA_BYTES, PIPELINE_BYTES, PIPELINES};
 use super::sleep::{News, Sleep};
 use crate::data::copy_bytes;
 use crate::data::copy_for_another_core;

@@ -13,18 +13,12 @@ use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
-use super::segment::BOUNCE_AREA_BYTES;
+use super::segment::{PIPELINE_BYTES, PIPELINES};
 use super::trial::Trial;
 
-pub(super) const PIPELINE_BYTES: usize = 3 << 20;
-/// How much of the buffer a longer stream uses. A shorter lap at the end of each frame would leave
+/// How much of a buffer a longer stream uses. A shorter lap at the end of each frame would leave
 /// its lines in the reader's own cache for the next.
 const LAP_BYTES: usize = 2 << 20;
-/// One for each neighbor in a grid of three dimensions.
-const BUFFERS_PER_RANK: usize = 6;
-/// Where a rank's pipeline buffers lie in its buffer memory.
-pub(super) const PIPELINES: Range<usize> =
-    BOUNCE_AREA_BYTES..BOUNCE_AREA_BYTES + BUFFERS_PER_RANK * PIPELINE_BYTES;
 const _: () = assert!(PIPELINES.end < IS_LAST);
 
 const PIECE_BYTES_RANGE: (usize, usize) = (4 << 10, 32 << 10);

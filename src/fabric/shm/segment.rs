@@ -10,13 +10,13 @@
 #![allow(unsafe_code)]
 
 use std::io;
+use std::ops::Range;
 use std::os::fd::{AsFd, OwnedFd};
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::claim::Claim;
-use super::pipeline::PIPELINES;
 use super::ring::{Ring, Slot};
 use super::sleep::Sleep;
 use crate::sys::cpu::{LINE_BYTES, PAGE_BYTES};
@@ -25,6 +25,12 @@ use crate::sys::remote::Identity;
 
 pub(super) const REGIONS: usize = 255;
 pub(super) const BOUNCE_AREA_BYTES: usize = 1 << 20;
+pub(super) const PIPELINE_BYTES: usize = 3 << 20;
+/// One for each neighbor in a grid of three dimensions.
+const PIPELINES_PER_RANK: usize = 6;
+/// Where a rank's pipeline buffers lie in its buffer memory.
+pub(super) const PIPELINES: Range<usize> =
+    BOUNCE_AREA_BYTES..BOUNCE_AREA_BYTES + PIPELINES_PER_RANK * PIPELINE_BYTES;
 /// Each rank's room for a higher layer's own use.
 pub(crate) const ARENA_BYTES: usize = 24 << 20;
 const RANKS_MAX: usize = 4096;

@@ -14,9 +14,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::node::Node;
 use super::pair::{BOUNCE_BYTES, BOUNCES_PER_READER_MAX, BYTES_BEFORE_PIECE_MAX, Pair};
-use super::pipeline::{HeldPipelines, PIPELINE_BYTES, Unused};
+use super::pipeline::{HeldPipelines, Unused};
 use super::ring::SLOT_BYTES;
-use super::segment::BOUNCE_AREA_BYTES;
+use super::segment::{BOUNCE_AREA_BYTES, PIPELINE_BYTES};
 use crate::sys::cpu::LINE_BYTES;
 use crate::tuning::Tuning;
 

@@ -23,6 +23,7 @@ use super::directory::{Directory, ForeignPeer, Hold};
 use crate::engine::{ContextId, Runtime};
 use crate::fabric::tcp::{Contact, Identity, Keyring, Tcp};
 use crate::fabric::{Fabric, Inbox, Peer};
+use crate::sys::poll::task;
 use crate::{Error, Result};
 
 /// How long a receive may wait for a foreign peer that has died before it ever connected.
@@ -168,7 +169,7 @@ impl ForeignNetwork {
         if let Some(connections) = &mut *connections
             && !std::mem::replace(&mut connections.is_watched, true)
         {
-            self.helper()?.spawn(watch(Arc::downgrade(self)));
+            self.helper()?.spawn(task(watch(Arc::downgrade(self))));
         }
         Ok((peers, hold))
     }

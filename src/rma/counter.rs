@@ -15,6 +15,7 @@ use super::raw::RawWindow;
 use crate::data::op::atomic::{Change, find_kernel};
 use crate::data::op::{AtomicOp, Sum};
 use crate::p2p::Site;
+use crate::sys::poll::task;
 use crate::{Comm, Result};
 
 /// The longest that a first use waits for a rank 0 that computes.
@@ -44,7 +45,7 @@ impl Counter {
         if let Some(window) = counter.window.as_ref().filter(|window| window.is_served) {
             window.engine().set_window_dormant(window.id(), true);
             if let (Ok(helper), OWNER) = (comm.context.rank_state().helper(), comm.rank()) {
-                helper.spawn(poll_until_used(Arc::downgrade(&counter)));
+                helper.spawn(task(poll_until_used(Arc::downgrade(&counter))));
             }
         }
         Ok(counter)

@@ -1,9 +1,10 @@
-//! Sleeping on descriptors, and waking a sleeper.
+//! Sleeping on descriptors, waking a sleeper, and tasks for the helper thread's reactor.
 #![allow(unsafe_code)]
 
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::pin::Pin;
 use std::time::Duration;
 
 use rustix::event::epoll::{self, EventData, EventFlags};
@@ -111,3 +112,10 @@ impl AsFd for Epoll {
         self.0.as_fd()
     }
 }
+
+/// Hides a future's type before it is spawned, since tokio compiles its machinery for each type.
+pub(crate) fn task<T>(future: impl Future<Output = T> + Send + 'static) -> Task<T> {
+    Box::pin(future)
+}
+
+pub(crate) type Task<T> = Pin<Box<dyn Future<Output = T> + Send>>;

@@ -21,6 +21,7 @@ use crate::context::{RankState, Started, Supervisor};
 use crate::engine::Runtime;
 use crate::observe::diagnosis::Threads;
 use crate::observe::profile::{FallbackSubscriber, Uploader, capture_spans};
+use crate::sys::poll::task;
 use crate::sys::poll::watch_readable;
 use crate::sys::thread::allow_tracer;
 use crate::{Comm, Error, Result};
@@ -75,7 +76,7 @@ impl Supervisor for Launcher {
         if self.link.get().is_none()
             && self.link.set(Link::alone(rank_state.job().clone()).map_err(refused)?).is_ok()
         {
-            rank_state.helper()?.spawn(self.clone().listen(rank_state.runtime().clone()));
+            rank_state.helper()?.spawn(task(self.clone().listen(rank_state.runtime().clone())));
         }
         // Any number will do that this rank never uses twice.
         let (request, (answer, started)) =
@@ -146,11 +147,11 @@ impl World {
         )?;
         launcher.watch(&rank);
         if launcher.link.get().is_some() {
-            rank.helper.tasks.spawn(launcher.clone().listen(rank.runtime().clone()));
+            rank.helper.tasks.spawn(task(launcher.clone().listen(rank.runtime().clone())));
         }
         let mut spans = None;
         if let Some(uploader) = &launcher.uploader {
-            rank.helper.tasks.spawn(launcher.clone().upload_periodically());
+            rank.helper.tasks.spawn(task(launcher.clone().upload_periodically()));
             spans = capture_spans(uploader.recorder(), rank.log.dispatch());
         }
         rank.world.join_parent()?;

@@ -7,6 +7,7 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::bootstrap::Rank;
 use crate::observe::diagnosis::detect_deadlock;
+use crate::sys::poll::task;
 
 impl Rank {
     /// Returns where inquiries go.
@@ -15,7 +16,9 @@ impl Rank {
         report: impl Fn(Report) + Send + 'static,
     ) -> UnboundedSender<Inquiry> {
         let (inquiries, asked) = unbounded_channel();
-        self.helper.tasks.spawn(Arc::clone(&self.snapshotter).answer_inquiries(asked, report));
+        self.helper
+            .tasks
+            .spawn(task(Arc::clone(&self.snapshotter).answer_inquiries(asked, report)));
         inquiries
     }
 }
@@ -40,5 +43,5 @@ pub(super) fn watch_here(
     };
     let detector =
         detect_deadlock(ranks.iter().enumerate().map(connect).collect(), heard, is_fatal);
-    ranks[0].helper.tasks.spawn(async { detector.await.map(end) });
+    ranks[0].helper.tasks.spawn(task(async { _ = detector.await.map(end) }));
 }

@@ -19,6 +19,7 @@ use super::connector::{Connector, fresh_nonce};
 use super::handshake::{self, HELLO_BYTES, Handshake, Preamble, Refusal, Seal, WELCOME};
 use super::keyring::Identity;
 use crate::sys::limits::Limit;
+use crate::sys::poll::task;
 use crate::sys::tcp;
 
 /// More would spare a burst of slow ranks their second try, and leave the program fewer files.
@@ -62,7 +63,7 @@ pub(super) async fn serve(connector: Arc<Connector>, listener: TcpListener) {
         }
         let (stranger, turned_out) = oneshot::channel();
         strangers.push_back(stranger);
-        tasks.spawn(answer(connector.clone(), stream, turned_out));
+        tasks.spawn(task(answer(connector.clone(), stream, turned_out)));
         // A hello that is here already is read before a flood can push its caller out.
         yield_now().await;
     }

@@ -13,6 +13,7 @@ use tokio::time::{sleep, timeout};
 use super::connector::{Connector, fresh_nonce, with_advice};
 use super::handshake::{self, CHALLENGE_BYTES, Handshake, Preamble, Refusal};
 use super::keyring::Identity;
+use crate::sys::poll::task;
 
 /// How long an address has before the next is tried beside it. Longer favours the first address,
 /// which is the preferred network; shorter gets past a dead one sooner.
@@ -31,7 +32,7 @@ pub(super) async fn reach(connector: Arc<Connector>, peer: Identity, addresses: 
     let try_everything = async {
         let mut attempts = JoinSet::new();
         for route in &routes {
-            attempts.spawn(route.clone().persist(connector.clone(), peer));
+            attempts.spawn(task(route.clone().persist(connector.clone(), peer)));
             let _ = timeout(HEAD_START, attempts.join_next()).await;
             if pair.borrow().connected {
                 return;

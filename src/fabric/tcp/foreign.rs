@@ -8,6 +8,7 @@ use tokio::runtime::Handle;
 
 use super::{Identity, Link, Tcp, accept, answering, encode_address};
 use crate::fabric::Peer;
+use crate::sys::poll::task;
 
 /// How far a pair of ranks has come.
 pub(crate) enum Contact {
@@ -26,8 +27,10 @@ impl Tcp {
         addresses: &[SocketAddr],
         helper: &Handle,
     ) -> io::Result<()> {
-        self.listeners
-            .spawn_on(accept::serve(self.connector.clone(), answering(listener, helper)?), helper);
+        self.listeners.spawn_on(
+            task(accept::serve(self.connector.clone(), answering(listener, helper)?)),
+            helper,
+        );
         self.address = encode_address(self.connector.me, addresses);
         Ok(())
     }

@@ -40,6 +40,7 @@ use self::mailbox::Mailbox;
 use self::transfer::Staging;
 use super::{Fabric, Inbox, Peer};
 use crate::sys::poll::Epoll;
+use crate::sys::poll::task;
 
 /// Long enough for a few lost packets and a crowded peer; a user waits this long for an error.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(25);
@@ -121,7 +122,7 @@ impl Tcp {
         let pairs = Default::default();
         let connector =
             Arc::new(Connector { me, keys, mailbox: mailbox.clone(), patience, silence, pairs });
-        helper.spawn(connect(connector.clone(), listener, requested));
+        helper.spawn(task(connect(connector.clone(), listener, requested)));
 
         Ok(Self {
             links: Vec::new(),
@@ -322,10 +323,10 @@ async fn connect(
     mut requests: mpsc::UnboundedReceiver<DialRequest>,
 ) {
     let mut tasks = JoinSet::new();
-    tasks.spawn(accept::serve(connector.clone(), listener));
+    tasks.spawn(task(accept::serve(connector.clone(), listener)));
     while let Some((peer, addresses)) = requests.recv().await {
         while tasks.try_join_next().is_some() {}
-        tasks.spawn(dial::reach(connector.clone(), peer, addresses));
+        tasks.spawn(task(dial::reach(connector.clone(), peer, addresses)));
     }
 }
 

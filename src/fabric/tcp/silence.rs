@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use super::keyring::Identity;
 use super::mailbox::Mailbox;
+use crate::sys::poll::task;
 use crate::sys::tcp;
 
 /// Tells `mailbox` if `peer`'s host leaves `stream` unanswered for `timeout`.
@@ -29,13 +30,13 @@ pub(super) fn watch(
     }
     tcp::keep_alive(stream.as_fd(), timeout / 4, timeout / 10)?;
     if let Some(cookie) = tcp::cookie(stream.as_raw_fd()) {
-        tokio::spawn(keep_watch(
+        tokio::spawn(task(keep_watch(
             stream.as_raw_fd(),
             cookie,
             peer,
             timeout,
             Arc::downgrade(mailbox),
-        ));
+        )));
     }
     Ok(())
 }

@@ -24,6 +24,7 @@ use tokio::task::{AbortHandle, JoinSet, yield_now};
 use tokio::time::{sleep, timeout};
 
 use crate::fabric::tcp::{Nonce, PATIENCE, fresh_nonce, preamble};
+use crate::sys::poll::task;
 
 const READY: u8 = b'r';
 /// Callers that have yet to prove themselves. The oldest makes way for the newest.
@@ -92,12 +93,12 @@ pub(super) async fn serve(
             unproven.pop_front().iter().for_each(AbortHandle::abort);
         }
         let queue = queue.clone();
-        unproven.push_back(tasks.spawn(async move {
+        unproven.push_back(tasks.spawn(task(async move {
             if let Ok(Ok(stream)) = timeout(PATIENCE, answer(stream, token)).await {
                 // The port may have closed meanwhile.
                 let _ = queue.send(stream);
             }
-        }));
+        })));
         yield_now().await;
     }
 }
@@ -129,7 +130,7 @@ pub(super) async fn accept_next(
 pub(super) async fn call(name: Name) -> io::Result<TcpStream> {
     let (mut attempts, mut troubles) = (JoinSet::new(), Vec::new());
     for &address in &name.addresses {
-        attempts.spawn(async move {
+        attempts.spawn(task(async move {
             let outcome = timeout(PATIENCE, authenticate(address, name.token)).await;
             let outcome = outcome
                 .unwrap_or_else(|_| Err(io::Error::other(format!("no answer in {PATIENCE:?}"))));
@@ -138,7 +139,7 @@ pub(super) async fn call(name: Name) -> io::Result<TcpStream> {
                 io::ErrorKind::UnexpectedEof => format!("{address} (it hung up)"),
                 _ => format!("{address} ({cause})"),
             })
-        });
+        }));
     }
     while let Some(attempt) = attempts.join_next().await {
         match attempt? {

@@ -16,6 +16,7 @@ use crate::comm::Meeting;
 use crate::context::RankState;
 use crate::fabric::tcp::{answering, fresh_nonce};
 use crate::p2p::round::{Kind, Signature};
+use crate::sys::poll::task;
 use crate::{Comm, Error, Intercomm, Result};
 
 /// How often a rank that waits for another job looks whether its own has failed.
@@ -75,14 +76,14 @@ impl Port {
             let (helper, (listener, addresses)) =
                 (rank_state.helper()?, rank_state.foreign_network().listen(across_hosts)?);
             let name = Name { token: fresh_nonce()?, addresses };
-            let (mut task, (queue, callers)) = (JoinSet::new(), mpsc::unbounded_channel());
-            task.spawn_on(
-                handshake::serve(answering(listener, helper)?, name.token, queue),
+            let (mut owner, (queue, callers)) = (JoinSet::new(), mpsc::unbounded_channel());
+            owner.spawn_on(
+                task(handshake::serve(answering(listener, helper)?, name.token, queue)),
                 helper,
             );
             let (is_across_hosts, callers) =
                 (name.is_across_hosts(), Arc::new(Mutex::new(callers)));
-            Ok(Self { name: name.to_string(), is_across_hosts, callers, _listener: task })
+            Ok(Self { name: name.to_string(), is_across_hosts, callers, _listener: owner })
         };
         open().map_err(|cause| Error::Connect(format!("cannot open a port: {cause}")))
     }
@@ -208,8 +209,8 @@ pub(super) fn on_helper<T: Send + 'static>(
     rank_state: &RankState,
     work: impl Future<Output = T> + Send + 'static,
 ) -> Result<T> {
-    let (mut task, (done, outcome)) = (JoinSet::new(), blocking::channel());
-    task.spawn_on(async move { drop(done.send(work.await)) }, rank_state.helper()?);
+    let (mut owner, (done, outcome)) = (JoinSet::new(), blocking::channel());
+    owner.spawn_on(task(async move { drop(done.send(work.await)) }), rank_state.helper()?);
     loop {
         match outcome.recv_timeout(FAILURE_CHECK_INTERVAL) {
             Ok(value) => return Ok(value),

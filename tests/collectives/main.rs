@@ -2,6 +2,8 @@
 //! algorithm.
 
 mod allocation;
+#[path = "../support/deadline.rs"]
+mod deadline;
 mod forms;
 mod long;
 mod mistakes;
@@ -33,7 +35,9 @@ fn try_job_within<T: Send + 'static>(
     let (done, outcome) = mpsc::channel();
     let (ranks, options) = (nodes.len(), Options::new().nodes(nodes.to_vec()));
     std::thread::spawn(move || done.send(options.local(ranks, main)).is_ok());
-    outcome.recv_timeout(deadline).unwrap_or_else(|_| panic!("the job on nodes {nodes:?} hung"))
+    outcome
+        .recv_timeout(deadline::stretched(deadline))
+        .unwrap_or_else(|_| panic!("the job on nodes {nodes:?} hung"))
 }
 
 fn try_job<T: Send + 'static>(

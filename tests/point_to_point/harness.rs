@@ -1,5 +1,8 @@
 //! Runs jobs under a deadline, and makes messages that show any misplaced byte.
 
+#[path = "../support/deadline.rs"]
+mod deadline;
+
 use std::io::Write;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Condvar, Mutex};
@@ -8,7 +11,9 @@ use std::time::Duration;
 use rmpi::{Comm, Fabrics, Options, Result};
 
 /// How long a rank waits for another outside rmpi. A job gets twice that.
-const PATIENCE: Duration = Duration::from_secs(60);
+fn patience() -> Duration {
+    deadline::stretched(Duration::from_secs(60))
+}
 
 /// Many chunks of a single copy, many frames, and more than a socket's buffers hold.
 pub const LONG: usize = (12 << 20) + 5;
@@ -69,7 +74,7 @@ pub fn within_deadline<T>(job: impl FnOnce() -> T) -> T {
     let (_running, ended) = mpsc::channel::<()>();
     let test = std::thread::current();
     std::thread::spawn(move || {
-        if ended.recv_timeout(2 * PATIENCE) == Err(RecvTimeoutError::Timeout) {
+        if ended.recv_timeout(2 * patience()) == Err(RecvTimeoutError::Timeout) {
             let _ = writeln!(std::io::stderr(), "{} hangs", test.name().unwrap_or("a test"));
             std::process::exit(1);
         }
@@ -90,7 +95,7 @@ impl Stage {
     #[track_caller]
     pub fn wait_for(&self, stage: usize) {
         let waited =
-            self.1.wait_timeout_while(self.0.lock().unwrap(), PATIENCE, |now| *now < stage);
+            self.1.wait_timeout_while(self.0.lock().unwrap(), patience(), |now| *now < stage);
         assert!(!waited.unwrap().1.timed_out(), "stage {stage} never came");
     }
 }

@@ -1,4 +1,4 @@
-//! Running out of credit, ring slots, bulk memory and loans.
+//! Running out of credit, ring slots, bounce buffers and exposed regions.
 
 use rmpi::{Any, Result};
 

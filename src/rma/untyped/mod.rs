@@ -65,8 +65,18 @@ pub struct Window {
 
 impl Window {
     /// A collective call.
+    ///
+    /// # Safety
+    /// Its epochs need not take a part's lock. So if another member makes the window through the typed
+    /// API, the caller accesses that member's part only while that member holds no reference into it.
     #[track_caller]
-    pub fn new(comm: &Comm, storage: Storage, unit: usize, kernels: Kernels) -> Result<Self> {
+    #[allow(unsafe_code)]
+    pub unsafe fn new(
+        comm: &Comm,
+        storage: Storage,
+        unit: usize,
+        kernels: Kernels,
+    ) -> Result<Self> {
         let (storage, alignment) = match storage {
             Storage::Allocated { bytes, alignment, is_shared: true } => {
                 (create::Storage::Shared(bytes), alignment)

@@ -19,6 +19,7 @@ mod handle;
 mod pointer;
 pub mod system;
 pub mod wide_float;
+mod window;
 
 pub use self::buffer::*;
 pub use self::callback::*;
@@ -26,6 +27,7 @@ pub use self::conversion::*;
 pub use self::exports::function_at;
 pub use self::handle::*;
 pub use self::pointer::*;
+pub use self::window::create_window;
 
 const _: () = assert!(usize::BITS == 64, "MPI_Aint is taken to have 64 bits");
 

@@ -73,9 +73,7 @@ impl Window {
         };
         let is_contiguous = matches!(storage, Storage::Allocated { alignment: 1, .. });
         let comm = comm.get()?;
-        // SAFETY: the standard has the C program keep its accesses apart from the target's own.
-        #[allow(unsafe_code)]
-        let made = unsafe { window::Window::new(comm.intra()?, storage, unit, find_kernel) };
+        let made = crate::ffi::create_window(comm.intra()?, storage, unit, find_kernel);
         let core = made.map_err(|error| match error {
             rmpi::Error::Other(_) => Error::from(error).classed(ERR_NO_MEM),
             rmpi::Error::Argument(_) => Error::from(error).classed(ERR_RMA_SHARED),

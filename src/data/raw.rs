@@ -180,16 +180,13 @@ impl Memory {
     /// Copies the packed form to `packed`, which has its length.
     pub fn pack_into(&self, packed: &mut [u8]) {
         assert_eq!(packed.len(), self.bytes);
-        let mut rest = packed;
-        let mut copy = |offset: isize, bytes: usize| {
-            let to = rest.split_off_mut(..bytes).expect("the runs add up to the length");
-            // SAFETY: the rule.
-            unsafe { to.as_mut_ptr().copy_from(self.base.wrapping_offset(offset), bytes) };
-        };
-        match &self.shape {
-            Some(shape) => shape.for_each_run(0..self.bytes, copy),
-            None => copy(0, self.bytes),
-        }
+        self.source().pack_into(0, packed);
+    }
+
+    /// Overwrites the start of the packed form with that of `from`, as much as both have. The two
+    /// must share no byte.
+    pub fn copy_from(&self, from: &Self) {
+        self.sink().copy_from(&from.source());
     }
 
     /// The packed form.

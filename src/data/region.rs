@@ -135,6 +135,16 @@ impl<'a> Region<'a> {
             .then(|| unsafe { std::slice::from_raw_parts(self.runs.base, self.runs.bytes) })
     }
 
+    /// Fills `into` with the packed form from `offset` on.
+    #[inline]
+    pub(crate) fn pack_into(&self, offset: usize, into: &mut [u8]) {
+        self.runs.for_each(offset..offset + into.len(), |run, place| {
+            // SAFETY: rule 1.
+            let from = unsafe { std::slice::from_raw_parts(run, place.len()) };
+            copy_bytes(&mut into[place], from);
+        });
+    }
+
     /// Appends `packed` to `to`.
     pub(crate) fn pack(&self, packed: Range<usize>, to: &mut Vec<u8>) {
         to.reserve(packed.len());
@@ -239,6 +249,14 @@ impl<'a> RegionMut<'a> {
         self.runs.for_each(position..position + from.len(), |run, place| {
             // SAFETY: rules 1 and 2.
             copy_bytes(unsafe { std::slice::from_raw_parts_mut(run, place.len()) }, &from[place]);
+        });
+    }
+
+    /// Overwrites the start of the packed form with that of `from`, as much as both have.
+    pub(crate) fn copy_from(&mut self, from: &Region<'_>) {
+        from.runs.for_each(0..from.bytes().min(self.bytes()), |run, place| {
+            // SAFETY: rule 1.
+            self.unpack(place.start, unsafe { std::slice::from_raw_parts(run, place.len()) });
         });
     }
 

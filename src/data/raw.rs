@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use crate::data::{Element, ElementType, Loop, Region, RegionMut, Shape};
+use crate::data::{Element, ElementType, Region, RegionMut, Shape};
 
 /// The element type that a message announces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,29 +23,13 @@ impl Label {
     }
 }
 
-/// Where a buffer's bytes lie, relative to its address.
+/// Where a buffer's bytes lie, relative to its address: a [`Shape`] that messages share.
 #[derive(Clone, Debug)]
 pub struct Layout(pub(crate) Arc<Shape>);
 
-impl Layout {
-    /// From blocks as (offset, length) inside loops as (count, stride), innermost first, all in
-    /// bytes. `None` on overflow.
-    pub fn new(
-        blocks: impl IntoIterator<Item = (isize, usize)>,
-        loops: impl IntoIterator<Item = (usize, isize)>,
-    ) -> Option<Self> {
-        let loops = loops.into_iter().map(|(count, stride)| Loop { count, stride });
-        Shape::new(blocks, loops).map(|shape| Self(Arc::new(shape)))
-    }
-
-    /// The lowest offset that it picks.
-    pub fn start(&self) -> isize {
-        self.0.span().start
-    }
-
-    /// Whether each byte lies beyond the one before.
-    pub fn ascends(&self) -> bool {
-        self.0.ascends()
+impl From<Shape> for Layout {
+    fn from(shape: Shape) -> Self {
+        Self(Arc::new(shape))
     }
 }
 

@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use super::copy::copy_bytes;
 use super::element::{Element, ElementType, Repair, repair_for};
+use super::kernel;
 use super::shape::Shape;
 
 #[derive(Clone)]
@@ -49,20 +50,9 @@ impl Runs {
         assert!(packed.start <= packed.end && packed.end <= self.bytes);
         self.shape.is_none().then(|| self.base.wrapping_add(packed.start))
     }
-
-    /// Visits each run behind `packed` with its place within `packed`.
-    #[inline(always)]
-    fn for_each(&self, packed: Range<usize>, mut visit: impl FnMut(*mut u8, Range<usize>)) {
-        let Some(shape) = &self.shape else {
-            return visit(self.start_of(&packed).expect("it has no shape"), 0..packed.len());
-        };
-        let mut done = 0;
-        shape.for_each_run(packed, |offset, bytes| {
-            visit(self.base.wrapping_offset(offset), done..done + bytes);
-            done += bytes;
-        });
-    }
 }
+
+const NO_SHAPE: &str = "a region without a shape is contiguous";
 
 fn lies_within(shape: &Shape, bytes: usize) -> bool {
     shape.span().start >= 0 && shape.span().end as usize <= bytes
@@ -138,20 +128,21 @@ impl<'a> Region<'a> {
     /// Fills `into` with the packed form from `offset` on.
     #[inline]
     pub(crate) fn pack_into(&self, offset: usize, into: &mut [u8]) {
-        self.runs.for_each(offset..offset + into.len(), |run, place| {
+        match &self.runs.shape {
+            None => copy_bytes(into, &self.as_slice().expect(NO_SHAPE)[offset..][..into.len()]),
             // SAFETY: rule 1.
-            let from = unsafe { std::slice::from_raw_parts(run, place.len()) };
-            copy_bytes(&mut into[place], from);
-        });
+            Some(shape) => unsafe { kernel::pack(shape, self.runs.base, offset, into) },
+        }
     }
 
     /// Appends `packed` to `to`.
     pub(crate) fn pack(&self, packed: Range<usize>, to: &mut Vec<u8>) {
-        to.reserve(packed.len());
-        self.runs.for_each(packed, |run, place| {
-            // SAFETY: rule 1.
-            to.extend_from_slice(unsafe { std::slice::from_raw_parts(run, place.len()) })
-        });
+        if let Some(all) = self.as_slice() {
+            return to.extend_from_slice(&all[packed]);
+        }
+        let start = to.len();
+        to.resize(start + packed.len(), 0);
+        self.pack_into(packed.start, &mut to[start..]);
     }
 }
 
@@ -246,18 +237,24 @@ impl<'a> RegionMut<'a> {
     /// Writes `from` at `position` of the packed form.
     #[inline]
     pub(crate) fn unpack(&mut self, position: usize, from: &[u8]) {
-        self.runs.for_each(position..position + from.len(), |run, place| {
+        if let Some(shape) = &self.runs.shape {
             // SAFETY: rules 1 and 2.
-            copy_bytes(unsafe { std::slice::from_raw_parts_mut(run, place.len()) }, &from[place]);
-        });
+            return unsafe { kernel::unpack(shape, self.runs.base, position, from) };
+        }
+        copy_bytes(self.slice_mut(position..position + from.len()).expect(NO_SHAPE), from);
     }
 
     /// Overwrites the start of the packed form with that of `from`, as much as both have.
     pub(crate) fn copy_from(&mut self, from: &Region<'_>) {
-        from.runs.for_each(0..from.bytes().min(self.bytes()), |run, place| {
-            // SAFETY: rule 1.
-            self.unpack(place.start, unsafe { std::slice::from_raw_parts(run, place.len()) });
-        });
+        let bytes = from.bytes().min(self.bytes());
+        match (&self.runs.shape, &from.runs.shape) {
+            (_, None) => self.unpack(0, &from.as_slice().expect(NO_SHAPE)[..bytes]),
+            (None, _) => from.pack_into(0, self.slice_mut(0..bytes).expect(NO_SHAPE)),
+            // SAFETY: rules 1 and 2.
+            (Some(ours), Some(theirs)) => unsafe {
+                kernel::copy(ours, self.runs.base, theirs, from.runs.base)
+            },
+        }
     }
 
     /// Zeroes invalid elements among the first `bytes`, and returns whether there were none.
@@ -267,14 +264,18 @@ impl<'a> RegionMut<'a> {
     }
 
     fn repair_with(&mut self, repair: Repair, bytes: usize) -> bool {
-        let mut all_valid = true;
-        self.runs.for_each(
-            0..bytes.next_multiple_of(self.element_bytes).min(self.bytes()),
-            |run, place| {
-                // SAFETY: rule 1.
-                all_valid &= repair(unsafe { std::slice::from_raw_parts_mut(run, place.len()) });
-            },
-        );
+        let (Runs { base, shape, .. }, mut all_valid) = (&self.runs, true);
+        let bytes = bytes.next_multiple_of(self.element_bytes).min(self.bytes());
+        let mut visit = |offset: isize, bytes: usize| {
+            // SAFETY: rule 1.
+            let run =
+                unsafe { std::slice::from_raw_parts_mut(base.wrapping_offset(offset), bytes) };
+            all_valid &= repair(run);
+        };
+        match shape {
+            Some(shape) => shape.for_each_run(0..bytes, visit),
+            None => visit(0, bytes),
+        }
         all_valid
     }
 }

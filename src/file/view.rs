@@ -181,7 +181,6 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::data::Loop;
 
     proptest! {
         #[test]
@@ -191,8 +190,8 @@ mod tests {
             extent in 0..200_i64,
             (start, bytes, end) in (0..50_usize, 0..100_usize, 0..600_u64),
         ) {
-            let loops = loops.into_iter().map(|(count, stride)| Loop { count, stride });
-            let shape = Arc::new(Shape::new(blocks, loops).unwrap());
+            let repeat = |shape: Shape, (count, stride)| shape.repeated(count, stride).unwrap();
+            let shape = Arc::new(loops.into_iter().fold(Shape::new(blocks, []).unwrap(), repeat));
             let mut tile = Vec::new();
             shape.for_each_run(0..shape.bytes(), |at, bytes| tile.extend(at as u64..at as u64 + bytes as u64));
             let stream = (0..).flat_map(|copy| tile.iter().map(move |at| 7 + copy * extent as u64 + at));

@@ -56,7 +56,7 @@ fn blocks(blocks: impl Iterator<Item = (Count, i64, Datatype)>, unit: i64) -> Re
             .contiguous(length)?
             .shifted(displacement.checked_mul(unit).ok_or_else(too_large)?)
     };
-    TypeMap::joined(blocks.map(block).collect::<Result<_>>()?)
+    TypeMap::joined(blocks.map(block))
 }
 
 pub fn type_contiguous(

@@ -29,7 +29,7 @@ pub fn type_get_true_extent(
     true_lb: ByteCountOut,
     true_extent: ByteCountOut,
 ) -> Result<()> {
-    let data = &datatype.get()?.map.data;
+    let data = datatype.get()?.map.data();
     true_lb.set(data.start).and(true_extent.set(data.end - data.start))
 }
 

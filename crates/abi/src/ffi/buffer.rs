@@ -80,7 +80,7 @@ impl Buffer {
             return fail!(ERR_BUFFER, "MPI_IN_PLACE is not allowed for this buffer");
         }
         // With `MPI_BOTTOM` the datatype holds addresses, and none of those is zero.
-        if self.0.is_null() && offset.wrapping_add(datatype.map.data.start) == 0 {
+        if self.0.is_null() && offset.wrapping_add(datatype.map.data().start) == 0 {
             return fail!(ERR_BUFFER, "the buffer is null, but the count is {count}");
         }
         let base = std::ptr::with_exposed_provenance_mut::<u8>(self.0.expose_provenance());
@@ -130,7 +130,7 @@ impl Unpacked {
     pub fn new(datatype: &Type, count: Count, packed: &[u8]) -> Result<Self> {
         // Whole extents too, since an operator may well copy whole structs.
         let all = datatype.map.repeated(count, datatype.map.extent())?;
-        let reach = [all.data.start, all.data.end, all.bounds.start, all.bounds.end];
+        let reach = [all.data().start, all.data().end, all.bounds.start, all.bounds.end];
         let [low, high] = [i64::min, i64::max].map(|pick| reach.into_iter().fold(reach[0], pick));
         let low = low - low.rem_euclid(size_of::<u128>() as i64);
         let mut room = vec![0_u128; (high - low) as usize / size_of::<u128>() + 1];

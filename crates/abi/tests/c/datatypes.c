@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <stddef.h>
 
 #include "check.h"
@@ -64,6 +65,54 @@ static void distributed_arrays(void) {
     }
 }
 
+static size_t heap_bytes(void) {
+    struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+}
+
+static MPI_Datatype pair_of(MPI_Datatype first, int count, MPI_Aint offset, MPI_Datatype second) {
+    MPI_Datatype pair;
+    MPI_Type_create_struct(2, (int[]){1, count}, (MPI_Aint[]){0, offset}, (MPI_Datatype[]){first, second}, &pair);
+    return pair;
+}
+
+/* Each of these has tens of millions of runs, and so would take a gigabyte as a list of them. */
+static void memory_follows_the_description(void) {
+    enum { MANY = 50000000, BLOCKS = 100, EDGE = 10001 };
+    int lengths[BLOCKS], places[BLOCKS], cyclic[] = {MPI_DISTRIBUTE_CYCLIC, MPI_DISTRIBUTE_CYCLIC};
+    for (int i = 0; i < BLOCKS; i++) lengths[i] = MANY / BLOCKS + i, places[i] = i * (MANY / 50);
+    size_t before = heap_bytes();
+    MPI_Datatype record = pair_of(MPI_DOUBLE, 1, 8, MPI_INT), face, types[4];
+    types[0] = pair_of(MPI_INT, MANY, 8, record);
+    MPI_Type_create_subarray(3, (int[]){EDGE, EDGE, 3}, (int[]){5000, 5000, 1}, (int[]){1, 1, 1}, MPI_ORDER_C, MPI_INT, &face);
+    types[1] = pair_of(face, 1, 4, face);
+    MPI_Type_indexed(BLOCKS, lengths, places, record, &types[2]);
+    MPI_Type_create_darray(4, 0, 2, (int[]){EDGE, 3 * EDGE}, cyclic, (int[]){2, 2}, (int[]){2, 2}, MPI_ORDER_C, MPI_INT, &types[3]);
+    MPI_Count sizes[] = {4 + 12L * MANY, 4L * MANY, 12L * (MANY + 4950), 4L * 5001 * 15002}, found;
+    for (int i = 0; i < 4; i++) {
+        MPI_Type_commit(&types[i]);
+        MPI_Type_size_c(types[i], &found);
+        CHECK(found == sizes[i]);
+    }
+
+    /* A receive makes the layout, and a short message touches only its start. */
+    struct { int head; struct { double mass; int id; } records[2]; } out = {rank, {{1.5, 7}, {2.5, 8}}}, in = {0};
+    MPI_Datatype start = pair_of(MPI_INT, 2, 8, record);
+    MPI_Status status;
+    MPI_Type_commit(&start);
+    swap(&out, 1, start, &in, 1, types[0], &status);
+    CHECK(in.head == previous && in.records[1].mass == 2.5 && in.records[1].id == 8);
+    CHECK(heap_bytes() < before + (256 << 10));
+
+    MPI_Get_elements_c(&status, types[0], &found);
+    CHECK(found == 5);
+    MPI_Status_set_elements_c(&status, types[0], 2L * MANY);
+    MPI_Get_count_c(&status, MPI_BYTE, &found);
+    CHECK(found == sizes[0] - 4);
+    MPI_Pack_external_size_c("external32", 1, types[2], &found);
+    CHECK(found == sizes[2]);
+}
+
 static void external32(void) {
     long numbers[] = {-2, 258}, back[2];
     long double one = 1;
@@ -81,6 +130,7 @@ int main(void) {
     equal_signatures_and_packed_data_match();
     structs();
     distributed_arrays();
+    memory_follows_the_description();
     external32();
     return end();
 }

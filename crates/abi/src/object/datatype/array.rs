@@ -54,9 +54,9 @@ pub fn darray(element: &TypeMap, axes: impl Iterator<Item = Distribution>) -> Re
         let reach = (axis.size - first).max(0);
         let whole_blocks = (reach + period - block) / period;
         let rest = (reach - whole_blocks * period).max(0);
-        let blocks = map.contiguous(block)?.repeated(whole_blocks, bytes(period)?)?;
-        let last = map.contiguous(rest)?.shifted(bytes(whole_blocks * period)?)?;
-        map = TypeMap::joined(vec![blocks, last])?
+        let blocks = map.contiguous(block)?.repeated(whole_blocks, bytes(period)?);
+        let last = map.contiguous(rest)?.shifted(bytes(whole_blocks * period)?);
+        map = TypeMap::joined([blocks, last])?
             .shifted(bytes(first)?)?
             .resized(0, bytes(axis.size)?)?;
     }

@@ -13,27 +13,22 @@ fn number_bytes(basic: &Basic) -> usize {
     }
 }
 
-/// The runs of `count` elements, as how many numbers there are of which datatype.
-fn runs(map: &TypeMap, count: i64) -> impl Iterator<Item = (usize, &'static Basic)> {
-    let (pass, passes) = map.signature();
-    let pass = pass
-        .map(|(values, basic)| ((values * basic.bytes() / basic.number.bytes()) as usize, basic));
-    std::iter::repeat_n(pass, if map.bytes == 0 { 0 } else { (passes * count) as usize }).flatten()
+/// How many numbers make `values` of a datatype.
+fn numbers(values: i64, basic: &Basic) -> i64 {
+    values * basic.bytes() / basic.number.bytes()
 }
 
 pub fn bytes(map: &TypeMap, count: i64) -> Result<i64> {
-    let (pass, passes) = map.signature();
-    let of_pass = pass.map(|(values, basic)| {
-        values * basic.bytes() / basic.number.bytes() * number_bytes(basic) as i64
-    });
-    (of_pass.sum::<i64>() * passes).checked_mul(length(count)? as i64).ok_or_else(too_large)
+    let count = length(count)? as i64;
+    let each = map.signature.size(&|basic| numbers(1, basic) * number_bytes(basic) as i64);
+    each.and_then(|each| each.checked_mul(count)).ok_or_else(too_large)
 }
 
 /// Converts the `native` packed form of `count` elements. A number that is too long loses its high
 /// bytes.
 pub fn encode(map: &TypeMap, count: i64, native: &[u8], external: &mut [u8]) {
     let sizes = |basic: &Basic| [basic.number.bytes() as usize, number_bytes(basic)];
-    for_each_number(runs(map, count), sizes, native, external, |basic, from, to| {
+    for_each_number(map, count, sizes, native, external, |basic, from, to| {
         to.copy_from_slice(&from[..to.len()]);
         if let (Number::LongDouble, Ok(value)) = (basic.number, to.try_into()) {
             wide_float::long_double_to_quad(value);
@@ -45,7 +40,7 @@ pub fn encode(map: &TypeMap, count: i64, native: &[u8], external: &mut [u8]) {
 /// The inverse of [`encode`].
 pub fn decode(map: &TypeMap, count: i64, external: &[u8], native: &mut [u8]) {
     let sizes = |basic: &Basic| [number_bytes(basic), basic.number.bytes() as usize];
-    for_each_number(runs(map, count), sizes, external, native, |basic, from, to| {
+    for_each_number(map, count, sizes, external, native, |basic, from, to| {
         to.fill(if basic.handle == LONG && from[0] >= 0x80 { 0xff } else { 0 });
         to[..from.len()].copy_from_slice(from);
         to[..from.len()].reverse();
@@ -56,13 +51,15 @@ pub fn decode(map: &TypeMap, count: i64, external: &[u8], native: &mut [u8]) {
 }
 
 fn for_each_number(
-    runs: impl Iterator<Item = (usize, &'static Basic)>,
+    map: &TypeMap,
+    count: i64,
     sizes: impl Fn(&Basic) -> [usize; 2],
     mut from: &[u8],
     mut to: &mut [u8],
     convert: impl Fn(&Basic, &[u8], &mut [u8]),
 ) {
-    for (numbers, basic) in runs {
+    map.signature.for_each(count, &mut |values, basic| {
+        let numbers = numbers(values, basic) as usize;
         let [from_bytes, to_bytes] = sizes(basic);
         let run =
             from.split_off(..numbers * from_bytes).zip(to.split_off_mut(..numbers * to_bytes));
@@ -70,5 +67,5 @@ fn for_each_number(
         for (from, to) in from.chunks_exact(from_bytes).zip(to.chunks_exact_mut(to_bytes)) {
             convert(basic, from, to);
         }
-    }
+    });
 }

@@ -4,6 +4,7 @@ mod array;
 mod basic;
 pub mod external;
 mod map;
+mod signature;
 mod stored;
 
 use std::sync::LazyLock;
@@ -15,6 +16,7 @@ use rmpi::abi_support::{Label, Layout};
 pub use self::array::{Distribution, darray, subarray};
 pub use self::basic::{BASICS, Basic, Class, Number, PAIRS};
 pub use self::map::{TypeMap, too_large};
+pub use self::signature::Signature;
 pub use self::stored::stored_map;
 use crate::prelude::*;
 
@@ -75,7 +77,8 @@ impl Kind for Type {
 
 impl Type {
     pub fn new(map: TypeMap, recipe: Recipe) -> Self {
-        let is_dense = map.is_one_run() && map.data.start == 0 && map.extent() == map.bytes;
+        let is_dense =
+            map.shape.is_contiguous() && map.data().start == 0 && map.extent() == map.bytes;
         Self {
             dense_bytes: u32::try_from(map.bytes)
                 .ok()

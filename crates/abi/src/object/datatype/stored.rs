@@ -13,7 +13,8 @@ pub fn stored_map(
 ) -> Result<TypeMap> {
     let recipe = &datatype.recipe;
     if recipe.is_predefined() {
-        let values = datatype.map.signature().0.map(|(count, basic)| Ok(count * bytes_of(basic)?));
+        let values =
+            datatype.map.signature.census().map(|(count, basic)| Ok(count * bytes_of(basic)?));
         return BYTE.get()?.map.contiguous(values.sum::<Result<i64>>()?);
     }
     let olds = recipe.datatypes.iter().map(|old| stored_map(old, bytes_of));
@@ -38,7 +39,7 @@ pub fn stored_map(
         let block = |(index, &place)| {
             olds.get(index).unwrap_or(old).contiguous(length(index))?.shifted(bytes(place)?)
         };
-        TypeMap::joined(places.iter().enumerate().map(block).collect::<Result<_>>()?)
+        TypeMap::joined(places.iter().enumerate().map(block))
     };
     match (recipe.combiner, &numbers[..]) {
         (COMBINER_CONTIGUOUS, &[count]) => old.contiguous(count),

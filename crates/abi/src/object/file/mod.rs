@@ -139,14 +139,13 @@ impl View {
             return fail!(ERR_TYPE, "the filetype is not made of etypes: {sizes}");
         }
         let tile = representation.map_of(&filetype)?;
-        let layout = tile.layout(1)?;
-        if layout.start() < 0 {
+        if tile.data().start < 0 {
             return fail!(ERR_IO, "the filetype has a negative displacement");
         }
-        if !layout.ascends() && mode & MODE_RDONLY == 0 {
+        if !tile.shape.ascends() && mode & MODE_RDONLY == 0 {
             return fail!(ERR_IO, "the filetype goes back or overlaps, in a file that is written");
         }
-        let core = FileView::new(displacement as u64, layout, tile.extent());
+        let core = FileView::new(displacement as u64, tile.layout(1)?, tile.extent());
         let etype_bytes = representation.map_of(&etype)?.bytes as u64;
         Ok(Self { displacement, etype, filetype, representation, etype_bytes, core })
     }

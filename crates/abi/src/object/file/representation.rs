@@ -93,24 +93,34 @@ impl Representation {
             }
             Self::Registered(conversions) => Some(conversions.clone()),
         };
-        let (pass, passes) = datatype.map.signature();
-        let stretch = |(values, basic): (i64, &'static Basic)| {
-            Ok((values, [1, basic.bytes(), self.bytes_of(basic)?]))
-        };
-        let pass = pass.map(stretch).collect::<Result<Vec<_>>>()?;
-        let stored = pass.iter().try_fold(0_i64, |sum, (values, units)| {
-            sum.checked_add(values.checked_mul(units[STORED])?)
-        });
-        let file_bytes = stored.and_then(|it| it.checked_mul(passes * count));
+        let signature = &datatype.map.signature;
+        let sizes = signature.census().map(|(_, basic)| Ok((basic.handle, self.bytes_of(basic)?)));
+        let sizes = StoredSizes(sizes.collect::<Result<_>>()?);
+        let file_bytes =
+            signature.size(&|basic| sizes.of(basic)).and_then(|it| it.checked_mul(count));
         let (file_bytes, buffer) = (file_bytes.ok_or_else(too_large)?, buffer.exposed());
-        Ok(Some(Converter { own, buffer, count, datatype, pass, file_bytes }))
+        Ok(Some(Converter { own, buffer, count, datatype, sizes, file_bytes }))
     }
 }
 
-// The units in which the start of a buffer is measured.
-const VALUES: usize = 0;
-const NATIVE: usize = 1;
-const STORED: usize = 2;
+/// The bytes that each of a datatype's basic datatypes takes in the file.
+#[derive(Clone)]
+struct StoredSizes(Vec<(Datatype, i64)>);
+
+impl StoredSizes {
+    fn of(&self, basic: &Basic) -> i64 {
+        let found = self.0.iter().find(|(handle, _)| *handle == basic.handle);
+        found.expect("it is in the signature").1
+    }
+}
+
+/// What the start of a buffer is measured in.
+#[derive(Clone, Copy)]
+enum Unit {
+    Values,
+    NativeBytes,
+    StoredBytes,
+}
 
 /// Converts one call's buffer.
 #[derive(Clone)]
@@ -120,8 +130,7 @@ pub(super) struct Converter {
     buffer: Address,
     count: Count,
     datatype: Ref<Type>,
-    /// What repeats in the buffer: how many values of one type, and what each is in every unit.
-    pass: Vec<(i64, [i64; 3])>,
+    sizes: StoredSizes,
     file_bytes: i64,
 }
 
@@ -131,18 +140,16 @@ impl Converter {
     }
 
     /// The whole values among the first `amount` of the unit `given`, in the unit `wanted`.
-    fn measure(&self, amount: i64, given: usize, wanted: usize) -> i64 {
-        let of_pass = |unit: usize| self.pass.iter().map(|(n, units)| n * units[unit]).sum::<i64>();
-        let mut total = amount / of_pass(given) * of_pass(wanted);
-        let mut rest = amount % of_pass(given);
-        for &(values, units) in &self.pass {
-            let whole = values.min(rest / units[given]);
-            (total, rest) = (total + whole * units[wanted], rest - whole * units[given]);
-            if whole < values {
-                break;
+    fn measure(&self, amount: i64, given: Unit, wanted: Unit) -> i64 {
+        let [given, wanted] = [given, wanted].map(|unit| {
+            move |basic: &'static Basic| match unit {
+                Unit::Values => 1,
+                Unit::NativeBytes => basic.bytes(),
+                Unit::StoredBytes => self.sizes.of(basic),
             }
-        }
-        total
+        });
+        let measured = self.datatype.map.signature.measure(amount, &given, &wanted);
+        measured.expect("the whole buffer was measured").0
     }
 
     pub(super) fn encode(&self, memory: &Memory) -> Result<Vec<u8>> {
@@ -157,7 +164,7 @@ impl Converter {
     /// Of `stored`, only the first `read` bytes were in the file. Gives how many of the buffer's
     /// bytes that fills.
     pub(super) fn decode(&self, stored: &mut [u8], read: usize, memory: &Memory) -> Result<usize> {
-        let filled = self.measure(read as i64, STORED, NATIVE) as usize;
+        let filled = self.measure(read as i64, Unit::StoredBytes, Unit::NativeBytes) as usize;
         if let Some(own) = &self.own {
             return self.call(own, own.read, &mut stored[..read]).map(|()| filled);
         }
@@ -173,10 +180,10 @@ impl Converter {
         function: ConversionFunction,
         stored: &mut [u8],
     ) -> Result<()> {
-        let values = self.measure(stored.len() as i64, STORED, VALUES);
+        let values = self.measure(stored.len() as i64, Unit::StoredBytes, Unit::Values);
         // So that every count fits the `int` of the plain form.
         (0..values).step_by(i32::MAX as usize).try_for_each(|first| {
-            let rest = &mut stored[self.measure(first, VALUES, STORED) as usize..];
+            let rest = &mut stored[self.measure(first, Unit::Values, Unit::StoredBytes) as usize..];
             let part = first..values.min(first + i64::from(i32::MAX));
             function.call(own.form, (self.buffer, self.datatype.handle()), part, rest, own.state)
         })

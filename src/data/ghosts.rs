@@ -8,6 +8,8 @@
 
 use std::ops::Range;
 
+use super::shape::{Joiner, Loop, Shape};
+
 /// One axis of the grid of ranks, as one rank sees it.
 #[derive(Clone, Copy)]
 pub(crate) struct Axis<'a> {
@@ -87,35 +89,18 @@ impl Patch {
         let first = ranges[0].start * strides[0] + ranges[1].start * strides[1] + ranges[2].start;
         Self { first, counts: ranges.map(Range::len), strides }
     }
+}
 
-    pub(crate) fn cells(&self) -> usize {
-        self.counts.iter().product()
+/// The cells of `patches`, end to end, in a grid of `T` that fits in memory.
+pub(crate) fn shape_of<'a, T>(patches: impl IntoIterator<Item = &'a Patch>) -> Shape {
+    let (bytes, mut joiner) = (|cells: usize| cells * size_of::<T>(), Joiner::default());
+    for &Patch { first, counts: [planes, rows, cells], strides } in patches {
+        let loops = [(rows, strides[1]), (planes, strides[0])]
+            .map(|(count, stride)| Loop { count, stride: bytes(stride) as isize });
+        let shape = Shape::new([(bytes(first) as isize, bytes(cells))], loops);
+        shape.and_then(|shape| joiner.push(&shape)).expect("they are no more than the ghosts");
     }
-
-    /// Visits each row's place in the grid and in the packed form.
-    #[inline(always)]
-    fn for_each_row(&self, mut visit: impl FnMut(Range<usize>, Range<usize>)) {
-        let [planes, rows, cells] = self.counts;
-        let mut walk = |cells: usize| {
-            for plane in 0..planes {
-                for row in 0..rows {
-                    let start = self.first + plane * self.strides[0] + row * self.strides[1];
-                    let packed = (plane * rows + row) * cells;
-                    visit(start..start + cells, packed..packed + cells);
-                }
-            }
-        };
-        // A known length spares a column the call to `memcpy` for each cell.
-        if cells == 1 { walk(1) } else { walk(cells) }
-    }
-
-    pub(crate) fn pack<T: Copy>(&self, grid: &[T], packed: &mut [T]) {
-        self.for_each_row(|row, place| packed[place].copy_from_slice(&grid[row]));
-    }
-
-    pub(crate) fn unpack<T: Copy>(&self, packed: &[T], grid: &mut [T]) {
-        self.for_each_row(|row, place| grid[row].copy_from_slice(&packed[place]));
-    }
+    joiner.finish()
 }
 
 /// The cells sent to a rank in one direction, and the ghosts that it fills.

@@ -170,6 +170,16 @@ pub(super) unsafe fn pack(shape: &Shape, base: *const u8, position: usize, into:
     unsafe { transfer::<true>(shape, base.cast_mut(), part, into.as_mut_ptr()) }
 }
 
+impl Shape {
+    /// Fills `into` with the start of its packed form in `memory`, which it must lie within.
+    #[inline]
+    pub(crate) fn gather(&self, memory: &[u8], into: &mut [u8]) {
+        assert!(self.lies_within(memory.len()));
+        // SAFETY: every run lies within `memory`.
+        unsafe { pack(self, memory.as_ptr(), 0, into) }
+    }
+}
+
 /// The inverse of [`pack`].
 ///
 /// # Safety

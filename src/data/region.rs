@@ -54,10 +54,6 @@ impl Runs {
 
 const NO_SHAPE: &str = "a region without a shape is contiguous";
 
-fn lies_within(shape: &Shape, bytes: usize) -> bool {
-    shape.span().start >= 0 && shape.span().end as usize <= bytes
-}
-
 /// Memory to send from.
 #[derive(Clone)]
 pub struct Region<'a> {
@@ -78,7 +74,8 @@ impl<'a> Region<'a> {
     /// The part of `values` that `shape` picks, unless it reaches outside.
     pub(crate) fn shaped<T: Element>(values: &'a [T], shape: &Arc<Shape>) -> Option<Self> {
         // SAFETY: every run lies within `values`.
-        lies_within(shape, size_of_val(values))
+        shape
+            .lies_within(size_of_val(values))
             .then(|| unsafe { Self::from_raw(values.as_ptr(), shape) })
     }
 
@@ -165,7 +162,8 @@ impl<'a> RegionMut<'a> {
     /// elements.
     pub(crate) fn shaped<T: Element>(values: &'a mut [T], shape: &Arc<Shape>) -> Option<Self> {
         // SAFETY: every run lies within `values`.
-        lies_within(shape, size_of_val(values))
+        shape
+            .lies_within(size_of_val(values))
             .then(|| unsafe { Self::from_raw(values.as_mut_ptr(), shape) })
     }
 

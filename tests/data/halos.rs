@@ -1,5 +1,6 @@
 use std::array::from_fn;
 use std::ops::Range;
+use std::time::Duration;
 
 use rmpi::{Any, Cart, Halo, Options, Partition, Result};
 
@@ -155,6 +156,36 @@ fn exchanges_stop_allocating() {
             quiet_batches += usize::from(allocated.count == 0);
         }
         assert!(quiet_batches >= 2 && grid == after, "{quiet_batches} batches allocated nothing");
+        Ok(())
+    });
+}
+
+#[test]
+fn every_exchange_brings_its_own_edges_though_ranks_run_ahead_or_sleep() {
+    on(Options::new().nodes([0, 0, 0, 1]), 4, |world| {
+        let Case { mut halo, before, after } =
+            Case::even(&world.cart([2, 2], [true; 2])?, [9, 40], 2, true)?;
+        for round in 0..300 {
+            if round % 25 == world.rank() {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            let marked = |cells: &[usize]| Vec::from_iter(cells.iter().map(|it| it ^ round << 16));
+            let mut grid = marked(&before);
+            halo.exchange(&mut grid)?;
+            assert_eq!(grid, marked(&after));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_neighbor_with_another_element_type_is_named() {
+    on_each_fabric(2, |world| {
+        let cart = world.cart([2], [true])?;
+        match world.rank() {
+            0 => assert_fails(cart.halo([2], 1)?.exchange(&mut [0_f32; 4]), "sent i32"),
+            _ => assert_fails(cart.halo([2], 1)?.exchange(&mut [0_i32; 4]), "sent f32"),
+        }
         Ok(())
     });
 }

@@ -18,6 +18,7 @@ fn main() -> ExitCode {
     rmpi::run(|world| match &scene[..] {
         "ring" => ring(&world, 10),
         "long-ring" => ring(&world, 500),
+        "halo" => halo(&world),
         "ping-pong" => ping_pong(&world),
         "straggler" => straggler(&world),
         "overtaking" => overtaking(&world),
@@ -47,6 +48,11 @@ fn ring(world: &Comm, rounds: usize) -> Result<()> {
         world.sendrecv_in_place(next, 0, Any, 0, &mut [0_u8; 100])?;
     }
     Ok(())
+}
+
+fn halo(world: &Comm) -> Result<()> {
+    let mut halo = world.cart([0], [true])?.halo([1000], 100)?;
+    (0..10).try_for_each(|_| halo.exchange(&mut [0_u8; 1200]))
 }
 
 /// These calls have shortcuts through the engine.

@@ -27,6 +27,13 @@ fn assert_all_paired(trace: &Trace) {
 }
 
 #[test]
+fn a_halos_edges_have_arrows_though_no_message_carries_them() {
+    let (_, trace) = trace("-n 4 -npernode 2", "halo");
+    assert_all_paired(&trace);
+    assert_eq!(trace.arrows.iter().filter(|[send, _]| send.args["bytes"] == 100).count(), 80);
+}
+
+#[test]
 fn each_rank_has_a_track_and_each_message_an_arrow() {
     let (job, trace) = trace("-n 4 -npernode 2", "ring");
     assert!(!job.succeeds().stderr.contains("aligned"));

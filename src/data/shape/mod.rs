@@ -200,6 +200,12 @@ impl Shape {
         self.span.clone()
     }
 
+    /// Whether all its runs are among the first `bytes` from the origin.
+    #[inline]
+    pub(super) fn lies_within(&self, bytes: usize) -> bool {
+        self.span.start >= 0 && self.span.end as usize <= bytes
+    }
+
     /// Whether the packed form is the memory itself.
     #[inline]
     pub fn is_contiguous(&self) -> bool {

@@ -1,75 +1,37 @@
 //! Halo exchange on a Cartesian grid of ranks.
 
+mod link;
+mod neighbor;
+mod slots;
+
 use std::collections::BTreeMap;
-use std::{fmt, mem};
+use std::fmt;
+use std::panic::Location;
 
+use self::neighbor::Neighbor;
 use super::cart::Cart;
-use crate::data::Element;
 use crate::data::ghosts::{self, Axis, Patch};
+use crate::data::{Element, ElementType};
+use crate::engine::Wait;
 use crate::op::Max;
-use crate::{Comm, Error, Request, Result, Status};
-
-/// A plan has a communicator to itself, and one message for each neighbor.
-const TAG: u32 = 0;
+use crate::p2p::Site;
+use crate::{Comm, Error, Result};
 
 /// A plan for filling a grid's ghost cells from the ranks that own them. [`Cart::halo`] makes one.
 ///
 /// It holds indices and buffers, and borrows no grid, so it serves any grid of its shape. Its
 /// messages meet neither the program's nor another plan's, and an exchange allocates nothing. All
 /// ranks must start it equally often.
+///
+/// Neighbors on one node need no messages: each packs its edges straight into memory that the two
+/// share. Setting that up takes some system calls, so keep a plan rather than make it again.
 pub struct Halo<T> {
     comm: Comm,
     /// With the ghosts.
     grid_shape: Vec<usize>,
     neighbors: Vec<Neighbor<T>>,
-}
-
-/// A rank to trade with, in however many directions it lies. It may be this very rank.
-struct Neighbor<T> {
-    rank: usize,
-    edges: Packed<T>,
-    ghosts: Packed<T>,
-    sending: Option<Request<Vec<T>>>,
-    receiving: Option<Request<(Vec<T>, Status)>>,
-}
-
-/// Patches, and the buffer that holds them end to end.
-struct Packed<T> {
-    patches: Vec<Patch>,
-    buffer: Vec<T>,
-}
-
-impl<T: Element> Packed<T> {
-    fn new(patches: Vec<Patch>) -> Self {
-        let mut packed = Self { patches, buffer: Vec::new() };
-        packed.buffer = packed.take_buffer();
-        packed
-    }
-
-    /// Allocates only if a failed request has kept the buffer.
-    fn take_buffer(&mut self) -> Vec<T> {
-        if self.buffer.is_empty() {
-            return bytemuck::zeroed_vec(self.patches.iter().map(Patch::cells).sum());
-        }
-        mem::take(&mut self.buffer)
-    }
-
-    fn pack(&mut self, grid: &[T]) -> Vec<T> {
-        let (mut buffer, mut done) = (self.take_buffer(), 0);
-        for patch in &self.patches {
-            patch.pack(grid, &mut buffer[done..]);
-            done += patch.cells();
-        }
-        buffer
-    }
-
-    fn unpack(&self, grid: &mut [T]) {
-        let mut done = 0;
-        for patch in &self.patches {
-            patch.unpack(&self.buffer[done..], grid);
-            done += patch.cells();
-        }
-    }
+    /// Where the exchange started that has yet to be waited for.
+    started_at: Option<Site>,
 }
 
 impl<const D: usize> Cart<D> {
@@ -142,16 +104,19 @@ impl<const D: usize> Cart<D> {
             edges.push(trade.sent);
             ghosts.push(trade.received);
         }
-        let neighbor = |(rank, (edges, mut ghosts)): (_, (_, Vec<_>))| {
-            // What the neighbor sends in one direction comes here from the opposite one.
-            ghosts.reverse();
-            let (edges, ghosts) = (Packed::new(edges), Packed::new(ghosts));
-            Neighbor { rank, edges, ghosts, sending: None, receiving: None }
-        };
+        // What a neighbor sends in one direction comes here from the opposite one.
+        let shapes = Vec::from_iter(patches.iter().map(|(&rank, (edges, ghosts))| {
+            (rank, [ghosts::shape_of::<T>(edges), ghosts::shape_of::<T>(ghosts.iter().rev())])
+        }));
+        let rooms = shapes.iter().map(|(rank, [out, back])| (*rank, out.bytes().max(back.bytes())));
+        let comm = Comm::dup(self)?;
+        let links = link::connect(&comm, &Vec::from_iter(rooms), ElementType::of::<T>())?;
+        let neighbor = |((rank, shapes), link)| Neighbor::new(&comm, rank, shapes, link);
         Ok(Halo {
-            comm: Comm::dup(self)?,
+            neighbors: shapes.into_iter().zip(links).map(neighbor).collect(),
+            comm,
             grid_shape: shape.map(|length| length + 2 * width).into(),
-            neighbors: patches.into_iter().map(neighbor).collect(),
+            started_at: None,
         })
     }
 
@@ -208,11 +173,20 @@ impl<T: Element> Halo<T> {
     pub fn start(&mut self, grid: &[T]) -> Result<Flight<'_, T>> {
         self.check_length(grid)?;
         self.wait()?;
-        for Neighbor { rank, ghosts, receiving, .. } in &mut self.neighbors {
-            *receiving = Some(self.comm.irecv(*rank, TAG, ghosts.take_buffer())?);
+        self.started_at = Some(Location::caller());
+        let Self { comm, neighbors, .. } = self;
+        for neighbor in &mut *neighbors {
+            neighbor.post_to_link(comm, grid);
         }
-        for Neighbor { rank, edges, sending, .. } in &mut self.neighbors {
-            *sending = Some(self.comm.isend(*rank, TAG, edges.pack(grid))?);
+        let mut linked = neighbors.iter().filter_map(Neighbor::link).peekable();
+        if let (Some(node), Some(_)) = (comm.context.rank_state().node(), linked.peek()) {
+            node.wake(linked.map(|link| link.local_rank));
+        }
+        for neighbor in &mut *neighbors {
+            neighbor.post_receive(comm)?;
+        }
+        for neighbor in neighbors {
+            neighbor.post_send(comm, grid)?;
         }
         Ok(Flight { halo: self })
     }
@@ -225,14 +199,31 @@ impl<T: Element> Halo<T> {
 
     #[track_caller]
     fn wait(&mut self) -> Result<()> {
+        let Some(started_at) = self.started_at else { return Ok(()) };
+        let (context, site) = (&*self.comm.context, Location::caller());
+        let links = self.neighbors.iter().filter_map(Neighbor::link);
+        let mut missing = links.filter(|link| !link.slots.has_arrived());
+        let all_missing = missing.clone();
+        let mut awaited = missing.next();
+        if awaited.is_some() {
+            let need = |link: &link::Link| link.need(context, started_at);
+            let describe = || Wait::all("wait", all_missing.clone().map(need)).at(site);
+            // One flag at a time, so that the others' lines stay with their writers.
+            context.runtime().enter().wait_for(describe, |_| {
+                awaited =
+                    awaited.filter(|link| !link.slots.has_arrived()).or_else(|| missing.next());
+                awaited.is_none().then_some(())
+            })?;
+        }
         for neighbor in &mut self.neighbors {
-            if let Some(receiving) = neighbor.receiving.take() {
-                neighbor.ghosts.buffer = receiving.wait()?.0;
-            }
-            if let Some(sending) = neighbor.sending.take() {
-                neighbor.edges.buffer = sending.wait()?;
+            neighbor.wait_for_messages()?;
+        }
+        for neighbor in &self.neighbors {
+            if let Some(link) = neighbor.link() {
+                link.record_arrival(context, started_at, neighbor.ghost_bytes());
             }
         }
+        self.started_at = None;
         Ok(())
     }
 
@@ -269,7 +260,6 @@ impl<T: Element> Flight<'_, T> {
     pub fn finish(self, grid: &mut [T]) -> Result<()> {
         self.halo.check_length(grid)?;
         self.halo.wait()?;
-        self.halo.neighbors.iter().for_each(|neighbor| neighbor.ghosts.unpack(grid));
-        Ok(())
+        self.halo.neighbors.iter().try_for_each(|neighbor| neighbor.fill_ghosts(grid))
     }
 }

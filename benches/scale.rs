@@ -1,4 +1,4 @@
-//! `cargo bench --bench scale`: what starting a job costs as jobs grow, all on this machine.
+//! `cargo bench --bench scale`: time and memory as jobs and queues grow, all on this machine.
 //!
 //! This program is also its own ranks, and the stand-in for ssh that counts a daemon's traffic.
 
@@ -8,6 +8,7 @@ use std::process::{Command, ExitCode, Stdio};
 use std::time::Instant;
 use std::{env, fs, thread};
 
+use rmpi::abi_support::{self, Memory, SendMode};
 use rmpi::op::{Max, Sum};
 use rmpi_launch::rank::{self, Link, Notice};
 
@@ -20,6 +21,9 @@ fn main() -> Outcome<ExitCode> {
     match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["--allreduce"] => return Ok(rmpi::run(allreduce)),
         ["--memory"] => return Ok(rmpi::run(memory)),
+        ["--page-tables"] => return Ok(rmpi::run(page_tables)),
+        ["--pairs"] => return Ok(rmpi::run(pairs)),
+        ["--floods"] => return Ok(rmpi::run(floods)),
         ["--spawn", rounds] => spawn(rounds.parse()?)?,
         ["--ssh", tally, _host, command] => count_traffic(tally, command)?,
         _ => measure()?,
@@ -28,7 +32,8 @@ fn main() -> Outcome<ExitCode> {
 }
 
 fn measure() -> Outcome {
-    for (options, runs) in [("-n 8", 41), ("-n 256", 5), ("-n 256 -npernode 2", 5)] {
+    for (options, runs) in [("-n 8", 41), ("-n 256", 5), ("-n 256 -npernode 2", 5), ("-n 1024", 1)]
+    {
         let time = |_| {
             let began = Instant::now();
             rmpirun(options, &["--allreduce"], "").map(|_| began.elapsed())
@@ -46,6 +51,12 @@ fn measure() -> Outcome {
             rmpirun(options, &["--memory"], "")?
         );
     }
+    print!("page tables after a barrier, -n 512: {}", rmpirun("-n 512", &["--page-tables"], "")?);
+    print!(
+        "shared memory after all pairs swap 2 MiB, -n 64: {}",
+        rmpirun("-n 64", &["--pairs"], "")?
+    );
+    print!("{}", rmpirun("-n 2", &["--floods"], "")?);
     let rounds = SPAWN_ROUNDS.to_string();
     print!(
         "spawn of 2 ranks until both have joined: {}",
@@ -87,21 +98,102 @@ fn allreduce(world: rmpi::Comm) -> rmpi::Result<()> {
     Ok(())
 }
 
-fn memory(world: rmpi::Comm) -> rmpi::Result<()> {
+fn talk_to_all(world: &rmpi::Comm, bytes: usize) -> rmpi::Result<()> {
     let (rank, size) = (world.rank(), world.size());
-    for bytes in [8, 4 << 10, 64 << 10] {
-        let (out, mut into) = (vec![1_u8; bytes], vec![0_u8; bytes]);
-        for step in 1..size {
-            let (to, from) = ((rank + step) % size, (rank + size - step) % size);
-            world.sendrecv(to, 0, &out[..], from, 0, &mut into[..])?;
+    let (out, mut into) = (vec![1_u8; bytes], vec![0_u8; bytes]);
+    (1..size).try_for_each(|step| {
+        let (to, from) = ((rank + step) % size, (rank + size - step) % size);
+        world.sendrecv(to, 0, &out[..], from, 0, &mut into[..]).map(drop)
+    })
+}
+
+/// The KiB that a `file` of `/proc/self` gives after `label`, once all ranks have come this far.
+fn usage(world: &rmpi::Comm, file: &str, label: &str) -> rmpi::Result<u64> {
+    world.barrier()?;
+    let text = fs::read_to_string(format!("/proc/self/{file}"))?;
+    let kib = text.split_whitespace().skip_while(|&word| word != label).nth(1);
+    Ok(kib.and_then(|kib| kib.parse().ok()).ok_or(format!("{file} has no {label}"))?)
+}
+
+fn print_total(world: &rmpi::Comm, kib: u64) -> rmpi::Result<()> {
+    let total = world.allreduce(kib, Sum)?;
+    if world.rank() == 0 {
+        println!("{} MiB", total >> 10);
+    }
+    Ok(())
+}
+
+fn page_tables(world: rmpi::Comm) -> rmpi::Result<()> {
+    print_total(&world, usage(&world, "status", "VmPTE:")?)
+}
+
+fn pairs(world: rmpi::Comm) -> rmpi::Result<()> {
+    talk_to_all(&world, 2 << 20)?;
+    print_total(&world, usage(&world, "smaps_rollup", "Pss_Shmem:")?)
+}
+
+/// Each takes four times as long for four times the sends, if it is linear.
+fn floods(world: rmpi::Comm) -> rmpi::Result<()> {
+    type Flood = fn(&rmpi::Comm, usize) -> rmpi::Result<()>;
+    let floods: [(&str, Flood); 3] = [
+        ("synchronous sends, ended by wait_some", wait_for_some),
+        ("synchronous sends, cancelled from the last", cancel_all),
+        ("buffered sends before any receive", send_buffered),
+    ];
+    for (name, flood) in floods {
+        for count in [100_000, 400_000] {
+            world.barrier()?;
+            let began = Instant::now();
+            flood(&world, count).and_then(|()| world.barrier())?;
+            if world.rank() == 0 {
+                println!("{count} {name}: {:.1?}", began.elapsed());
+            }
         }
     }
-    world.barrier()?;
-    let usage = fs::read_to_string("/proc/self/smaps_rollup").map_err(rmpi::Error::other)?;
-    let pss = usage.lines().find_map(|line| line.strip_prefix("Pss:")?.split_whitespace().next());
-    let kib: u64 = pss.and_then(|kib| kib.parse().ok()).expect("the kernel reports Pss");
-    let largest = world.allreduce(kib, Max)?;
-    if rank == 0 {
+    Ok(())
+}
+
+fn receive_all(world: &rmpi::Comm, count: usize) -> rmpi::Result<()> {
+    (0..count).try_for_each(|index| world.recv::<usize>(0, 0).map(|got| assert_eq!(got.0, [index])))
+}
+
+fn wait_for_some(world: &rmpi::Comm, count: usize) -> rmpi::Result<()> {
+    if world.rank() == 1 {
+        return receive_all(world, count);
+    }
+    let sends = (0..count).map(|index| world.issend(1, 0, vec![index]));
+    let (mut sends, mut ended) = (sends.collect::<rmpi::Result<Vec<_>>>()?, 0);
+    while ended < count {
+        for (_, outcome) in rmpi::wait_some(&mut sends)? {
+            ended += outcome.map(|_| 1)?;
+        }
+    }
+    Ok(())
+}
+
+/// Only the C interface can cancel a send.
+fn cancel_all(world: &rmpi::Comm, count: usize) -> rmpi::Result<()> {
+    let (endpoint, driver) = (abi_support::endpoint(world), abi_support::driver(world));
+    let start = |_| endpoint.start_send(Some(1), 0, &Memory::EMPTY, SendMode::Synchronous);
+    let own_count = if world.rank() == 0 { count } else { 0 };
+    let sends = (0..own_count).map(start).collect::<rmpi::Result<Vec<_>>>()?;
+    let mut engine = driver.lock();
+    sends.iter().flatten().rev().for_each(|&send| engine.retract(send));
+    sends.iter().flatten().try_for_each(|&send| engine.wait(|tickets| tickets.is_done(send)))
+}
+
+fn send_buffered(world: &rmpi::Comm, count: usize) -> rmpi::Result<()> {
+    if world.rank() == 1 {
+        return world.barrier().and_then(|()| receive_all(world, count));
+    }
+    (0..count).try_for_each(|index| world.bsend(1, 0, &index))?;
+    world.barrier()
+}
+
+fn memory(world: rmpi::Comm) -> rmpi::Result<()> {
+    [8, 4 << 10, 64 << 10].into_iter().try_for_each(|bytes| talk_to_all(&world, bytes))?;
+    let largest = world.allreduce(usage(&world, "smaps_rollup", "Pss:")?, Max)?;
+    if world.rank() == 0 {
         println!("{largest} KiB");
     }
     Ok(())

@@ -1,4 +1,4 @@
-"""Ping-pong and three collectives at every size from 1 B to 64 MiB.
+"""Ping-pong, streams and collectives at every size from 1 B to 64 MiB.
 
 Ends with the sizes at which rmpi is more than 1.2 times behind the best peer, and with its cliffs.
 """
@@ -15,10 +15,11 @@ from .results import Samples
 
 PROGRAMS = entrants.Programs("sweep/sweep.c", ["sweep", "examples/sweep"])
 KI, MI = 1 << 10, 1 << 20
-OPS = ("pingpong", "bcast", "allreduce", "alltoall")
+PAIR_OPS = ("pingpong", "pipeline", "stream", "duplex")
+OPS = (*PAIR_OPS, "bcast", "allreduce", "alltoall", "rootbcast", "rootreduce", "rootgather")
 POWERS = [1 << shift for shift in range(27)]
 # The payloads at which rmpi changes protocol or algorithm.
-SWITCH_POINTS = [28, 32, 384, 512, *(n * KI for n in (1, 2, 4, 8, 16, 32, 64, 96, 192, 512)), 3 * MI, 4 * MI, 12 * MI]
+SWITCH_POINTS = [28, 32, 384, 512, *(n * KI for n in (1, 2, 4, 8, 16, 32, 64, 128, 192, 256, 512)), MI, 4 * MI]
 BEHIND = 1.2
 CLIFF = 1.5  # How much more than its size a case's time may grow, or by how much it may fall.
 
@@ -34,18 +35,19 @@ def switch_points(op: str, ranks: int) -> list[int]:
 
 
 def sizes_of(op: str, ranks: int, args: argparse.Namespace) -> list[int]:
-    """Whole doubles for allreduce from 8 bytes on, and whole blocks for alltoall."""
-    unit = {"allreduce": 8, "alltoall": ranks}.get(op, 1)
+    """Whole doubles for a sum from 8 bytes on, and whole blocks for alltoall and gather."""
+    is_sum = op.endswith("reduce")
+    unit = 8 if is_sum else ranks if op in ("alltoall", "rootgather") else 1
     points = switch_points(op, ranks)
     below = args.sizes or POWERS + points + [point - 1 for point in points]
-    sizes = {size if op == "allreduce" and size < unit else size // unit * unit for size in below}
+    sizes = {size if is_sum and size < unit else size // unit * unit for size in below}
     if not args.sizes:
         sizes |= {(point // unit + 1) * unit for point in points}
     return sorted(size for size in sizes if max(args.min, 1) <= size <= args.max)
 
 
 def sweep(fabric: str, ranks: int, field: Sequence[entrants.Entrant], args: argparse.Namespace, work: Path) -> Samples:
-    ops = [op for op in args.ops if (ranks == 2 if op == "pingpong" else fabric == "shm")]
+    ops = [op for op in args.ops if (ranks == 2 if op in PAIR_OPS else fabric == "shm")]
     # Small sizes go first, so a peer that runs out of time has covered every operation.
     cases = [(size, f"{op}_{size}") for op in ops for size in sizes_of(op, ranks, args)]
     samples: Samples = {case: {} for _, case in cases}
@@ -89,7 +91,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--ops", nargs="+", choices=OPS, default=OPS)
     parser.add_argument("--ranks", nargs="+", type=entrants.positive, default=[2, 3, 5, 8])
     parser.add_argument(
-        "--fabrics", nargs="+", choices=["shm", "tcp"], default=["shm", "tcp"], help="tcp runs pingpong only"
+        "--fabrics", nargs="+", choices=["shm", "tcp"], default=["shm", "tcp"], help="tcp runs no collectives"
     )
     parser.add_argument("--sizes", nargs="+", type=byte_count, help="these sizes only, such as 8 4K 1M")
     parser.add_argument("--min", type=byte_count, default=1, help="skip smaller sizes")

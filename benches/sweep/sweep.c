@@ -1,18 +1,18 @@
 /* Times the cases named on the command line: prints "case,microseconds" rows, lower is better.
- * Usage: sweep OP_BYTES...   (OP: pingpong, bcast, allreduce or alltoall; BYTES: the whole send buffer)
- * examples/sweep.rs is its twin. */
+ * Usage: sweep OP_BYTES...   (OP: a name in OPS; BYTES: the whole send buffer)
+ * sweep.rs is its twin. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { BATCHES_MIN = 2, BATCHES_MAX = 5, PROBES = 1 << 16, PAGE = 4096 };
+enum { BATCHES_MIN = 2, BATCHES_MAX = 5, PROBES = 1 << 16, PAGE = 4096, WINDOW = 16 };
 static const double BATCH_SECONDS = 0.001, CASE_SECONDS = 0.02;
 #define WORLD MPI_COMM_WORLD
 
 static int rank, size;
 static size_t pass, probes;
-static double spent;
+static double spent, untimed;
 static unsigned char *a, *b;
 
 static void require(int holds, const char *what) {
@@ -46,6 +46,27 @@ static void pingpong(size_t bytes) {
         }
 }
 
+static void pipeline(size_t bytes) {
+    if (rank == 0) fill(a, bytes, pass), MPI_Send(a, bytes, MPI_BYTE, 1, 0, WORLD);
+    if (rank == 1) MPI_Recv(b, bytes, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE), check(b, bytes, pass);
+}
+
+/* WINDOW nonblocking sends of one buffer, which all arrive in another. */
+static void window(size_t bytes, int sends, int receives) {
+    MPI_Request requests[WINDOW];
+    int posted = 0;
+    if (sends) fill(a, bytes, pass + rank);
+    while (sends && posted < WINDOW) MPI_Isend(a, bytes, MPI_BYTE, !rank, 0, WORLD, &requests[posted++]);
+    for (int i = 0; receives && i < WINDOW; i++) {
+        MPI_Recv(b, bytes, MPI_BYTE, !rank, 0, WORLD, MPI_STATUS_IGNORE);
+        check(b, bytes, pass + !rank);
+    }
+    MPI_Waitall(posted, requests, MPI_STATUSES_IGNORE);
+}
+
+static void stream(size_t bytes) { window(bytes, rank == 0, rank == 1); }
+static void duplex(size_t bytes) { window(bytes, rank < 2, rank < 2); }
+
 /* The root rotates, so one broadcast cannot run ahead of the next. */
 static void bcast(size_t bytes) {
     int root = pass % size;
@@ -54,19 +75,27 @@ static void bcast(size_t bytes) {
     check(a, bytes, pass);
 }
 
+static void sum(size_t count, MPI_Datatype type, int is_for_all) {
+    if (is_for_all) MPI_Allreduce(a, b, count, type, MPI_SUM, WORLD);
+    else MPI_Reduce(a, b, count, type, MPI_SUM, 0, WORLD);
+}
+
 /* Sums doubles, or single bytes where the size is no whole number of doubles. */
-static void allreduce(size_t bytes) {
+static void reduce(size_t bytes, int is_for_all) {
+    size_t summed = is_for_all || rank == 0 ? bytes : 0;
     if (bytes % 8) {
         EACH_PROBE(i, bytes) a[i] = (pass + i) % 4;
-        MPI_Allreduce(a, b, bytes, MPI_UINT8_T, MPI_SUM, WORLD);
-        EACH_PROBE(i, bytes) require(b[i] == (unsigned char)((pass + i) % 4 * size), "wrong sum");
+        sum(bytes, MPI_UINT8_T, is_for_all);
+        EACH_PROBE(i, summed) require(b[i] == (unsigned char)((pass + i) % 4 * size), "wrong sum");
         return;
     }
     double *x = (double *)a, *y = (double *)b;
     EACH_PROBE(i, bytes / 8) x[i] = pass + i + rank;
-    MPI_Allreduce(x, y, bytes / 8, MPI_DOUBLE, MPI_SUM, WORLD);
-    EACH_PROBE(i, bytes / 8) require(y[i] == (pass + i) * size + size * (size - 1) / 2, "wrong sum");
+    sum(bytes / 8, MPI_DOUBLE, is_for_all);
+    EACH_PROBE(i, summed / 8) require(y[i] == (pass + i) * size + size * (size - 1) / 2, "wrong sum");
 }
+
+static void allreduce(size_t bytes) { reduce(bytes, 1); }
 
 static void alltoall(size_t bytes) {
     size_t block = bytes / size;
@@ -75,13 +104,46 @@ static void alltoall(size_t bytes) {
     for (int from = 0; from < size; from++) check(b + from * block, block, pass + from * size + rank);
 }
 
-/* The seconds that the slowest rank takes. `spent` also counts the barrier. */
+/* Keeps a call with a fixed root from running ahead of the next. */
+static void untimed_barrier(void) {
+    double start = MPI_Wtime();
+    MPI_Barrier(WORLD);
+    untimed += MPI_Wtime() - start;
+}
+
+static void rootbcast(size_t bytes) {
+    untimed_barrier();
+    if (rank == 0) fill(a, bytes, pass);
+    MPI_Bcast(a, bytes, MPI_BYTE, 0, WORLD);
+    check(a, bytes, pass);
+}
+
+static void rootreduce(size_t bytes) { untimed_barrier(), reduce(bytes, 0); }
+
+/* Here the size is that of the root's receive buffer. */
+static void rootgather(size_t bytes) {
+    size_t block = bytes / size;
+    untimed_barrier();
+    fill(a, block, pass + rank);
+    MPI_Gather(a, block, MPI_BYTE, b, block, MPI_BYTE, 0, WORLD);
+    for (int from = 0; rank == 0 && from < size; from++) check(b + from * block, block, pass + from);
+}
+
+/* With the operations that one call holds. */
+static const struct { const char *prefix; void (*work)(size_t); int operations; } OPS[] = {
+    {"pingpong_", pingpong, 2},   {"pipeline_", pipeline, 1},     {"stream_", stream, WINDOW},
+    {"duplex_", duplex, WINDOW},  {"bcast_", bcast, 1},           {"allreduce_", allreduce, 1},
+    {"alltoall_", alltoall, 1},   {"rootbcast_", rootbcast, 1},   {"rootreduce_", rootreduce, 1},
+    {"rootgather_", rootgather, 1}, {NULL, NULL, 0}};
+
+/* The seconds that the slowest rank takes. `spent` also counts the barriers. */
 static double batch(void (*work)(size_t), size_t bytes, long repeats) {
     double entered = MPI_Wtime(), slowest[2];
     MPI_Barrier(WORLD);
+    untimed = 0;
     double start = MPI_Wtime();
     for (long i = 0; i < repeats; i++, pass++) work(bytes);
-    double end = MPI_Wtime(), mine[2] = {end - start, end - entered};
+    double end = MPI_Wtime(), mine[2] = {end - start - untimed, end - entered};
     MPI_Allreduce(mine, slowest, 2, MPI_DOUBLE, MPI_MAX, WORLD);
     spent += slowest[1];
     return slowest[0];
@@ -126,13 +188,10 @@ int main(int argc, char **argv) {
     require(a && b, "no memory");
     memset(a, 1, room), memset(b, 1, room);
     for (int i = 1; i < argc; i++) {
-        void (*work)(size_t) = !strncmp(argv[i], "pingpong_", 9)     ? pingpong
-                               : !strncmp(argv[i], "bcast_", 6)      ? bcast
-                               : !strncmp(argv[i], "allreduce_", 10) ? allreduce
-                               : !strncmp(argv[i], "alltoall_", 9)   ? alltoall
-                                                                     : NULL;
-        require(work != NULL, "unknown operation");
-        double seconds = measure(work, bytes_of(argv[i])) / (work == pingpong ? 2 : 1);
+        int op = 0;
+        while (OPS[op].prefix && strncmp(argv[i], OPS[op].prefix, strlen(OPS[op].prefix))) op++;
+        require(OPS[op].prefix != NULL, "unknown operation");
+        double seconds = measure(OPS[op].work, bytes_of(argv[i])) / OPS[op].operations;
         if (rank == 0) printf("%s,%.4f\n", argv[i], seconds * 1e6), fflush(stdout);
     }
     return MPI_Finalize();

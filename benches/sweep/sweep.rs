@@ -5,7 +5,7 @@
 //! The number is the bytes in the whole send buffer. Prints `case,microseconds` rows.
 
 use std::process::ExitCode;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytemuck::cast_slice_mut;
 use rmpi::op::{Max, Sum};
@@ -18,8 +18,23 @@ const BATCH_SECONDS: f64 = 0.001;
 const CASE_SECONDS: f64 = 0.02;
 const PROBES: usize = 1 << 16;
 const PAGE: usize = 4096;
+const WINDOW: usize = 16;
 
 type Work = fn(&mut Sweep, usize) -> Result<()>;
+
+/// With the operations that one call holds.
+const OPS: [(&str, Work, usize); 10] = [
+    ("pingpong", Sweep::pingpong, 2),
+    ("pipeline", Sweep::pipeline, 1),
+    ("stream", |sweep, bytes| sweep.window(bytes, &[0]), WINDOW),
+    ("duplex", |sweep, bytes| sweep.window(bytes, &[0, 1]), WINDOW),
+    ("bcast", |sweep, bytes| sweep.bcast(bytes, sweep.pass.number % sweep.world.size()), 1),
+    ("allreduce", |sweep, bytes| sweep.reduce(bytes, true), 1),
+    ("alltoall", Sweep::alltoall, 1),
+    ("rootbcast", |sweep, bytes| sweep.after_barrier()?.bcast(bytes, 0), 1),
+    ("rootreduce", |sweep, bytes| sweep.after_barrier()?.reduce(bytes, false), 1),
+    ("rootgather", |sweep, bytes| sweep.after_barrier()?.gather(bytes), 1),
+];
 
 fn main() -> ExitCode {
     rmpi::run(|world| {
@@ -27,7 +42,8 @@ fn main() -> ExitCode {
         let cases = names.iter().map(|name| parse(name)).collect::<Result<Vec<_>>>()?;
         let room = cases.iter().map(|case| case.1).fold(PAGE, usize::max).next_power_of_two();
         let (a, b, pass) = (touched(room), touched(room), Pass { number: 0, thorough: false });
-        let mut sweep = Sweep { world: world.clone(), a, b, pass, spent: 0.0 };
+        let mut sweep =
+            Sweep { world: world.clone(), a, b, pass, spent: 0.0, untimed: Duration::ZERO };
         for (name, (work, bytes, hops)) in names.iter().zip(cases) {
             let seconds = sweep.measure(work, bytes)? / hops;
             if world.rank() == 0 {
@@ -40,14 +56,12 @@ fn main() -> ExitCode {
 
 /// A case's work, its bytes, and how many operations one call holds.
 fn parse(name: &str) -> Result<(Work, usize, f64)> {
-    let parts = name.split_once('_').map(|(op, bytes)| (op, bytes.parse()));
-    match parts {
-        Some(("pingpong", Ok(bytes @ 1..))) => Ok((Sweep::pingpong, bytes, 2.0)),
-        Some(("bcast", Ok(bytes @ 1..))) => Ok((Sweep::bcast, bytes, 1.0)),
-        Some(("allreduce", Ok(bytes @ 1..))) => Ok((Sweep::allreduce, bytes, 1.0)),
-        Some(("alltoall", Ok(bytes @ 1..))) => Ok((Sweep::alltoall, bytes, 1.0)),
-        _ => Err(format!("{name:?} is not pingpong_, bcast_, allreduce_ or alltoall_BYTES").into()),
-    }
+    let case = name.split_once('_').and_then(|(op, bytes)| {
+        let &(_, work, operations) = OPS.iter().find(|known| known.0 == op)?;
+        Some((work, bytes.parse().ok().filter(|&bytes| bytes > 0)?, operations as f64))
+    });
+    let known = || OPS.map(|op| op.0).join(", ");
+    case.ok_or_else(|| format!("{name:?} is not OP_BYTES, where OP is one of {}", known()).into())
 }
 
 /// Page-aligned, with every page mapped.
@@ -94,6 +108,8 @@ struct Sweep {
     pass: Pass,
     /// Seconds in the present case, barriers included.
     spent: f64,
+    /// In the barriers within the present batch.
+    untimed: Duration,
 }
 
 impl Sweep {
@@ -112,10 +128,56 @@ impl Sweep {
         Ok(())
     }
 
-    /// The root rotates, so one broadcast cannot run ahead of the next.
-    fn bcast(&mut self, bytes: usize) -> Result<()> {
+    fn pipeline(&mut self, bytes: usize) -> Result<()> {
+        let (pass, a, b) = (self.pass, &mut self.a[..bytes], &mut self.b[..bytes]);
+        match self.world.rank() {
+            0 => {
+                pass.fill(a, pass.number);
+                self.world.send(1, 0, &*a)
+            }
+            1 => self.world.recv_into(0, 0, &mut *b).and_then(|_| pass.check(b, pass.number)),
+            _ => Ok(()),
+        }
+    }
+
+    /// [`WINDOW`] nonblocking sends of one buffer from each of `senders`, which all arrive in another.
+    fn window(&mut self, bytes: usize, senders: &[usize]) -> Result<()> {
+        let (pass, world, rank) = (self.pass, &self.world, self.world.rank());
+        let (a, b, other) = (&mut self.a[..bytes], &mut self.b[..bytes], rank ^ 1);
+        let count = |from| if senders.contains(&from) { WINDOW } else { 0 };
+        if count(rank) > 0 {
+            pass.fill(a, pass.number + rank);
+        }
+        let a = &*a;
+        world.scope(|scope| {
+            (0..count(rank)).try_for_each(|_| scope.isend(other, 0, a).map(drop))?;
+            (0..count(other)).try_for_each(|_| {
+                world.recv_into(other, 0, &mut *b)?;
+                pass.check(b, pass.number + other)
+            })
+        })
+    }
+
+    /// Keeps a call with a fixed root from running ahead of the next.
+    fn after_barrier(&mut self) -> Result<&mut Self> {
+        let start = Instant::now();
+        self.world.barrier()?;
+        self.untimed += start.elapsed();
+        Ok(self)
+    }
+
+    /// Here the size is that of the root's receive buffer.
+    fn gather(&mut self, bytes: usize) -> Result<()> {
+        let (pass, rank, size) = (self.pass, self.world.rank(), self.world.size());
+        let (block, gathered) = (bytes / size, if rank == 0 { size } else { 0 });
+        pass.fill(&mut self.a[..block], pass.number + rank);
+        self.world.gather_into(0, &self.a[..block], &mut self.b[..gathered * block])?;
+        (0..gathered)
+            .try_for_each(|from| pass.check(&self.b[from * block..][..block], pass.number + from))
+    }
+
+    fn bcast(&mut self, bytes: usize, root: usize) -> Result<()> {
         let (pass, buffer) = (self.pass, &mut self.a[..bytes]);
-        let root = pass.number % self.world.size();
         if self.world.rank() == root {
             pass.fill(buffer, pass.number);
         }
@@ -124,20 +186,27 @@ impl Sweep {
     }
 
     /// Sums doubles, or single bytes where the size is no whole number of doubles.
-    fn allreduce(&mut self, bytes: usize) -> Result<()> {
+    fn reduce(&mut self, bytes: usize, is_for_all: bool) -> Result<()> {
         let (pass, rank, size) = (self.pass, self.world.rank(), self.world.size());
         let (a, b) = (&mut self.a[..bytes], &mut self.b[..bytes]);
+        let summed = if is_for_all || rank == 0 { bytes } else { 0 };
         if !bytes.is_multiple_of(8) {
             let term = |at: usize| (pass.number + at) % 4;
             pass.probes(bytes).for_each(|at| a[at] = term(at) as u8);
-            self.world.allreduce_into(&*a, &mut *b, Sum)?;
-            return require(pass.probes(bytes).all(|at| b[at] == (term(at) * size) as u8));
+            match is_for_all {
+                true => self.world.allreduce_into(&*a, &mut *b, Sum)?,
+                false => self.world.reduce_into(0, &*a, &mut *b, Sum)?,
+            }
+            return require(pass.probes(summed).all(|at| b[at] == (term(at) * size) as u8));
         }
         let (x, y): (&mut [f64], &mut [f64]) = (cast_slice_mut(a), cast_slice_mut(b));
         pass.probes(x.len()).for_each(|at| x[at] = (pass.number + at + rank) as f64);
-        self.world.allreduce_into(&*x, &mut *y, Sum)?;
+        match is_for_all {
+            true => self.world.allreduce_into(&*x, &mut *y, Sum)?,
+            false => self.world.reduce_into(0, &*x, &mut *y, Sum)?,
+        }
         let sum = |at: usize| (pass.number + at) * size + size * (size - 1) / 2;
-        require(pass.probes(y.len()).all(|at| y[at] == sum(at) as f64))
+        require(pass.probes(summed / 8).all(|at| y[at] == sum(at) as f64))
     }
 
     fn alltoall(&mut self, bytes: usize) -> Result<()> {
@@ -179,7 +248,7 @@ impl Sweep {
             work(self, bytes)?;
             self.pass.number += 1;
         }
-        let end = Instant::now();
+        let (end, start) = (Instant::now(), start + std::mem::take(&mut self.untimed));
         let (mine, mut slowest) = ([start, entered].map(|at| (end - at).as_secs_f64()), [0.0; 2]);
         self.world.allreduce_into(&mine[..], &mut slowest[..], Max)?;
         self.spent += slowest[1];

@@ -20,6 +20,10 @@ use crate::sys::poll::Event;
 
 /// A call that must not wait stops draining after this many rounds, however busy the peers are.
 const DRAIN_ROUNDS_MAX: usize = 64;
+/// Looking at so many requests takes about as long as a poll that makes a system call.
+const REQUESTS_PER_POLL: usize = 64;
+/// A yield takes about as long as so many such polls.
+const POLLS_PER_YIELD: usize = 64;
 
 /// One rank's engine, shared by its threads.
 pub(crate) struct Runtime {
@@ -91,6 +95,28 @@ impl Entered<'_> {
     /// anything did.
     pub(crate) fn drain(&mut self, mut enough: impl FnMut(&mut Engine) -> bool) -> bool {
         self.drain_until(&mut enough)
+    }
+
+    /// [`drain`](Self::drain) for a caller that will look at so many `requests` next, and may do so
+    /// again and again. While peers keep sending, it goes on for about as long as that look takes.
+    /// Otherwise each look would find only what one ring holds, and the loop would be quadratic.
+    pub(crate) fn drain_before_scan(&mut self, requests: usize) {
+        if !self.drain(|_| false) {
+            return;
+        }
+        let polls = requests / REQUESTS_PER_POLL;
+        let (mut drains_left, mut vain_polls) = (polls, 0);
+        while drains_left > 0 && vain_polls < polls && !self.runtime.engine.is_wanted() {
+            if self.drain(|_| false) {
+                (drains_left, vain_polls) = (drains_left - 1, 0);
+            } else if self.is_crowded() && vain_polls + POLLS_PER_YIELD <= polls {
+                vain_polls += POLLS_PER_YIELD;
+                self.share_news();
+                self.engine.unlocked(std::thread::yield_now);
+            } else {
+                vain_polls += 1;
+            }
+        }
     }
 
     fn drain_until(&mut self, enough: &mut dyn FnMut(&mut Engine) -> bool) -> bool {

@@ -27,6 +27,20 @@ pub enum SendMode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ticket(pub(crate) OpId);
 
+impl Ticket {
+    /// For keeping it in an atomic.
+    #[inline]
+    pub fn to_bits(self) -> u64 {
+        self.0.encode()
+    }
+
+    /// The way back.
+    #[inline]
+    pub fn from_bits(bits: u64) -> Self {
+        Self(OpId::decode(bits))
+    }
+}
+
 /// How an operation ended. The fields other than `error` have meaning only for a receive.
 #[derive(Debug)]
 pub struct Outcome {
@@ -277,9 +291,9 @@ impl Locked<'_> {
         self.0.test(|engine| is_over(&Tickets(engine)).then_some(())).is_some()
     }
 
-    /// Moves all that can move without waiting.
-    pub fn progress(&mut self) {
-        self.0.drain(|_| false);
+    /// Moves all that can move without waiting, before a look at so many `requests`.
+    pub fn progress(&mut self, requests: usize) {
+        self.0.drain_before_scan(requests);
     }
 
     /// For asking without driving.

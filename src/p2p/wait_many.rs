@@ -52,6 +52,9 @@ pub fn wait_any<T>(requests: &mut [Request<T>]) -> Result<Option<(usize, T)>> {
 /// has a result of its own, so that one failure loses no other message.
 #[track_caller]
 pub fn wait_some<T>(requests: &mut [Request<T>]) -> Result<Vec<(usize, Result<T>)>> {
+    if let Some(operation) = requests.iter().find_map(|request| request.0.operation()) {
+        operation.runtime().enter().drain_before_scan(requests.len());
+    }
     wait_for_first("wait_some", requests)?;
     let unspent = requests.iter_mut().enumerate().filter(|(_, request)| !request.0.is_spent());
     Ok(unspent.filter_map(|(index, request)| Some((index, request.0.collect()?))).collect())

@@ -110,7 +110,7 @@ impl Batch {
     #[track_caller]
     #[inline(always)]
     fn wait_all(self, statuses: Statuses) -> Result<Failures> {
-        let mut next = 0;
+        let (mut next, mut kept) = (0, None);
         process::get()?.driver.lock().wait_collecting(
             #[inline(always)]
             |engine| {
@@ -120,7 +120,7 @@ impl Batch {
                         next += 1;
                         continue;
                     };
-                    match request.plain_flight().map(|flight| flight.collect(engine)) {
+                    match request.plain_flight(&mut kept).map(|flight| flight.collect(engine)) {
                         Some(Poll::Ready(Some(status))) => statuses.at(next).report(status),
                         Some(Poll::Pending) => return false,
                         _ => break,
@@ -185,7 +185,7 @@ impl Batch {
             return outcount.set(UNDEFINED);
         }
         // A request that is done at every call must not keep the others from being done.
-        process::get()?.driver.lock().progress();
+        process::get()?.driver.lock().progress(self.count);
         let engine =
             self.drive(|tickets| (0..self.count).any(|index| self.is_done(index, tickets)))?;
         let Some(engine) = engine else { return outcount.set(0) };

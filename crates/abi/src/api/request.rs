@@ -1,6 +1,6 @@
 //! Starting, cancelling and freeing requests, and those that are partitioned or generalised.
 
-use crate::object::request::{Generalized, Persistent};
+use crate::object::request::Generalized;
 use crate::prelude::*;
 
 const PARTITIONED: &str = "partitioned";
@@ -8,10 +8,7 @@ const PARTITIONED: &str = "partitioned";
 #[track_caller]
 pub fn start(request: InOut<Request>) -> Result<()> {
     let request = request.get()?.get()?;
-    request
-        .activity::<Persistent>("persistent")?
-        .start()
-        .map_err(|error| request.with_handler(error))
+    request.persistent("persistent")?.start().map_err(|error| request.with_handler(error))
 }
 
 #[track_caller]
@@ -35,7 +32,7 @@ pub fn request_free(request: InOut<Request>) -> Result<()> {
 pub fn pready(partition: i32, request: Request) -> Result<()> {
     let request = request.get()?;
     request
-        .activity::<Persistent>(PARTITIONED)?
+        .persistent(PARTITIONED)?
         .mark_ready(partition)
         .map_err(|error| request.with_handler(error))
 }
@@ -53,7 +50,7 @@ pub fn pready_list(count: i32, array_of_partitions: Array<i32>, request: Request
 
 pub fn parrived(request: Request, partition: i32, flag: Out<i32>) -> Result<()> {
     let Some(request) = request.optional()? else { return flag.set(1) };
-    let arrived = request.activity::<Persistent>(PARTITIONED)?.has_arrived(partition);
+    let arrived = request.persistent(PARTITIONED)?.has_arrived(partition);
     flag.set(arrived.map_err(|error| request.with_handler(error))?.into())
 }
 

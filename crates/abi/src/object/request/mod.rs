@@ -1,7 +1,8 @@
 //! Requests.
 //!
 //! The common ones are a [`Flight`], whose state lies in the engine, so they need no lock and their
-//! memory is pooled. All others implement [`Activity`].
+//! memory is pooled. A [`Persistent`] one is a flight while it is active. All others implement
+//! [`Activity`].
 
 mod flight;
 mod generalized;
@@ -47,11 +48,6 @@ pub trait Activity: Any + Send + Sync {
 
     /// The program gives up `request`, which holds this, whether or not it is done.
     fn abandon(&self, request: Ref<Operation>) -> Result<()>;
-
-    /// Whether it has been started. `None` unless it is persistent.
-    fn is_started(&self) -> Option<bool> {
-        None
-    }
 }
 
 pub struct Operation {
@@ -63,6 +59,7 @@ pub struct Operation {
 enum Body {
     /// With whether a cancelled send has let go of its buffer.
     Flight(Flight, AtomicBool),
+    Persistent(Box<Persistent>),
     Activity(Box<dyn Activity>),
 }
 
@@ -125,19 +122,20 @@ impl Operation {
 
     /// The request as an `A`, which messages call `noun`.
     pub fn activity<A: Activity>(&self, noun: &str) -> Result<&A> {
-        let found = match &self.body {
-            Body::Activity(activity) => (&**activity as &dyn Any).downcast_ref(),
-            Body::Flight(..) => None,
-        };
-        found.map_or_else(
-            || {
-                Err(self.with_handler(Error::new(
-                    ERR_REQUEST,
-                    format_args!("the request is not {noun}"),
-                )))
-            },
-            Ok,
-        )
+        let Body::Activity(activity) = &self.body else { return Err(self.is_not(noun)) };
+        (&**activity as &dyn Any).downcast_ref().ok_or_else(|| self.is_not(noun))
+    }
+
+    /// The same for a persistent one.
+    #[inline]
+    pub fn persistent(&self, noun: &str) -> Result<&Persistent> {
+        let Body::Persistent(persistent) = &self.body else { return Err(self.is_not(noun)) };
+        Ok(persistent)
+    }
+
+    #[cold]
+    fn is_not(&self, noun: &str) -> Error {
+        self.with_handler(Error::new(ERR_REQUEST, format_args!("the request is not {noun}")))
     }
 
     /// Sends `error` to this request's error handler.
@@ -149,15 +147,10 @@ impl Operation {
         }
     }
 
-    #[inline]
-    fn is_started(&self) -> Option<bool> {
-        if let Body::Activity(activity) = &self.body { activity.is_started() } else { None }
-    }
-
     /// False for a persistent request that has not been started.
     #[inline]
     pub fn is_active(&self) -> bool {
-        self.is_started().unwrap_or(true)
+        !matches!(&self.body, Body::Persistent(persistent) if !persistent.is_active())
     }
 
     #[inline]
@@ -166,22 +159,24 @@ impl Operation {
             Body::Flight(flight, is_released) => {
                 flight.is_done(tickets) || is_released.load(Acquire)
             }
+            Body::Persistent(persistent) => persistent.is_done(tickets),
             Body::Activity(activity) => activity.is_done(tickets),
         }
     }
 
-    /// How it ended, if it is a [`Flight`].
+    /// How it ended, unless it is an [`Activity`].
     #[inline]
     pub fn conclude_locked(
         &self,
         engine: &mut Locked<'_>,
         mode: CompletionMode,
     ) -> Option<Completion> {
-        if let Body::Flight(flight, _) = &self.body {
-            Some(flight.conclude(engine, mode))
-        } else {
-            None
-        }
+        let flight = match &self.body {
+            Body::Flight(flight, _) => *flight,
+            Body::Persistent(persistent) => persistent.flight().unwrap_or(Flight::Done),
+            Body::Activity(_) => return None,
+        };
+        Some(flight.conclude(engine, mode))
     }
 
     /// How it ended, if it is an [`Activity`]. That may run the program's callbacks.
@@ -190,20 +185,29 @@ impl Operation {
         if let Body::Activity(activity) = &self.body { Some(activity.conclude(mode)) } else { None }
     }
 
-    /// Its flight, if it is nothing more and can be freed under the engine's lock.
+    /// Its flight, if it is nothing more and can be retired under the engine's lock. A communicator
+    /// must not end there, so the caller has one `kept` until it has released the lock.
     #[inline]
-    pub fn plain_flight(&self) -> Option<Flight> {
-        let Body::Flight(flight, is_released) = &self.body else { return None };
-        let is_alone = self.comm.as_ref().is_none_or(|comm| comm.is_predefined());
-        (is_alone && !is_released.load(Acquire)).then_some(*flight)
+    pub fn plain_flight(&self, kept: &mut Option<Ref<Communicator>>) -> Option<Flight> {
+        match &self.body {
+            Body::Flight(flight, is_released) => {
+                let is_kept = self.comm.as_ref().is_none_or(|comm| {
+                    comm.is_predefined()
+                        || kept.get_or_insert_with(|| comm.clone()).handle() == comm.handle()
+                });
+                (is_kept && !is_released.load(Acquire)).then_some(*flight)
+            }
+            Body::Persistent(persistent) => persistent.flight(),
+            Body::Activity(_) => None,
+        }
     }
 
-    /// Frees a request that has been completed, unless it is persistent.
+    /// Frees a request that has been completed, or makes a persistent one inactive.
     #[inline(always)]
     pub fn retire(&self, request: InOut<Request>) -> Result<()> {
-        if self.is_started().is_none()
-            && let Some(spare) = request.take()?.into_spare()
-        {
+        if let Body::Persistent(persistent) = &self.body {
+            persistent.deactivate();
+        } else if let Some(spare) = request.take()?.into_spare() {
             let _ = POOL.try_with(
                 #[inline(always)]
                 |pool| {
@@ -226,6 +230,7 @@ impl Operation {
                 }
                 Ok(())
             }
+            Body::Persistent(persistent) => persistent.cancel(),
             Body::Activity(activity) => activity.cancel(),
         }
     }
@@ -234,6 +239,7 @@ impl Operation {
         let this = request.take()?;
         let outcome = match &this.body {
             Body::Flight(flight, _) => flight.abandon(),
+            Body::Persistent(persistent) => persistent.flight().map_or(Ok(()), Flight::abandon),
             Body::Activity(activity) => activity.abandon(this.clone()),
         };
         outcome.map_err(|error| this.with_handler(error))

@@ -1,10 +1,12 @@
 //! Requests that are started again and again.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU8, AtomicU64};
 
-use rmpi::abi_support::{Collective, Tickets};
+use rmpi::abi_support::{Collective, Ticket, Tickets};
 
-use super::{Activity, Completion, CompletionMode, Flight, Partitions};
+use super::{Body, Flight, Partitions};
 use crate::prelude::*;
 use crate::process;
 
@@ -24,24 +26,80 @@ enum State {
     Flying(Flight),
 }
 
+/// A [`State`] that a waiting thread reads while another marks a partition or cancels. A lock's
+/// instructions would wait for the cache line of the message just sent.
+#[derive(Default)]
+struct SharedState {
+    variant: AtomicU8,
+    /// Written before `variant`, and only while that has no ticket.
+    ticket: AtomicU64,
+}
+
+impl SharedState {
+    #[inline]
+    fn get(&self) -> State {
+        let ticket = || Ticket::from_bits(self.ticket.load(Relaxed));
+        State::Flying(match self.variant.load(Acquire) {
+            0 => return State::Inactive,
+            1 => return State::AwaitingPartitions,
+            2 => Flight::Done,
+            3 => Flight::FromNullPeer,
+            4 => Flight::Send(ticket()),
+            5 => Flight::SynchronousSend(ticket()),
+            6 => Flight::Receive(ticket()),
+            _ => Flight::Task(ticket()),
+        })
+    }
+
+    #[inline]
+    fn set(&self, state: State) {
+        let (variant, ticket) = match state {
+            State::Inactive => (0, None),
+            State::AwaitingPartitions => (1, None),
+            State::Flying(Flight::Done) => (2, None),
+            State::Flying(Flight::FromNullPeer) => (3, None),
+            State::Flying(Flight::Send(ticket)) => (4, Some(ticket)),
+            State::Flying(Flight::SynchronousSend(ticket)) => (5, Some(ticket)),
+            State::Flying(Flight::Receive(ticket)) => (6, Some(ticket)),
+            State::Flying(Flight::Task(ticket)) => (7, Some(ticket)),
+        };
+        if let Some(ticket) = ticket {
+            self.ticket.store(ticket.to_bits(), Relaxed);
+        }
+        self.variant.store(variant, Release);
+    }
+}
+
 pub struct Persistent {
     work: Work,
-    /// Never held while the engine's lock is taken.
-    state: Guarded<State>,
+    state: SharedState,
 }
 
 impl Persistent {
     pub fn request(comm: &'static Object<Communicator>, work: Work) -> Request {
-        Operation::request(Some(comm), Self { work, state: Guarded::new(State::Inactive) })
+        let body = Body::Persistent(Box::new(Self { work, state: SharedState::default() }));
+        Handle::new(Operation { comm: Some(comm.share()), body })
     }
 
-    fn flight(&self) -> Option<Flight> {
-        if let State::Flying(flight) = *self.state.lock() { Some(flight) } else { None }
+    #[inline]
+    pub(super) fn flight(&self) -> Option<Flight> {
+        if let State::Flying(flight) = self.state.get() { Some(flight) } else { None }
+    }
+
+    #[inline]
+    pub(super) fn is_active(&self) -> bool {
+        !matches!(self.state.get(), State::Inactive)
+    }
+
+    #[inline]
+    pub(super) fn deactivate(&self) {
+        self.state.set(State::Inactive);
     }
 
     #[track_caller]
+    #[inline]
     pub fn start(&self) -> Result<()> {
-        if self.is_started() == Some(true) {
+        if self.is_active() {
             return fail!(ERR_REQUEST, "the request is active already: wait for it first");
         }
         let state = match &self.work {
@@ -52,7 +110,7 @@ impl Persistent {
             }
             Work::Collective(call, comm) => State::Flying(Flight::Task(call.clone().start(comm)?)),
         };
-        *self.state.lock() = state;
+        self.state.set(state);
         Ok(())
     }
 
@@ -62,8 +120,7 @@ impl Persistent {
             return fail!(ERR_REQUEST, "the request is not a partitioned send");
         };
         if partitions.mark(partition)? {
-            let flight = send.post()?;
-            *self.state.lock() = State::Flying(flight);
+            self.state.set(State::Flying(send.post()?));
             process::get()?.driver.wake_waiters();
         }
         Ok(())
@@ -76,38 +133,20 @@ impl Persistent {
         partitions.check(partition)?;
         Ok(process::get()?.driver.lock().test(&mut |tickets| self.is_done(tickets)))
     }
-}
 
-impl Activity for Persistent {
-    fn is_done(&self, tickets: &Tickets<'_>) -> bool {
-        match *self.state.lock() {
+    pub(super) fn is_done(&self, tickets: &Tickets<'_>) -> bool {
+        match self.state.get() {
             State::Inactive => true,
             State::AwaitingPartitions => false,
             State::Flying(flight) => flight.is_done(tickets),
         }
     }
 
-    fn conclude(&self, mode: CompletionMode) -> Completion {
-        let completion = self.flight().unwrap_or(Flight::Done).conclude_unlocked(mode);
-        if mode == CompletionMode::Complete {
-            *self.state.lock() = State::Inactive;
-        }
-        completion
-    }
-
-    fn cancel(&self) -> Result<()> {
+    pub(super) fn cancel(&self) -> Result<()> {
         if self.flight().map(Flight::cancel).transpose()? == Some(true) {
-            *self.state.lock() = State::Flying(Flight::Done);
+            self.state.set(State::Flying(Flight::Done));
             process::get()?.driver.wake_waiters();
         }
         Ok(())
-    }
-
-    fn abandon(&self, _: Ref<Operation>) -> Result<()> {
-        self.flight().map_or(Ok(()), Flight::abandon)
-    }
-
-    fn is_started(&self) -> Option<bool> {
-        Some(!matches!(*self.state.lock(), State::Inactive))
     }
 }

@@ -11,17 +11,40 @@ const VARIABLE: &str = "RMPI_TUNING";
 /// As a minimum, this turns a path off.
 const NEVER: usize = usize::MAX;
 
+/// What the thresholds follow from.
+#[derive(Clone, Copy)]
+struct Facts {
+    /// A core's own cache.
+    cache_bytes: usize,
+    /// See [`cpu::has_slow_string_copy`].
+    has_slow_string_copy: bool,
+}
+
+impl Facts {
+    const GENERIC: Self = Self { cache_bytes: 1 << 20, has_slow_string_copy: false };
+    const AMD: Self = Self { has_slow_string_copy: true, ..Self::GENERIC };
+
+    fn detect() -> Self {
+        // A larger one is shared among cores.
+        let own = cpu::core_cache_bytes().map(|bytes| bytes.clamp(256 << 10, 2 << 20));
+        let cache_bytes = own.unwrap_or(Self::GENERIC.cache_bytes);
+        Self { cache_bytes, has_slow_string_copy: cpu::has_slow_string_copy() }
+    }
+}
+
 macro_rules! thresholds {
-    ($($(#[$doc:meta])* $name:ident: generic $generic:expr, amd $amd:expr;)*) => {
+    (|$facts:ident| $($(#[$doc:meta])* $name:ident: $value:expr;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(crate) struct Tuning {
             $($(#[$doc])* pub(crate) $name: usize,)*
         }
 
         impl Tuning {
-            const GENERIC: Self = Self { $($name: $generic,)* };
-            const AMD: Self = Self { $($name: $amd,)* };
             const NAMES: &[&str] = &[$(stringify!($name)),*];
+
+            fn of($facts: Facts) -> Self {
+                Self { $($name: $value,)* }
+            }
 
             fn threshold(&mut self, name: &str) -> Option<&mut usize> {
                 match name {
@@ -33,34 +56,31 @@ macro_rules! thresholds {
     };
 }
 
-thresholds! {
-    /// Up to here two copies at once, through shared memory, beat a handshake and a system call.
-    shm_eager_bytes_max: generic 64 << 10, amd 64 << 10;
-    /// A pipeline buffer is so quick that a handshake would still show up to here.
-    pipelined_eager_bytes_max: generic 512 << 10, amd 512 << 10;
+thresholds! { |facts|
+    /// Up to here two cores that each make one copy, through shared memory, beat a handshake and a
+    /// system call. The message and its bounce buffers then stay in a core's own cache.
+    shm_eager_bytes_max: facts.cache_bytes / 2;
+    /// The same for a sender that has something to receive too, and so would make two copies itself.
+    shm_exchange_eager_bytes_max: facts.cache_bytes / 4;
     /// Up to here a network's round trip costs more than copying an early arrival.
-    network_eager_bytes_max: generic 512 << 10, amd 512 << 10;
-    /// The longest message for which a pipeline buffer can beat a single copy. Only AMD's processors
-    /// move lines quickly enough once they have left a core's own cache.
-    pipelined_bytes_max: generic 512 << 10, amd 3 << 20;
-    /// From here a message's two buffers outgrow the cache, and two copies with non-temporal stores
-    /// beat the kernel's one.
-    streamed_bytes_min: generic NEVER, amd 12 << 20;
-    /// From here, data for another core is stored past the cache. AMD's processors take lines back
-    /// from a reader slowly, between chiplets at a fifth of the speed of non-temporal stores.
-    uncached_handover_bytes_min: generic NEVER, amd 2 << 10;
+    network_eager_bytes_max: 512 << 10;
+    /// From here, data for another core is stored past the cache if that proves much quicker.
+    timed_handover_bytes_min: 2 << 10;
+    /// From here it is in any case.
+    uncached_handover_bytes_min: NEVER;
     /// From here the outputs of a node collective, all members' together, outgrow the cache, and are
     /// stored past it. Two members count as one.
-    uncached_outputs_bytes_min: generic 8 << 20, amd 8 << 20;
-    /// Up to here a loop of AVX2 beats `memcpy`, which stores past the cache well above it.
-    vector_copy_bytes_max: generic 0, amd 4 << 20;
+    uncached_outputs_bytes_min: 8 << 20;
+    /// Up to here a loop of AVX2 beats `memcpy`, whose `rep movsb` is slow to fetch lines from another
+    /// core. Where that has slow offsets too, the loop serves until `memcpy` stores past the cache.
+    vector_copy_bytes_max: if facts.has_slow_string_copy { 4 << 20 } else { facts.cache_bytes / 2 };
     /// From here a single copy takes a detour if its destination lies 1 to 31 bytes past its source
-    /// within a page, where AMD's `rep movsb` goes byte by byte.
-    detour_bytes_min: generic NEVER, amd 1 << 10;
+    /// within a page.
+    detour_bytes_min: if facts.has_slow_string_copy { 1 << 10 } else { NEVER };
 }
 
 static CHOSEN: LazyLock<(Tuning, Option<String>)> = LazyLock::new(|| {
-    let detected = if cpu::is_amd() { Tuning::AMD } else { Tuning::GENERIC };
+    let detected = Tuning::of(Facts::detect());
     let settings = std::env::var_os(VARIABLE).unwrap_or_default();
     match detected.with(&settings.to_string_lossy()) {
         Ok(forced) => (forced, None),
@@ -80,13 +100,13 @@ impl Tuning {
         CHOSEN.1.clone().map_or(Ok(()), Err)
     }
 
-    /// Applies a list such as `generic,streamed_bytes_min=65536`, from left to right.
+    /// Applies a list such as `generic,shm_eager_bytes_max=65536`, from left to right.
     fn with(mut self, settings: &str) -> Result<Self, String> {
         for setting in settings.split(',').map(str::trim) {
             match setting.split_once('=').map(|(name, value)| (name.trim(), value.trim())) {
                 None if setting.is_empty() => {}
-                None if setting == "generic" => self = Self::GENERIC,
-                None if setting == "amd" => self = Self::AMD,
+                None if setting == "generic" => self = Self::of(Facts::GENERIC),
+                None if setting == "amd" => self = Self::of(Facts::AMD),
                 None => return Err(format!("`{setting}` is not `generic`, `amd` or NAME=BYTES")),
                 Some((name, value)) => {
                     let names = Self::NAMES.join(", ");
@@ -102,14 +122,15 @@ impl Tuning {
 
 #[cfg(test)]
 mod tests {
-    use super::Tuning;
+    use super::{Facts, Tuning};
 
     #[test]
     fn settings_apply_from_left_to_right() {
-        let forced = Tuning::AMD.with("detour_bytes_min=1, generic ,streamed_bytes_min = 64,");
-        assert_eq!(forced, Ok(Tuning { streamed_bytes_min: 64, ..Tuning::GENERIC }));
-        assert_eq!(Tuning::GENERIC.with("amd"), Ok(Tuning::AMD));
-        assert_eq!(Tuning::AMD.with(""), Ok(Tuning::AMD));
+        let [generic, amd] = [Facts::GENERIC, Facts::AMD].map(Tuning::of);
+        let forced = amd.with("detour_bytes_min=1, generic ,shm_eager_bytes_max = 64,");
+        assert_eq!(forced, Ok(Tuning { shm_eager_bytes_max: 64, ..generic }));
+        assert_eq!(generic.with("amd"), Ok(amd));
+        assert_eq!(amd.with(""), Ok(amd));
     }
 
     #[test]
@@ -119,7 +140,7 @@ mod tests {
             ("eager=1", "shm_eager_bytes_max"),
             ("detour_bytes_min=1k", "`1k`"),
         ] {
-            let mistake = Tuning::GENERIC.with(settings).unwrap_err();
+            let mistake = Tuning::of(Facts::GENERIC).with(settings).unwrap_err();
             assert!(mistake.contains(named), "{mistake}");
         }
     }

@@ -2,10 +2,11 @@
 
 #[cfg(target_arch = "x86_64")]
 use crate::sys::x86_copy;
+#[cfg(target_arch = "x86_64")]
 use crate::tuning::Tuning;
 
 /// Below this, the latency of memory outweighs what a non-temporal store saves.
-const UNCACHED_BYTES_MIN: usize = 2 << 10;
+pub(super) const UNCACHED_BYTES_MIN: usize = 2 << 10;
 
 /// `copy_from_slice` that spares the call to `memcpy` for a number or two, and avoids its
 /// slow cases.
@@ -57,14 +58,12 @@ pub(crate) fn copy_to_memory(to: &mut [u8], from: &[u8]) {
     copy_bytes(to, from);
 }
 
-/// [`copy_bytes`] into lines that another core has last read, and will read next.
-#[inline]
-pub(crate) fn copy_for_another_core(to: &mut [u8], from: &[u8]) {
-    if from.len() >= UNCACHED_BYTES_MIN && from.len() >= Tuning::get().uncached_handover_bytes_min {
-        copy_to_memory(to, from);
-    } else {
-        copy_bytes(to, from);
-    }
+/// [`copy_bytes`] into lines that are in another core's cache.
+pub(super) fn copy_taking_lines(to: &mut [u8], from: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    x86_copy::copy_taking_lines(to, from);
+    #[cfg(not(target_arch = "x86_64"))]
+    to.copy_from_slice(from);
 }
 
 #[cfg(test)]
@@ -82,12 +81,13 @@ fn copies_exactly(copy: fn(&mut [u8], &[u8]), lengths: impl Iterator<Item = usiz
 
 #[cfg(test)]
 mod tests {
-    use super::{copies_exactly, copy_bytes, copy_from_memory, copy_to_memory};
+    use super::*;
 
     #[test]
     fn every_length_is_copied_at_every_alignment_and_nothing_more() {
         copies_exactly(copy_bytes, (0..70).chain(2040..2310));
         copies_exactly(copy_from_memory, (0..70).chain((16_380..17_000).step_by(7)));
+        copies_exactly(copy_taking_lines, (0..3).chain(1000..1200));
         copies_exactly(copy_to_memory, (0..3).chain(2040..2180));
         #[cfg(target_arch = "x86_64")]
         copies_exactly(crate::sys::x86_copy::copy_by_vectors, 2040..2310);

@@ -10,8 +10,8 @@ use smallvec::SmallVec;
 use super::frame::{Frame, Header, PAYLOAD_BYTES_MAX};
 use super::operation::{OpId, Operations};
 use crate::Error;
-use crate::fabric::Peer;
 use crate::fabric::router::Router;
+use crate::fabric::{Body, Peer};
 
 /// Eager bytes that all peers together may have waiting at one rank, unless they are very many.
 const UNEXPECTED_BYTES_MAX: usize = 32 << 20;
@@ -19,7 +19,8 @@ const CREDIT_BYTES_RANGE: (usize, usize) = (128 << 10, PAYLOAD_BYTES_MAX);
 /// What an unexpected message takes beside its payload, so that empty ones use credit too.
 const MESSAGE_OVERHEAD_BYTES: usize = 192;
 const FRAMES_PER_WRITE_MAX: usize = 64;
-/// Data that is not one slice is packed in pieces that stay in cache.
+/// For a transport that has no buffers of its own, scattered data is packed in pieces that stay in
+/// cache.
 const PACKED_BYTES_MAX: usize = 64 << 10;
 
 /// The two parts that every step of a transfer works on.
@@ -55,7 +56,41 @@ impl Outgoing {
             Payload::Of(id, range) => &operations[*id].source()?[range.clone()],
             Payload::Packed(bytes) => bytes,
         };
-        Some([self.header.as_ref().map_or(&[], Header::as_bytes), payload])
+        Some([self.header(), payload])
+    }
+
+    fn header(&self) -> &[u8] {
+        self.header.as_ref().map_or(&[], Header::as_bytes)
+    }
+
+    fn bytes(&self) -> usize {
+        self.header().len()
+            + match &self.payload {
+                Payload::None => 0,
+                Payload::Of(_, range) => range.len(),
+                Payload::Packed(bytes) => bytes.len(),
+            }
+    }
+
+    /// Writes what follows the first `sent` bytes into the transport's buffers, and returns how much.
+    fn send_in_place(
+        &self,
+        operations: &Operations,
+        (router, peer): (&mut Router, Peer),
+        sent: usize,
+    ) -> usize {
+        let header = self.header().get(sent..).unwrap_or_default();
+        let skipped = sent.saturating_sub(self.header().len());
+        let mut send = |body: Body<'_>| router.send_in_place(peer, header, body);
+        match (self.parts(operations), &self.payload) {
+            (Some([_, payload]), _) => send(Body::Slice(&payload[skipped..])),
+            (None, Payload::Of(id, range)) => {
+                let (op, start) = (&operations[*id], range.start + skipped);
+                let pack = |offset, into: &mut [u8]| op.pack_into(start + offset, into);
+                send(Body::Unpacked(range.end - start, &pack))
+            }
+            (None, _) => unreachable!("only a send's memory can be scattered"),
+        }
     }
 }
 
@@ -354,9 +389,45 @@ impl Channels {
         router: &mut Router,
         peer: Peer,
     ) -> io::Result<bool> {
-        if self.to(peer).frames.is_empty() && !self.cut_frame(operations, peer) {
+        if self.to(peer).frames.is_empty() && !self.cut_frame(peer) {
             return Ok(false);
         }
+        let (taken, has_room) = match router.capabilities(peer).writes_in_place {
+            true => self.write_in_place(operations, router, peer),
+            false => self.write_gathered(operations, router, peer)?,
+        };
+        self.retire_frames(operations, peer, taken);
+        // A transport signals room only after a short write, so a sleeper must be told of the rest.
+        self.has_news |= has_room && !self.to(peer).is_idle();
+        Ok(taken > 0)
+    }
+
+    /// Returns how many bytes the transport took, and whether that was all that it was offered.
+    fn write_in_place(
+        &mut self,
+        operations: &Operations,
+        router: &mut Router,
+        peer: Peer,
+    ) -> (usize, bool) {
+        let channel = self.to(peer);
+        let (mut sent, mut total) = (channel.front_bytes_sent, 0);
+        for frame in channel.frames.iter().take(FRAMES_PER_WRITE_MAX) {
+            let taken = frame.send_in_place(operations, (router, peer), sent);
+            total += taken;
+            if std::mem::take(&mut sent) + taken < frame.bytes() {
+                return (total, false);
+            }
+        }
+        (total, true)
+    }
+
+    /// The same in one call, which may be a system call.
+    fn write_gathered(
+        &mut self,
+        operations: &Operations,
+        router: &mut Router,
+        peer: Peer,
+    ) -> io::Result<(usize, bool)> {
         self.pack_front(operations, peer);
         let channel = self.to(peer);
         let frames = channel.frames.iter().take(FRAMES_PER_WRITE_MAX);
@@ -366,21 +437,14 @@ impl Channels {
         let mut unsent = &mut parts[..];
         IoSlice::advance_slices(&mut unsent, channel.front_bytes_sent);
         let taken = router.send(peer, unsent)?;
-        let has_room = taken == unsent.iter().map(|part| part.len()).sum();
-        drop(parts);
-        self.retire_frames(operations, peer, taken);
-        // A transport signals room only after a short write, so a sleeper must be told of the rest.
-        self.has_news |= has_room && !self.to(peer).is_idle();
-        Ok(taken > 0)
+        Ok((taken, taken == unsent.iter().map(|part| part.len()).sum()))
     }
 
     fn retire_frames(&mut self, operations: &mut Operations, peer: Peer, bytes: usize) {
         self.to(peer).front_bytes_sent += bytes;
         loop {
             let channel = self.to(peer);
-            let front = channel.frames.front().and_then(|front| front.parts(operations));
-            let Some([header, payload]) = front else { return };
-            let frame_bytes = header.len() + payload.len();
+            let Some(frame_bytes) = channel.frames.front().map(Outgoing::bytes) else { return };
             let Some(rest) = channel.front_bytes_sent.checked_sub(frame_bytes) else { return };
             channel.front_bytes_sent = rest;
             let Outgoing { payload, settles, .. } =
@@ -395,13 +459,12 @@ impl Channels {
     }
 
     /// Moves the next piece of the oldest stream into the queue of frames.
-    fn cut_frame(&mut self, operations: &Operations, peer: Peer) -> bool {
+    fn cut_frame(&mut self, peer: Peer) -> bool {
         let channel = self.to(peer);
         let Some(Stream { send, receive, range }) = channel.streams.pop_front() else {
             return false;
         };
-        let bytes_max = operations[send].source().map_or(PACKED_BYTES_MAX, |_| PAYLOAD_BYTES_MAX);
-        let end = range.end.min(range.start + bytes_max);
+        let end = range.end.min(range.start + PAYLOAD_BYTES_MAX);
         let frame = Frame::Data { receive, offset: range.start, bytes: end - range.start };
         let settles = (end == range.end).then_some(send);
         channel.frames.push_back(Outgoing::new(

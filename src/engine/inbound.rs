@@ -4,13 +4,11 @@
 use super::active::Handler;
 use super::channel::Transfers;
 use super::frame::{ActiveHeader, Decoded, Frame, LONG_HEADER_BYTES, Violation};
-use super::matching::Envelope;
-use super::operation::{OpId, Operations, Phase};
+use super::matching::{Envelope, Key};
+use super::operation::{OpId, Operation, Operations, Phase};
 use super::receive::{Body, Matcher, Message};
 use super::rendezvous::Rendezvous;
-use crate::data::copy_to_memory;
 use crate::fabric::Peer;
-use crate::tuning::Tuning;
 
 const UNASKED: Violation = "data that no receive asked for";
 
@@ -53,6 +51,8 @@ enum Position {
 #[derive(Default)]
 pub(super) struct Inbound {
     by_peer: Vec<Position>,
+    /// The peers whose position is [`Position::Unmatched`].
+    unmatched: Vec<Peer>,
 }
 
 impl Inbound {
@@ -67,6 +67,35 @@ impl Inbound {
             Some(peer) => *self.position(peer) = Position::BetweenFrames,
             None => self.by_peer.clear(),
         }
+        self.unmatched.retain(|&other| peer.is_some_and(|peer| peer != other));
+    }
+
+    #[inline]
+    pub(super) fn has_unmatched(&self) -> bool {
+        !self.unmatched.is_empty()
+    }
+
+    /// Gives a new receive a message that is still arriving, so that the rest is copied only once.
+    /// Returns whether there was one.
+    pub(super) fn adopt(&mut self, transfers: &mut Transfers, matcher: &Matcher, id: OpId) -> bool {
+        let op = &transfers.operations[id];
+        let (pattern, named): (Key, _) = (op.origin().key, op.peer());
+        let is_wanted = |peer: &Peer| {
+            named.is_none_or(|named| named == *peer)
+                && matches!(&self.by_peer[peer.index()], Position::Unmatched { envelope, .. } if pattern.admits(envelope.key))
+        };
+        let Some(index) = self.unmatched.iter().position(is_wanted) else { return false };
+        let peer = self.unmatched.swap_remove(index);
+        let position = self.position(peer);
+        let Position::Unmatched { envelope, payload, left } = std::mem::take(position) else {
+            unreachable!("it was just found")
+        };
+        *position = Position::Matched { receive: id, offset: payload.len(), left };
+        matcher.bind_eager(transfers, id, peer, (envelope, payload.len() + left));
+        store(&mut transfers.operations, id, 0, &payload);
+        transfers.operations.settle(id, payload.len());
+        transfers.channels.recycle(payload);
+        true
     }
 
     fn position(&mut self, peer: Peer) -> &mut Position {
@@ -163,6 +192,7 @@ impl Inbound {
                 if *left == 0
                     && let Position::Unmatched { envelope, payload, .. } = std::mem::take(position)
                 {
+                    self.unmatched.retain(|&other| other != peer);
                     let message = Message {
                         peer,
                         envelope,
@@ -180,18 +210,17 @@ impl Inbound {
             }
         };
         *position = to.handle_frame(peer, frame)?;
+        if matches!(position, Position::Unmatched { .. }) {
+            self.unmatched.push(peer);
+        }
         Ok(taken)
     }
 }
 
 /// Puts `piece` into a receive's memory, if it still has any.
 fn store(operations: &mut Operations, receive: OpId, offset: usize, piece: &[u8]) {
-    let Some(op) = operations.get_mut(receive) else { return };
-    let outgrows_cache = op.completion().bytes >= Tuning::get().streamed_bytes_min;
-    let Some(sink) = op.sink() else { return };
-    match sink.slice_mut(offset..offset + piece.len()).filter(|_| outgrows_cache) {
-        Some(place) => copy_to_memory(place, piece),
-        None => sink.unpack(offset, piece),
+    if let Some(sink) = operations.get_mut(receive).and_then(Operation::sink) {
+        sink.unpack(offset, piece);
     }
 }
 

@@ -152,10 +152,19 @@ impl<T> Queue<T> {
             .filter_map(|node| node.value.as_ref())
     }
 
-    /// Of an entry that `is_meant`, in linear time.
-    pub(super) fn position(&self, is_meant: impl Fn(&T) -> bool) -> Option<Place> {
-        let at = self.nodes.iter().position(|node| node.value.as_ref().is_some_and(&is_meant))?;
-        Some(Place(at as u32))
+    /// How many entries there have ever been.
+    pub(super) fn pushed(&self) -> u64 {
+        self.pushed
+    }
+
+    /// Those that came after the first so many were `pushed`, newest first.
+    pub(super) fn since(&self, pushed: u64) -> impl Iterator<Item = Place> {
+        let known = move |at: u32| {
+            self.nodes.get(at as usize).filter(|node| node.age >= pushed).map(|_| Place(at))
+        };
+        std::iter::successors(known(self.arrival.previous), move |&Place(at)| {
+            known(self.nodes[at as usize].links[ARRIVAL].previous)
+        })
     }
 
     /// In a queue of messages: the oldest that `pattern` admits.

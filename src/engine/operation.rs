@@ -23,10 +23,12 @@ pub(crate) struct OpId {
 }
 
 impl OpId {
+    #[inline]
     pub(crate) fn encode(self) -> u64 {
         u64::from(self.generation) << 32 | u64::from(self.index)
     }
 
+    #[inline]
     pub(crate) fn decode(word: u64) -> Self {
         Self { index: word as u32, generation: (word >> 32) as u32 }
     }
@@ -60,8 +62,8 @@ pub(crate) enum Phase {
 
 /// Allocates for a message of that many bytes.
 pub(crate) type Allocate = fn(usize) -> Option<Allocated>;
-/// Appends that part of a payload to the vector.
-pub(crate) type Pack = Box<dyn Fn(Range<usize>, &mut Vec<u8>) + Send>;
+/// Fills a buffer with a payload's bytes from an offset on.
+pub(crate) type Pack = Box<dyn Fn(usize, &mut [u8]) + Send>;
 
 /// What an operation reads or writes. A `'static` region here is a revocable borrow.
 pub(crate) enum Memory {
@@ -157,8 +159,20 @@ impl Operation {
     pub(super) fn pack(&self, part: Range<usize>, to: &mut Vec<u8>) {
         match &self.memory {
             Memory::Source(region) => region.pack(part, to),
-            Memory::Shared(pack) => pack(part, to),
-            Memory::Copied(bytes) => to.extend_from_slice(&bytes[part]),
+            _ => {
+                let start = to.len();
+                to.resize(start + part.len(), 0);
+                self.pack_into(part.start, &mut to[start..]);
+            }
+        }
+    }
+
+    /// Fills `into` with a send's payload from `offset` on.
+    pub(super) fn pack_into(&self, offset: usize, into: &mut [u8]) {
+        match &self.memory {
+            Memory::Source(region) => region.pack_into(offset, into),
+            Memory::Shared(pack) => pack(offset, into),
+            Memory::Copied(bytes) => into.copy_from_slice(&bytes[offset..][..into.len()]),
             _ => unreachable!("only sends have frames with a payload"),
         }
     }

@@ -134,7 +134,9 @@ impl Protocol {
                     Err(violation) => self.reject(peer, violation),
                 }
             } else {
-                match send.start(&mut self.transfers, &self.rendezvous, (router, poll), region) {
+                let is_receiving = self.matcher.has_posted() || self.rendezvous.has_reads();
+                let rendezvous = (&self.rendezvous, is_receiving);
+                match send.start(&mut self.transfers, rendezvous, (router, poll), region) {
                     Ok(id) => return Ok(id),
                     Err(cause) => self.lose(peer, &cause),
                 }
@@ -148,13 +150,12 @@ impl Protocol {
     fn send_to_self(&mut self, send: Send, region: &Region<'_>) -> Result<Option<OpId>, Violation> {
         let Self { transfers, matcher, rendezvous, .. } = self;
         let (Send { peer, envelope, .. }, bytes) = (send, region.bytes());
-        let is_synchronous = send.mode == Mode::Synchronous;
-        if let (false, Some(payload)) = (is_synchronous, region.as_slice()) {
-            return matcher.handle_eager(transfers, peer, envelope, payload).map(|()| None);
+        if matcher.handle_own(&mut transfers.operations, envelope, region)? {
+            return Ok(None);
         }
         let mut payload = transfers.channels.spare_buffer();
         region.pack(0..bytes, &mut payload);
-        let id = is_synchronous.then(|| {
+        let id = (send.mode == Mode::Synchronous).then(|| {
             send.insert(&mut transfers.operations, Phase::Requested, Region::of::<u8>(&[]))
         });
         let body = match id {
@@ -195,9 +196,14 @@ impl Protocol {
             let message = self.matcher.take(place);
             return self.post_matched_receive(origin, message, memory);
         }
+        let (id, _) = self.transfers.operations.insert(Phase::Receiving, origin, peer, memory);
+        if self.inbound.has_unmatched()
+            && self.inbound.adopt(&mut self.transfers, &self.matcher, id)
+        {
+            return id;
+        }
         let Transfers { operations, channels } = &mut self.transfers;
-        let (id, op) = operations.insert(Phase::Receiving, origin, peer, memory);
-        self.matcher.post(id, op);
+        self.matcher.post(id, &mut operations[id]);
         if (channels.first_loss().is_some() || channels.failure().is_some())
             && let Some(error) = channels.obstacle(peer)
         {
@@ -338,7 +344,8 @@ impl Protocol {
 
 impl Receiver for Protocol {
     #[inline(always)]
-    fn deliver_record(&mut self, peer: Peer, header: &[u8], payload: &[u8]) {
+    fn deliver_record(&mut self, peer: Peer, header: &[u8], payload: &[u8]) -> bool {
+        let was_awaited = self.operations().has_unfinished();
         // One whole message is the case to be quick for.
         match Frame::whole_eager(header, payload).filter(|_| self.expects_frame(peer)) {
             Some((envelope, payload)) => {
@@ -353,6 +360,8 @@ impl Receiver for Protocol {
                 self.deliver(peer, payload);
             }
         }
+        // Once the last receive is done, further messages would only be copied aside.
+        !was_awaited || self.operations().has_unfinished()
     }
 
     fn inbox(&mut self) -> &mut dyn Inbox {

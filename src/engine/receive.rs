@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::channel::Transfers;
 use super::frame::{Frame, Violation};
 use super::matching::{Envelope, Key, Place, Queue};
 use super::observer::{Observer, report_match};
 use super::operation::{OpId, Operation, Operations, Phase};
 use super::rendezvous::Rendezvous;
+use crate::data::Region;
 use crate::fabric::{Peer, RemoteKey};
 
 /// A frame says which rank of its communicator it is from, but only its transport knows.
@@ -35,17 +38,37 @@ pub(super) enum Body {
     },
 }
 
+impl Message {
+    /// What names it in a retraction, if its sender still waits for the match.
+    fn request(&self) -> Option<(Peer, u64)> {
+        match self.body {
+            Body::Request { send, .. } | Body::Own { send, .. } => Some((self.peer, send.encode())),
+            Body::Eager(_) => None,
+        }
+    }
+}
+
 /// The posted receives, and the unexpected messages.
 pub(super) struct Matcher {
     me: Peer,
     posted: Queue<OpId>,
     unexpected: Queue<Message>,
+    /// The requests to send among the first `indexed` unexpected messages. Only retractions extend it.
+    requests: HashMap<(Peer, u64), Place>,
+    indexed: u64,
     observer: Option<Arc<dyn Observer>>,
 }
 
 impl Matcher {
     pub(super) fn new(me: Peer) -> Self {
-        Self { me, posted: Queue::default(), unexpected: Queue::default(), observer: None }
+        Self {
+            me,
+            posted: Queue::default(),
+            unexpected: Queue::default(),
+            requests: HashMap::default(),
+            indexed: 0,
+            observer: None,
+        }
     }
 
     pub(super) fn report_to(&mut self, observer: Arc<dyn Observer>) {
@@ -55,6 +78,11 @@ impl Matcher {
     #[inline]
     pub(super) fn unexpected(&self) -> &Queue<Message> {
         &self.unexpected
+    }
+
+    #[inline]
+    pub(super) fn has_posted(&self) -> bool {
+        !self.posted.is_empty()
     }
 
     /// The oldest message that `pattern` admits. If that is not from `peer`, who is the pattern's
@@ -70,7 +98,11 @@ impl Matcher {
     }
 
     pub(super) fn take(&mut self, place: Place) -> Message {
-        self.unexpected.remove(place)
+        let message = self.unexpected.remove(place);
+        if !self.requests.is_empty() {
+            message.request().map(|request| self.requests.remove(&request));
+        }
+        message
     }
 
     /// Queues a receive that no message has matched.
@@ -128,17 +160,44 @@ impl Matcher {
     /// Gives an eager message whose payload is still to come its receive, if one is posted.
     pub(super) fn begin_eager(
         &mut self,
-        Transfers { operations, channels }: &mut Transfers,
+        transfers: &mut Transfers,
         peer: Peer,
         envelope: Envelope,
         bytes: usize,
     ) -> Result<Option<OpId>, Violation> {
-        let receive = self.take_posted(operations, peer, envelope.key)?;
-        if let Some(receive) = receive {
-            self.bind(&mut operations[receive], peer, envelope, bytes);
-            channels.consumed_eager(peer, bytes);
+        let receive = self.take_posted(&transfers.operations, peer, envelope.key)?;
+        Ok(receive.inspect(|&id| self.bind_eager(transfers, id, peer, (envelope, bytes))))
+    }
+
+    /// Gives the receive `id`, which is in no queue, such a message.
+    pub(super) fn bind_eager(
+        &self,
+        Transfers { operations, channels }: &mut Transfers,
+        id: OpId,
+        peer: Peer,
+        (envelope, bytes): (Envelope, usize),
+    ) {
+        self.bind(&mut operations[id], peer, envelope, bytes);
+        channels.consumed_eager(peer, bytes);
+    }
+
+    /// Copies a message of this rank's own straight to its receive. Returns whether one was posted.
+    pub(super) fn handle_own(
+        &mut self,
+        operations: &mut Operations,
+        envelope: Envelope,
+        region: &Region<'_>,
+    ) -> Result<bool, Violation> {
+        let Some(id) = self.take_posted(operations, self.me, envelope.key)? else {
+            return Ok(false);
+        };
+        let op = &mut operations[id];
+        self.bind(op, self.me, envelope, region.bytes());
+        if let Some(sink) = op.sink() {
+            sink.copy_from(region);
         }
-        Ok(receive)
+        operations.complete(id);
+        Ok(true)
     }
 
     pub(super) fn handle_message(
@@ -223,14 +282,11 @@ impl Matcher {
     /// Gives `peer` its request to send back, unless a receive has matched it.
     #[cold]
     pub(super) fn handle_retract(&mut self, transfers: &mut Transfers, peer: Peer, send: OpId) {
-        let is_meant = |message: &Message| match message.body {
-            Body::Request { send: id, .. } | Body::Own { send: id, .. } => {
-                message.peer == peer && id == send
-            }
-            Body::Eager(_) => false,
-        };
-        let Some(place) = self.unexpected.position(is_meant) else { return };
-        self.unexpected.remove(place);
+        let Self { unexpected, requests, indexed, .. } = self;
+        let new = unexpected.since(std::mem::replace(indexed, unexpected.pushed()));
+        requests.extend(new.filter_map(|place| Some((unexpected.get(place).request()?, place))));
+        let Some(&place) = requests.get(&(peer, send.encode())) else { return };
+        self.take(place);
         if peer == self.me {
             Rendezvous::handle_retracted(&mut transfers.operations, peer, send);
         } else {

@@ -147,6 +147,11 @@ impl Rendezvous {
         !self.copies.is_empty()
     }
 
+    /// Whether the latest single copy is one that this rank receives.
+    pub(super) fn has_reads(&self) -> bool {
+        self.copies.back().is_some_and(|copy| copy.is_receiver)
+    }
+
     /// Answers the request that `receive` has just matched. `key` is of the sender's buffer.
     pub(super) fn answer(
         &mut self,

@@ -8,9 +8,8 @@ use super::matching::Envelope;
 use super::operation::{Memory, OpId, Operations, Origin, Phase};
 use super::rendezvous::Rendezvous;
 use crate::data::Region;
-use crate::fabric::Peer;
 use crate::fabric::router::Router;
-use crate::tuning::Tuning;
+use crate::fabric::{Body, Peer};
 
 /// Longer messages gain too little from sharing a system call to wait for it.
 const COALESCED_BYTES_MAX: usize = 16 << 10;
@@ -37,29 +36,24 @@ pub(crate) struct Send {
 
 impl Send {
     /// Starts a send to another rank, which is not lost. Returns `None` if it is done already. After
-    /// an error the peer must be given up.
+    /// an error the peer must be given up. With `is_receiving`, data is about to come this way too.
     pub(super) fn start(
         self,
         Transfers { operations, channels }: &mut Transfers,
-        rendezvous: &Rendezvous,
+        (rendezvous, is_receiving): (&Rendezvous, bool),
         (router, poll): (&mut Router, u64),
         region: Region<'static>,
     ) -> io::Result<Option<OpId>> {
         let (Self { peer, envelope, mode, .. }, bytes) = (self, region.bytes());
-        let (transport, will_wait) = (router.capabilities(peer), mode == Mode::Blocking);
-        // A pipeline needs its sender, whereas a single copy goes on while the sender computes.
-        let is_pipelined =
-            bytes > transport.eager_bytes_max && will_wait && router.pipelines(peer, bytes);
-        let eager_bytes_max = match is_pipelined {
-            true => transport.pipelined_eager_bytes_max,
+        let (transport, slice) = (router.capabilities(peer), region.as_slice());
+        let eager_bytes_max = match is_receiving && slice.is_some() {
+            true => transport.exchange_eager_bytes_max,
             false => transport.eager_bytes_max,
         };
         let channel = channels.to(peer);
         if bytes > eager_bytes_max || !channel.has_credit_for(bytes) || mode == Mode::Synchronous {
-            let is_streamed = will_wait && bytes >= Tuning::get().streamed_bytes_min;
-            let exposes = bytes > eager_bytes_max && !is_pipelined && !is_streamed;
             let send = self.insert(operations, Phase::Requested, region);
-            let remote = rendezvous.remote_memory(peer).filter(|_| exposes);
+            let remote = rendezvous.remote_memory(peer).filter(|_| bytes > eager_bytes_max);
             let key = remote.and_then(|remote| operations[send].expose_source(remote));
             channels.queue_control(peer, Frame::RequestToSend { envelope, bytes, send, key });
             return Ok(Some(send));
@@ -71,10 +65,18 @@ impl Send {
             && bytes <= COALESCED_BYTES_MAX
             && !channel.begins_burst(poll);
         let frame = Frame::Eager { envelope, bytes };
-        if let Some(payload) = region.as_slice().filter(|_| channel.is_clear() && !coalesces) {
-            let header = frame.encode();
-            let taken = router.send(peer, &[header.as_bytes(), payload].map(IoSlice::new))?;
-            if taken == header.as_bytes().len() + bytes {
+        if channel.is_clear() && !coalesces {
+            let (header, pack) = (frame.encode(), |at, into: &mut [u8]| region.pack_into(at, into));
+            let header = header.as_bytes();
+            let taken = match slice {
+                _ if transport.writes_in_place => {
+                    let body = slice.map_or(Body::Unpacked(bytes, &pack), Body::Slice);
+                    router.send_in_place(peer, header, body)
+                }
+                Some(payload) => router.send(peer, &[header, payload].map(IoSlice::new))?,
+                None => 0,
+            };
+            if taken == header.len() + bytes {
                 return Ok(None);
             }
             channel.skip_sent(taken);
@@ -82,7 +84,10 @@ impl Send {
         let send = self.insert(operations, Phase::Sending, region);
         let mut payload = Payload::Of(send, 0..bytes);
         // Packed now, so that a burst of short ones can share a write.
-        if operations[send].source().is_none() {
+        if transport.gains_by_coalescing
+            && bytes <= COALESCED_BYTES_MAX
+            && operations[send].source().is_none()
+        {
             let mut packed = channels.spare_buffer();
             operations[send].pack(0..bytes, &mut packed);
             payload = Payload::Packed(packed);

@@ -41,9 +41,12 @@ impl Engine {
     pub(super) fn new(
         me: Peer,
         job_size: usize,
-        router: Router,
+        mut router: Router,
         crowding: Crowding,
     ) -> io::Result<Self> {
+        if crowding == Crowding::Crowded {
+            router.expect_crowding();
+        }
         Ok(Self {
             protocol: Protocol::new(me, job_size, &router),
             attendance: Attendance::new(crowding, router.descriptors()?.into()),
@@ -92,8 +95,13 @@ impl Engine {
         self.post_long_send(send, region)
     }
 
+    /// [`post_send`](Self::post_send) for a message that was not taken as a short one.
     #[inline(never)]
-    fn post_long_send(&mut self, send: Send, region: Region<'static>) -> Result<Option<OpId>> {
+    pub(crate) fn post_long_send(
+        &mut self,
+        send: Send,
+        region: Region<'static>,
+    ) -> Result<Option<OpId>> {
         let _timed = self.observer.as_ref().map(|observer| {
             let call = if send.mode == Mode::Nonblocking { "isend" } else { "send" };
             observer.begin_send(

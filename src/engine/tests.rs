@@ -4,7 +4,7 @@ use std::panic::Location;
 
 use super::frame::Frame;
 use super::protocol::Protocol;
-use super::{Completion, ContextId, Envelope, Key, Memory, OpId, Origin};
+use super::{ANY, Completion, ContextId, Envelope, Key, Memory, OpId, Origin};
 use crate::Error;
 use crate::data::{Allocated, ElementType};
 use crate::fabric::router::Router;
@@ -68,4 +68,47 @@ fn a_write_that_leaves_both_room_and_frames_is_news_for_a_sleeper() {
     protocol.take_news();
     let news = [(); 2].map(|()| protocol.flush(&mut router) && protocol.take_news());
     assert_eq!((news, protocol.has_own_work()), ([true, false], false));
+}
+
+#[test]
+fn a_receive_takes_over_a_message_that_is_still_arriving() {
+    let (peer, message) = (Peer::new(1), eager(b"a longer payload"));
+    for early_bytes in 0..=message.len() {
+        for source in [Some(peer), None] {
+            let mut protocol = Protocol::new(Peer::new(0), 2, &Router::default());
+            protocol.deliver(peer, &message[..early_bytes]);
+            let own_source = if source.is_some() { 1 } else { ANY };
+            let receives = [8, 7, 7].map(|tag| {
+                let key = Key { source: own_source, tag, ..FROM_RANK_1 };
+                let memory = Memory::Unsized(ElementType::BYTES, Allocated::vec::<u8>);
+                protocol.post_receive(Origin { site: Location::caller(), key }, source, memory)
+            });
+            protocol.deliver(peer, &message[early_bytes..]);
+
+            assert_eq!(receives.map(|id| protocol.operations().is_done(id)), [false, true, false]);
+            let output = protocol.operations_mut().collect(receives[1]).unwrap().output.unwrap();
+            assert_eq!(*output.downcast::<Vec<u8>>().unwrap(), b"a longer payload");
+        }
+    }
+}
+
+#[test]
+fn a_retraction_takes_its_own_request_and_no_later_one_in_its_place() {
+    let (peer, mut protocol) = (Peer::new(1), Protocol::new(Peer::new(0), 2, &Router::default()));
+    let request = |number: usize| Frame::RequestToSend {
+        envelope: ENVELOPE,
+        bytes: number,
+        send: OpId::decode(number as u64),
+        key: None,
+    };
+    let retract = |number| Frame::Retract { send: OpId::decode(number) };
+    let deliver = |protocol: &mut Protocol, frames: &[Frame]| {
+        frames.iter().for_each(|frame| protocol.deliver(peer, frame.encode().as_bytes()));
+        Vec::from_iter(protocol.unexpected().iter().map(|message| message.bytes))
+    };
+    assert_eq!(deliver(&mut protocol, &[request(1), request(2), request(3), retract(2)]), [1, 3]);
+    let oldest = protocol.find_message(FROM_RANK_1, Some(peer)).unwrap();
+    protocol.take_message(oldest);
+    let late = [request(4), request(5), retract(1), retract(2), request(6), retract(5), retract(3)];
+    assert_eq!(deliver(&mut protocol, &late), [4, 6]);
 }

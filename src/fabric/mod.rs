@@ -19,4 +19,4 @@ pub(crate) use self::peer::PROTOCOL_VERSION;
 pub use self::peer::Peer;
 pub(crate) use self::remote::{Copied, ExposedRegion, RemoteKey, RemoteMemory};
 pub use self::stream::{Fabric, Inbox};
-pub(crate) use self::transport::Receiver;
+pub(crate) use self::transport::{Body, Receiver};

@@ -11,7 +11,7 @@ use super::peer::Peer;
 use super::remote::RemoteMemory;
 use super::shm::Shm;
 use super::stream::Fabric;
-use super::transport::{Capabilities, Handle, Receiver, Transport};
+use super::transport::{Body, Capabilities, Handle, Receiver, Transport};
 
 /// While shared memory is busy, the networks get one poll in this many: each costs a system call.
 const POLLS_PER_NETWORK_POLL: u32 = 16;
@@ -70,6 +70,11 @@ impl Router {
         }
         router.shm = Some(shm);
         Ok(router)
+    }
+
+    /// Says that ranks share cores.
+    pub(crate) fn expect_crowding(&mut self) {
+        self.shm.iter_mut().for_each(Shm::expect_crowding);
     }
 
     /// Returns the index that [`add_peer`](Self::add_peer) takes.
@@ -136,8 +141,8 @@ impl Router {
         on_route!(self, peer, mut |transport, to| transport.send_inline(to, header, payload), false)
     }
 
-    pub(crate) fn pipelines(&mut self, peer: Peer, bytes: usize) -> bool {
-        on_route!(self, peer, mut |transport, to| transport.pipelines(to, bytes), false)
+    pub(crate) fn send_in_place(&mut self, peer: Peer, header: &[u8], body: Body<'_>) -> usize {
+        on_route!(self, peer, mut |transport, to| transport.send_in_place(to, header, body), 0)
     }
 
     #[inline(always)]

@@ -10,6 +10,7 @@ use rmpi_launch::diagnosis::Flow;
 use super::peer::Peer;
 use super::remote::RemoteMemory;
 use super::stream::Inbox;
+use crate::data::copy_bytes;
 
 /// A transport's own number for a peer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,16 +21,45 @@ pub(super) struct Handle(pub(super) u32);
 pub(crate) struct Capabilities {
     /// Up to here a message should go at once, without waiting for its receive.
     pub(crate) eager_bytes_max: usize,
-    /// The same for a message that the transport [pipelines](Transport::pipelines).
-    pub(crate) pipelined_eager_bytes_max: usize,
+    /// The same for a contiguous one whose sender has something to receive too.
+    pub(crate) exchange_eager_bytes_max: usize,
     /// Each write costs a system call, so short frames gain by sharing one.
     pub(crate) gains_by_coalescing: bool,
+    /// Whether it has [`send_in_place`](Transport::send_in_place).
+    pub(crate) writes_in_place: bool,
+}
+
+/// What follows a header.
+#[derive(Clone, Copy)]
+pub(crate) enum Body<'a> {
+    Slice(&'a [u8]),
+    /// So many bytes, and what fills a buffer with those from an offset on.
+    Unpacked(usize, &'a dyn Fn(usize, &mut [u8])),
+}
+
+impl Body<'_> {
+    #[inline]
+    pub(crate) fn len(self) -> usize {
+        match self {
+            Self::Slice(all) => all.len(),
+            Self::Unpacked(bytes, _) => bytes,
+        }
+    }
+
+    #[inline]
+    pub(super) fn copy_into(self, offset: usize, room: &mut [u8]) {
+        match self {
+            Self::Slice(all) => copy_bytes(room, &all[offset..][..room.len()]),
+            Self::Unpacked(_, pack) => pack(offset, room),
+        }
+    }
 }
 
 /// Where a transport puts what arrives.
 pub(crate) trait Receiver {
-    /// As delivering `header` and then `payload`, but quicker if they are one whole frame.
-    fn deliver_record(&mut self, peer: Peer, header: &[u8], payload: &[u8]);
+    /// As delivering `header` and then `payload`, but quicker if they are one whole frame. Returns
+    /// `false` if the next record had better wait for the next poll.
+    fn deliver_record(&mut self, peer: Peer, header: &[u8], payload: &[u8]) -> bool;
 
     /// For a stream that is cut anywhere.
     fn inbox(&mut self) -> &mut dyn Inbox;
@@ -52,10 +82,10 @@ pub(super) trait Transport {
         false
     }
 
-    /// Whether a long message whose sender waits would be quicker through the transport's own
-    /// buffers than by remote memory. A yes may reserve such a buffer.
-    fn pipelines(&mut self, _to: Handle, _bytes: usize) -> bool {
-        false
+    /// As [`send`](Self::send), but packs `body` straight into the transport's buffers, piece by
+    /// piece, while the peer reads the piece before.
+    fn send_in_place(&mut self, _to: Handle, _header: &[u8], _body: Body<'_>) -> usize {
+        0
     }
 
     /// Returns whether anything arrived.

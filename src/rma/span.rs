@@ -114,16 +114,6 @@ impl Span {
         }
     }
 
-    pub(crate) fn append_to(self, to: &mut Vec<u8>) {
-        to.reserve(self.bytes);
-        // SAFETY: rule 1, and the copy initialises the room that was just reserved.
-        unsafe {
-            copy_unseen(to.as_mut_ptr().add(to.len()), self.start, self.bytes);
-            to.set_len(to.len() + self.bytes);
-        }
-        fence(Acquire);
-    }
-
     /// # Safety
     /// Rules 1 and 3, for `'a`.
     pub(crate) unsafe fn as_slice<'a>(self) -> &'a [u8] {

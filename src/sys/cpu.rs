@@ -9,7 +9,15 @@ pub(crate) const LINE_BYTES: usize = 64;
 /// The smallest page size of any supported processor.
 pub(crate) const PAGE_BYTES: usize = 4096;
 
-pub(crate) fn is_amd() -> bool {
+/// The size of a core's second-level cache, if the kernel tells it.
+pub(crate) fn core_cache_bytes() -> Option<usize> {
+    let size = std::fs::read_to_string("/sys/devices/system/cpu/cpu0/cache/index2/size").ok()?;
+    size.trim().strip_suffix('K')?.parse::<usize>().ok()?.checked_mul(1 << 10)
+}
+
+/// Whether `rep movsb` goes byte by byte where its destination lies just past its source within a
+/// page. AMD's Zen cores do that, and no feature flag says so.
+pub(crate) fn has_slow_string_copy() -> bool {
     #[cfg(target_arch = "x86_64")]
     return std::arch::x86_64::__cpuid(0).ebx == u32::from_le_bytes(*b"Auth");
     #[cfg(not(target_arch = "x86_64"))]

@@ -3,7 +3,7 @@
 
 use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
 
-use super::cpu::{LINE_BYTES, prefetch_for_read};
+use super::cpu::{LINE_BYTES, prefetch_for_read, prefetch_for_write};
 
 /// `memcpy` uses vectors itself below this.
 pub(crate) const VECTOR_BYTES_MIN: usize = 2 << 10;
@@ -68,6 +68,31 @@ pub(crate) unsafe fn copy_raw_by_vectors(to: *mut u8, from: *const u8, bytes: us
             options(nostack),
         );
     }
+}
+
+/// Asks for the destination's lines well before it writes them, but for none beyond it, which
+/// another core may be reading.
+pub(crate) fn copy_taking_lines(to: &mut [u8], from: &[u8]) {
+    #[target_feature(enable = "avx2")]
+    fn with_avx2(to: &mut [[u8; LINE_BYTES]], from: &[[u8; LINE_BYTES]]) {
+        let last = to.as_ptr_range().end.wrapping_sub(1);
+        to.iter()
+            .take(PREFETCH_DISTANCE / LINE_BYTES)
+            .for_each(|to| prefetch_for_write(to.as_ptr()));
+        for (to, from) in to.iter_mut().zip(from) {
+            let ahead = std::ptr::from_ref(to).wrapping_byte_add(PREFETCH_DISTANCE);
+            prefetch_for_write(ahead.min(last).cast());
+            *to = *from;
+        }
+    }
+    if to.len() != from.len() || !is_x86_feature_detected!("avx2") {
+        return to.copy_from_slice(from);
+    }
+    let (to_lines, to_rest) = to.as_chunks_mut();
+    let (from_lines, from_rest) = from.as_chunks();
+    // SAFETY: the processor has AVX2.
+    unsafe { with_avx2(to_lines, from_lines) }
+    to_rest.copy_from_slice(from_rest);
 }
 
 /// Four streams keep more lines on their way from memory than one does. From a cache they are slower.

@@ -9,6 +9,8 @@ mod ring;
 mod claim;
 #[path = "../../src/fabric/shm/fastbox.rs"]
 mod fastbox;
+#[path = "../../src/fabric/shm/senders.rs"]
+mod senders;
 #[path = "../../src/fabric/shm/sleep.rs"]
 mod sleep;
 

@@ -1,4 +1,5 @@
-//! The ring: alone, beside a fastbox, and with the handshake that lets either end sleep.
+//! The ring: alone, beside a fastbox, and with the handshakes that let either end sleep and a reader
+//! ignore it.
 #![allow(unsafe_code)]
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,6 +8,7 @@ use loom::thread::{self, JoinHandle};
 
 use crate::fastbox::End;
 use crate::ring::{Consumer, Producer, Ring, SLOT_BYTES, Slot};
+use crate::senders::Senders;
 use crate::sleep::{News, Sleep};
 use crate::sync::{AtomicU32, AtomicU64, UnsafeCell};
 
@@ -100,6 +102,34 @@ fn a_reader_never_sleeps_on_a_record_without_being_woken() {
         );
         assert!(is_woken || !sleeps);
     });
+}
+
+#[test]
+fn a_reader_that_ignores_a_ring_and_sleeps_misses_no_record() {
+    for was_polled in [false, true] {
+        loom::model(move || {
+            let words = ([AtomicU64::new(u64::from(was_polled) << 5)], AtomicU32::new(0));
+            let ours = std::sync::Arc::new(words);
+            let (theirs, senders) = (ours.clone(), Senders { bits: &ours.0, knocks: &ours.1 });
+            let (is_woken, (is_found, sleeps)) = run_both(
+                1,
+                move |mut producer, sleep| {
+                    assert!(push(&mut producer, 1));
+                    Sleep::news_is_published();
+                    Senders { bits: &theirs.0, knocks: &theirs.1 }.knock_if_ignored(5);
+                    sleep.needs_waking(News::Data)
+                },
+                |consumer, sleep| {
+                    senders.ignore(5);
+                    let is_found = consumer.peek().is_some();
+                    sleep.announce(false);
+                    (is_found, senders.knocks() == 0)
+                },
+            );
+            assert!(is_found || (senders.knocks() == 1 && senders.listed().eq([5])));
+            assert!(is_found || is_woken || !sleeps);
+        });
+    }
 }
 
 #[test]

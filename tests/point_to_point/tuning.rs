@@ -1,4 +1,4 @@
-//! Runs the tests of long messages again under each vendor's thresholds, whichever processor this is.
+//! Runs the tests of long messages again under other thresholds, whichever processor this is.
 
 use std::process::Command;
 
@@ -17,8 +17,9 @@ fn run_with(tuning: &str) -> String {
 
 #[test]
 fn every_copy_path_works_on_this_machine() {
-    let no_eager = "generic,shm_eager_bytes_max=0,pipelined_bytes_max=0,streamed_bytes_min=100000";
-    for tuning in ["generic", "amd", no_eager] {
+    let no_eager = "generic,shm_eager_bytes_max=0";
+    let all_eager = "shm_eager_bytes_max=4000000,uncached_handover_bytes_min=0";
+    for tuning in ["generic", "amd", no_eager, all_eager] {
         let report = run_with(tuning);
         assert!(report.contains("ok. 3 passed"), "with {tuning}: {report}");
     }
@@ -26,6 +27,6 @@ fn every_copy_path_works_on_this_machine() {
 
 #[test]
 fn a_mistaken_setting_stops_the_start() {
-    let report = run_with("amd,streamed_bytes_min=lots");
+    let report = run_with("amd,detour_bytes_min=lots");
     assert!(report.contains("RMPI_TUNING: `lots` is not a number of bytes"), "{report}");
 }

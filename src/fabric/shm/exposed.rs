@@ -42,7 +42,7 @@ impl ExposedRegions {
     }
 
     fn own_entry(&self, index: usize) -> &RegionEntry {
-        &self.node.segment.control(self.node.me).regions[index]
+        &self.node.segment.regions(self.node.me)[index]
     }
 
     /// Runs `copy` on the owner's process and the address of `offset`, if the rule allows it.
@@ -55,7 +55,7 @@ impl ExposedRegions {
     ) -> Copied {
         let Some(&local_rank) = self.local_ranks.get(&peer) else { return Copied::Unclaimed };
         let (process, segment) = (&self.processes[local_rank], &self.node.segment);
-        let Some(entry) = segment.control(local_rank).regions.get(index_of(key)) else {
+        let Some(entry) = segment.regions(local_rank).get(index_of(key)) else {
             return Copied::Unclaimed;
         };
         if !process.identify(|| segment.header(local_rank).identity())

@@ -7,16 +7,15 @@ mod exposed;
 mod fastbox;
 mod node;
 mod pair;
-mod pipeline;
 mod ring;
 mod segment;
+mod senders;
 mod sleep;
 mod stream;
 mod sync;
 #[cfg(all(test, not(loom)))]
 mod tests;
 mod transport;
-mod trial;
 
 pub(crate) use self::node::Node;
 pub(crate) use self::segment::{ARENA_BYTES, Segment};

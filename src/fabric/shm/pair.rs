@@ -1,7 +1,7 @@
 //! A rank's streams to and from one other rank of its node.
 //!
 //! A record is one slot, of a ring or of a fast box. It holds a few bytes itself and may name a
-//! piece that follows them: in a bounce buffer, a pipeline buffer or the fast box itself.
+//! piece that follows them: in a bounce buffer, or in the fast box itself.
 //! There are two fast boxes, so that two ranks who send at once can swap them.
 //!
 //! Rules:
@@ -9,29 +9,24 @@
 //! 2. The writer touches a piece of a bounce buffer only before it pushes the record that names it,
 //!    and reuses a buffer only after it has seen its last record consumed.
 //! 3. Only a fast box's holder touches its payload.
-//! 4. A pipeline buffer's holder writes each piece once, before it pushes the record that names it.
-//!    The last record hands the pipeline buffer over, and the reader holds it once it has read that
-//!    piece. Or else the writer keeps it, and writes it again only after it has seen that record
-//!    consumed.
 #![allow(unsafe_code)]
 
 use std::collections::VecDeque;
 use std::hint::spin_loop;
+use std::ops::Range;
 use std::ptr::NonNull;
-use std::time::Instant;
 
 use super::fastbox::End;
 use super::node::Node;
-use super::pipeline::{self, HeldPipelines, PiecePlace, Readiness};
-use super::ring::{Consumer, Producer, Ring, SLOT_BYTES, Slot};
-use super::segment::{BOUNCE_AREA_BYTES, PIPELINE_BYTES, PIPELINES};
+use super::ring::{Consumer, Producer, SLOT_BYTES};
+use super::segment::{BOUNCE_AREA_BYTES, BOUNCE_BYTES, Direction};
+use super::senders::Senders;
 use super::sleep::{News, Sleep};
-use crate::data::copy_bytes;
-use crate::data::copy_for_another_core;
+use crate::data::Handover;
+use crate::fabric::transport::Body;
 use crate::sys::cpu::LINE_BYTES;
 use crate::sys::cpu::{prefetch_for_write, prefetch_lines};
 
-pub(super) const BOUNCE_BYTES: usize = 16 << 10;
 /// Half of them, so that one stalled reader leaves bounce buffers for the others.
 pub(super) const BOUNCES_PER_READER_MAX: usize = BOUNCE_AREA_BYTES / BOUNCE_BYTES / 2;
 /// In a record's flags, beside the count of its own bytes: its last 8 bytes name a piece.
@@ -69,6 +64,7 @@ struct FastBox {
 pub(super) struct Pair {
     /// The other rank's local rank.
     pub(super) other: usize,
+    other_senders: Senders<'static>,
     producer: Producer<'static>,
     consumer: Consumer<'static>,
     fastboxes: [FastBox; 2],
@@ -84,9 +80,9 @@ pub(super) struct Pair {
     blocked_at: Option<u64>,
     /// How many looks in a row have found a record in the ring.
     streak: u32,
-
-    pub(super) pipelines: HeldPipelines,
-    pub(super) has_written: bool,
+    /// How many polls there have been since the last record.
+    pub(super) idle_polls: u32,
+    handover: Handover,
     /// The fast box that has left since the last record was read, and its bytes of payload.
     just_passed: Option<(usize, usize)>,
 }
@@ -102,60 +98,73 @@ impl Pair {
 
         // SAFETY: by rule 1 the mapping outlives these borrows, and each end is made once.
         unsafe {
-            let unbind = std::mem::transmute::<Ring<'_>, Ring<'static>>;
-            let fastbox = |(first, second)| {
-                let (slot, payload) = segment.fastbox(first, second);
-                FastBox {
-                    end: End::new(std::mem::transmute::<&Slot, &'static Slot>(slot), first == me),
-                    payload,
-                }
+            let [out, back] = [(me, other), (other, me)].map(|(from, to)| {
+                std::mem::transmute::<Direction<'_>, Direction<'static>>(
+                    segment.direction(from, to),
+                )
+            });
+            let fastbox = |&Direction { fastbox, payload, .. }: &Direction<'static>, is_first| {
+                FastBox { end: End::new(fastbox, is_first), payload }
             };
             Self {
                 other,
-                producer: Producer::new(unbind(segment.ring(me, other))),
-                consumer: Consumer::new(unbind(segment.ring(other, me))),
-                fastboxes: [(me, other), (other, me)].map(fastbox),
+                other_senders: std::mem::transmute::<Senders<'_>, Senders<'static>>(
+                    segment.senders(other),
+                ),
+                producer: Producer::new(out.ring),
+                consumer: Consumer::new(back.ring),
+                fastboxes: [fastbox(&out, true), fastbox(&back, false)],
                 latest_fastbox: 0,
                 records_written: 0,
                 records_read: 0,
                 own_buffers: segment.buffers(me),
                 other_buffers: segment.buffers(other),
                 bounces: VecDeque::with_capacity(BOUNCES_PER_READER_MAX),
-                pipelines: HeldPipelines::default(),
                 blocked_at: None,
                 streak: 0,
-                has_written: false,
+                idle_polls: 0,
+                handover: Handover::default(),
                 just_passed: None,
             }
         }
     }
 
-    /// Writes both parts as one record, if that needs no bounce buffer and there is room.
+    /// Writes `head` and so many `bytes` that `fill` gives as one record, if that needs no bounce
+    /// buffer and there is room.
     #[inline(always)]
-    pub(super) fn write_whole(&mut self, head: &[u8], body: &[u8]) -> bool {
-        let bytes = head.len() + body.len();
-        let latest = self.latest_fastbox % 2;
+    pub(super) fn write_whole(
+        &mut self,
+        head: &[u8],
+        bytes: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        let (total, latest) = (head.len() + bytes, self.latest_fastbox % 2);
         let index = if self.fastboxes[latest].end.is_holder() { latest } else { 1 - latest };
         let FastBox { end, payload } = &mut self.fastboxes[index];
         if !end.is_holder() {
-            return bytes <= SLOT_BYTES && self.push(bytes as u8, holding(head, body));
+            return total <= SLOT_BYTES && self.push(total as u8, holding(head, bytes, fill));
         }
-        if bytes <= SLOT_BYTES {
-            end.pass(self.records_written, bytes as u8, holding(head, body));
-        } else if head.len() <= BYTES_BEFORE_PIECE_MAX && body.len() <= payload.len() {
+        if total <= SLOT_BYTES {
+            end.pass(self.records_written, total as u8, holding(head, bytes, fill));
+        } else if head.len() <= BYTES_BEFORE_PIECE_MAX && bytes <= payload.len() {
             // SAFETY: rule 3.
-            copy_bytes(unsafe { &mut payload.as_mut()[..body.len()] }, body);
-            end.pass(
-                self.records_written,
-                HAS_PIECE | head.len() as u8,
-                naming_piece(head, 0, body.len()),
-            );
+            fill(unsafe { &mut payload.as_mut()[..bytes] });
+            let flags = HAS_PIECE | head.len() as u8;
+            end.pass(self.records_written, flags, naming_piece(head, 0, bytes));
         } else {
             return false;
         }
         self.records_written += 1;
-        self.just_passed = Some((index, if bytes <= SLOT_BYTES { 0 } else { body.len() }));
+        self.just_passed = Some((index, if total <= SLOT_BYTES { 0 } else { bytes }));
         true
+    }
+
+    /// Sees to it that the reader finds the records so far, even if it ignores this pair or sleeps.
+    #[inline(always)]
+    pub(super) fn announce_records(&self, node: &Node) {
+        Sleep::news_is_published();
+        self.other_senders.knock_if_ignored(node.me);
+        node.wake_if_waiting(self.other, News::Data);
     }
 
     #[inline(always)]
@@ -197,21 +206,24 @@ impl Pair {
         }
     }
 
-    /// Pushes `head` and as much of `body` as the last bounce buffer takes, and returns how much of
-    /// `body`. The ring must have room.
-    pub(super) fn push_piece(&mut self, head: &[u8], body: &[u8]) -> usize {
+    /// Pushes `head` and as much of that `part` of `body` as the last bounce buffer takes, and returns
+    /// how much of `body`. The ring must have room.
+    pub(super) fn push_piece(&mut self, head: &[u8], body: Body<'_>, part: Range<usize>) -> usize {
         let bounce = self.bounces.back_mut().expect("the caller found one");
         let (offset, bytes) =
-            (bounce.offset + bounce.used_bytes, body.len().min(BOUNCE_BYTES - bounce.used_bytes));
-        bounce.used_bytes += bytes.next_multiple_of(LINE_BYTES);
-        bounce.records_end = self.producer.position() + 1;
-        let next = bounce.offset + bounce.used_bytes
-            ..bounce.offset + BOUNCE_BYTES.min(bounce.used_bytes + bytes);
+            (bounce.offset + bounce.used_bytes, part.len().min(BOUNCE_BYTES - bounce.used_bytes));
         // SAFETY: rule 2: no record names this part of the bounce buffer yet, and `add_bounce`
         // checked its bounds.
         let piece =
             unsafe { std::slice::from_raw_parts_mut(self.own_buffers.add(offset).as_ptr(), bytes) };
-        copy_for_another_core(piece, &body[..bytes]);
+        match body {
+            Body::Slice(all) => self.handover.copy(piece, &all[part.start..][..bytes]),
+            Body::Unpacked(..) => body.copy_into(part.start, piece),
+        }
+        bounce.used_bytes += bytes.next_multiple_of(LINE_BYTES);
+        bounce.records_end = self.producer.position() + 1;
+        let next = bounce.offset + bounce.used_bytes
+            ..bounce.offset + BOUNCE_BYTES.min(bounce.used_bytes + bytes);
         assert!(self.push(HAS_PIECE | head.len() as u8, naming_piece(head, offset, bytes)));
         if bytes <= PREFETCH_BYTES_MAX {
             // The next piece is probably like this one, so take its lines back from the reader now.
@@ -219,56 +231,6 @@ impl Pair {
                 .for_each(|at| prefetch_for_write(self.own_buffers.as_ptr().wrapping_add(at)));
         }
         bytes
-    }
-
-    /// Pushes `head` and as much of `body` as a pipeline buffer and the ring take, and returns how
-    /// much of `body`, and whether any rest should wait for the pipeline buffer. With none of
-    /// `body`, no `head` goes either. This rank must hold a pipeline buffer, and the ring must have
-    /// room.
-    pub(super) fn push_pipeline(
-        &mut self,
-        mut head: &[u8],
-        body: &[u8],
-        after_first: impl Fn(),
-    ) -> (usize, bool) {
-        // A write without a head is mostly the rest of a long one.
-        let is_long = head.is_empty() || body.len() > PIPELINE_BYTES;
-        let keeps = is_long && !self.pipelines.holds_both();
-        let readiness = self.pipelines.readiness(|| self.producer.consumed(), keeps);
-        if readiness != Readiness::Now {
-            return (0, readiness == Readiness::OnceRead);
-        }
-        let (pipeline, start, mut written) = (self.pipelines.take(), Instant::now(), 0);
-        let buffers = if pipeline.is_own { self.own_buffers } else { self.other_buffers };
-        let (is_refill, mut gives_up) = (keeps && pipeline.kept_until.is_some(), false);
-        for (part, is_end) in pipeline::pieces(body.len(), is_long) {
-            // SAFETY: rule 4: this rank holds the pipeline buffer, which is ready, and `pieces`
-            // stays within it.
-            let piece = unsafe {
-                std::slice::from_raw_parts_mut(
-                    buffers.add(pipeline.offset + part.start).as_ptr(),
-                    part.len(),
-                )
-            };
-            copy_bytes(piece, &body[part.clone()]);
-            gives_up = is_refill && self.pipelines.gives_up_refill(part.end, start);
-            let is_last = is_end || gives_up || !self.producer.has_room_for(2);
-            let name = pipeline.name_piece(part.start, is_last && !keeps);
-            assert!(self.push(HAS_PIECE | head.len() as u8, naming_piece(head, name, part.len())));
-            if written == 0 {
-                after_first();
-            }
-            (head, written) = (&[], part.end);
-            if is_last {
-                break;
-            }
-        }
-        if keeps {
-            self.pipelines.keep(pipeline, self.producer.position());
-        } else {
-            self.pipelines.trial.has_filled(written, start.elapsed());
-        }
-        (written, is_long && !gives_up)
     }
 
     pub(super) fn set_blocked(&mut self, is_blocked: bool) {
@@ -335,10 +297,10 @@ impl Pair {
     #[inline(always)]
     pub(super) fn read(&mut self, node: &Node, mut deliver: impl FnMut(&[u8], &[u8])) {
         let (record, mut slot) = (self.records_read, [0; SLOT_BYTES]);
-        (self.records_read, self.just_passed) = (record + 1, None);
+        (self.records_read, self.just_passed, self.idle_polls) = (record + 1, None, 0);
         let arrived = (0..2).find(|&index| self.fastboxes[index].end.peek(record).is_some());
         // One call of `deliver` serves both ways, since it is large.
-        let (flags, mut pieces) = match arrived {
+        let (flags, pieces) = match arrived {
             Some(index) => {
                 self.latest_fastbox = index;
                 let FastBox { end, payload } = &mut self.fastboxes[index];
@@ -348,7 +310,7 @@ impl Pair {
                 self.streak = self.streak.saturating_add(1);
                 (
                     self.consumer.look(copying_to(&mut slot)),
-                    NonNull::slice_from_raw_parts(self.other_buffers, PIPELINES.end),
+                    NonNull::slice_from_raw_parts(self.other_buffers, BOUNCE_AREA_BYTES),
                 )
             }
         };
@@ -356,17 +318,9 @@ impl Pair {
         let mut piece: &[u8] = &[];
         if flags & HAS_PIECE != 0 {
             let place: [u32; 2] = bytemuck::pod_read_unaligned(&slot[BYTES_BEFORE_PIECE_MAX..]);
-            let (named, bytes) = (PiecePlace::new(place[0] as usize), place[1] as usize);
-            let offset = named.offset;
-            if PIPELINES.contains(&offset) {
-                if named.is_own {
-                    pieces = NonNull::slice_from_raw_parts(self.own_buffers, PIPELINES.end);
-                }
-                // Nothing is written before `deliver` has returned, since that needs `self`.
-                self.pipelines.begins_to_read(named);
-            }
+            let [offset, bytes] = place.map(|word| word as usize);
             assert!(offset + bytes <= pieces.len());
-            // SAFETY: rule 3 or 4, or rule 2: the record is not consumed yet. The bounds were checked.
+            // SAFETY: rule 3, or rule 2: the record is not consumed yet. The bounds were checked.
             piece = unsafe {
                 std::slice::from_raw_parts(pieces.cast::<u8>().add(offset).as_ptr(), bytes)
             };
@@ -409,10 +363,14 @@ fn naming_piece(head: &[u8], offset: usize, bytes: usize) -> impl FnOnce(&mut [u
     }
 }
 
-fn holding(head: &[u8], body: &[u8]) -> impl FnOnce(&mut [u8; SLOT_BYTES]) {
+fn holding(
+    head: &[u8],
+    bytes: usize,
+    fill: impl FnOnce(&mut [u8]),
+) -> impl FnOnce(&mut [u8; SLOT_BYTES]) {
     #[inline(always)]
     move |slot| {
         slot[..head.len()].copy_from_slice(head);
-        copy_bytes(&mut slot[head.len()..][..body.len()], body);
+        fill(&mut slot[head.len()..][..bytes]);
     }
 }

@@ -74,12 +74,7 @@ impl<'a> Producer<'a> {
 
     #[inline]
     pub(super) fn has_room(&mut self) -> bool {
-        self.has_room_for(1)
-    }
-
-    #[inline]
-    pub(super) fn has_room_for(&mut self, records: u64) -> bool {
-        let slots = self.ring.slots.len() as u64 + 1 - records;
+        let slots = self.ring.slots.len() as u64;
         self.position - self.consumed_seen < slots || self.position - self.consumed() < slots
     }
 

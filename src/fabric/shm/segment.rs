@@ -10,7 +10,6 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::ops::Range;
 use std::os::fd::{AsFd, OwnedFd};
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
@@ -18,30 +17,30 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::claim::Claim;
 use super::ring::{Ring, Slot};
+use super::senders::Senders;
 use super::sleep::Sleep;
 use crate::sys::cpu::{LINE_BYTES, PAGE_BYTES};
 use crate::sys::memory::{self, Mapping};
 use crate::sys::remote::Identity;
 
 pub(super) const REGIONS: usize = 255;
+pub(super) const BOUNCE_BYTES: usize = 16 << 10;
 pub(super) const BOUNCE_AREA_BYTES: usize = 1 << 20;
-pub(super) const PIPELINE_BYTES: usize = 3 << 20;
-/// One for each neighbor in a grid of three dimensions.
-const PIPELINES_PER_RANK: usize = 6;
-/// Where a rank's pipeline buffers lie in its buffer memory.
-pub(super) const PIPELINES: Range<usize> =
-    BOUNCE_AREA_BYTES..BOUNCE_AREA_BYTES + PIPELINES_PER_RANK * PIPELINE_BYTES;
 /// Each rank's room for a higher layer's own use.
 pub(crate) const ARENA_BYTES: usize = 24 << 20;
 const RANKS_MAX: usize = 4096;
+/// Pairs lie in square tiles of so many ranks a side. A rank's pairs then share their page tables, of
+/// which each covers 2 MiB, whether it is their higher rank or their lower.
+const TILE_RANKS: usize = 8;
+/// Processors fetch lines two at a time, so what different ranks write lies this far apart.
+const APART_BYTES: usize = 2 * LINE_BYTES;
 const _: () = assert!(size_of::<Slot>() == LINE_BYTES);
 
 /// What peers read on every send or poll. It changes rarely, so it stays in their caches.
 #[repr(C, align(128))]
 pub(super) struct RankHeader {
     pub(super) sleep: Sleep,
-    /// How many bits of [`Control::senders`] are set.
-    pub(super) sender_count: AtomicU32,
+    knocks: AtomicU32,
     pub(super) doorbell: AtomicU64,
     pub(super) pid: AtomicU32,
     /// Where a crowded rank last waited in a collective: a hint, since the kernel may move it.
@@ -75,24 +74,32 @@ pub(super) struct RegionEntry {
     pub(super) writable: AtomicU32,
 }
 
-#[repr(C)]
-pub(super) struct Control {
-    /// A bit for each rank that has written to this one: only their rings are polled.
-    pub(super) senders: [AtomicU64; RANKS_MAX / 64],
-    pub(super) regions: [RegionEntry; REGIONS],
+/// One direction of a pair: its ring, and the fast box that the writer holds first.
+pub(super) struct Direction<'a> {
+    pub(super) ring: Ring<'a>,
+    pub(super) fastbox: &'a Slot,
+    pub(super) payload: NonNull<[u8]>,
 }
 
 pub(crate) struct Segment {
     mapping: Mapping,
     ranks: usize,
     ring_slots: usize,
-    payload_bytes: usize,
-    controls_at: usize,
-    positions_at: usize,
-    rings_at: usize,
-    fastboxes_at: usize,
+    /// A [`Direction`] is the ring's position, the fast box and its payload, then the ring's slots.
+    direction_bytes: usize,
+    senders_bytes: usize,
+    senders_at: usize,
+    regions_at: usize,
+    pairs_at: usize,
     buffers_at: usize,
     arenas_at: usize,
+}
+
+/// The place of a pair among all, of which each tile has its own together.
+fn pair_index(one: usize, other: usize) -> usize {
+    let (high, low) = (one.max(other), one.min(other));
+    let tile = high / TILE_RANKS * (high / TILE_RANKS + 1) / 2 + low / TILE_RANKS;
+    (tile * TILE_RANKS + high % TILE_RANKS) * TILE_RANKS + low % TILE_RANKS
 }
 
 impl Segment {
@@ -109,8 +116,9 @@ impl Segment {
         }
         // More room lets a sender run further ahead; less keeps a full node's memory small. A longer
         // fast box would lose to bounce buffers, which both cores copy at once.
-        let (ring_slots, payload_bytes) =
-            if ranks <= 16 { (256, 16 << 10) } else { (64, PAGE_BYTES - LINE_BYTES) };
+        let (ring_slots, fastbox_pages) = if ranks <= 16 { (256, 5) } else { (64, 1) };
+        let direction_bytes = fastbox_pages * PAGE_BYTES + ring_slots * LINE_BYTES;
+        let senders_bytes = ranks.div_ceil(8).next_multiple_of(APART_BYTES);
         let mut bytes = 0;
         let mut place = |part_bytes: usize| {
             let at = bytes;
@@ -118,11 +126,11 @@ impl Segment {
             at
         };
         place(ranks * size_of::<RankHeader>());
-        let controls_at = place(ranks * size_of::<Control>());
-        let positions_at = place(ranks * ranks * 2 * LINE_BYTES);
-        let rings_at = place(ranks * ranks * ring_slots * LINE_BYTES);
-        let fastboxes_at = place(ranks * ranks * (LINE_BYTES + payload_bytes));
-        let buffers_at = place(ranks * PIPELINES.end);
+        let senders_at = place(ranks * senders_bytes);
+        let regions_at = place(ranks * size_of::<[RegionEntry; REGIONS]>());
+        let last = ranks.saturating_sub(1);
+        let pairs_at = place((pair_index(last, last) + 1) * 2 * direction_bytes);
+        let buffers_at = place(ranks * BOUNCE_AREA_BYTES);
         let arenas_at = place(ranks * ARENA_BYTES);
 
         memory::grow_file(file.as_fd(), bytes)?;
@@ -130,11 +138,11 @@ impl Segment {
             mapping: Mapping::new(Some(file.as_fd()), bytes)?,
             ranks,
             ring_slots,
-            payload_bytes,
-            controls_at,
-            positions_at,
-            rings_at,
-            fastboxes_at,
+            direction_bytes,
+            senders_bytes,
+            senders_at,
+            regions_at,
+            pairs_at,
             buffers_at,
             arenas_at,
         })
@@ -158,53 +166,84 @@ impl Segment {
         unsafe { self.piece(0, rank, size_of::<RankHeader>()).cast().as_ref() }
     }
 
-    pub(super) fn control(&self, rank: usize) -> &Control {
+    /// Those that write to `rank`.
+    #[inline]
+    pub(super) fn senders(&self, rank: usize) -> Senders<'_> {
+        let bits = self.piece(self.senders_at, rank, self.senders_bytes).cast().as_ptr();
         // SAFETY: as in `header`.
-        unsafe { self.piece(self.controls_at, rank, size_of::<Control>()).cast().as_ref() }
+        let bits = unsafe { std::slice::from_raw_parts(bits, self.ranks.div_ceil(64)) };
+        Senders { bits, knocks: &self.header(rank).knocks }
     }
 
-    pub(super) fn ring(&self, from: usize, to: usize) -> Ring<'_> {
-        assert!(from < self.ranks);
-        let (ring_bytes, position_bytes) = (self.ring_slots * LINE_BYTES, 2 * LINE_BYTES);
-        let slots = self.piece(self.rings_at + from * ring_bytes, to, self.ranks * ring_bytes);
-        let consumed =
-            self.piece(self.positions_at + from * position_bytes, to, self.ranks * position_bytes);
-        // SAFETY: as in `header`: both parts are square tables, and both indices were checked.
+    pub(super) fn regions(&self, rank: usize) -> &[RegionEntry; REGIONS] {
+        let regions = self.piece(self.regions_at, rank, size_of::<[RegionEntry; REGIONS]>());
+        // SAFETY: as in `header`.
+        unsafe { regions.cast().as_ref() }
+    }
+
+    pub(super) fn direction(&self, from: usize, to: usize) -> Direction<'_> {
+        assert!(from.max(to) < self.ranks && from != to);
+        let index = 2 * pair_index(from, to) + usize::from(from > to);
+        let (payload_at, slots_at) =
+            (APART_BYTES + LINE_BYTES, self.direction_bytes - self.ring_slots * LINE_BYTES);
+        // SAFETY: as in `header`: no pair has a higher index than the one that `map` placed last.
         unsafe {
-            Ring {
-                slots: std::slice::from_raw_parts(slots.cast().as_ptr(), self.ring_slots),
-                consumed: consumed.cast().as_ref(),
+            let start = self.mapping.start().add(self.pairs_at + index * self.direction_bytes);
+            let slots = start.add(slots_at).cast().as_ptr();
+            Direction {
+                ring: Ring {
+                    slots: std::slice::from_raw_parts(slots, self.ring_slots),
+                    consumed: start.cast().as_ref(),
+                },
+                fastbox: start.add(APART_BYTES).cast().as_ref(),
+                payload: NonNull::slice_from_raw_parts(
+                    start.add(payload_at),
+                    BOUNCE_BYTES.min(slots_at - payload_at),
+                ),
             }
         }
     }
 
-    /// The slot and the payload that `first` and `other` pass back and forth, starting with `first`.
-    pub(super) fn fastbox(&self, first: usize, other: usize) -> (&Slot, NonNull<[u8]>) {
-        assert!(first < self.ranks);
-        let fastbox_bytes = LINE_BYTES + self.payload_bytes;
-        let slot = self.piece(
-            self.fastboxes_at + first * fastbox_bytes,
-            other,
-            self.ranks * fastbox_bytes,
-        );
-        // SAFETY: as in `ring`.
-        unsafe {
-            (
-                slot.cast().as_ref(),
-                NonNull::slice_from_raw_parts(slot.add(LINE_BYTES), self.payload_bytes),
-            )
-        }
-    }
-
-    /// The start of the bounce buffers that only `rank` writes, and of the [`PIPELINES`] behind them.
+    /// The start of the bounce buffers that only `rank` writes.
     #[inline]
     pub(super) fn buffers(&self, rank: usize) -> NonNull<u8> {
-        self.piece(self.buffers_at, rank, PIPELINES.end)
+        self.piece(self.buffers_at, rank, BOUNCE_AREA_BYTES)
     }
 
     /// The start of [`ARENA_BYTES`] for `rank`'s collectives, aligned to a page.
     #[inline]
     pub(super) fn arena(&self, rank: usize) -> NonNull<u8> {
         self.piece(self.arenas_at, rank, ARENA_BYTES)
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn each_pair_has_a_place_of_its_own_within_the_part() {
+        for ranks in [2, 7, 8, 9, 41] {
+            let pairs = (0..ranks).flat_map(|high| (0..high).map(move |low| pair_index(low, high)));
+            let places = BTreeSet::from_iter(pairs);
+            assert_eq!(places.len(), ranks * (ranks - 1) / 2);
+            assert!(places.last() < Some(&pair_index(ranks - 1, ranks - 1)));
+        }
+    }
+
+    #[test]
+    fn a_rank_of_a_wide_node_needs_few_page_tables() {
+        let segment = Segment::map(Segment::create_file().unwrap(), 1024).unwrap();
+        let page_tables = |peers: &[usize]| {
+            let both_ways = peers.iter().flat_map(|&peer| [(500, peer), (peer, 500)]);
+            let starts = both_ways.map(|(from, to)| segment.direction(from, to)).flat_map(|it| {
+                [it.ring.slots.as_ptr().addr(), std::ptr::from_ref(it.ring.consumed).addr()]
+            });
+            BTreeSet::from_iter(starts.map(|address| address >> 21)).len()
+        };
+        assert!(page_tables(&[436, 492, 499, 501, 508, 564]) <= 6);
+        assert!(page_tables(&Vec::from_iter((0..1024).filter(|&peer| peer != 500))) <= 140);
     }
 }

@@ -10,30 +10,37 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::node::Node;
-use super::pair::{BOUNCE_BYTES, BOUNCES_PER_READER_MAX, BYTES_BEFORE_PIECE_MAX, Pair};
-use super::pipeline::{HeldPipelines, Unused};
+use super::pair::{BOUNCES_PER_READER_MAX, BYTES_BEFORE_PIECE_MAX, Pair};
 use super::ring::SLOT_BYTES;
-use super::segment::{BOUNCE_AREA_BYTES, PIPELINE_BYTES};
+use super::segment::{BOUNCE_AREA_BYTES, BOUNCE_BYTES};
+use super::senders::Senders;
+use crate::fabric::transport::Body;
 use crate::sys::cpu::LINE_BYTES;
-use crate::tuning::Tuning;
 
 /// Smaller pieces start the reader sooner, but each costs a record.
 const PIECE_BYTES_MIN: usize = 4 << 10;
+/// With so many, a pair reuses those that were consumed before it takes more into its cache.
+const BOUNCES_BEFORE_REUSE: usize = 8;
 const RECORDS_PER_READ_MAX: usize = 16;
 const UNOPENED: u32 = u32::MAX;
+/// So few pairs cost less to poll for ever than their knocks would.
+const ALWAYS_POLLED_MAX: usize = 4;
+/// Vain looks at a pair that cost about as much as a knock, while its lines stay in the cache.
+const IDLE_POLLS_MAX: u32 = 128;
+/// The same where other ranks evict those lines between two polls.
+const CROWDED_IDLE_POLLS_MAX: u32 = 2;
 
 pub(super) struct Streams {
-    /// Only those in use, since each is polled.
+    /// Those that are polled come first.
     pairs: Vec<Pair>,
+    polled: usize,
     /// For each rank of the node, its place in `pairs`.
     places: Vec<u32>,
-    senders_seen: u32,
+    knocks_seen: u32,
+    idle_polls_max: u32,
     free_bounces: Vec<usize>,
-    /// Those that no pair has.
-    free_pipelines: Unused,
     node: Arc<Node>,
 }
 
@@ -41,16 +48,27 @@ impl Streams {
     pub(super) fn join(file: impl AsFd, me: usize, ranks: usize) -> io::Result<Self> {
         Ok(Self {
             pairs: Vec::new(),
+            polled: 0,
             places: vec![UNOPENED; ranks],
-            senders_seen: 0,
+            knocks_seen: 0,
+            idle_polls_max: IDLE_POLLS_MAX,
             free_bounces: (0..BOUNCE_AREA_BYTES).step_by(BOUNCE_BYTES).rev().collect(),
-            free_pipelines: Unused::all(),
             node: Arc::new(Node::join(file, me, ranks)?),
         })
     }
 
     pub(super) fn node(&self) -> &Arc<Node> {
         &self.node
+    }
+
+    pub(super) fn expect_crowding(&mut self) {
+        self.idle_polls_max = CROWDED_IDLE_POLLS_MAX;
+    }
+
+    /// How many pairs a poll looks at.
+    #[cfg(test)]
+    pub(super) fn polled(&self) -> usize {
+        self.polled
     }
 
     /// The place of the pair with `other`.
@@ -63,61 +81,67 @@ impl Streams {
         self.places[other] as usize
     }
 
+    fn swap(&mut self, one: usize, other: usize) {
+        self.pairs.swap(one, other);
+        for place in [one, other] {
+            self.places[self.pairs[place].other] = place as u32;
+        }
+    }
+
+    fn start_polling(&mut self, other: usize) {
+        let place = self.open(other);
+        if place >= self.polled {
+            self.pairs[place].idle_polls = 0;
+            self.swap(place, self.polled);
+            self.polled += 1;
+        }
+    }
+
     /// Writes as much of `head` and then `body` as fits, and returns how many bytes that was.
-    pub(super) fn write(&mut self, to: usize, head: &[u8], body: &[u8]) -> usize {
-        if self.write_whole(to, head, body) {
+    pub(super) fn write(&mut self, to: usize, head: &[u8], body: Body<'_>) -> usize {
+        self.open(to);
+        if self.write_whole(to, head, body.len(), |room| body.copy_into(0, room)) {
             head.len() + body.len()
         } else {
             self.write_records(to, head, body)
         }
     }
 
-    /// Writes both parts as one record, or nothing.
+    /// Writes `head` and so many `bytes` that `fill` gives as one record, or nothing.
     #[inline(always)]
-    pub(super) fn write_whole(&mut self, to: usize, head: &[u8], body: &[u8]) -> bool {
+    pub(super) fn write_whole(
+        &mut self,
+        to: usize,
+        head: &[u8],
+        bytes: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
         let Some(pair) = self.pairs.get_mut(self.places[to] as usize) else { return false };
-        let is_written = pair.has_written && pair.write_whole(head, body);
+        let is_written = pair.write_whole(head, bytes, fill);
         if is_written {
             pair.set_blocked(false);
-            self.node.wake([to]);
+            pair.announce_records(&self.node);
         }
         is_written
     }
 
     #[inline(never)]
-    fn write_records(&mut self, to: usize, mut head: &[u8], mut body: &[u8]) -> usize {
-        let place = self.open(to);
-        if !std::mem::replace(&mut self.pairs[place].has_written, true) {
-            let (me, segment) = (self.node.me, &self.node.segment);
-            segment.control(to).senders[me / 64].fetch_or(1 << (me % 64), Relaxed);
-            segment.header(to).sender_count.fetch_add(1, Release);
-        }
-
-        let bytes = head.len() + body.len();
+    fn write_records(&mut self, to: usize, mut head: &[u8], body: Body<'_>) -> usize {
+        let (place, bytes) = (self.places[to] as usize, head.len() + body.len());
         let piece_bytes_max =
             (body.len() / 4).next_multiple_of(LINE_BYTES).clamp(PIECE_BYTES_MIN, BOUNCE_BYTES);
-        let (mut has_woken, mut awaits_pipeline) = (false, false);
-        if body.len() > BOUNCE_BYTES
-            && head.len() <= BYTES_BEFORE_PIECE_MAX
-            && self.pairs[place].has_room()
-            && self.find_pipeline(to, body.len()).is_some()
-        {
-            let written;
-            (written, awaits_pipeline) =
-                self.pairs[place].push_pipeline(head, body, || self.node.wake([to]));
-            if written > 0 {
-                (head, body, has_woken) = (&[], &body[written..], true);
-            }
-        }
-        while !awaits_pipeline && head.len() + body.len() > 0 && self.pairs[place].has_room() {
+        let (mut done, mut has_announced) = (0, false);
+        while (!head.is_empty() || done < body.len()) && self.pairs[place].has_room() {
+            let left = body.len() - done;
             let wants_piece =
-                head.len() <= BYTES_BEFORE_PIECE_MAX && head.len() + body.len() > SLOT_BYTES;
-            if wants_piece && self.find_bounce(place, body.len().min(PIECE_BYTES_MIN)) {
-                let written =
-                    self.pairs[place].push_piece(head, &body[..body.len().min(piece_bytes_max)]);
-                (head, body) = (&[], &body[written..]);
-                if body.len() > BOUNCE_BYTES && !std::mem::replace(&mut has_woken, true) {
-                    self.node.wake([to]);
+                head.len() <= BYTES_BEFORE_PIECE_MAX && head.len() + left > SLOT_BYTES;
+            if wants_piece && self.find_bounce(place, left.min(PIECE_BYTES_MIN)) {
+                let pair = &mut self.pairs[place];
+                done += pair.push_piece(head, body, done..done + left.min(piece_bytes_max));
+                head = &[];
+                if body.len() - done > BOUNCE_BYTES && !std::mem::replace(&mut has_announced, true)
+                {
+                    pair.announce_records(&self.node);
                 }
             } else if wants_piece && self.pairs[place].bounce_count() > 0 {
                 break;
@@ -125,32 +149,22 @@ impl Streams {
                 // Other readers may hold every bounce buffer for as long as they like; slots alone
                 // are slow but sure.
                 let (head_now, head_rest) = head.split_at(head.len().min(SLOT_BYTES));
-                let (body_now, body_rest) =
-                    body.split_at(body.len().min(SLOT_BYTES - head_now.len()));
-                assert!(self.pairs[place].write_whole(head_now, body_now));
-                (head, body) = (head_rest, body_rest);
+                let now = left.min(SLOT_BYTES - head_now.len());
+                let fill = |room: &mut [u8]| body.copy_into(done, room);
+                assert!(self.pairs[place].write_whole(head_now, now, fill));
+                (head, done) = (head_rest, done + now);
             }
         }
-        let written = bytes - head.len() - body.len();
+        let written = bytes - head.len() - (body.len() - done);
         self.pairs[place].set_blocked(written < bytes);
         if written > 0 {
-            self.node.wake([to]);
+            self.pairs[place].announce_records(&self.node);
+        }
+        if written < bytes {
+            // A rank that is about to sleep looks for room only in the pairs that it polls.
+            self.start_polling(to);
         }
         written
-    }
-
-    /// Whether `bytes` for `to` fit a pipeline buffer that this rank holds, and are quicker in it than
-    /// by a single copy.
-    pub(super) fn pipelines(&mut self, to: usize, bytes: usize) -> bool {
-        bytes <= PIPELINE_BYTES.min(Tuning::get().pipelined_bytes_max)
-            && self.find_pipeline(to, bytes).is_some_and(|held| held.trial.prefers_pipeline(bytes))
-    }
-
-    /// The pipeline buffers for `other`, if this rank holds one or can be given one.
-    fn find_pipeline(&mut self, other: usize, bytes: usize) -> Option<&mut HeldPipelines> {
-        let place = self.open(other);
-        let held = &mut self.pairs[place].pipelines;
-        held.stock(&mut self.free_pipelines, bytes).then_some(held)
     }
 
     /// Makes sure that the last bounce buffer of the pair at `place` has `bytes` free.
@@ -160,7 +174,7 @@ impl Streams {
         if pair.last_bounce_takes(bytes) {
             return true;
         }
-        if pair.bounce_count() == BOUNCES_PER_READER_MAX {
+        if pair.bounce_count() >= BOUNCES_BEFORE_REUSE {
             pair.return_bounces(free_bounces);
             if pair.bounce_count() == BOUNCES_PER_READER_MAX {
                 return false;
@@ -175,32 +189,56 @@ impl Streams {
         free_bounces.pop().map(|offset| pairs[place].add_bounce(offset)).is_some()
     }
 
-    /// Passes on records with their writer's index: outside a burst only one from each writer, since
-    /// looking further would delay the rank's answer to it.
+    /// Passes on records with their writer's index. It takes more than one from a writer only in a
+    /// burst, and while `deliver` asks for more, since looking further would delay the rank's answer.
     #[inline(always)]
-    pub(super) fn read(&mut self, mut deliver: impl FnMut(usize, &[u8], &[u8])) -> bool {
-        if self.has_new_senders() {
-            self.open_senders();
+    pub(super) fn read(&mut self, mut deliver: impl FnMut(usize, &[u8], &[u8]) -> bool) -> bool {
+        if self.has_knocks() {
+            self.answer_knocks();
         }
-        let mut moved = false;
-        for pair in &mut self.pairs {
+        let (mut moved, mut idle_polls_most) = (false, 0);
+        for pair in &mut self.pairs[..self.polled] {
+            pair.idle_polls = pair.idle_polls.saturating_add(1);
             for _ in 0..RECORDS_PER_READ_MAX {
                 if !pair.has_record() {
                     break;
                 }
-                let from = pair.other;
+                let (from, mut wants_more) = (pair.other, false);
                 pair.read(
                     &self.node,
                     #[inline(always)]
-                    |head, piece| deliver(from, head, piece),
+                    |head, piece| wants_more = deliver(from, head, piece),
                 );
                 moved = true;
-                if !pair.is_in_burst() {
+                if !(wants_more && pair.is_in_burst()) {
                     break;
                 }
             }
+            idle_polls_most = idle_polls_most.max(pair.idle_polls);
+        }
+        if self.polled > ALWAYS_POLLED_MAX && idle_polls_most >= self.idle_polls_max {
+            self.ignore_idle_pairs();
         }
         moved
+    }
+
+    #[inline(never)]
+    fn ignore_idle_pairs(&mut self) {
+        for place in (0..self.polled).rev() {
+            let pair = &mut self.pairs[place];
+            if pair.idle_polls < self.idle_polls_max {
+                continue;
+            }
+            pair.idle_polls = 0;
+            if pair.is_blocked() {
+                continue;
+            }
+            self.node.segment.senders(self.node.me).ignore(pair.other);
+            if !pair.has_record() {
+                self.polled -= 1;
+                self.swap(place, self.polled);
+            }
+        }
     }
 
     #[inline(always)]
@@ -218,28 +256,27 @@ impl Streams {
     }
 
     #[inline]
-    fn has_new_senders(&self) -> bool {
-        self.node.segment.header(self.node.me).sender_count.load(Acquire) != self.senders_seen
+    fn senders(&self) -> Senders<'_> {
+        self.node.segment.senders(self.node.me)
     }
 
-    #[cold]
-    fn open_senders(&mut self) {
-        let (me, segment) = (self.node.me, &self.node.segment);
-        self.senders_seen = segment.header(me).sender_count.load(Acquire);
-        let senders = segment.control(me).senders.each_ref().map(|word| word.load(Relaxed));
-        for from in (0..segment.ranks()).filter(|from| senders[from / 64] & 1 << (from % 64) != 0) {
-            self.open(from);
-        }
+    #[inline]
+    fn has_knocks(&self) -> bool {
+        self.senders().knocks() != self.knocks_seen
+    }
+
+    #[inline(never)]
+    fn answer_knocks(&mut self) {
+        self.knocks_seen = self.senders().knocks();
+        let node = self.node.clone();
+        node.segment.senders(node.me).listed().for_each(|from| self.start_polling(from));
     }
 
     /// Announces sleep, and returns whether there is no news to stay awake for.
     pub(super) fn announce_sleep(&mut self) -> bool {
-        self.node
-            .segment
-            .header(self.node.me)
-            .sleep
-            .announce(self.pairs.iter().any(Pair::is_blocked));
-        !self.has_new_senders() && !self.pairs.iter_mut().any(Pair::has_news)
+        let wants_room = self.pairs[..self.polled].iter().any(|pair| pair.is_blocked());
+        self.node.segment.header(self.node.me).sleep.announce(wants_room);
+        !self.has_knocks() && !self.pairs[..self.polled].iter_mut().any(|pair| pair.has_news())
     }
 
     pub(super) fn retract_sleep(&mut self) {

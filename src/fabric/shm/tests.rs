@@ -5,6 +5,7 @@ use std::io::{self, IoSlice};
 use std::os::fd::BorrowedFd;
 
 use super::{Segment, Shm};
+use crate::fabric::conformance::introduce;
 use crate::fabric::transport::{Handle, Receiver, Transport};
 use crate::fabric::{Copied, ExposedRegion, Fabric, Inbox, Peer, RemoteKey};
 
@@ -55,13 +56,33 @@ impl Fabric for AsFabric {
 struct Pieces<'a>(&'a mut dyn Inbox);
 
 impl Receiver for Pieces<'_> {
-    fn deliver_record(&mut self, peer: Peer, header: &[u8], payload: &[u8]) {
+    fn deliver_record(&mut self, peer: Peer, header: &[u8], payload: &[u8]) -> bool {
         self.0.deliver(peer, header);
         self.0.deliver(peer, payload);
+        true
     }
 
     fn inbox(&mut self) -> &mut dyn Inbox {
         self.0
+    }
+}
+
+#[test]
+fn a_poll_leaves_out_idle_pairs_and_still_hears_them() {
+    let mut ranks = introduce(node(256));
+    let (reader, writers) = ranks.split_first_mut().unwrap();
+    for round in 1..4 {
+        writers.iter_mut().for_each(|writer| assert!(writer.offer(0, &[1]).unwrap()));
+        assert!(!reader.fabric.prepare_to_park());
+        reader.fabric.unpark();
+        assert!(reader.poll());
+        assert_eq!(reader.inbox.received[1..255], [round; 254]);
+        assert_eq!(reader.fabric.0.polled_pairs(), 255);
+        // One writer keeps the reader busy.
+        for _ in 0..200 {
+            assert!(writers[254].offer(0, &[1]).unwrap() && reader.poll());
+        }
+        assert_eq!(reader.fabric.0.polled_pairs(), 1);
     }
 }
 

@@ -9,7 +9,8 @@ use super::exposed::ExposedRegions;
 use super::node::Node;
 use super::ring::SLOT_BYTES;
 use super::stream::Streams;
-use crate::fabric::transport::{Capabilities, Handle, Receiver, Transport};
+use crate::data::copy_bytes;
+use crate::fabric::transport::{Body, Capabilities, Handle, Receiver, Transport};
 use crate::fabric::{Peer, RemoteMemory};
 use crate::tuning::Tuning;
 
@@ -36,6 +37,16 @@ impl Shm {
     pub(crate) fn node(&self) -> &Arc<Node> {
         self.streams.node()
     }
+
+    /// Says that ranks share cores.
+    pub(crate) fn expect_crowding(&mut self) {
+        self.streams.expect_crowding();
+    }
+
+    #[cfg(test)]
+    pub(super) fn polled_pairs(&self) -> usize {
+        self.streams.polled()
+    }
 }
 
 impl Transport for Shm {
@@ -45,11 +56,12 @@ impl Transport for Shm {
 
     #[inline]
     fn capabilities(&self) -> Capabilities {
-        let &Tuning { shm_eager_bytes_max, pipelined_eager_bytes_max, .. } = Tuning::get();
+        let &Tuning { shm_eager_bytes_max, shm_exchange_eager_bytes_max, .. } = Tuning::get();
         Capabilities {
             eager_bytes_max: shm_eager_bytes_max,
-            pipelined_eager_bytes_max,
+            exchange_eager_bytes_max: shm_exchange_eager_bytes_max.min(shm_eager_bytes_max),
             gains_by_coalescing: false,
+            writes_in_place: true,
         }
     }
 
@@ -62,7 +74,7 @@ impl Transport for Shm {
         Ok(Handle(local_rank))
     }
 
-    fn send(&mut self, Handle(to): Handle, mut parts: &[IoSlice<'_>]) -> io::Result<usize> {
+    fn send(&mut self, to: Handle, mut parts: &[IoSlice<'_>]) -> io::Result<usize> {
         let mut total = 0;
         loop {
             // A short part shares its record with the next, as a frame's header with its payload.
@@ -76,25 +88,32 @@ impl Transport for Shm {
                 [head, body, rest @ ..] if head.len() <= SLOT_BYTES => (&**head, &**body, rest),
                 [body, rest @ ..] => (&[][..], &**body, rest),
             };
-            let written = self.streams.write(to as usize, head, body);
+            let written = self.send_in_place(to, head, Body::Slice(body));
             total += written;
             if written < head.len() + body.len() {
-                // A thread that sleeps already has not asked to be woken for room.
-                if self.is_parked && !self.streams.announce_sleep() {
-                    self.node().wake([self.node().me]);
-                }
                 return Ok(total);
             }
         }
     }
 
-    #[inline(always)]
-    fn send_inline(&mut self, Handle(to): Handle, header: &[u8], payload: &[u8]) -> bool {
-        self.streams.write_whole(to as usize, header, payload)
+    fn send_in_place(&mut self, Handle(to): Handle, header: &[u8], body: Body<'_>) -> usize {
+        let written = self.streams.write(to as usize, header, body);
+        // A thread that sleeps already has not asked to be woken for room.
+        if written < header.len() + body.len() && self.is_parked && !self.streams.announce_sleep() {
+            self.node().wake([self.node().me]);
+        }
+        written
     }
 
-    fn pipelines(&mut self, Handle(to): Handle, bytes: usize) -> bool {
-        self.streams.pipelines(to as usize, bytes)
+    #[inline(always)]
+    fn send_inline(&mut self, Handle(to): Handle, header: &[u8], payload: &[u8]) -> bool {
+        self.streams.write_whole(
+            to as usize,
+            header,
+            payload.len(),
+            #[inline(always)]
+            |room| copy_bytes(room, payload),
+        )
     }
 
     #[inline(always)]

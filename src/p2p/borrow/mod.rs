@@ -182,13 +182,19 @@ pub(crate) fn transfer(
     let mode = send.as_ref().map(|(send, _)| send.mode);
     // Declared last, so dropped first: rule 2.
     let mut engine = runtime.enter();
-    if let Some((send, region)) = send {
-        sending.post_send(&mut engine, send, region)?;
+    let send = send.filter(|(send, region)| {
+        !region.as_slice().is_some_and(|payload| engine.try_send_short(send, payload))
+    });
+    // Before a long send, which then knows that data flows both ways, and may be for this very rank.
+    if let Some((wanted, target)) = receive {
+        receiving.post_receive(&mut engine, wanted, target);
     }
-    match receive {
-        Some((wanted, target)) => receiving.post_receive(&mut engine, wanted, target),
-        None if sending.id.is_none() => return Ok(None),
-        None => {}
+    if let Some((send, region)) = send {
+        // SAFETY: rule 1.
+        sending.id = engine.post_long_send(send, unsafe { region.unbind() })?;
+    }
+    if sending.id.is_none() && receiving.id.is_none() {
+        return Ok(None);
     }
     let ids = (sending.id, receiving.id);
     let describe = move || describe_transfer(ids, mode);

@@ -4,7 +4,6 @@
 //! Others may write the window meanwhile, so no transport gets a slice of it: data is copied in and
 //! out through a [`Span`].
 
-use std::ops::Range;
 use std::panic::Location;
 
 use smallvec::SmallVec;
@@ -165,8 +164,8 @@ impl Service<'_> {
     fn stream_answer(&mut self, peer: Peer, rma: &RmaOp) -> (Payload, Option<OpId>) {
         let (span, keeper) = self.window(rma.window).row(rma).expect("it was just found");
         let keeper = Box::new(keeper.clone());
-        let pack = move |part: Range<usize>, to: &mut Vec<u8>| {
-            span.cut(part.start, part.len()).expect("it is part of the get").append_to(to);
+        let pack = move |offset, into: &mut [u8]| {
+            span.cut(offset, into.len()).expect("it is part of the get").read(into);
         };
         let key = Key { context: ContextId::from_bits(rma.window), source: rma.rank, tag: 0 };
         let (origin, memory) =

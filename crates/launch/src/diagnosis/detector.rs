@@ -17,6 +17,8 @@ const PAUSE_PER_RANK: Duration = Duration::from_micros(100);
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 /// How long a standstill that other threads could end lasts before it is shown.
 const PROBABLE_AFTER: Duration = Duration::from_secs(10);
+/// A longer gap between two surveys counts as this much: the job may have been suspended.
+const COUNTED_GAP_MAX: Duration = Duration::from_secs(2);
 
 /// What the owner of a [`DeadlockDetector`] has to do.
 #[derive(Clone, Debug, PartialEq)]
@@ -55,8 +57,8 @@ pub struct DeadlockDetector {
     /// When to open the next survey, or to repeat the open one.
     not_before: Instant,
     retry_interval: Duration,
-    /// When the whole job was first seen still, with these activities.
-    standstill: Option<(Instant, Vec<u64>)>,
+    /// For how long the whole job has been seen still, when it last was, and with what activities.
+    standstill: Option<(Duration, Instant, Vec<u64>)>,
     has_warned: bool,
     picture: Option<Survey>,
 }
@@ -187,9 +189,10 @@ impl DeadlockDetector {
             return false;
         }
         let activities: Vec<u64> = ranks.iter().map(|rank| rank.activity).collect();
-        self.standstill.take_if(|(_, earlier)| *earlier != activities);
-        let (since, _) = self.standstill.get_or_insert((now, activities));
-        self.has_warned = now - *since >= PROBABLE_AFTER;
+        self.standstill.take_if(|(.., earlier)| *earlier != activities);
+        let (lasted, seen, _) = self.standstill.get_or_insert((Duration::ZERO, now, activities));
+        *lasted += COUNTED_GAP_MAX.min(now - std::mem::replace(seen, now));
+        self.has_warned = *lasted >= PROBABLE_AFTER;
         self.has_warned
     }
 

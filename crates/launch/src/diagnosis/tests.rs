@@ -34,12 +34,20 @@ fn finished() -> Snapshot {
 
 /// What a minute finds, with the second in which it does. `ranks` gets the inquiry's number.
 fn findings(ranks: impl Fn(u64) -> Vec<Snapshot>) -> Vec<(u64, Finding)> {
+    findings_at(0..600, ranks)
+}
+
+/// The same, with a look in each of these `tenths` of a second.
+fn findings_at(
+    tenths: impl Iterator<Item = u64>,
+    ranks: impl Fn(u64) -> Vec<Snapshot>,
+) -> Vec<(u64, Finding)> {
     let (mut detector, mut findings) = (DeadlockDetector::new(ranks(0).len()), Vec::new());
     let start = Instant::now();
     for (rank, snapshot) in ranks(0).iter().enumerate().filter(|(_, rank)| rank.parked) {
         detector.hear(rank, Report::Parked { finished: snapshot.finished });
     }
-    for elapsed in (0..600).map(|tenths| Duration::from_millis(100 * tenths)) {
+    for elapsed in tenths.map(|tenths| Duration::from_millis(100 * tenths)) {
         while let Some(finding) = detector.poll(start + elapsed) {
             let Finding::Ask(Inquiry { number, .. }) = finding else {
                 findings.push((elapsed.as_secs(), finding));
@@ -118,6 +126,13 @@ fn other_threads_make_it_probable_once() {
     let found = findings(|_| vec![receiving(1), Snapshot { other_threads: 2, ..receiving(0) }]);
     let [(10, Finding::Probable(report))] = &found[..] else { panic!("{found:?}") };
     assert!(report.starts_with("probable deadlock") && report.contains("2 threads outside rmpi"));
+}
+
+#[test]
+fn the_time_for_which_a_job_was_suspended_is_no_standstill() {
+    let ranks = |_| vec![receiving(1), Snapshot { other_threads: 2, ..receiving(0) }];
+    let found = findings_at((0..10).chain(600..900), ranks);
+    assert!(matches!(found[..], [(67, Finding::Probable(_))]), "{found:?}");
 }
 
 #[test]

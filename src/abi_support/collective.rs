@@ -1,12 +1,12 @@
 //! A collective call on a C program's memory, which can be run, started, and started again.
 
 use std::any::Any;
-use std::borrow::Cow;
+use std::borrow::Borrow;
 use std::slice;
 use std::sync::Arc;
 
 use super::stage::Stage;
-use super::{Label, Memory, Operator, Run, Ticket};
+use super::{Label, List, Memory, Operator, Run, Ticket};
 use crate::collective::{self, Call, Input, Intent, Output, Places, Slices, Started};
 use crate::context::{Context, Neighbors, Series};
 use crate::data::BytesMut;
@@ -21,9 +21,9 @@ pub enum Side {
     /// One buffer.
     Whole(Memory),
     /// One buffer, with where each rank's block starts in its packed form and where the last ends.
-    Cut(Memory, Vec<usize>),
+    Cut(Memory, List<usize>),
     /// A buffer for each rank or neighbor.
-    Blocks(Vec<Memory>),
+    Blocks(List<Memory>),
 }
 
 impl Side {
@@ -45,12 +45,23 @@ impl From<Option<Memory>> for Side {
     }
 }
 
+/// The rank of each block of a neighbor collective, in the order in which messages match.
+#[derive(Clone)]
+pub struct Neighborhood(Arc<Neighbors>);
+
+impl Neighborhood {
+    /// From those that this rank receives from, and those that it sends to.
+    pub fn new(sources: &[usize], destinations: &[usize]) -> Self {
+        Self(Arc::new(Neighbors::of_graph(sources, destinations)))
+    }
+}
+
 /// A collective call whose arguments have been checked against each other.
 pub struct Collective {
     kind: Kind,
     root: Root,
     operator: Option<Operator>,
-    neighbors: Option<Box<Neighbors>>,
+    neighbors: Option<Neighborhood>,
     send: Side,
     receive: Side,
 }
@@ -74,9 +85,10 @@ impl Collective {
         Self { operator: Some(operator), ..self }
     }
 
-    /// For a neighbor collective: the rank of each block, in the order in which messages match.
-    pub fn among(self, sources: &[usize], destinations: &[usize]) -> Self {
-        Self { neighbors: Some(Box::new(Neighbors::of_graph(sources, destinations))), ..self }
+    /// For a neighbor collective.
+    #[inline]
+    pub fn among(self, neighbors: Neighborhood) -> Self {
+        Self { neighbors: Some(neighbors), ..self }
     }
 
     /// Runs it to its end.
@@ -113,15 +125,15 @@ impl Collective {
         ))
     }
 
-    /// Has the engine run it.
+    /// Has the engine run `call`, which is shared if it is to be started again.
     #[track_caller]
-    pub fn start(self: Arc<Self>, comm: &Comm) -> Result<Ticket> {
+    pub fn start(call: impl Borrow<Self> + Send + 'static, comm: &Comm) -> Result<Ticket> {
         // `--check` holds a program to the standard's one order.
         let series = if comm.context.is_checked() { Series::Main } else { Series::Apart };
-        let intent = self.intent();
+        let intent = call.borrow().intent();
         let started = Started::new(&comm.context, series, intent.signature(&comm.context)?);
         let steps = |started: Started| async move {
-            let mut staged = Staged::new(&self, started.round().context());
+            let mut staged = Staged::new(call.borrow(), started.round().context());
             collective::steps(started.round(), staged.call(intent)).await?;
             staged.write_back();
             Ok(Box::new(()) as Box<dyn Any + Send>)
@@ -157,11 +169,11 @@ enum StagedSide<'c> {
     InPlace,
     Whole(Stage<'c>),
     /// With where each block starts, and the last ends.
-    Cut(Stage<'c>, Cow<'c, [usize]>),
-    Apart(Vec<Stage<'c>>),
+    Cut(Stage<'c>, List<usize>),
+    Apart(List<Stage<'c>>),
 }
 
-impl Slices for Vec<Stage<'_>> {
+impl Slices for List<Stage<'_>> {
     fn block(&self, index: usize) -> &[u8] {
         &self[index]
     }
@@ -181,19 +193,26 @@ impl<'c> Staged<'c> {
         let staged_send = match send {
             Side::InPlace => StagedSide::InPlace,
             Side::Whole(memory) => StagedSide::Whole(stage(memory)),
-            Side::Cut(memory, starts) => StagedSide::Cut(stage(memory), starts.into()),
+            Side::Cut(memory, starts) => {
+                StagedSide::Cut(stage(memory), starts.iter().copied().collect())
+            }
             Side::Blocks(blocks) => StagedSide::Apart(blocks.iter().map(stage).collect()),
         };
         // The first rank of an exscan need not give an output, but the algorithm takes one.
         let lacks_output =
             *kind == Kind::Exscan && context.rank() == 0 && matches!(send, Side::Whole(_));
+        let is_source = *kind == Kind::Broadcast && root.is_this_rank(context);
+        let is_read = is_source || *kind != Kind::Broadcast && matches!(send, Side::InPlace);
+        let copy = if is_read { Stage::packed } else { Stage::blank };
         let receive = match receive {
-            _ if lacks_output => StagedSide::Whole(Stage::packed(send.buffers())),
+            _ if lacks_output => StagedSide::Whole(Stage::blank(send.buffers())),
             Side::InPlace => StagedSide::InPlace,
-            Side::Whole(memory) | Side::Cut(memory, _) => StagedSide::Whole(Stage::of(memory)),
-            Side::Blocks(blocks) => StagedSide::for_receiving(blocks),
+            Side::Whole(memory) | Side::Cut(memory, _) => StagedSide::Whole(
+                Stage::direct(memory).unwrap_or_else(|| copy(slice::from_ref(memory))),
+            ),
+            Side::Blocks(blocks) => StagedSide::for_receiving(blocks, copy),
         };
-        let is_written = !(lacks_output || *kind == Kind::Broadcast && root.is_this_rank(context));
+        let is_written = !(lacks_output || is_source);
         Self { collective, send: staged_send, receive, is_written }
     }
 
@@ -215,7 +234,8 @@ impl<'c> Staged<'c> {
             }
         };
         let reducer = self.collective.operator.as_ref().map(Operator::reducer);
-        Call { intent, input, output, reducer, neighbors: self.collective.neighbors.as_deref() }
+        let neighbors = self.collective.neighbors.as_ref().map(|neighbors| &*neighbors.0);
+        Call { intent, input, output, reducer, neighbors }
     }
 
     fn write_back(&self) {
@@ -229,18 +249,16 @@ impl<'c> Staged<'c> {
 
 impl<'c> StagedSide<'c> {
     /// It copies only blocks that overlap, or are not contiguous.
-    fn for_receiving(blocks: &'c [Memory]) -> Self {
+    fn for_receiving(blocks: &'c [Memory], copy: fn(&'c [Memory]) -> Stage<'c>) -> Self {
         let cut = |stage| {
             let ends = blocks.iter().scan(0, |end, block| {
                 *end += block.bytes();
                 Some(*end)
             });
-            let mut starts = Vec::with_capacity(blocks.len() + 1);
-            starts.extend([0].into_iter().chain(ends));
-            Self::Cut(stage, starts.into())
+            Self::Cut(stage, [0].into_iter().chain(ends).collect())
         };
         let in_place =
             Stage::abutting(blocks).map(cut).or_else(|| Stage::disjoint(blocks).map(Self::Apart));
-        in_place.unwrap_or_else(|| cut(Stage::packed(blocks)))
+        in_place.unwrap_or_else(|| cut(copy(blocks)))
     }
 }

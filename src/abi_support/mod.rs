@@ -9,12 +9,13 @@ mod rank;
 mod stage;
 pub mod window;
 
-pub use self::collective::{Collective, Side};
+pub use self::collective::{Collective, Neighborhood, Side};
 pub use self::operator::Operator;
 pub use self::rank::*;
 pub use crate::data::op::reducer::{Elementwise, Reducer};
 pub use crate::data::raw::{Data, Label, Layout, Memory, Run};
 pub use crate::data::{Joiner, Shape};
+pub use crate::engine::recycle::List;
 pub use crate::file::{AccessMode, Coordination, FileTransfer, FileView, ParallelFile, Start};
 pub use crate::p2p::Ticket;
 pub use crate::p2p::round::Kind as CollectiveKind;

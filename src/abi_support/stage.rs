@@ -9,14 +9,15 @@
 use std::ops::{Deref, DerefMut};
 use std::slice;
 
-use super::Memory;
+use super::{List, Memory};
+use crate::collective::Scratch;
 
 pub(super) struct Stage<'m> {
     blocks: &'m [Memory],
     /// The program's memory, or `copy`.
     start: *mut u8,
     bytes: usize,
-    copy: Option<Vec<u8>>,
+    copy: Option<Scratch>,
 }
 
 // SAFETY: it points into `copy`, or into memory that any thread may use.
@@ -34,11 +35,14 @@ fn overlap(one: &Memory, other: &Memory) -> bool {
 impl<'m> Stage<'m> {
     #[inline]
     pub(super) fn of(memory: &'m Memory) -> Self {
+        Self::direct(memory).unwrap_or_else(|| Self::packed(slice::from_ref(memory)))
+    }
+
+    /// The program's own memory, if that is contiguous.
+    #[inline]
+    pub(super) fn direct(memory: &'m Memory) -> Option<Self> {
         let blocks = slice::from_ref(memory);
-        match memory.start() {
-            Some(start) => Self { blocks, start, bytes: memory.bytes(), copy: None },
-            None => Self::packed(blocks),
-        }
+        Some(Self { blocks, start: memory.start()?, bytes: memory.bytes(), copy: None })
     }
 
     /// As [`of`](Self::of), but a copy if `memory` overlaps `other`. The standard forbids that, and
@@ -64,21 +68,28 @@ impl<'m> Stage<'m> {
     }
 
     /// Each block as a slice of its own, if all are contiguous and no two overlap.
-    pub(super) fn disjoint(blocks: &'m [Memory]) -> Option<Vec<Self>> {
-        let mut filled: Vec<_> = blocks.iter().filter(|block| block.bytes() > 0).collect();
+    pub(super) fn disjoint(blocks: &'m [Memory]) -> Option<List<Self>> {
+        let mut filled: List<_> = blocks.iter().filter(|block| block.bytes() > 0).collect();
         filled.sort_unstable_by_key(|block| block.start());
         let are_apart = filled.iter().all(|block| block.start().is_some())
             && filled.array_windows().all(|[first, second]| !overlap(first, second));
         are_apart.then(|| blocks.iter().map(Self::of).collect())
     }
 
+    /// Room for the blocks end to end, which the call must fill.
+    pub(super) fn blank(blocks: &'m [Memory]) -> Self {
+        let mut copy = Scratch::new(blocks.iter().map(Memory::bytes).sum());
+        Self { blocks, start: copy.as_mut_ptr(), bytes: copy.len(), copy: Some(copy) }
+    }
+
     /// A copy of the blocks, end to end.
     pub(super) fn packed(blocks: &'m [Memory]) -> Self {
-        let mut copy = Vec::with_capacity(blocks.iter().map(Memory::bytes).sum());
+        let mut stage = Self::blank(blocks);
+        let mut rest = &mut stage[..];
         for block in blocks {
-            block.source().pack(0..block.bytes(), &mut copy);
+            block.pack_into(rest.split_off_mut(..block.bytes()).expect("it has room for all"));
         }
-        Self { blocks, start: copy.as_mut_ptr(), bytes: copy.len(), copy: Some(copy) }
+        stage
     }
 
     /// Makes what was written to the slice appear in the program's memory.

@@ -3,22 +3,16 @@
 use std::mem;
 use std::ops::Range;
 
-use smallvec::SmallVec;
-
 use super::blocks::{Blocks, even};
 use crate::Result;
 use crate::data::{BytesMut, Element, bytes_of};
-
-/// So many blocks take no allocation, which covers the neighbors in a grid of three axes.
-pub(super) const INLINE_BLOCKS: usize = 6;
+use crate::engine::recycle::List;
 
 /// Where each block lies in a buffer. Blocks that are written do not overlap.
 #[derive(Clone, Copy)]
 pub(crate) enum Places<'a> {
     /// End to end, with this many bytes each.
     Even(usize),
-    /// Each is the first so many bytes.
-    Same(usize),
     /// End to end: where each starts and the last ends, in units of so many bytes.
     Starts(&'a [usize], usize),
     /// In any order and with any gaps, in units of so many bytes.
@@ -30,7 +24,6 @@ impl Places<'_> {
     pub(crate) fn of(self, block: usize) -> Range<usize> {
         match self {
             Self::Even(bytes) => even(block, bytes),
-            Self::Same(bytes) => 0..bytes,
             Self::Starts(starts, unit) => starts[block] * unit..starts[block + 1] * unit,
             Self::Ranges(ranges, unit) => ranges[block].start * unit..ranges[block].end * unit,
             Self::Packed(blocks) => blocks.of(block),
@@ -140,7 +133,7 @@ pub(crate) enum Output<'a> {
     /// One buffer. A call that needs blocks cuts it evenly.
     Whole(BytesMut<'a>),
     Placed(BytesMut<'a>, Places<'a>),
-    Apart(Vec<&'a mut [u8]>),
+    Apart(List<&'a mut [u8]>),
     /// One block, of a length that only its sender knows.
     Vec(&'a mut (dyn Resize + 'static)),
     /// Such blocks end to end, and the element at which each starts and the last ends.
@@ -199,7 +192,7 @@ impl<'a> Output<'a> {
 pub(crate) enum BlocksMut<'a> {
     Placed(&'a mut [u8], Places<'a>),
     /// A C program may use the gaps between its blocks meanwhile, so no slice may span them.
-    Apart(Vec<&'a mut [u8]>),
+    Apart(List<&'a mut [u8]>),
 }
 
 impl<'a> BlocksMut<'a> {
@@ -210,36 +203,30 @@ impl<'a> BlocksMut<'a> {
         }
     }
 
-    /// Several blocks at once, which must not be asked for again. `None` gives an empty one.
-    pub(super) fn take<const N: usize>(&mut self, indices: [Option<usize>; N]) -> [&mut [u8]; N] {
-        match self {
-            Self::Placed(bytes, places) => {
-                let filled = |index: Option<usize>| {
-                    Some(places.of(index?)).filter(|place| !place.is_empty())
-                };
-                let places = indices.map(|index| filled(index).unwrap_or_default());
-                bytes.get_disjoint_mut(places).expect("callers check where blocks go")
-            }
-            Self::Apart(slices) => indices
-                .map(|index| index.map_or(&mut [][..], |index| mem::take(&mut slices[index]))),
-        }
-    }
-
     /// All `count` blocks at once.
-    pub(super) fn split(self, count: usize) -> SmallVec<[&'a mut [u8]; INLINE_BLOCKS]> {
+    pub(super) fn split(self, count: usize) -> List<&'a mut [u8]> {
         let (mut rest, places) = match self {
             Self::Placed(bytes, places) => (bytes, places),
-            Self::Apart(slices) => return slices.into(),
+            Self::Apart(slices) => return slices,
         };
-        let mut order: SmallVec<[usize; INLINE_BLOCKS]> =
-            (0..count).filter(|&block| !places.of(block).is_empty()).collect();
-        order.sort_unstable_by_key(|&block| places.of(block).start);
-        let mut blocks: SmallVec<_> = (0..count).map(|_| <&mut [u8]>::default()).collect();
-        for &block in order.iter().rev() {
-            let place = places.of(block);
-            (rest, blocks[block]) = rest[..place.end].split_at_mut(place.start);
+        let filled = (0..count).map(|block| (places.of(block), block));
+        let mut filled: List<_> = filled.filter(|(place, _)| !place.is_empty()).collect();
+        filled.sort_unstable_by_key(|(place, _)| place.start);
+        let mut blocks: List<_> = (0..count).map(|_| <&mut [u8]>::default()).collect();
+        for (place, block) in filled.iter().rev() {
+            (rest, blocks[*block]) = rest[..place.end].split_at_mut(place.start);
         }
         blocks
+    }
+
+    /// Gives each of `count` blocks once, if it has `bytes_min` or more.
+    pub(super) fn dealer(
+        self,
+        count: usize,
+        bytes_min: usize,
+    ) -> impl FnMut(usize) -> Option<&'a mut [u8]> + Send {
+        let mut blocks = self.split(count);
+        move |index| Some(mem::take(&mut blocks[index])).filter(|block| block.len() >= bytes_min)
     }
 
     /// All blocks as one slice, if each lies in it from its entry of `starts` to the next.

@@ -30,6 +30,7 @@ mod hierarchy;
 mod layout;
 mod levels;
 mod node;
+mod running;
 mod scratch;
 mod select;
 #[cfg(test)]
@@ -46,3 +47,4 @@ pub(crate) use self::call::{
 };
 pub(crate) use self::layout::{Input, Output, Places, Slices};
 pub(crate) use self::node::audit;
+pub(crate) use self::scratch::Scratch;

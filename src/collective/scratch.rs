@@ -19,14 +19,14 @@ thread_local! {
 }
 
 /// Bytes left over from earlier calls: write before reading.
-pub(super) struct Scratch {
+pub(crate) struct Scratch {
     words: Vec<Word>,
     /// From the start of a cache line, so that no vector straddles two.
     place: Range<usize>,
 }
 
 impl Scratch {
-    pub(super) fn new(bytes: usize) -> Self {
+    pub(crate) fn new(bytes: usize) -> Self {
         let room = if bytes == 0 { 0 } else { bytes + LINE_BYTES - size_of::<Word>() };
         let count = room.div_ceil(size_of::<Word>());
         let words =

@@ -204,3 +204,9 @@ pub(super) fn scan(members: usize, bytes: usize) -> Scan {
     unless_forced!(scan);
     if fills_chain(members, bytes) { Scan::Chain } else { Scan::RecursiveDoubling }
 }
+
+/// Up to four nodes, a chain is at most one step longer, and sends three messages for five.
+pub(super) fn scan_across_nodes(nodes: usize, bytes: usize) -> Scan {
+    unless_forced!(scan);
+    if nodes <= 4 { Scan::Chain } else { scan(nodes, bytes) }
+}

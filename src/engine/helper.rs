@@ -149,7 +149,7 @@ impl Helper {
             engine.engine.unlocked(std::thread::yield_now);
             return Next::Again;
         }
-        if !engine.router.prepare_to_park() {
+        if !engine.prepare_to_park() {
             engine.router.unpark();
             return Next::Again;
         }

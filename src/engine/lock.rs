@@ -1,5 +1,5 @@
-//! The engine's lock. Unlocking is a plain store: a locked instruction there would wait for the
-//! cache line of the message that was just written.
+//! The lock of the engine and of collective segments. Unlocking is a plain store: a locked instruction
+//! there would wait for the cache line of the message that was just written.
 //!
 //! Rule: only the thread that set `held` touches `value`, until it clears `held`.
 #![allow(unsafe_code)]
@@ -16,7 +16,7 @@ const YIELDS_MAX: u32 = 200;
 /// Nobody wakes a contender, so one that has waited long naps instead.
 const NAP: Duration = Duration::from_micros(50);
 
-pub(super) struct Lock<T> {
+pub(crate) struct Lock<T> {
     held: AtomicBool,
     contenders: AtomicU32,
     value: UnsafeCell<T>,
@@ -26,7 +26,7 @@ pub(super) struct Lock<T> {
 unsafe impl<T: Send> Sync for Lock<T> {}
 
 impl<T> Lock<T> {
-    pub(super) fn new(value: T) -> Self {
+    pub(crate) fn new(value: T) -> Self {
         Self {
             held: AtomicBool::new(false),
             contenders: AtomicU32::new(0),
@@ -40,7 +40,8 @@ impl<T> Lock<T> {
         Guard { lock: self, value: PhantomData }
     }
 
-    pub(super) fn try_lock(&self) -> Option<Guard<'_, T>> {
+    #[inline]
+    pub(crate) fn try_lock(&self) -> Option<Guard<'_, T>> {
         (!self.held.swap(true, Acquire)).then(|| Guard { lock: self, value: PhantomData })
     }
 
@@ -74,7 +75,7 @@ impl<T> Lock<T> {
     }
 }
 
-pub(super) struct Guard<'a, T> {
+pub(crate) struct Guard<'a, T> {
     lock: &'a Lock<T>,
     value: PhantomData<&'a mut T>,
 }

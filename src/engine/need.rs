@@ -1,6 +1,7 @@
 //! What a waiting thread says that it waits for. It says so only when it is about to sleep.
 
 use std::panic::Location;
+use std::sync::Arc;
 use std::thread::ThreadId;
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::lists::ListId;
 use super::operation::{OpId, Origin};
+use super::watch::Conditions;
 use crate::fabric::Peer;
 use crate::sys::cpu::kernel_thread_id;
 
@@ -33,7 +35,7 @@ pub(crate) enum Need {
     List(ListId),
     /// Operations that the waiter cannot list, so any that is unfinished.
     Unlisted,
-    /// A message, or a member's part in a collective, for which nothing is posted.
+    /// A message for which nothing is posted.
     Unposted(Origin, Option<Peer>),
     /// Whichever step of this collective call can move.
     Steps(Origin),
@@ -63,8 +65,9 @@ pub(crate) struct Wait<N = Need> {
     /// `None` if the needs were posted by the same call, and so have its site.
     pub(crate) site: Option<Site>,
     pub(crate) form: Form,
-    /// Inline for a small node's collectives, so that a sleep in one allocates nothing.
-    pub(crate) needs: SmallVec<[N; 8]>,
+    pub(crate) needs: SmallVec<[N; 2]>,
+    /// A step of this collective call in shared memory. Whom it needs is found out only for a report.
+    pub(super) watched: Option<(Origin, Arc<dyn Conditions>, u64)>,
 }
 
 impl Wait {
@@ -73,7 +76,21 @@ impl Wait {
     }
 
     pub(crate) fn all(call: &'static str, needs: impl IntoIterator<Item = Need>) -> Self {
-        Self { call, site: None, form: Form::All, needs: needs.into_iter().collect() }
+        Self {
+            call,
+            site: None,
+            form: Form::All,
+            needs: needs.into_iter().collect(),
+            watched: None,
+        }
+    }
+
+    pub(crate) fn watching(
+        origin: Origin,
+        conditions: Arc<dyn Conditions>,
+        condition: u64,
+    ) -> Self {
+        Self { watched: Some((origin, conditions, condition)), ..Self::all("collective", []) }
     }
 
     pub(crate) fn any(call: &'static str, needs: impl IntoIterator<Item = Need>) -> Self {

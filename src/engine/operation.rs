@@ -4,6 +4,7 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::panic::Location;
 use std::sync::Arc;
@@ -32,6 +33,31 @@ impl OpId {
     pub(crate) fn decode(word: u64) -> Self {
         Self { index: word as u32, generation: (word >> 32) as u32 }
     }
+}
+
+/// Names a task, likewise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct TaskId {
+    pub(super) index: u32,
+    pub(super) generation: u32,
+}
+
+impl TaskId {
+    pub(super) fn encode(self) -> u64 {
+        OpId { index: self.index, generation: self.generation }.encode()
+    }
+
+    pub(super) fn decode(word: u64) -> Self {
+        let OpId { index, generation } = OpId::decode(word);
+        Self { index, generation }
+    }
+}
+
+/// Who is told when an operation is done.
+pub(super) enum Waiter {
+    /// One of the program's.
+    Future(Waker),
+    Task(TaskId),
 }
 
 /// An operation as its caller sees it, for reports.
@@ -92,7 +118,7 @@ pub(crate) struct Completion {
 
 /// User code that must run once the lock is released.
 pub(super) enum Deferred {
-    Wake(Waker),
+    Wake(Waiter),
     Drop(Box<dyn Any + Send>),
 }
 
@@ -110,7 +136,7 @@ pub(crate) struct Operation {
     exposed: Option<ExposedRegion>,
     memory: Memory,
     completion: Completion,
-    waker: Option<Waker>,
+    waiter: Option<Waiter>,
 }
 
 impl Operation {
@@ -137,9 +163,9 @@ impl Operation {
         self.is_detached
     }
 
-    /// Whether a future awaits it.
+    /// Whether a future of the program's awaits it.
     pub(super) fn is_awaited(&self) -> bool {
-        self.waker.is_some()
+        matches!(self.waiter, Some(Waiter::Future(_)))
     }
 
     pub(crate) fn reads_shared_memory(&self) -> bool {
@@ -318,9 +344,9 @@ pub(crate) struct Operations {
     vacant: Vec<u32>,
     /// How many are neither vacant nor done.
     unfinished: usize,
-    /// How many have a waker.
+    /// How many are awaited by futures of the program's.
     awaited: usize,
-    deferred: Vec<Deferred>,
+    deferred: VecDeque<Deferred>,
     /// Something has happened that a sleeping thread may be waiting for.
     has_news: bool,
     /// The first that failed a collective whose result nobody took.
@@ -360,7 +386,7 @@ impl Operations {
             exposed: None,
             memory: Memory::Nothing,
             completion: Completion { envelope, bytes: 0, error: None, output: None },
-            waker: None,
+            waiter: None,
         });
         u32::try_from(self.table.len() - 1).expect("operations number fewer than 2^32")
     }
@@ -422,7 +448,7 @@ impl Operations {
         let op = &mut self[id];
         op.release_memory();
         op.phase = Phase::Done;
-        if op.is_detached || op.waker.is_some() {
+        if op.is_detached || op.waiter.is_some() {
             self.announce_completion(id);
         }
     }
@@ -443,18 +469,22 @@ impl Operations {
     }
 
     fn wake(&mut self, id: OpId) {
-        if let Some(waker) = self[id].waker.take() {
-            self.awaited -= 1;
-            self.deferred.push(Deferred::Wake(waker));
-        }
+        self.awaited -= usize::from(self[id].is_awaited());
+        let waiter = self[id].waiter.take();
+        self.deferred.extend(waiter.map(Deferred::Wake));
     }
 
-    /// Has `waker` woken when an unfinished operation is done.
-    pub(super) fn wake_when_done(&mut self, id: OpId, waker: Waker) {
-        match self[id].waker.replace(waker) {
-            Some(earlier) => self.drop_later(Box::new(earlier)),
-            None => self.awaited += 1,
+    pub(super) fn wake_task(&mut self, task: TaskId) {
+        self.deferred.push_back(Deferred::Wake(Waiter::Task(task)));
+    }
+
+    /// Has `waiter` woken when an unfinished operation is done.
+    pub(super) fn wake_when_done(&mut self, id: OpId, waiter: Waiter) {
+        if let Some(Waiter::Future(earlier)) = self[id].waiter.replace(waiter) {
+            self.awaited -= 1;
+            self.drop_later(Box::new(earlier));
         }
+        self.awaited += usize::from(self[id].is_awaited());
     }
 
     /// Vacates an operation, if it is done.
@@ -515,7 +545,7 @@ impl Operations {
 
     /// Drops `value` once the lock is released, and then has waiters look at their conditions.
     pub(crate) fn drop_later(&mut self, value: Box<dyn Any + Send>) {
-        self.deferred.push(Deferred::Drop(value));
+        self.deferred.push_back(Deferred::Drop(value));
     }
 
     #[inline]
@@ -523,8 +553,8 @@ impl Operations {
         !self.deferred.is_empty()
     }
 
-    pub(super) fn take_deferred(&mut self) -> Vec<Deferred> {
-        std::mem::take(&mut self.deferred)
+    pub(super) fn take_deferred(&mut self) -> Option<Deferred> {
+        self.deferred.pop_front()
     }
 
     /// Has every waiting thread look at its condition again.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use crate::sys::cpu::thread_time;
+use crate::sys::cpu::preemptions;
 
 /// About a cache line's journey across sockets, many times over: an answer that is on its way
 /// arrives within this.
@@ -14,6 +14,9 @@ const SPINS_PER_CLOCK_READ: u32 = 64;
 const YIELD_TIME: Duration = Duration::from_millis(2);
 /// A yield that takes this long gave the core to somebody who is not waiting too.
 const PREEMPTION_TIME_MIN: Duration = Duration::from_micros(800);
+/// Crowded ranks take turns, and each waits for all the others'. So the last two grow to this much for
+/// each rank on a core, and to a quarter of it.
+const TURN_TIME: Duration = Duration::from_micros(800);
 /// One preemption is an accident; another this soon is a neighbor.
 const PREEMPTION_GAP_MAX: Duration = Duration::from_millis(5);
 /// How long a rank with a busy neighbor sleeps where it would yield, doubling while the neighbor
@@ -25,22 +28,17 @@ const WARY_TIME_RANGE: (Duration, Duration) =
 /// which a yield to a busy process would cost a time slice each.
 const TESTS_BEFORE_YIELD: u32 = 8;
 
-/// A crowded rank that computes this long between two pauses expects the others to do likewise. For
-/// some times as long, it then takes a long yield for their turns and not for a neighbor's.
-const LONG_TURN_MIN: Duration = Duration::from_micros(200);
-const TURNS_EXCUSED: u32 = 8;
-const EXCUSED_TIME_MAX: Duration = Duration::from_millis(50);
-
-/// Whether every rank of the physical machine can have a core of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Crowding {
-    CoreEach,
-    Crowded,
-}
+/// How many ranks of the physical machine share a core.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Crowding(u32);
 
 impl Crowding {
     pub(crate) fn of(ranks: usize, cores: usize) -> Self {
-        if ranks <= cores { Self::CoreEach } else { Self::Crowded }
+        Self(ranks.div_ceil(cores.max(1)).try_into().unwrap_or(u32::MAX))
+    }
+
+    pub(super) fn is_crowded(self) -> bool {
+        self.0 > 1
     }
 }
 
@@ -62,43 +60,43 @@ pub(super) struct Lull {
     is_long: bool,
 }
 
-/// When a crowded rank last got its core back.
-enum TurnStart {
-    AfterYield(Instant),
-    /// By the thread's processor time, since a neighbor may be taking the rest.
-    AfterSleep(Duration),
-}
-
 pub(super) struct Pacing {
-    crowding: Crowding,
+    ranks_per_core: u32,
+    /// Whether another thread wants this core, so that spinning would only delay the answer.
+    shares_core: bool,
+    /// The count of [`preemptions`] after the last yield.
+    preemptions: u64,
     wary_time: Duration,
     wary_until: Option<Instant>,
-    turn_start: Option<TurnStart>,
-    excused_until: Option<Instant>,
     /// How many tests in a row have found nothing, and the engine's count of polls after the last.
     vain_tests: (u32, u64),
 }
 
 impl Pacing {
-    pub(super) fn new(crowding: Crowding) -> Self {
+    pub(super) fn new(Crowding(ranks_per_core): Crowding) -> Self {
         Self {
-            crowding,
+            ranks_per_core,
+            shares_core: ranks_per_core > 1,
+            preemptions: 0,
             wary_time: Duration::ZERO,
             wary_until: None,
-            turn_start: None,
-            excused_until: None,
             vain_tests: (0, 0),
         }
     }
 
     pub(super) fn is_crowded(&self) -> bool {
-        self.crowding == Crowding::Crowded
+        self.ranks_per_core > 1
+    }
+
+    #[inline]
+    pub(super) fn shares_core(&self) -> bool {
+        self.shares_core
     }
 
     #[inline]
     pub(super) fn next_pause(&mut self, lull: &mut Lull) -> Pause {
         lull.spins += 1;
-        if self.crowding == Crowding::CoreEach
+        if !self.shares_core
             && !lull.has_yielded
             && !lull.spins.is_multiple_of(SPINS_PER_CLOCK_READ)
         {
@@ -113,17 +111,18 @@ impl Pacing {
             return Pause::Sleep;
         }
         let now = Instant::now();
-        self.end_turn(now);
         let waited = now - *lull.start.get_or_insert(now);
-        if self.crowding == Crowding::CoreEach && waited < SPIN_TIME {
+        if !self.shares_core && waited < SPIN_TIME {
             return Pause::Spin;
         }
         lull.has_yielded = true;
-        if waited < YIELD_TIME && self.wary_until.is_none_or(|until| until <= now) {
-            Pause::Yield(now)
-        } else {
-            Pause::Sleep
+        let is_patient = waited < YIELD_TIME.max(TURN_TIME * self.ranks_per_core);
+        if is_patient && self.wary_until.is_none_or(|until| until <= now) {
+            return Pause::Yield(now);
         }
+        // A rank that was woken for nothing goes back to sleep at once.
+        lull.is_long = true;
+        Pause::Sleep
     }
 
     /// Counts a test that found nothing in these `polls` of the engine, and returns whether to yield.
@@ -134,31 +133,14 @@ impl Pacing {
         self.is_crowded() && count >= TESTS_BEFORE_YIELD
     }
 
-    fn end_turn(&mut self, now: Instant) {
-        let turn = match self.turn_start.take() {
-            Some(TurnStart::AfterYield(start)) => now - start,
-            Some(TurnStart::AfterSleep(start)) => thread_time().saturating_sub(start),
-            None => return,
-        };
-        if turn >= LONG_TURN_MIN {
-            self.wary_until = None;
-            self.excused_until = Some(now + EXCUSED_TIME_MAX.min(TURNS_EXCUSED * turn));
-        }
-    }
-
-    /// Follows [`Pause::Sleep`]. A rank that was woken for nothing goes back to sleep at once.
-    pub(super) fn has_slept(&mut self, lull: &mut Lull) {
-        lull.is_long = true;
-        self.turn_start = self.is_crowded().then(|| TurnStart::AfterSleep(thread_time()));
-    }
-
     /// Follows [`Pause::Yield`].
     pub(super) fn has_yielded(&mut self, since: Instant) {
+        if !self.is_crowded() {
+            let before = std::mem::replace(&mut self.preemptions, preemptions());
+            self.shares_core = self.preemptions != before;
+        }
         let now = Instant::now();
-        self.turn_start = self.is_crowded().then_some(TurnStart::AfterYield(now));
-        if now - since < PREEMPTION_TIME_MIN
-            || self.excused_until.is_some_and(|until| since < until)
-        {
+        if now - since < PREEMPTION_TIME_MIN.max(TURN_TIME / 4 * self.ranks_per_core) {
             return;
         }
         let is_repeated = self.wary_until.is_some_and(|until| since < until + PREEMPTION_GAP_MAX);
@@ -184,8 +166,8 @@ mod tests {
 
     #[test]
     fn only_a_crowded_loop_of_tests_gives_up_the_core() {
-        assert_eq!(yields(Crowding::Crowded, 100), 101 - TESTS_BEFORE_YIELD as usize);
-        assert_eq!(yields(Crowding::Crowded, 3), 0);
-        assert_eq!(yields(Crowding::CoreEach, 100), 0);
+        assert_eq!(yields(Crowding(2), 100), 101 - TESTS_BEFORE_YIELD as usize);
+        assert_eq!(yields(Crowding(2), 3), 0);
+        assert_eq!(yields(Crowding(1), 100), 0);
     }
 }

@@ -1,18 +1,17 @@
 //! The way into the engine, and what must happen on the way out.
 
-use std::io;
 use std::ops::{Deref, DerefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
+use std::{io, mem};
 
 use tokio::sync::Notify;
 
 use super::attendance::{HelperState, Watcher};
 use super::lock::{Guard, Lock};
 use super::observer::Observer;
-use super::operation::Deferred;
+use super::operation::{Deferred, Waiter};
 use super::pacing::Crowding;
-use super::ready::ReadyQueue;
 use super::state::Engine;
 use crate::fabric::Peer;
 use crate::fabric::router::Router;
@@ -28,7 +27,6 @@ const POLLS_PER_YIELD: usize = 64;
 /// One rank's engine, shared by its threads.
 pub(crate) struct Runtime {
     pub(super) engine: Lock<Engine>,
-    pub(super) tasks: ReadyQueue,
     /// Wakes the thread that is the watcher.
     pub(super) nudge: Event,
     pub(super) helper_call: Notify,
@@ -49,7 +47,6 @@ impl Runtime {
         let engine = Engine::new(me, job_size, router, crowding)?;
         Ok(Arc::new(Self {
             engine: Lock::new(engine),
-            tasks: ReadyQueue::default(),
             nudge: Event::new()?,
             helper_call: Notify::new(),
             quiet: Notify::new(),
@@ -142,30 +139,26 @@ impl Entered<'_> {
         any
     }
 
-    #[cold]
+    #[inline(never)]
     fn run_all_deferred(&mut self) {
-        while self.protocol.operations().has_deferred() {
-            let (deferred, tasks) =
-                (self.protocol.operations_mut().take_deferred(), &self.runtime.tasks);
-            let drops = deferred.iter().any(|work| matches!(work, Deferred::Drop(_)));
-            self.share_news();
-            self.engine.unlocked(|| {
-                for work in deferred {
-                    // Its panic has been printed, and must not unwind into an unrelated call, whose
-                    // operation may be half collected. Dropping the payload could panic again.
-                    let _ = catch_unwind(AssertUnwindSafe(|| match work {
-                        Deferred::Wake(waker) => waker.wake(),
-                        Deferred::Drop(value) => drop(value),
-                    }))
-                    .map_err(std::mem::forget);
+        while let Some(work) = self.protocol.operations_mut().take_deferred() {
+            match work {
+                Deferred::Wake(Waiter::Task(task)) => self.resume(task),
+                Deferred::Wake(Waiter::Future(waker)) => self.run_unlocked(|| waker.wake()),
+                Deferred::Drop(value) => {
+                    self.run_unlocked(|| drop(value));
+                    // A thread may be waiting for a window's memory to be let go.
+                    self.protocol.operations_mut().announce_news();
                 }
-                tasks.run();
-            });
-            // A thread may be waiting for a window's memory to be let go.
-            if drops {
-                self.protocol.operations_mut().announce_news();
             }
         }
+    }
+
+    /// Runs the program's code. Its panic has been printed, and must not unwind into an unrelated
+    /// call, whose operation may be half collected. Dropping the payload could panic again.
+    fn run_unlocked(&mut self, work: impl FnOnce()) {
+        self.share_news();
+        let _ = self.engine.unlocked(|| catch_unwind(AssertUnwindSafe(work))).map_err(mem::forget);
     }
 
     /// Wakes those who sleep, if something has happened since they last looked.
@@ -206,9 +199,7 @@ impl Entered<'_> {
 
     #[cold]
     fn call_helper(&mut self) {
-        if std::mem::replace(&mut self.attendance.helper, HelperState::Called)
-            != HelperState::Called
-        {
+        if mem::replace(&mut self.attendance.helper, HelperState::Called) != HelperState::Called {
             // Unlocked, since the helper may get this very core at once.
             let call = &self.runtime.helper_call;
             self.engine.unlocked(|| call.notify_one());

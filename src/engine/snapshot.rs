@@ -56,6 +56,8 @@ pub(crate) struct Observation {
     pub(crate) sleepers: Vec<Sleeper<Unmet>>,
     /// All that are unfinished, each with whether a future awaits it.
     pub(crate) operations: Vec<(Unmet, bool)>,
+    /// Each task that is queued, with the one that it is behind.
+    pub(crate) queued: Vec<[Origin; 2]>,
     /// The oldest that no receive has matched.
     pub(crate) messages: Vec<(Peer, Envelope)>,
     /// By peer.
@@ -79,6 +81,7 @@ impl Runtime {
         self.inspect(|engine| {
             let (attendance, channels) = (&engine.attendance, engine.protocol.channels());
             let operations = engine.protocol.operations().unfinished();
+            let watched = engine.watched_peers();
             let messages = engine.unexpected_messages().take(MESSAGES_SEEN_MAX);
             let lost = channels.lowest_loss().filter(|_| channels.failure().is_none());
             Observation {
@@ -93,7 +96,9 @@ impl Runtime {
                     .collect(),
                 operations: operations
                     .filter_map(|(_, op)| Some((Unmet::of(op)?, op.is_awaited())))
+                    .chain(watched.map(|(task, peer)| (Unmet::Receive(task, Some(peer)), false)))
                     .collect(),
+                queued: engine.queued_tasks().collect(),
                 messages: messages.map(|message| (message.peer, message.envelope)).collect(),
                 traffic: engine.router.traffic(),
                 lost: lost.map(|(peer, error)| (peer, error.clone())),
@@ -130,5 +135,9 @@ fn resolve(engine: &Engine, sleeper: &Sleeper) -> Sleeper<Unmet> {
             Need::Outside => needs.push(Unmet::Outside),
         }
     }
-    Sleeper { id, kernel_id, wait: Wait { call, site, form, needs } }
+    if let Some((origin, conditions, condition)) = &sleeper.wait.watched {
+        let peers = conditions.awaited(*condition).into_iter();
+        needs.extend(peers.map(|peer| Unmet::Receive(*origin, Some(peer))));
+    }
+    Sleeper { id, kernel_id, wait: Wait { call, site, form, needs, watched: None } }
 }

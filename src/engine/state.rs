@@ -4,7 +4,6 @@ use std::any::Any;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::task::Waker;
 
 use super::active::Handler;
 use super::attendance::Attendance;
@@ -19,6 +18,8 @@ use super::protocol::Protocol;
 use super::receive::Message;
 use super::send::{Mode, Send, is_held_back};
 use super::short;
+use super::task::Tasks;
+use super::watch::Watch;
 use crate::data::{ElementType, Region};
 use crate::fabric::Peer;
 use crate::fabric::router::Router;
@@ -32,6 +33,7 @@ pub(crate) struct Engine {
     pub(super) router: Router,
     pub(super) attendance: Attendance,
     pub(super) lists: Lists,
+    pub(super) tasks: Tasks,
     /// How many rounds of progress there have been.
     pub(super) polls: u64,
     observer: Option<Arc<dyn Observer>>,
@@ -44,7 +46,7 @@ impl Engine {
         mut router: Router,
         crowding: Crowding,
     ) -> io::Result<Self> {
-        if crowding == Crowding::Crowded {
+        if crowding.is_crowded() {
             router.expect_crowding();
         }
         Ok(Self {
@@ -52,6 +54,7 @@ impl Engine {
             attendance: Attendance::new(crowding, router.descriptors()?.into()),
             router,
             lists: Lists::default(),
+            tasks: Tasks::default(),
             polls: 0,
             observer: None,
         })
@@ -76,7 +79,8 @@ impl Engine {
         element: ElementType,
         buffer: &mut [u8],
     ) -> Option<(Envelope, usize)> {
-        let wanted = short::Wanted { peer, pattern, element, may_spin: !self.is_crowded() };
+        let may_spin = !self.attendance.pacing.shares_core();
+        let wanted = short::Wanted { peer, pattern, element, may_spin };
         self.observer.is_none().then_some(())?;
         short::receive(&mut self.protocol, &mut self.router, wanted, buffer)
     }
@@ -240,11 +244,6 @@ impl Engine {
         (op.phase() == Phase::Done).then(|| op.completion())
     }
 
-    /// Has `waker` woken when an unfinished operation is done.
-    pub(crate) fn wake_when_done(&mut self, id: OpId, waker: Waker) {
-        self.protocol.operations_mut().wake_when_done(id, waker);
-    }
-
     /// Takes back a receive that has no match yet, and returns whether it did.
     pub(crate) fn withdraw(&mut self, id: OpId) -> bool {
         self.protocol.withdraw(id)
@@ -326,6 +325,7 @@ impl Engine {
     /// Fails every operation with `error`, now and later. The first call counts.
     pub(crate) fn shut_down(&mut self, error: Error) {
         self.protocol.shut_down(error);
+        self.end_watches(|_| true);
     }
 
     /// One round of receiving, sending and copying. Returns whether anything moved.
@@ -335,7 +335,15 @@ impl Engine {
         if self.protocol.has_own_work() {
             moved |= self.protocol.do_own_work(&mut self.router);
         }
+        if self.tasks.has_watches() {
+            moved |= self.end_watches(Watch::is_over);
+        }
         moved
+    }
+
+    /// Asks to be woken for any news, and returns whether a sleep may follow.
+    pub(super) fn prepare_to_park(&mut self) -> bool {
+        self.router.prepare_to_park() && self.tasks.prepare_to_park()
     }
 
     /// Whether something has to move, or be served, even if the program makes no further call.

@@ -91,7 +91,6 @@ impl Entered<'_> {
                     if engine.sleep_in(describe, is_over) {
                         return Ok(());
                     }
-                    engine.attendance.pacing.has_slept(&mut lull);
                 }
             }
         }
@@ -128,7 +127,8 @@ impl Entered<'_> {
             Need::Unposted(origin, _) | Need::Steps(origin) => Some(origin.site),
             Need::List(_) | Need::Unlisted | Need::Peer(_) | Need::Lock(..) | Need::Outside => None,
         };
-        name_call(wait.call, wait.site.or_else(|| wait.needs.iter().find_map(site_of)))
+        let site = wait.site.or(wait.watched.as_ref().map(|(origin, ..)| origin.site));
+        name_call(wait.call, site.or_else(|| wait.needs.iter().find_map(site_of)))
     }
 
     /// Returns whether the last look before the sleep found the wait over.
@@ -163,7 +163,7 @@ impl Entered<'_> {
         }
         self.attendance.watcher = Watcher::Nobody;
         self.protocol.take_news();
-        if self.router.prepare_to_park() && !is_over(self) {
+        if self.prepare_to_park() && !is_over(self) {
             self.watch_transports();
         }
         self.router.unpark();

@@ -49,7 +49,7 @@ pub(crate) fn checked(mut completion: Completion) -> Result<Completion> {
 /// The vector that the engine allocated for a receive, or a nonblocking collective's result.
 pub(crate) fn take_output<T: 'static>(completion: &mut Completion) -> T {
     let output = completion.output.take().and_then(|output| output.downcast().ok());
-    *output.expect("the operation was posted for this type")
+    crate::engine::recycle::unbox(output.expect("the operation was posted for this type"))
 }
 
 pub(super) fn into_vec<T: Element>(completion: Completion) -> Result<(Vec<T>, Status)> {

@@ -203,9 +203,9 @@ impl<'c> Endpoint<'c> {
     #[track_caller]
     pub fn start_task(self, steps: Pin<Box<dyn Future<Output = Result<()>> + Send>>) -> Ticket {
         let key = Key { context: self.context.id().for_collectives(), source: engine::ANY, tag: 0 };
-        let steps = async { steps.await.map(|()| Box::new(()) as Box<dyn Any + Send>) };
+        let steps = || async { steps.await.map(|()| Box::new(()) as Box<dyn Any + Send>) };
         let origin = Origin { site: Location::caller(), key };
-        Ticket(self.context.runtime().spawn(origin, Box::pin(steps)))
+        Ticket(self.context.runtime().spawn(origin, engine::Steps::new(steps), None))
     }
 }
 

@@ -1,10 +1,6 @@
 //! Facts about the processor and the calling thread, and hints to the cache.
 #![allow(unsafe_code)]
 
-use std::time::Duration;
-
-use rustix::time::{ClockId, clock_gettime};
-
 pub(crate) const LINE_BYTES: usize = 64;
 /// The smallest page size of any supported processor.
 pub(crate) const PAGE_BYTES: usize = 4096;
@@ -24,9 +20,14 @@ pub(crate) fn has_slow_string_copy() -> bool {
     false
 }
 
-/// The processor time that this thread has used.
-pub(crate) fn thread_time() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+/// How often this thread has left its core while it could still run.
+pub(crate) fn preemptions() -> u64 {
+    // SAFETY: all zeroes is a valid `rusage`, and the call writes only to it.
+    unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &raw mut usage);
+        usage.ru_nivcsw as u64
+    }
 }
 
 /// This thread, as `/proc` numbers it.

@@ -69,6 +69,35 @@ fn small_blocking_calls_allocate_nothing() {
 }
 
 #[test]
+fn small_v_collectives_allocate_nothing() {
+    on_every_layout(|world| {
+        let (input, mut output) = (vec![1_u64; world.size()], vec![0; world.size()]);
+        let places = Vec::from_iter((0..world.size()).map(|rank| rank..rank + 1));
+        let turn = || {
+            world.allgatherv_into(&input[..1], &mut output, &places)?;
+            world.alltoallv_into(&input, &places, &mut output, &places)
+        };
+        assert_eq!(requested_bytes(50, turn)?, 0);
+        Ok(())
+    });
+}
+
+#[test]
+fn small_nonblocking_calls_allocate_nothing() {
+    on_every_layout(|world| {
+        let mut values = vec![0_u64; 4];
+        let turn = || {
+            world.ibarrier()?.wait()?;
+            let total = world.iallreduce(std::mem::take(&mut values), Sum)?.wait()?;
+            values = world.iscan(world.ibroadcast(0, total)?.wait()?, Sum)?.wait()?;
+            Ok(())
+        };
+        assert_eq!(requested_bytes(50, turn)?, 0);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_long_reduction_needs_no_temporary_of_its_length() {
     on_every_layout(|world| {
         let mut values = vec![1_u8; 24 << 20];

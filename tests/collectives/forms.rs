@@ -224,3 +224,23 @@ fn a_nonblocking_call_advances_while_a_rank_makes_no_calls() {
         Ok(())
     });
 }
+
+#[test]
+fn ranks_with_nothing_for_each_other_do_not_meet_in_an_alltoallv() {
+    for nodes in [[0, 0, 0, 0], [0, 1, 2, 3]] {
+        crate::job(&nodes, |world| {
+            let (rank, mut output) = (world.rank(), [0]);
+            let places = Vec::from_iter((0..4).map(|other| 0..usize::from(other == rank ^ 1)));
+            // The second pair calls only once the first has returned.
+            if rank >= 2 {
+                world.recv_into(rank - 2, 0, &mut [0_u8; 0])?;
+            }
+            world.alltoallv_into(&[rank], &places, &mut output, &places)?;
+            if rank < 2 {
+                world.send(rank + 2, 0, &[0_u8; 0])?;
+            }
+            assert_eq!(output, [rank ^ 1]);
+            Ok(())
+        });
+    }
+}

@@ -55,7 +55,8 @@ pub(super) async fn combine_blocks(
     let block_bytes = places(round.rank()).len();
     let mut values = Scratch::new(round.size() * block_bytes);
     let output = BlocksMut::Placed(&mut values, Places::Even(block_bytes));
-    direct::exchange(round, &|to| Some(&input[places(to)]), output, 0..round.size()).await?;
+    direct::exchange(round, &|to| Some(&input[places(to)]), &mut output.dealer(round.size(), 0))
+        .await?;
 
     let mut combine = |left: usize, right: usize| {
         let (left, right) = two_of(&mut values, even(left, block_bytes), even(right, block_bytes));

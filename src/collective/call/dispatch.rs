@@ -1,10 +1,10 @@
 //! From a call whose lengths are known to the collective that serves it.
 
-use super::run::{Running, drive};
 use super::value::{Call, Root};
 use super::{entry, inter};
 use crate::collective::algorithm::scan::Prefix;
 use crate::collective::layout::Input;
+use crate::collective::running::{Running, drive};
 use crate::p2p::round::{Kind, Round};
 
 #[inline(always)]

@@ -18,21 +18,23 @@ use std::panic::Location;
 use std::sync::Arc;
 
 pub(crate) use self::inter::swap;
-use self::run::{Running, drive, observe};
+use self::run::observe;
 pub(crate) use self::run::{Started, blocking, blocking_at, elsewhere, nonblocking};
 pub use self::value::Root;
 pub(crate) use self::value::{Call, Intent};
 use super::layout::Output;
+use super::running::{Running, drive};
 use crate::Result;
 use crate::context::{Context, Series};
 use crate::engine::OpId;
-use crate::p2p::round::{Header, Round};
+use crate::p2p::round::{Form, Header, Round};
 
 /// Runs `call` to its end on this thread.
 #[track_caller]
 pub(crate) fn run(context: &Context, mut call: Call<'_>) -> Result<()> {
     let signature = call.intent.signature(context)?;
-    let header = Header::begin(context, Location::caller(), Series::Main, signature, true);
+    let header =
+        Header::begin(context, Location::caller(), Series::Main, signature, Form::Blocking);
     let _timed = if context.is_observed() { observe(context, &header)? } else { None };
     begin(Round::new(context, &header), &mut call).into_result()?;
     call.output.finish()

@@ -1,65 +1,49 @@
-//! The two ways to run a collective: on the caller's stack, or boxed inside the engine.
+//! Beginning a call: on the caller's thread, or as a task of the engine's.
 
 use std::any::Any;
 use std::panic::Location;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{self, Poll, Wake, Waker};
 
 use super::comparison::compare_calls;
 use super::recording::TimedCall;
 use crate::Result;
+use crate::collective::node::queue_of;
+use crate::collective::running::run_to_end;
 use crate::context::{Context, Series};
-use crate::engine::{Need, OpId, Origin, Runtime, Wait};
-use crate::p2p::round::{Header, Round, Signature, origin_of_next};
+use crate::engine::{OpId, Steps, recycle};
+use crate::p2p::round::{Form, Header, Kind, Round, Signature, origin_of_next};
 use crate::p2p::{Request, Site};
-
-/// An algorithm whose type is hidden: over already where steps wait in place, and else boxed.
-#[must_use]
-pub(crate) enum Running<'a, T = ()> {
-    Over(Option<Result<T>>),
-    Boxed(Pin<Box<dyn Future<Output = Result<T>> + Send + 'a>>),
-}
-
-/// Runs `algorithm` on this stack if the round waits in place, and else boxes it.
-#[inline]
-pub(super) fn drive<'c, T, F: Future<Output = Result<T>> + Send + 'c>(
-    round: Round<'c>,
-    algorithm: impl FnOnce() -> F,
-) -> Running<'c, T> {
-    if round.waits_in_place() {
-        Running::Over(Some(run_to_end(round, pin!(algorithm()))))
-    } else {
-        Running::Boxed(Box::pin(algorithm()))
-    }
-}
-
-impl<T> Running<'_, T> {
-    /// Of a blocking call.
-    #[inline]
-    pub(super) fn into_result(self) -> Result<T> {
-        let Self::Over(Some(result)) = self else { unreachable!("its steps wait in place") };
-        result
-    }
-}
-
-impl<T: Unpin> Future for Running<'_, T> {
-    type Output = Result<T>;
-
-    #[inline]
-    fn poll(self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Result<T>> {
-        match self.get_mut() {
-            Self::Over(result) => Poll::Ready(result.take().expect("it is polled to its end once")),
-            Self::Boxed(steps) => steps.as_mut().poll(context),
-        }
-    }
-}
 
 /// A nonblocking call's turn, for its future to own.
 pub(crate) struct Started {
     context: Arc<Context>,
     header: Header,
+}
+
+/// The other kinds go by messages alone, or make a communicator.
+fn has_node_phase(kind: Kind) -> bool {
+    use Kind::*;
+    matches!(
+        kind,
+        Barrier
+            | Broadcast
+            | BroadcastVec
+            | Reduce
+            | Allreduce
+            | ExactSum
+            | ReduceScatter
+            | ReduceScatterv
+            | Scan
+            | Exscan
+            | Gather
+            | Scatter
+            | ScatterInto
+            | Allgather
+            | Allgatherv
+            | AllgathervInto
+            | Alltoall
+    )
 }
 
 impl Started {
@@ -69,7 +53,9 @@ impl Started {
 
     #[track_caller]
     pub(crate) fn new(context: &Arc<Context>, series: Series, signature: Signature) -> Self {
-        let header = Header::begin(context, Location::caller(), series, signature, false);
+        let is_queued = has_node_phase(signature.kind) && queue_of(context).is_some();
+        let form = if is_queued { Form::Queued } else { Form::Free };
+        let header = Header::begin(context, Location::caller(), series, signature, form);
         Self { context: context.clone(), header }
     }
 
@@ -78,23 +64,22 @@ impl Started {
     where
         F: Future<Output = Result<Box<dyn Any + Send>>> + Send + 'static,
     {
-        spawn(context, self.header, Box::pin(steps(self)))
+        spawn(context, self.header, Steps::new(|| steps(self)))
     }
 }
 
-type Task = Pin<Box<dyn Future<Output = Result<Box<dyn Any + Send>>> + Send>>;
-
-fn spawn(context: &Arc<Context>, header: Header, mut task: Task) -> OpId {
+fn spawn(context: &Arc<Context>, header: Header, mut task: Steps) -> OpId {
     let round = Round::new(context, &header);
     let _timed = context.is_observed().then(|| TimedCall::start(context, round));
     if context.is_checked() {
         let started = Started { context: context.clone(), header };
-        task = Box::pin(async move {
+        task = Steps::new(|| async move {
             compare_calls(started.round()).await?;
             task.await
         });
     }
-    context.runtime().spawn(round.origin(None), task)
+    let queue = round.keeps_order().then(|| queue_of(context)).flatten();
+    context.runtime().spawn(round.origin(None), task, queue)
 }
 
 #[cold]
@@ -126,7 +111,7 @@ pub(crate) fn blocking_at<T>(
     signature: Signature,
     steps: impl AsyncFnOnce(Round<'_>) -> Result<T>,
 ) -> Result<T> {
-    let header = Header::begin(context, site, Series::Main, signature, true);
+    let header = Header::begin(context, site, Series::Main, signature, Form::Blocking);
     let _timed = if context.is_observed() { observe(context, &header)? } else { None };
     let round = Round::new(context, &header);
     run_to_end(round, pin!(steps(round)))
@@ -142,7 +127,7 @@ pub(crate) fn nonblocking<T: Send + 'static, F: Future<Output = Result<T>> + Sen
     let started = Started::new(context, Series::Main, signature);
     let id = started.spawn(context, |started| {
         let steps = steps(started);
-        async move { Ok(Box::new(steps.await?) as _) }
+        async move { steps.await.map(|output| recycle::boxed(|| output) as _) }
     });
     Ok(Request::of_collective(context.runtime(), id))
 }
@@ -157,43 +142,4 @@ pub(crate) fn elsewhere<T: Send + 'static>(
     let id = runtime.begin_task(origin_of_next(context, site));
     let end = move |result: Result<T>| runtime.end_task(id, result.map(|it| Box::new(it) as _));
     (Request::of_collective(context.runtime(), id), end)
-}
-
-#[inline]
-fn run_to_end<T>(
-    round: Round<'_>,
-    mut steps: Pin<&mut impl Future<Output = Result<T>>>,
-) -> Result<T> {
-    match steps.as_mut().poll(&mut task::Context::from_waker(Waker::noop())) {
-        Poll::Ready(result) => result,
-        Poll::Pending => finish_racing(round.context().runtime(), round.origin(None), steps),
-    }
-}
-
-/// Runs a blocking collective whose steps race, and so do not wait in place.
-#[cold]
-fn finish_racing<T>(
-    runtime: &Arc<Runtime>,
-    origin: Origin,
-    mut steps: Pin<&mut dyn Future<Output = Result<T>>>,
-) -> Result<T> {
-    struct Signal(AtomicBool, Arc<Runtime>);
-
-    impl Wake for Signal {
-        fn wake(self: Arc<Self>) {
-            self.0.store(true, Ordering::Release);
-            self.1.wake_waiters();
-        }
-    }
-
-    let signal = Arc::new(Signal(AtomicBool::new(false), runtime.clone()));
-    let waker = Waker::from(signal.clone());
-    loop {
-        if let Poll::Ready(result) = steps.as_mut().poll(&mut task::Context::from_waker(&waker)) {
-            return result;
-        }
-        let describe = || Wait::single("collective", Need::Steps(origin));
-        runtime.enter().wait_for(describe, |_| signal.0.load(Ordering::Acquire).then_some(()))?;
-        signal.0.swap(false, Ordering::AcqRel);
-    }
 }

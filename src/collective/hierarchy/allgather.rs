@@ -3,42 +3,65 @@
 use crate::Result;
 use crate::collective::algorithm::allgather::flat;
 use crate::collective::algorithm::gather;
-use crate::collective::algorithm::pattern::direct::copy_own;
+use crate::collective::algorithm::pattern::direct::check_own;
 use crate::collective::blocks::{Blocks, block_bytes, even};
 use crate::collective::layout::BlocksMut;
 use crate::collective::levels::{LEADER, NodeOrder, Shape, among_leaders, within_node};
 use crate::collective::node;
+use crate::collective::running::{Running, drive};
 use crate::collective::scratch::Scratch;
 use crate::context::NodeMap;
 use crate::p2p::round::Round;
 
 /// Blocks have one length.
-pub(crate) async fn allgather(
-    round: Round<'_>,
-    input: Option<&[u8]>,
-    output: &mut [u8],
-) -> Result<()> {
+pub(crate) fn allgather<'a>(
+    round: Round<'a>,
+    input: Option<&'a [u8]>,
+    output: &'a mut [u8],
+) -> Running<'a> {
     let block_bytes = block_bytes(round.size(), input, output);
     let round = round.sized(block_bytes);
+    let shape = Shape::of(round);
+    if let Shape::OneNode = shape {
+        return node::allgather(round, input, output, block_bytes);
+    }
     if let Some(input) = input {
         output[even(round.rank(), block_bytes)].copy_from_slice(input);
     }
-    match Shape::of(round) {
-        Shape::OneNode => node::allgather(round, output).await,
-        Shape::Flat => flat(round, output, Blocks(&|member| member * block_bytes)).await,
-        Shape::Nested(map) => nested(round, map, output, block_bytes).await,
+    match shape {
+        Shape::Nested(map) => drive(round, || nested(round, map, output, block_bytes)),
+        _ => drive(round, move || async move {
+            flat(round, output, Blocks(&|member| member * block_bytes)).await
+        }),
     }
 }
 
 /// Blocks have any lengths, on which all members agree, and each member places them as it likes.
-pub(crate) async fn allgatherv(
+pub(crate) fn allgatherv<'a>(
+    round: Round<'a>,
+    input: Option<&'a [u8]>,
+    mut output: BlocksMut<'a>,
+) -> Running<'a> {
+    if let Some(Err(error)) = input.map(|input| check_own(input, output.block(round.rank()))) {
+        return Running::Over(Some(Err(error)));
+    }
+    let total = (0..round.size()).map(|member| output.block(member).len()).sum();
+    let round = round.sized(total);
+    let by_messages = move |output| drive(round, move || allgatherv_placed(round, input, output));
+    match Shape::of(round) {
+        Shape::OneNode => node::allgatherv(round, input, (output, total), by_messages),
+        _ => by_messages(output),
+    }
+}
+
+async fn allgatherv_placed(
     round: Round<'_>,
     input: Option<&[u8]>,
     mut output: BlocksMut<'_>,
 ) -> Result<()> {
     let (rank, size) = (round.rank(), round.size());
     if let Some(input) = input {
-        copy_own(input, output.block(rank))?;
+        output.block(rank).copy_from_slice(input);
     }
     let mut table = Scratch::new((size + 1) * size_of::<usize>());
     let starts: &mut [usize] = bytemuck::cast_slice_mut(&mut table);
@@ -61,7 +84,6 @@ pub(crate) async fn allgatherv(
 
 /// Member `m`'s block is `buffer[starts[m]..starts[m + 1]]`, and its own is there already.
 async fn allgatherv_packed(round: Round<'_>, buffer: &mut [u8], starts: &[usize]) -> Result<()> {
-    let round = round.sized(buffer.len());
     let map = match Shape::of(round) {
         Shape::Nested(map) if map.is_contiguous() => map,
         _ => return flat(round, buffer, Blocks(&|member| starts[member])).await,

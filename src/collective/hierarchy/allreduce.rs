@@ -4,32 +4,41 @@ use crate::Result;
 use crate::collective::algorithm::allreduce::flat;
 use crate::collective::blocks::{Pieces, piece_of};
 use crate::collective::levels::{LEADER, Shape, among_leaders, within_node};
+use crate::collective::running::{Running, drive};
 use crate::collective::{node, select};
 use crate::context::NodeMap;
 use crate::data::op::Reducer;
 use crate::p2p::round::Round;
 
-pub(crate) async fn allreduce(
-    round: Round<'_>,
+pub(crate) fn allreduce<'a>(
+    round: Round<'a>,
+    input: Option<&'a [u8]>,
+    output: &'a mut [u8],
+    reducer: &'a dyn Reducer,
+) -> Running<'a> {
+    let round = round.sized(output.len());
+    match Shape::of_reduction(round, reducer) {
+        Shape::OneNode => node::reduce(round, None, input, output, reducer),
+        Shape::Flat => drive(round, || flat(round, input, output, reducer)),
+        Shape::Nested(map) if output.len() > select::piece_bytes(map.count()) => {
+            drive(round, || pipelined(round, map, input, output, reducer))
+        }
+        Shape::Nested(map) => drive(round, || nested(round, map, input, output, reducer)),
+    }
+}
+
+async fn nested<'c>(
+    round: Round<'c>,
+    map: &'c NodeMap,
     input: Option<&[u8]>,
     output: &mut [u8],
     reducer: &dyn Reducer,
 ) -> Result<()> {
-    let round = round.sized(output.len());
-    match Shape::of_reduction(round, reducer) {
-        Shape::OneNode => node::allreduce(round, input, output, reducer).await,
-        Shape::Flat => flat(round, input, output, reducer).await,
-        Shape::Nested(map) if output.len() > select::piece_bytes(map.count()) => {
-            Box::pin(pipelined(round, map, input, output, reducer)).await
-        }
-        Shape::Nested(map) => {
-            node::reduce(within_node(round, map), LEADER, input, output, reducer).await?;
-            if let Some(leaders) = among_leaders(round, map) {
-                flat(leaders, None, output, reducer).await?;
-            }
-            node::broadcast(within_node(round, map), LEADER, output).await
-        }
+    node::reduce(within_node(round, map), Some(LEADER), input, output, reducer).await?;
+    if let Some(leaders) = among_leaders(round, map) {
+        flat(leaders, None, output, reducer).await?;
     }
+    node::broadcast(within_node(round, map), LEADER, output).await
 }
 
 /// While the leaders work on one piece, each node hands out the one before and combines the next.
@@ -63,7 +72,7 @@ async fn pipelined<'c>(
             }
             match (&piece, &mut fresh) {
                 (Some(piece), Some(fresh)) => {
-                    node::reduce(node, LEADER, piece_of(input, piece), fresh, reducer).await
+                    node::reduce(node, Some(LEADER), piece_of(input, piece), fresh, reducer).await
                 }
                 _ => Ok(()),
             }

@@ -8,24 +8,25 @@ use crate::Result;
 use crate::collective::algorithm::alltoall::flat;
 use crate::collective::blocks::even;
 use crate::collective::levels::{LEADER, Shape, among_leaders, within_node};
+use crate::collective::running::{Running, drive};
 use crate::collective::scratch::Scratch;
 use crate::collective::{node, select};
 use crate::context::NodeMap;
 use crate::p2p::round::Round;
 
 /// Blocks have one length.
-pub(crate) async fn alltoall(
-    round: Round<'_>,
-    input: Option<&[u8]>,
-    output: &mut [u8],
-) -> Result<()> {
+pub(crate) fn alltoall<'a>(
+    round: Round<'a>,
+    input: Option<&'a [u8]>,
+    output: &'a mut [u8],
+) -> Running<'a> {
     let round = round.sized(output.len());
     match Shape::of(round) {
-        Shape::OneNode => node::alltoall(round, input, output).await,
+        Shape::OneNode => node::alltoall(round, input, output),
         Shape::Nested(map) if suits_bundles(map, round.size(), output.len() / round.size()) => {
-            bundled(round, map, input, output).await
+            drive(round, || bundled(round, map, input, output))
         }
-        _ => flat(round, input, output).await,
+        _ => drive(round, || flat(round, input, output)),
     }
 }
 

@@ -4,26 +4,26 @@ use crate::Result;
 use crate::collective::algorithm::broadcast::flat;
 use crate::collective::blocks::Pieces;
 use crate::collective::levels::{LEADER, Shape, among_leaders, leader_of, within_node};
+use crate::collective::running::{Running, drive};
 use crate::collective::{node, select};
 use crate::context::NodeMap;
 use crate::p2p::round::Round;
 
 /// The root's `buffer` is only read.
-pub(crate) async fn broadcast(round: Round<'_>, root: usize, buffer: &mut [u8]) -> Result<()> {
+pub(crate) fn broadcast<'a>(round: Round<'a>, root: usize, buffer: &'a mut [u8]) -> Running<'a> {
     let round = round.sized(buffer.len());
     match Shape::of(round) {
-        Shape::OneNode => node::broadcast(round, root, buffer).await,
-        Shape::Flat => flat(round, root, buffer).await,
-        Shape::Nested(map) => {
+        Shape::OneNode => node::broadcast(round, root, buffer),
+        Shape::Flat => drive(round, || flat(round, root, buffer)),
+        Shape::Nested(map) => drive(round, move || async move {
             // A node works on one piece, which is still in its leader's cache, while the next
             // travels.
-            for piece in
-                Pieces::new(buffer.len(), select::nested_broadcast_piece_bytes(map.count()), 1)
-            {
+            let piece_bytes = select::nested_broadcast_piece_bytes(map.count());
+            for piece in Pieces::new(buffer.len(), piece_bytes, 1) {
                 nested(round, map, root, &mut buffer[piece]).await?;
             }
             Ok(())
-        }
+        }),
     }
 }
 

@@ -4,26 +4,29 @@ use crate::Result;
 use crate::collective::algorithm::gather::flat;
 use crate::collective::blocks::{Blocks, block_bytes, even};
 use crate::collective::levels::{LEADER, NodeOrder, Shape, among_leaders, leader_of, within_node};
+use crate::collective::running::{Running, drive};
 use crate::collective::scratch::Scratch;
 use crate::collective::{node, select};
 use crate::context::NodeMap;
 use crate::p2p::round::Round;
 
 /// Blocks have one length. Only the root may have no `input`.
-pub(crate) async fn gather(
-    round: Round<'_>,
+pub(crate) fn gather<'a>(
+    round: Round<'a>,
     root: usize,
-    input: Option<&[u8]>,
-    output: &mut [u8],
-) -> Result<()> {
+    input: Option<&'a [u8]>,
+    output: &'a mut [u8],
+) -> Running<'a> {
     let block_bytes = block_bytes(round.size(), input, output);
     let round = round.sized(block_bytes);
     match Shape::of(round) {
-        Shape::OneNode => node::gather(round, root, input, output).await,
+        Shape::OneNode => node::gather(round, root, input, output),
         Shape::Nested(map) if select::bundles_blocks(block_bytes) => {
-            nested(round, map, root, input, output).await
+            drive(round, || nested(round, map, root, input, output))
         }
-        _ => flat(round, root, input, output, Blocks(&|member| member * block_bytes)).await,
+        _ => drive(round, move || async move {
+            flat(round, root, input, output, Blocks(&|member| member * block_bytes)).await
+        }),
     }
 }
 

@@ -4,24 +4,25 @@ use crate::Result;
 use crate::collective::algorithm::reduce::flat;
 use crate::collective::blocks::{Pieces, piece_of};
 use crate::collective::levels::{LEADER, Shape, among_leaders, leader_of, within_node};
+use crate::collective::running::{Running, drive};
 use crate::collective::scratch::Scratch;
 use crate::collective::{node, select};
 use crate::context::NodeMap;
 use crate::data::op::Reducer;
 use crate::p2p::round::Round;
 
-pub(crate) async fn reduce(
-    round: Round<'_>,
+pub(crate) fn reduce<'a>(
+    round: Round<'a>,
     root: usize,
-    input: Option<&[u8]>,
-    output: &mut [u8],
-    reducer: &dyn Reducer,
-) -> Result<()> {
+    input: Option<&'a [u8]>,
+    output: &'a mut [u8],
+    reducer: &'a dyn Reducer,
+) -> Running<'a> {
     let round = round.sized(input.unwrap_or(output).len());
     match Shape::of_reduction(round, reducer) {
-        Shape::OneNode => node::reduce(round, root, input, output, reducer).await,
-        Shape::Flat => flat(round, root, input, output, reducer).await,
-        Shape::Nested(map) => nested(round, map, root, input, output, reducer).await,
+        Shape::OneNode => node::reduce(round, Some(root), input, output, reducer),
+        Shape::Flat => drive(round, || flat(round, root, input, output, reducer)),
+        Shape::Nested(map) => drive(round, || nested(round, map, root, input, output, reducer)),
     }
 }
 
@@ -40,7 +41,7 @@ async fn nested<'c>(
         let Some(leaders) = among_leaders(round, map) else {
             node::reduce(
                 node,
-                LEADER,
+                Some(LEADER),
                 Some(&input.unwrap_or(output)[piece.clone()]),
                 &mut [],
                 reducer,
@@ -58,7 +59,7 @@ async fn nested<'c>(
             scratch = Scratch::new(piece.len());
             (Some(&input.unwrap_or(output)[piece]), &mut *scratch)
         };
-        node::reduce(node, LEADER, operand, total, reducer).await?;
+        node::reduce(node, Some(LEADER), operand, total, reducer).await?;
         flat(leaders, map.node_of(root), None, total, reducer).await?;
         if !is_root && leader_of(map, root) == round.rank() {
             round.send(root, total).await?;

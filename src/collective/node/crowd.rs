@@ -4,11 +4,10 @@
 //! leaves ranks that keep yielding where they are, often five against three, and parts neighbors.
 //! So members spread themselves evenly, and spin only while nobody else needs their core.
 
-use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::segment::Segments;
+use super::segment::{FLAT_MEMBERS_MAX, Segments, Team, Wish};
 use crate::sys::affinity;
 
 const STEPS_PER_CHECK: u64 = 16;
@@ -34,7 +33,8 @@ impl Placement {
         if segments.steps_posted() >= self.next_check_step {
             self.next_check_step = segments.steps_posted() + STEPS_PER_CHECK;
             if self.own_core != Some(affinity::current_core()) {
-                self.move_to(segments.local_rank() * cores / segments.members(), cores);
+                let team = segments.team();
+                self.move_to(team.local_rank() * cores / team.members(), cores);
             }
         }
     }
@@ -56,34 +56,34 @@ impl Placement {
     }
 }
 
-/// Polls a while for the flags of `awaited`, unless one of those members needs this core. Flags from
-/// other cores will probably come sooner than this core would come back after a yield.
+/// Polls a while for `wish`, unless a member that it waits for needs this core. Flags from other cores
+/// will probably come sooner than this core would come back after a yield. Among many members,
+/// finding that out would cost more than the yield.
 #[inline]
-pub(super) fn spin_for(
-    segments: &mut Segments,
-    awaited: Range<usize>,
-    mut have_posted: impl FnMut(&mut Segments) -> bool,
-) -> bool {
-    let polls = if awaited.len() == 1 { POLLS_FOR_ONE_MAX } else { POLLS_FOR_ALL_MAX };
-    !is_core_needed(segments, awaited)
+pub(super) fn spin_for(team: &Team, wish: Wish, is_fulfilled: impl Fn() -> bool) -> bool {
+    if team.members() > FLAT_MEMBERS_MAX {
+        return is_fulfilled();
+    }
+    let polls = if wish.member.is_some() { POLLS_FOR_ONE_MAX } else { POLLS_FOR_ALL_MAX };
+    !is_core_needed(team, wish)
         && (0..polls).any(|poll| {
             if poll > 0 {
                 std::hint::spin_loop();
             }
-            have_posted(segments)
+            is_fulfilled()
         })
 }
 
-/// Whether any of `members` has yet to post the current step, and last ran on this very core. It
-/// reads no flag from another core, whose writer would have to take the line back.
-fn is_core_needed(segments: &Segments, mut members: Range<usize>) -> bool {
-    let (me, here) = (segments.me(), affinity::current_core() as u32);
-    if segments.core_hint(me).load(Relaxed) != here {
-        segments.core_hint(me).store(here, Relaxed);
+/// Whether any member that `wish` waits for last ran on this very core. It reads no flag from another
+/// core, whose writer would have to take the line back.
+fn is_core_needed(team: &Team, wish: Wish) -> bool {
+    let (me, here) = (team.me(), affinity::current_core() as u32);
+    if team.core_hint(me).load(Relaxed) != here {
+        team.core_hint(me).store(here, Relaxed);
     }
-    members.any(|member| {
+    wish.members(team.members()).any(|member| {
         member != me
-            && segments.core_hint(member).load(Relaxed) == here
-            && !segments.has_posted(member)
+            && team.core_hint(member).load(Relaxed) == here
+            && !team.is_fulfilled(Wish { member: Some(member), ..wish })
     })
 }

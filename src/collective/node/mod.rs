@@ -6,165 +6,219 @@
 //! crowded ranks take one turn on a core each. Long data goes piece by piece, so that readers work
 //! on one piece while writers fill the next.
 //!
-//! A nonblocking call could not keep the order of steps, and uses messages. So does a communicator
-//! until all its members on the node have leased a segment.
+//! Steps must keep their order, so a communicator's nonblocking calls have segments of their own, and
+//! run one after the other. Calls go by messages until all members on the node have leased a segment.
 //!
 //! `node` has exactly the communicator's ranks on this node, which may be one. Arguments mean what
 //! they do at each collective's entry point.
 
 mod combine;
 mod crowd;
+mod fold;
 mod lease;
 mod pieces;
 mod segment;
-pub(super) mod shortcut;
 mod spread;
 mod state;
 mod steps;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::state::{audit, steps_posted};
-use crate::Result;
-use crate::collective::blocks::Blocks;
+use self::combine::Reduction;
+use self::lease::Demand;
+use self::segment::{FLAT_MEMBERS_MAX, SMALL_BYTES_MAX};
+use self::spread::Extent;
+pub(crate) use self::state::{audit, queue_of, steps_posted};
+use crate::collective::algorithm::{self, scan::Prefix};
+use crate::collective::blocks::{Blocks, block_bytes, even};
+use crate::collective::layout::{BlocksMut, Places};
 use crate::collective::levels::LEADER;
+use crate::collective::running::{Running, drive, drive_here};
 use crate::data::op::Reducer;
 use crate::p2p::round::Round;
 
-/// Returns `$steps_of_call` from the enclosing function if the call may use the segments, and else
-/// goes on.
-macro_rules! try_segments {
-    ($node:ident, $bytes:expr, |$steps:ident| $steps_of_call:expr) => {
-        if let Some(result) = steps::run_if_leased($node, $bytes, |$steps| $steps_of_call) {
-            return result;
+/// The call's steps if it can use segments. Otherwise the enclosing function returns `$by_messages`.
+macro_rules! steps_or {
+    ($node:ident, $demand:expr, $by_messages:expr) => {{
+        let demand = $demand;
+        match lease::begin($node, demand) {
+            Some(steps) => steps,
+            None => {
+                return drive($node, move || async move {
+                    lease::do_without($node, demand).await?;
+                    $by_messages.await
+                });
+            }
         }
-        if lease::is_due($node) {
-            Box::pin(lease::lease($node)).await?;
-        }
-    };
+    }};
 }
 
-pub(crate) async fn barrier(node: Round<'_>) -> Result<()> {
-    try_segments!(node, 0, |steps| steps.barrier());
-    crate::collective::algorithm::barrier::flat(node).await
+pub(crate) fn barrier(node: Round<'_>) -> Running<'_> {
+    let steps = steps_or!(node, Demand::of(0), algorithm::barrier::flat(node));
+    drive_here(node, || spread::barrier(steps))
 }
 
 /// The first half of a barrier: the leader returns once every member has called.
-pub(crate) async fn arrive(node: Round<'_>) -> Result<()> {
-    gather(node, LEADER, Some(&[]), &mut []).await
+pub(crate) fn arrive(node: Round<'_>) -> Running<'_> {
+    gather(node, LEADER, Some(&[]), &mut [])
 }
 
 /// The second half of a barrier: no member returns before the leader has called.
-pub(crate) async fn release(node: Round<'_>) -> Result<()> {
-    broadcast(node, LEADER, &mut []).await
+pub(crate) fn release(node: Round<'_>) -> Running<'_> {
+    broadcast(node, LEADER, &mut [])
 }
 
-pub(crate) async fn broadcast(node: Round<'_>, root: usize, buffer: &mut [u8]) -> Result<()> {
-    if pieces::suits_broadcast(node.size(), buffer.len()) {
-        try_segments!(node, buffer.len(), |steps| spread::broadcast(steps, root, buffer));
+pub(crate) fn broadcast<'a>(node: Round<'a>, root: usize, buffer: &'a mut [u8]) -> Running<'a> {
+    let bytes = buffer.len();
+    let payload_bytes = pieces::suits_broadcast(node.size(), bytes).then_some(bytes);
+    let demand = Demand { bytes, payload_bytes, source: Some(root) };
+    let steps = steps_or!(node, demand, algorithm::broadcast::flat(node, root, buffer));
+    drive_here(node, || spread::broadcast(steps, root, buffer))
+}
+
+#[inline]
+fn demand_of_reduction(node: Round<'_>, bytes: usize, reducer: &dyn Reducer) -> Demand {
+    let fits = bytes <= SMALL_BYTES_MAX || pieces::fits_pair_slot(node.size(), reducer);
+    Demand { payload_bytes: fits.then_some(bytes), ..Demand::of(bytes) }
+}
+
+/// Without a `root`, every member gets the result.
+pub(crate) fn reduce<'a>(
+    node: Round<'a>,
+    root: Option<usize>,
+    input: Option<&'a [u8]>,
+    output: &'a mut [u8],
+    reducer: &'a dyn Reducer,
+) -> Running<'a> {
+    let bytes = input.unwrap_or(output).len();
+    let steps = steps_or!(
+        node,
+        demand_of_reduction(node, bytes, reducer),
+        match root {
+            Some(root) =>
+                drive(node, || algorithm::reduce::flat(node, root, input, output, reducer)),
+            None => drive(node, || algorithm::allreduce::flat(node, input, output, reducer)),
+        }
+    );
+    let (members, reduction) = (steps.members(), Reduction { root, input, output, reducer });
+    if members > FLAT_MEMBERS_MAX && bytes <= SMALL_BYTES_MAX {
+        drive(node, || combine::in_tree(steps, reduction))
+    } else if pieces::slices(members, bytes, root.is_some()) {
+        drive(node, || combine::sliced(steps, reduction))
     } else {
-        // A member with a shorter buffer is waiting on the segments, and must hear of the mismatch.
-        steps::run_if_leased(node, buffer.len(), |steps| spread::broadcast(steps, root, &mut []))
-            .transpose()?;
+        drive_here(node, || combine::direct(steps, reduction))
     }
-    crate::collective::algorithm::broadcast::flat(node, root, buffer).await
 }
 
-pub(crate) async fn reduce(
-    node: Round<'_>,
-    root: usize,
-    input: Option<&[u8]>,
-    output: &mut [u8],
-    reducer: &dyn Reducer,
-) -> Result<()> {
-    if combine::fits_segments(node.size(), reducer) {
-        try_segments!(node, input.unwrap_or(output).len(), |steps| combine::reduce(
-            steps, root, input, output, reducer
-        ));
+/// Without segments it runs `by_messages`.
+pub(crate) fn reduce_scatter<'a>(
+    node: Round<'a>,
+    (input, places): (&'a [u8], Places<'a>),
+    output: &'a mut [u8],
+    reducer: &'a dyn Reducer,
+    by_messages: impl FnOnce(&'a mut [u8]) -> Running<'a> + Send + 'a,
+) -> Running<'a> {
+    let demand = demand_of_reduction(node, input.len(), reducer);
+    let steps = steps_or!(node, demand, by_messages(output));
+    if pieces::swaps_operands(node.size(), input.len()) {
+        drive(node, || combine::scatter_swapped(steps, input, places, output, reducer))
+    } else {
+        drive(node, || combine::scatter_posted(steps, input, places, output, reducer))
     }
-    crate::collective::algorithm::reduce::flat(node, root, input, output, reducer).await
 }
 
-pub(crate) async fn allreduce(
-    node: Round<'_>,
-    input: Option<&[u8]>,
-    output: &mut [u8],
-    reducer: &dyn Reducer,
-) -> Result<()> {
-    if combine::fits_segments(node.size(), reducer) {
-        try_segments!(node, output.len(), |steps| combine::allreduce(
-            steps, input, output, reducer
-        ));
+pub(crate) fn scan<'a>(
+    node: Round<'a>,
+    prefix: Prefix,
+    input: Option<&'a [u8]>,
+    output: &'a mut [u8],
+    reducer: &'a dyn Reducer,
+) -> Running<'a> {
+    // Each member would read the flags of all before it.
+    if node.size() > FLAT_MEMBERS_MAX {
+        return drive(node, || algorithm::scan::flat(node, prefix, input, output, reducer));
     }
-    crate::collective::algorithm::allreduce::flat(node, input, output, reducer).await
+    let bytes = output.len();
+    let payload_bytes = pieces::suits_scan(node.size(), bytes).then_some(bytes);
+    let demand = Demand { payload_bytes, ..Demand::of(bytes) };
+    let steps =
+        steps_or!(node, demand, algorithm::scan::flat(node, prefix, input, output, reducer));
+    drive_here(node, || combine::scan(steps, prefix, input, output, reducer))
 }
 
-pub(crate) async fn gather(
-    node: Round<'_>,
+pub(crate) fn gather<'a>(
+    node: Round<'a>,
     root: usize,
-    input: Option<&[u8]>,
-    output: &mut [u8],
-) -> Result<()> {
-    let block_bytes = crate::collective::blocks::block_bytes(node.size(), input, output);
-    try_segments!(node, block_bytes, |steps| spread::gather(
-        steps,
-        root,
-        input,
-        output,
-        block_bytes
-    ));
-    crate::collective::algorithm::gather::flat(
+    input: Option<&'a [u8]>,
+    output: &'a mut [u8],
+) -> Running<'a> {
+    let block_bytes = block_bytes(node.size(), input, output);
+    let steps = steps_or!(
         node,
-        root,
-        input,
-        output,
-        Blocks(&|member| member * block_bytes),
-    )
-    .await
+        Demand::of(block_bytes),
+        algorithm::gather::flat(node, root, input, output, Blocks(&|member| member * block_bytes))
+    );
+    drive_here(node, || spread::gather(steps, root, input, output, block_bytes))
 }
 
-pub(crate) async fn scatter(
-    node: Round<'_>,
+pub(crate) fn scatter<'a>(
+    node: Round<'a>,
     root: usize,
-    input: &[u8],
-    mut output: Option<&mut [u8]>,
-) -> Result<()> {
-    let block_bytes = crate::collective::blocks::block_bytes(node.size(), output.as_deref(), input);
-    try_segments!(node, block_bytes, |steps| spread::scatter(
-        steps,
-        root,
-        input,
-        output.as_deref_mut(),
-        block_bytes
-    ));
-    crate::collective::algorithm::scatter::flat(
+    input: &'a [u8],
+    output: Option<&'a mut [u8]>,
+) -> Running<'a> {
+    let block_bytes = block_bytes(node.size(), output.as_deref(), input);
+    let payload_bytes = Some((node.size() - 1) * block_bytes);
+    let steps = steps_or!(
         node,
-        root,
-        input,
-        output,
-        Blocks(&|member| member * block_bytes),
-    )
-    .await
+        Demand { bytes: block_bytes, payload_bytes, source: Some(root) },
+        algorithm::scatter::flat(node, root, input, output, Blocks(&|member| member * block_bytes))
+    );
+    drive_here(node, || spread::scatter(steps, root, input, output, block_bytes))
 }
 
-/// Each member's own block is in `buffer` already.
-pub(crate) async fn allgather(node: Round<'_>, buffer: &mut [u8]) -> Result<()> {
-    let block_bytes = buffer.len() / node.size();
-    try_segments!(node, block_bytes, |steps| spread::allgather(steps, buffer, block_bytes));
-    crate::collective::algorithm::allgather::flat(
-        node,
-        buffer,
-        Blocks(&|member| member * block_bytes),
-    )
-    .await
+pub(crate) fn allgather<'a>(
+    node: Round<'a>,
+    input: Option<&'a [u8]>,
+    output: &'a mut [u8],
+    block_bytes: usize,
+) -> Running<'a> {
+    let steps = steps_or!(node, Demand::of(block_bytes), {
+        if let Some(input) = input {
+            output[even(node.rank(), block_bytes)].copy_from_slice(input);
+        }
+        drive(node, || algorithm::allgather::allgather_among(node, output))
+    });
+    let extent = Extent { longest: block_bytes, total: output.len() };
+    let output = BlocksMut::Placed(output, Places::Even(block_bytes));
+    drive_here(node, || spread::allgather(steps, input, output, extent))
 }
 
-pub(crate) async fn alltoall(
-    node: Round<'_>,
-    input: Option<&[u8]>,
-    output: &mut [u8],
-) -> Result<()> {
+/// The blocks have `total` bytes. Without segments it runs `by_messages`.
+pub(crate) fn allgatherv<'a>(
+    node: Round<'a>,
+    input: Option<&'a [u8]>,
+    (mut output, total): (BlocksMut<'a>, usize),
+    by_messages: impl FnOnce(BlocksMut<'a>) -> Running<'a> + Send + 'a,
+) -> Running<'a> {
+    let longest = (0..node.size()).map(|member| output.block(member).len()).max().unwrap_or(0);
+    let demand = Demand { payload_bytes: Some(longest), ..Demand::of(total) };
+    let steps = steps_or!(node, demand, by_messages(output));
+    drive(node, || spread::allgather(steps, input, output, Extent { longest, total }))
+}
+
+pub(crate) fn alltoall<'a>(
+    node: Round<'a>,
+    input: Option<&'a [u8]>,
+    output: &'a mut [u8],
+) -> Running<'a> {
     let block_bytes = output.len() / node.size();
-    try_segments!(node, block_bytes, |steps| spread::alltoall(steps, input, output, block_bytes));
-    crate::collective::algorithm::alltoall::flat(node, input, output).await
+    let payload_bytes = Some(output.len() - block_bytes);
+    let demand = Demand { payload_bytes, ..Demand::of(block_bytes) };
+    let steps = steps_or!(node, demand, algorithm::alltoall::flat(node, input, output));
+    if pieces::swaps(block_bytes) {
+        drive(node, || spread::alltoall_swapped(steps, input, output, block_bytes))
+    } else {
+        drive_here(node, || spread::alltoall_posted(steps, input, output, block_bytes))
+    }
 }

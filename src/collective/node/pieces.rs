@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use super::segment::{PAYLOAD_BYTES_MAX, pair_slot_bytes};
+use crate::data::op::Reducer;
 use crate::data::{copy_bytes, copy_from_memory, copy_to_memory};
 use crate::sys::cpu::{LINE_BYTES, PAGE_BYTES};
 use crate::tuning::Tuning;
@@ -60,6 +61,25 @@ pub(super) fn slices(members: usize, bytes: usize, is_rooted: bool) -> bool {
     }
 }
 
+/// Whether a long reduction can cut its operands into slices of whole elements.
+#[inline]
+pub(super) fn fits_pair_slot(members: usize, reducer: &dyn Reducer) -> bool {
+    reducer.element_bytes() <= pair_slot_bytes(members).min(PAYLOAD_BYTES_MAX)
+}
+
+/// Whether a reduce-scatter of `bytes` in all has blocks long enough for a pair slot each.
+#[inline]
+pub(super) fn swaps_operands(members: usize, bytes: usize) -> bool {
+    swaps(bytes / members) || bytes > PAYLOAD_BYTES_MAX
+}
+
+/// Whether the last member of a scan reads the others' operands sooner than messages would combine
+/// them on their way.
+#[inline]
+pub(super) fn suits_scan(members: usize, bytes: usize) -> bool {
+    (members - 1).saturating_mul(bytes) <= PAYLOAD_BYTES_MAX
+}
+
 /// Whether a broadcast goes through the segments. Between two members, a long message is quicker:
 /// its reader starts before its writer is done.
 #[inline]
@@ -90,6 +110,12 @@ impl Copiers {
             Self { fetch: copy_bytes, deliver: copy_bytes }
         }
     }
+}
+
+/// As much of `piece` as lies in a block of `bytes`.
+#[inline]
+pub(super) fn within(piece: &Range<usize>, bytes: usize) -> Range<usize> {
+    piece.start.min(bytes)..piece.end.min(bytes)
 }
 
 /// Cuts `bytes` into pieces of whole `unit`s, each at most `piece_bytes_max` or else one unit. An

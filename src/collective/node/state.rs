@@ -1,15 +1,15 @@
 //! What node collectives keep for each communicator and for each rank, and the audit of calls that
 //! nobody had to read.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::crowd::Placement;
-use super::segment::{Pool, Segments, Summary};
+use super::segment::{FLAT_MEMBERS_MAX, Pool, Segments, Summary};
 use crate::context::Context;
 use crate::data::ElementType;
-use crate::engine::ContextId;
+use crate::engine::{ContextId, Guard, Lock, Queue};
 use crate::fabric::{PROTOCOL_VERSION, Peer};
-use crate::p2p::round::describe_call;
+use crate::p2p::round::{Round, describe_call};
 use crate::{Error, Result};
 
 /// A communicator that is made, used once and dropped should not pay for an agreement.
@@ -20,8 +20,6 @@ pub(super) struct Shared {
     pool: Arc<Pool>,
     /// The world's communicator takes these at its first call.
     world_segments: Mutex<Option<Segments>>,
-    /// The job's ranks on this node, ascending, and so by local rank.
-    node_ranks: Box<[usize]>,
     /// The first disagreement that a dropped communicator found among its calls.
     disagreement: OnceLock<Disagreement>,
 }
@@ -31,13 +29,12 @@ impl Shared {
     pub(super) fn of(context: &Context) -> Option<&Arc<Self>> {
         let (node, job) = (context.rank_state().node()?, context.rank_state().job());
         Some(context.rank_state().extension().get_or_init(|| {
-            let (pool, world) = Pool::open(node);
             let is_here = |&rank: &usize| job.node_of_rank[rank] == job.node_of_rank[job.rank];
-            let node_ranks = (0..job.size).filter(is_here).collect();
+            let (pool, world) =
+                Pool::open(node, (0..job.size).filter(is_here).map(Peer::new).collect());
             Arc::new(Self {
                 pool,
-                world_segments: Mutex::new(Some(world)),
-                node_ranks,
+                world_segments: Mutex::new(Some(Segments::new(world))),
                 disagreement: OnceLock::new(),
             })
         }))
@@ -46,53 +43,71 @@ impl Shared {
     pub(super) fn pool(&self) -> &Arc<Pool> {
         &self.pool
     }
-
-    pub(super) fn local_rank_of(&self, peer: Peer) -> Option<usize> {
-        self.node_ranks.binary_search(&peer.index()).ok()
-    }
 }
 
-/// One communicator's state. Its lock is held for the length of a call.
+/// One communicator's state.
 pub(super) struct State {
-    pub(super) leased: Option<Leased>,
-    calls_without_lease: u64,
+    /// Each is locked for the length of a call's node phase.
+    blocking: Lock<Line>,
+    nonblocking: Lock<Line>,
+    /// Gives the nonblocking calls their turns.
+    queue: Queue,
 }
 
 impl State {
     #[inline]
-    fn of(context: &Context) -> &Mutex<Self> {
+    fn of(context: &Context) -> &Self {
         context.extension().get_or_init(|| Self::first(context))
     }
 
     #[cold]
-    fn first(context: &Context) -> Mutex<Self> {
-        let mut state = Self { leased: None, calls_without_lease: 0 };
+    fn first(context: &Context) -> Self {
+        let mut blocking = Line::default();
         if context.id() == ContextId::WORLD
             && let Some(shared) = Shared::of(context)
             && let Some(segments) =
                 shared.world_segments.lock().unwrap_or_else(PoisonError::into_inner).take()
         {
-            state.install(context, shared, segments);
+            blocking.install(context, shared, segments);
         }
-        Mutex::new(state)
+        Self {
+            blocking: Lock::new(blocking),
+            nonblocking: Lock::new(Line::default()),
+            queue: Queue::default(),
+        }
     }
 
-    pub(super) fn lock(context: &Context) -> MutexGuard<'_, Self> {
-        Self::of(context).lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// `None` if another thread is in a call.
+    /// The line of this call. `None` if another thread is in a call on it.
     #[inline]
-    pub(super) fn try_lock(context: &Context) -> Option<MutexGuard<'_, Self>> {
-        match Self::of(context).try_lock() {
-            Ok(state) => Some(state),
-            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
-            Err(TryLockError::WouldBlock) => None,
-        }
+    pub(super) fn line(node: Round<'_>) -> Option<Guard<'_, Line>> {
+        let state = Self::of(node.context());
+        if node.is_blocking() { &state.blocking } else { &state.nonblocking }.try_lock()
     }
+}
 
+/// The queue in which a nonblocking call must wait its turn to use segments. `None` if it would gain
+/// nothing.
+#[inline]
+pub(crate) fn queue_of(context: &Context) -> Option<&Queue> {
+    let nodes = context.nodes();
+    let has_node_phase = !context.is_inter()
+        && context.rank_state().node().is_some()
+        && nodes.members(nodes.my_node()).len() > 1;
+    has_node_phase.then(|| &State::of(context).queue)
+}
+
+/// Calls that all members make in one order: a communicator's blocking ones, or its nonblocking ones.
+#[derive(Default)]
+pub(super) struct Line {
+    pub(super) leased: Option<Leased>,
+    /// How many calls found no segments to suit them, and whether any of those needed a bulk.
+    unsuited: (u64, bool),
+}
+
+impl Line {
     pub(super) fn install(&mut self, context: &Context, shared: &Arc<Shared>, segments: Segments) {
         let nodes = context.nodes();
+        self.unsuited = (0, false);
         self.leased = Some(Leased {
             segments,
             // A rank from before shared memory had a version then disagrees with every call.
@@ -105,11 +120,14 @@ impl State {
         });
     }
 
-    /// Counts a call without segments, and returns whether the members try to lease some in it. They
-    /// all count the same calls, and try ever more rarely.
-    pub(super) fn is_time_to_lease(&mut self) -> bool {
-        self.calls_without_lease += 1;
-        self.calls_without_lease >= CALLS_BEFORE_LEASE && self.calls_without_lease.is_power_of_two()
+    /// Counts a call without suitable segments. If the members try to lease some in it, returns
+    /// whether those are to have a bulk. They all count the same calls, and try ever more rarely.
+    pub(super) fn count_unsuited(&mut self, needs_bulk: bool) -> Option<bool> {
+        let (calls, needed_bulk) = (self.unsuited.0 + 1, self.unsuited.1 || needs_bulk);
+        let is_due = calls >= CALLS_BEFORE_LEASE && calls.is_power_of_two();
+        // If no bulk is to be had, short calls still get their chance.
+        self.unsuited = (calls, needed_bulk && !is_due);
+        is_due.then_some(needed_bulk)
     }
 }
 
@@ -128,27 +146,34 @@ pub(super) struct Leased {
 }
 
 impl Leased {
-    /// The earliest recent step in which a member's call differs from this rank's. A root
-    /// reads no flags, so two roots would otherwise never learn of each other. With `all_finished`,
-    /// a step that only one of them took counts too.
-    pub(super) fn find_disagreement(&self, all_finished: bool) -> Option<Disagreement> {
-        let ours = self.segments.recent_summaries(self.segments.me());
-        self.ranks.iter().enumerate().find_map(|(member, &other)| {
-            let theirs = self.segments.recent_summaries(member);
-            let found = |ours, theirs| Disagreement {
-                rank: self.rank,
-                ours,
-                other: other as usize,
-                theirs,
-            };
-            let differing = ours.iter().find_map(|&(step, ours)| {
-                let &(_, theirs) = theirs.iter().find(|&&(at, _)| at == step)?;
-                (theirs.history != ours.history).then(|| found(ours, Some(theirs)))
-            });
-            let their_last_step = theirs.last().map_or(0, |&(step, _)| step);
-            let unanswered = ours.iter().find(|&&(step, _)| all_finished && step > their_last_step);
-            differing.or(unanswered.map(|&(_, ours)| found(ours, None)))
-        })
+    /// The earliest recent step in which `member`'s call differs from this rank's. With
+    /// `all_finished`, a step that it never took counts too.
+    pub(super) fn disagreement_with(
+        &self,
+        member: usize,
+        all_finished: bool,
+    ) -> Option<Disagreement> {
+        let [ours, theirs] =
+            [self.segments.team().me(), member].map(|it| self.segments.recent_summaries(it));
+        let other = self.ranks[member] as usize;
+        let found = |ours, theirs| Disagreement { rank: self.rank, ours, other, theirs };
+        let differing = ours.iter().find_map(|&(step, ours)| {
+            let &(_, theirs) = theirs.iter().find(|&&(at, _)| at == step)?;
+            (theirs.history != ours.history).then(|| found(ours, Some(theirs)))
+        });
+        let their_last_step = theirs.last().map_or(0, |&(step, _)| step);
+        let unanswered = ours.iter().find(|&&(step, _)| all_finished && step > their_last_step);
+        differing.or(unanswered.map(|&(_, ours)| found(ours, None)))
+    }
+
+    /// A root reads no flags, so two roots would otherwise never learn of each other. Many members
+    /// look only at their neighbors, since any disagreement shows between some two of those.
+    fn find_disagreement(&self, all_finished: bool) -> Option<Disagreement> {
+        let (me, members) = (self.segments.team().me(), self.ranks.len());
+        let is_compared = |&member: &usize| {
+            member != me && (members <= FLAT_MEMBERS_MAX || member.abs_diff(me) == 1)
+        };
+        (0..members).filter(is_compared).find_map(|it| self.disagreement_with(it, all_finished))
     }
 }
 
@@ -161,14 +186,22 @@ impl Drop for Leased {
     }
 }
 
-/// Looks at a communicator's segments from outside any call.
-fn inspect<T>(context: &Context, look: impl FnOnce(&Leased) -> T) -> Option<T> {
-    context.extension().get::<Mutex<State>>()?.try_lock().ok()?.leased.as_ref().map(look)
+/// Looks at a line's segments from outside any call.
+fn inspect<T>(line: &Lock<Line>, look: impl FnOnce(&Leased) -> Option<T>) -> Option<T> {
+    look(line.try_lock()?.leased.as_ref()?)
 }
 
-/// How many steps this rank has taken on the communicator's segments.
+/// How many steps this rank's blocking calls have taken on the communicator's segments.
 pub(crate) fn steps_posted(context: &Context) -> u64 {
-    inspect(context, |leased| leased.segments.steps_posted()).unwrap_or(0)
+    let steps = |state: &State| inspect(&state.blocking, |it| Some(it.segments.steps_posted()));
+    context.extension().get().and_then(steps).unwrap_or(0)
+}
+
+/// Whether the blocking calls have segments, and whether the nonblocking ones do.
+#[cfg(test)]
+pub(super) fn leases(context: &Context) -> [bool; 2] {
+    let state = State::of(context);
+    [&state.blocking, &state.nonblocking].map(|line| inspect(line, |_| Some(())).is_some())
 }
 
 /// Once all ranks have finished: fails if any calls in shared memory disagreed without anybody
@@ -179,7 +212,10 @@ pub(crate) fn audit(world: &Context) -> Result<()> {
         .extension()
         .get::<Arc<Shared>>()
         .and_then(|shared| shared.disagreement.get().copied());
-    let found = earlier.or_else(|| inspect(world, |leased| leased.find_disagreement(true))?);
+    let state = world.extension().get::<State>();
+    let mut lines = state.into_iter().flat_map(|state| [&state.blocking, &state.nonblocking]);
+    let found =
+        earlier.or_else(|| lines.find_map(|line| inspect(line, |it| it.find_disagreement(true))));
     found.map_or(Ok(()), |disagreement| Err(disagreement.into_error()))
 }
 

@@ -1,13 +1,17 @@
 //! One call's steps on the segments: waiting for room, posting, and reading the others' flags.
+//!
+//! Each wait is a future. In a blocking call it waits in place, and else the engine watches for it.
 
-use std::cell::RefCell;
-use std::ops::Range;
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::task::{Poll, ready};
 
 use super::crowd;
-use super::segment::{Flags, Segments, Summary};
-use super::state::{Disagreement, Leased, State};
+use super::segment::{Flags, Segments, Summary, Wish};
+use super::state::{Disagreement, Leased, Line};
+use crate::data::op::Reducer;
 use crate::data::{ElementType, copy_bytes, copy_for_another_core};
-use crate::engine::Wait;
+use crate::engine::{Conditions, Guard, Wait, Watch};
 use crate::p2p::round::Round;
 use crate::{Error, Result};
 
@@ -17,43 +21,8 @@ const PAUSES_BEFORE_ANSWER: usize = 2;
 /// One call on the segments of a node's members.
 pub(super) struct Steps<'c> {
     node: Round<'c>,
-    pub(super) state: &'c mut Leased,
+    line: Guard<'c, Line>,
     summary: Summary,
-}
-
-/// Runs a call on the segments, if it has any. `bytes` is a length on which all members must agree.
-#[inline(always)]
-pub(super) fn run_if_leased(
-    node: Round<'_>,
-    bytes: usize,
-    run: impl FnOnce(&mut Steps<'_>) -> Result<()>,
-) -> Option<Result<()>> {
-    if !node.is_blocking() || node.size() < 2 || node.context().rank_state().node().is_none() {
-        return None;
-    }
-    let Some(mut state) = State::try_lock(node.context()) else {
-        return Some(Err(concurrent_calls()));
-    };
-    let state = state.leased.as_mut()?;
-    let (signature, bytes) = (node.signature(), bytes as u64);
-    let call = node.stamp() ^ bytes.rotate_left(16) ^ u64::from(node.sequence()) << 40;
-    state.history =
-        ((u64::from(state.history) << 20 ^ call).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32;
-    let summary = Summary {
-        stamp: node.stamp(),
-        bytes,
-        element: signature.element.code(),
-        history: state.history,
-    };
-    Some(run(&mut Steps { node, state, summary }))
-}
-
-#[cold]
-fn concurrent_calls() -> Error {
-    Error::Argument(
-        "two threads are in collective calls on one communicator: give each its own with dup"
-            .into(),
-    )
 }
 
 #[cold]
@@ -61,80 +30,118 @@ fn out_of_step() -> Error {
     Error::Argument("the ranks are out of step, since they disagreed on a collective call".into())
 }
 
-impl Steps<'_> {
-    #[inline]
+impl<'c> Steps<'c> {
+    /// `line` has segments, and `bytes` is a length on which all members must agree.
+    #[inline(always)]
+    pub(super) fn new(node: Round<'c>, mut line: Guard<'c, Line>, bytes: usize) -> Self {
+        let (leased, bytes) = (line.leased.as_mut().expect("it has segments"), bytes as u64);
+        let call = node.stamp() ^ bytes.rotate_left(16) ^ u64::from(node.sequence()) << 40;
+        let mixed = (u64::from(leased.history) << 20 ^ call).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        leased.history = (mixed >> 32) as u32;
+        let element = node.signature().element.code();
+        let summary = Summary { stamp: node.stamp(), bytes, element, history: leased.history };
+        Self { node, line, summary }
+    }
+
+    #[inline(always)]
+    fn leased(&self) -> &Leased {
+        self.line.leased.as_ref().expect("it has segments")
+    }
+
+    #[inline(always)]
+    fn leased_mut(&mut self) -> &mut Leased {
+        self.line.leased.as_mut().expect("it has segments")
+    }
+
+    #[inline(always)]
+    pub(super) fn segments(&self) -> &Segments {
+        &self.leased().segments
+    }
+
+    #[inline(always)]
+    pub(super) fn segments_mut(&mut self) -> &mut Segments {
+        &mut self.leased_mut().segments
+    }
+
+    #[inline(always)]
     pub(super) fn me(&self) -> usize {
-        self.state.segments.me()
+        self.segments().team().me()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn members(&self) -> usize {
-        self.state.segments.members()
+        self.segments().team().members()
     }
 
-    #[inline]
-    pub(super) fn segments(&mut self) -> &mut Segments {
-        &mut self.state.segments
+    /// Every member but this one.
+    #[inline(always)]
+    pub(super) fn others(&self) -> impl Iterator<Item = usize> + use<> {
+        let me = self.me();
+        (0..self.members() - 1).map(move |other| other + usize::from(other >= me))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn flags(&self) -> Flags<'_> {
-        self.state.segments.flags()
+        self.segments().flags()
     }
 
-    /// Drives the engine until `is_over`. `describe` names the awaited members for deadlock reports.
-    #[inline(always)]
-    fn wait(
-        &mut self,
-        describe: impl Fn(&Round<'_>, &Segments) -> Wait,
-        mut is_over: impl FnMut(&mut Segments) -> bool,
-    ) -> Result<()> {
-        if is_over(self.segments()) {
-            return Ok(());
-        }
-        let (node, segments) = (&self.node, &mut self.state.segments);
-        let segments = RefCell::new(segments);
-        let describe = || describe(node, &segments.borrow());
-        let mut engine = node.context().runtime().enter();
-        engine.wait_for(describe, |_| is_over(&mut segments.borrow_mut()).then_some(()))
+    /// Notes the root of a broadcast, and gives that of the one before.
+    #[inline]
+    pub(super) fn replace_root(&mut self, root: usize) -> usize {
+        std::mem::replace(&mut self.leased_mut().last_root, root)
     }
 
-    /// Waits until `have_posted` finds the flags of `awaited`.
+    /// Has this member's flags state a length of its own, for the others to [`check`](Self::check).
+    #[inline]
+    pub(super) fn state_length(&mut self, bytes: usize) {
+        self.summary.bytes = bytes as u64;
+    }
+
+    /// `wish` is not fulfilled yet. The payload that it brings has about `bytes`.
     #[inline(always)]
-    fn wait_for_flags(
-        &mut self,
-        awaited: Range<usize>,
-        mut have_posted: impl FnMut(&mut Segments) -> bool,
-    ) -> Result<()> {
+    fn wait(&mut self, wish: Wish, bytes: usize) -> Poll<Result<()>> {
         let job = self.node.context().rank_state().job();
         let (ranks, cores) = (job.ranks_on_machine, job.cores_on_machine);
-        let is_crowded = ranks > cores && ranks == self.members();
-        if is_crowded {
-            self.state.placement.restore(&self.state.segments, cores);
+        let is_crowd = ranks > cores && ranks == self.members();
+        if is_crowd {
+            let Leased { placement, segments, .. } = self.leased_mut();
+            placement.restore(segments, cores);
         }
-        self.wait(
-            |node, segments| {
-                node.describe_wait(
-                    segments.laggards(false).filter(|member| awaited.contains(member)),
-                )
-            },
-            |segments| match is_crowded {
-                true => crowd::spin_for(segments, awaited.clone(), &mut have_posted),
-                false => have_posted(segments),
-            },
+        if self.node.is_blocking() {
+            return Poll::Ready(block(&self.node, self.segments(), wish, bytes, is_crowd));
+        }
+        let mut engine = self.node.context().runtime().enter();
+        engine.leave_transfer(self.summary.bytes as usize);
+        engine.watch(Watch::new(self.segments().team().clone(), wish.encode()))?;
+        Poll::Pending
+    }
+
+    #[inline(always)]
+    fn poll_room(&mut self, lacks: impl Fn(&mut Segments) -> Option<Wish>) -> Poll<Result<()>> {
+        while let Some(wish) = lacks(self.segments_mut()) {
+            ready!(self.wait(wish, 0))?;
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Waits until the next flag can take a payload of `bytes`.
+    #[inline(always)]
+    pub(super) fn room(&mut self, bytes: usize) -> impl Future<Output = Result<()>> {
+        poll_fn(
+            #[inline(always)]
+            move |_| self.poll_room(|segments| segments.lacks_room(bytes)),
         )
     }
 
-    #[inline(always)]
-    fn wait_for_room(&mut self, has_room: impl FnMut(&mut Segments) -> bool) -> Result<()> {
-        self.wait(|node, segments| node.describe_wait(segments.laggards(true)), has_room)
+    /// Waits until the next step's common buffer can be claimed.
+    pub(super) fn common_room(&mut self) -> impl Future<Output = Result<()>> {
+        poll_fn(|_| self.poll_room(Segments::lacks_common_room))
     }
 
-    /// The payload of the next flag, beside the flags of the current step.
+    /// The payload of the next flag, beside the flags of the current step. It needs room.
     #[inline(always)]
-    pub(super) fn draft(&mut self, bytes: usize) -> Result<(&mut [u8], Flags<'_>)> {
-        self.wait_for_room(|segments| segments.has_room(bytes))?;
-        Ok(self.segments().draft(bytes))
+    pub(super) fn draft(&mut self, bytes: usize) -> (&mut [u8], Flags<'_>) {
+        self.segments_mut().draft(bytes)
     }
 
     /// The way to copy into a draft where all members write and read. Two members own the lines of
@@ -152,70 +159,59 @@ impl Steps<'_> {
         }
     }
 
-    /// Begins the next step, with the draft.
+    /// Begins the next step, with the draft if there is one.
     #[inline(always)]
     pub(super) fn post_draft(&mut self) {
         let summary = self.summary;
-        self.segments().post(summary);
-        // Polling too soon would take away the lines that the others are just about to write.
-        std::hint::spin_loop();
+        self.segments_mut().post(summary, None);
     }
 
     /// Begins the next step, with `payload`.
     #[inline(always)]
-    pub(super) fn post(&mut self, payload: &[u8]) -> Result<()> {
+    pub(super) fn post(&mut self, payload: &[u8]) {
         let fill = self.filler();
-        fill(self.draft(payload.len())?.0, payload);
+        fill(self.draft(payload.len()).0, payload);
         self.post_draft();
-        Ok(())
     }
 
     /// As [`post`](Self::post), in a call whose data flows one way, so that the buffer's lines are
     /// with their last readers.
     #[inline(always)]
-    pub(super) fn post_one_way(&mut self, payload: &[u8]) -> Result<()> {
-        let draft = self.draft(payload.len())?.0;
-        copy_for_another_core(draft, payload);
+    pub(super) fn post_one_way(&mut self, payload: &[u8]) {
+        copy_for_another_core(self.draft(payload.len()).0, payload);
         self.post_draft();
-        Ok(())
     }
 
-    /// As [`post_one_way`](Self::post_one_way), in a call that has no other writer.
-    #[inline(always)]
-    pub(super) fn post_as_root(&mut self, payload: &[u8]) -> Result<()> {
-        if self.segments().suits_common(payload.len()) {
-            self.wait_for_room(Segments::has_common_room)?;
-            // A second root takes its own buffer, and the summaries tell of the mismatch.
-            if let Some(draft) = self.segments().claim_common(payload.len()) {
-                copy_for_another_core(draft, payload);
-                self.post_draft();
-                return Ok(());
-            }
-        }
-        self.post_one_way(payload)
+    /// As [`post`](Self::post), with a short payload that the tree combines with the others'.
+    pub(super) fn post_operand(&mut self, operand: &[u8], reducer: &dyn Reducer) {
+        let summary = self.summary;
+        copy_bytes(self.draft(operand.len()).0, operand);
+        self.segments_mut().post(summary, Some((reducer, operand.len())));
     }
 
     /// Comes before a call's first swap. Without pair slots it takes a step, so that the others
     /// fail too.
-    #[inline]
-    pub(super) fn require_pair_slots(&mut self) -> Result<()> {
+    pub(super) async fn require_pair_slots(&mut self) -> Result<()> {
         if self.segments().holds_pair_slots() {
-            Ok(())
-        } else {
-            self.post(&[]).and(Err(out_of_step()))
+            return Ok(());
         }
+        self.room(0).await?;
+        self.post_draft();
+        Err(out_of_step())
+    }
+
+    pub(super) fn pair_slot_for(&mut self, member: usize, bytes: usize) -> &mut [u8] {
+        self.segments_mut().pair_slot_for(member, bytes)
     }
 
     /// A whole step, with the draft: gives every member its pair slot, and takes theirs.
-    #[inline]
-    pub(super) fn swap(&mut self) -> Result<Flags<'_>> {
+    pub(super) async fn swap(&mut self) -> Result<()> {
         let summary = self.summary;
-        self.segments().post_swap(summary);
-        std::hint::spin_loop();
-        let agreement = self.read_all(0).map(drop);
-        self.segments().take_pair_slots();
+        self.segments_mut().post_swap(summary);
+        let agreement = self.all_flags(0).await;
+        self.segments_mut().take_pair_slots();
         agreement?;
-        if self.segments().holds_pair_slots() { Ok(self.flags()) } else { Err(out_of_step()) }
+        if self.segments().holds_pair_slots() { Ok(()) } else { Err(out_of_step()) }
     }
 
     /// Leaves the other of two members the time to answer with `bytes`, before polling its lines.
@@ -226,67 +222,110 @@ impl Steps<'_> {
         }
     }
 
-    /// Waits for `member`'s flag of this step, and gives its payload.
+    /// Waits for `member`'s flag of this step, whose payload has `bytes`, and checks it.
     #[inline(always)]
-    pub(super) fn read(&mut self, member: usize, bytes: usize) -> Result<&[u8]> {
-        self.wait_for_flags(member..member + 1, |segments| {
-            segments.prefetch_payload(bytes);
-            segments.has_posted(member)
-        })?;
-        self.check(member)?;
-        Ok(self.flags().payload(member, bytes))
+    pub(super) fn flag_of(
+        &mut self,
+        member: usize,
+        bytes: usize,
+    ) -> impl Future<Output = Result<()>> {
+        poll_fn(
+            #[inline(always)]
+            move |_| {
+                let wish = Wish { step: self.segments().steps_posted(), member: Some(member) };
+                self.segments().prefetch_payload(bytes);
+                if !self.segments().team().is_fulfilled(wish) {
+                    ready!(self.wait(wish, bytes))?;
+                }
+                Poll::Ready(self.check(member, self.summary.bytes as usize))
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn poll_all_posts(&mut self, bytes: usize) -> Poll<Result<()>> {
+        let step = self.segments().steps_posted();
+        self.segments().prefetch_payload(bytes);
+        while !self.segments_mut().have_all_posted(step) {
+            ready!(self.wait(Wish { step, member: None }, bytes))?;
+        }
+        Poll::Ready(Ok(()))
     }
 
     /// Waits for all flags of this step, whose payloads have about `bytes`.
     #[inline(always)]
-    pub(super) fn read_all(&mut self, bytes: usize) -> Result<Flags<'_>> {
-        let mut next = 0;
-        self.wait_for_flags(0..self.members(), |segments| {
-            segments.prefetch_payload(bytes);
-            segments.have_all_posted(&mut next)
-        })?;
-        if !self.flags().others_say(self.summary) {
-            self.check_all()?;
-        }
-        Ok(self.flags())
+    pub(super) fn all_posts(&mut self, bytes: usize) -> impl Future<Output = Result<()>> {
+        poll_fn(
+            #[inline(always)]
+            move |_| self.poll_all_posts(bytes),
+        )
     }
 
+    /// As [`all_posts`](Self::all_posts), and checks them.
+    #[inline(always)]
+    pub(super) fn all_flags(&mut self, bytes: usize) -> impl Future<Output = Result<()>> {
+        poll_fn(
+            #[inline(always)]
+            move |_| {
+                ready!(self.poll_all_posts(bytes))?;
+                let are_alike = self.flags().others_say(self.summary);
+                Poll::Ready(if are_alike { Ok(()) } else { self.check_all() })
+            },
+        )
+    }
+
+    /// Fails unless `member`'s flag is of this call, and states `bytes`.
     #[inline]
-    fn check(&self, member: usize) -> Result<()> {
-        let theirs = self.flags().summary(member);
-        if theirs == self.summary { Ok(()) } else { self.check_closely(member, theirs) }
+    pub(super) fn check(&self, member: usize, bytes: usize) -> Result<()> {
+        let (theirs, expected) =
+            (self.flags().summary(member), Summary { bytes: bytes as u64, ..self.summary });
+        if theirs == expected { Ok(()) } else { self.check_closely(member, theirs, bytes) }
     }
 
     #[cold]
     fn check_all(&self) -> Result<()> {
-        (0..self.members()).try_for_each(|member| self.check(member))
+        self.others().try_for_each(|member| self.check(member, self.summary.bytes as usize))
     }
 
     /// Summaries may differ in their element types alone, since bytes match any.
     #[cold]
-    fn check_closely(&self, member: usize, theirs: Summary) -> Result<()> {
-        let (context, lengths) =
-            (self.node.context(), [theirs.bytes as usize, self.summary.bytes as usize]);
+    fn check_closely(&self, member: usize, theirs: Summary, bytes: usize) -> Result<()> {
+        let (context, lengths) = (self.node.context(), [theirs.bytes as usize, bytes]);
         let other = context.nodes().members(context.nodes().my_node())[member] as usize;
         self.node.check(other, theirs.stamp, ElementType::from_code(theirs.element), lengths)?;
         if theirs.history == self.summary.history {
             return Ok(());
         }
-        context
-            .rank_state()
-            .node()
-            .iter()
-            .try_for_each(|node| node.check_versions())
-            .map_err(Error::other)?;
-        let earlier = self.state.find_disagreement(false);
+        let earlier = self.leased().disagreement_with(member, false);
         let current =
             Disagreement { rank: context.rank(), ours: self.summary, other, theirs: Some(theirs) };
         Err(earlier.unwrap_or(current).into_error())
     }
+}
 
-    #[inline(always)]
-    pub(super) fn barrier(&mut self) -> Result<()> {
-        self.post(&[])?;
-        self.read_all(0).map(drop)
+/// Drives the engine until `wish` is fulfilled.
+fn block(
+    node: &Round<'_>,
+    segments: &Segments,
+    wish: Wish,
+    bytes: usize,
+    is_crowd: bool,
+) -> Result<()> {
+    let (team, is_subscribed) = (segments.team(), Cell::new(false));
+    let describe = || {
+        is_subscribed.set(true);
+        team.subscribe(wish.encode());
+        Wait::watching(node.origin(None), team.clone(), wish.encode())
+    };
+    let is_fulfilled = || {
+        segments.prefetch_payload(bytes);
+        team.is_fulfilled(wish)
+    };
+    let is_over =
+        || if is_crowd { crowd::spin_for(team, wish, is_fulfilled) } else { is_fulfilled() };
+    let waited = node.context().runtime().enter().wait_for(describe, |_| is_over().then_some(()));
+    if is_subscribed.get() {
+        team.unsubscribe(wish.encode());
     }
+    waited
 }

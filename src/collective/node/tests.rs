@@ -1,10 +1,11 @@
-//! The segments against messages, which nonblocking calls always use.
+//! The segments against messages, and what becomes of members that disagree.
 
 use std::sync::mpsc;
 use std::time::Duration;
 
 use super::lease::LEASE_LANE;
 use super::segment::Lease;
+use super::state::leases;
 use crate::context::Members;
 use crate::engine::ContextId;
 use crate::fabric::Peer;
@@ -16,8 +17,15 @@ fn job<T: Send + 'static>(
     nodes: &[usize],
     main: impl Fn(Comm) -> Result<T> + Send + Sync + 'static,
 ) -> Result<Vec<T>> {
-    let (options, ranks) =
-        (Options::new().fabrics(Fabrics::ShmTcp).nodes(nodes.to_vec()), nodes.len());
+    job_over(Fabrics::ShmTcp, nodes, main)
+}
+
+fn job_over<T: Send + 'static>(
+    fabrics: Fabrics,
+    nodes: &[usize],
+    main: impl Fn(Comm) -> Result<T> + Send + Sync + 'static,
+) -> Result<Vec<T>> {
+    let (options, ranks) = (Options::new().fabrics(fabrics).nodes(nodes.to_vec()), nodes.len());
     let (done, outcome) = mpsc::channel();
     std::thread::spawn(move || done.send(options.local(ranks, main)));
     outcome.recv_timeout(Duration::from_secs(120)).expect("the job hung")
@@ -30,10 +38,40 @@ fn terms(rank: usize, count: usize) -> Vec<f64> {
         .collect()
 }
 
-fn compare_with_messages(comm: &Comm) -> Result<()> {
+/// Inline, in a small slot, in a buffer, sliced, and in several pieces with a ragged last one.
+const COUNTS: [usize; 9] = [0, 1, 4, 5, 48, 49, 700, 4_099, 70_001];
+
+/// This rank's results of every kind of reduction, which its blocking and nonblocking forms share.
+fn reductions(comm: &Comm, counts: &[usize]) -> Result<Vec<Vec<f64>>> {
+    let (rank, size, mut results) = (comm.rank(), comm.size(), Vec::new());
+    for &count in counts {
+        let own = terms(rank, count);
+        let counts = Vec::from_iter((0..size).map(|to| (count + to * 7 % size) / size));
+        let blocks = terms(rank, counts.iter().sum());
+        let under_way = (
+            comm.iallreduce(own.clone(), Sum)?,
+            comm.iscan(own.clone(), Sum)?,
+            comm.iexscan(own.clone(), Sum)?,
+            comm.ireduce_scatterv(blocks.clone(), &counts, Sum)?,
+        );
+        let [mut total, mut prefix, mut before] = [(); 3].map(|()| vec![0.0; count]);
+        let mut block = vec![0.0; counts[rank]];
+        comm.allreduce_into(&own, &mut total, Sum)?;
+        comm.scan_into(&own, &mut prefix, Sum)?;
+        comm.exscan_into(&own, &mut before, Sum)?;
+        comm.reduce_scatterv_into(&blocks, &counts, &mut block, Sum)?;
+        assert!(under_way.3.wait()? == block, "reduce_scatterv of {count}");
+        assert!(under_way.2.wait()?.is_none_or(|it| it == before), "exscan of {count}");
+        assert!(under_way.1.wait()? == prefix, "scan of {count}");
+        assert!(under_way.0.wait()? == total, "allreduce of {count}");
+        results.extend([total, prefix, block].into_iter().chain((rank > 0).then_some(before)));
+    }
+    Ok(results)
+}
+
+fn compare_forms(comm: &Comm, counts: &[usize]) -> Result<()> {
     let (rank, size) = (comm.rank(), comm.size());
-    // Inline, in a small slot, in a buffer, sliced, and in several pieces with a ragged last one.
-    for (turn, count) in [0, 1, 4, 5, 48, 49, 700, 4_099, 70_001].into_iter().enumerate() {
+    for (turn, &count) in counts.iter().enumerate() {
         let (root, own) = ((turn + size - 1) % size, terms(rank, count));
         let total = comm.iallreduce(own.clone(), Sum)?.wait()?;
         let (mut into, mut in_place) = (vec![0.0; count], own.clone());
@@ -56,6 +94,15 @@ fn compare_with_messages(comm: &Comm) -> Result<()> {
         assert!(rank != root || gathered == all, "gather of {count}");
         comm.allgather_into(&own, &mut gathered)?;
         assert!(gathered == all, "allgather of {count}");
+        assert!(comm.iallgather(own.clone())?.wait()? == all, "iallgather of {count}");
+        // Of three lengths, from the last rank's to the first's.
+        let places = (0..size)
+            .map(|of| (size - 1 - of) * count..(size - 1 - of) * count + count * (of % 3) / 2);
+        let places = Vec::from_iter(places);
+        comm.allgatherv_into(&own[..places[rank].len()], &mut gathered, &places)?;
+        for (of, place) in places.into_iter().enumerate() {
+            assert!(gathered[place.clone()] == terms(of, place.len()), "allgatherv of {count}");
+        }
         comm.scatter_into(root, &all, &mut into)?;
         assert!(into == own, "scatter of {count}");
 
@@ -82,8 +129,47 @@ fn compare_with_messages(comm: &Comm) -> Result<()> {
 #[test]
 fn segments_give_the_bits_that_messages_do() {
     for nodes in [&[0; 2][..], &[0; 3], &[0; 5], &[0; 6], &[0; 11], &[0, 1, 0, 0, 1, 2, 0, 0]] {
-        job(nodes, |world| compare_with_messages(&world)).unwrap();
+        agree_with_messages(nodes, &COUNTS);
     }
+}
+
+#[test]
+fn a_tree_gives_the_bits_that_messages_do() {
+    agree_with_messages(&[0; 17], &COUNTS[..8]);
+    agree_with_messages(&[0; 40], &COUNTS[..7]);
+    agree_with_messages(&[[0; 19], [1; 19]].concat(), &COUNTS[..7]);
+}
+
+fn agree_with_messages(nodes: &[usize], counts: &'static [usize]) {
+    job(nodes, |world| compare_forms(&world, counts)).unwrap();
+    let [segments, messages] = [Fabrics::ShmTcp, Fabrics::Tcp]
+        .map(|fabrics| job_over(fabrics, nodes, |world| reductions(&world, counts)).unwrap());
+    assert!(segments == messages, "on nodes {nodes:?}");
+}
+
+#[test]
+fn nonblocking_calls_run_in_segments_while_their_rank_waits_for_something_else() {
+    job(&[0; 3], |world| {
+        for turn in 0..200 {
+            let calls = (0..5).map(|call| world.iallreduce(vec![turn + call], Sum));
+            let calls = calls.collect::<Result<Vec<_>>>()?;
+            // Rank 0 only receives this once its calls have ended on rank 1.
+            let mut totals = Vec::new();
+            if world.rank() == 0 {
+                world.recv_into(1, 0, &mut [0_u8; 0])?;
+            }
+            for call in calls.into_iter().rev() {
+                totals.extend(call.wait()?);
+            }
+            if world.rank() == 1 {
+                world.send(0, 0, &[0_u8; 0])?;
+            }
+            assert!(totals.into_iter().eq((0..5).rev().map(|call| 3 * (turn + call))));
+        }
+        assert_eq!(leases(&world.context), [true; 2]);
+        Ok(())
+    })
+    .unwrap();
 }
 
 #[test]
@@ -108,17 +194,21 @@ fn a_root_that_runs_ahead_overwrites_nothing_unread() {
 
 #[test]
 fn segments_run_out_and_come_back() {
-    fn is_leased_by_use(comm: &Comm) -> Result<bool> {
-        for call in 0..9 {
-            assert_eq!(comm.allreduce(call, Sum)?, call * comm.size());
+    fn is_leased_by_use(comm: &Comm, count: usize) -> Result<bool> {
+        for call in 0..5 {
+            let mut values = vec![call; count];
+            comm.allreduce_in_place(&mut values, Sum)?;
+            assert_eq!(values, vec![call * comm.size(); count]);
         }
-        Ok(super::state::State::lock(&comm.context).leased.is_some())
+        Ok(leases(&comm.context)[0])
     }
     job(&[0; 3], |world| {
-        for _ in 0..3 {
-            let comms: Vec<Comm> = (0..20).map(|_| world.dup()).collect::<Result<_>>()?;
-            let leased: Vec<bool> = comms.iter().map(is_leased_by_use).collect::<Result<_>>()?;
-            assert_eq!(leased, [[true; 15].as_slice(), &[false; 5]].concat());
+        // Few segments have room for long payloads, and the world holds one of those.
+        for (count, segments) in [(1, 240), (100, 15)].repeat(2) {
+            let comms: Vec<Comm> = (0..segments + 5).map(|_| world.dup()).collect::<Result<_>>()?;
+            let leased = comms.iter().map(|comm| is_leased_by_use(comm, count));
+            let leased: Vec<bool> = leased.collect::<Result<_>>()?;
+            assert_eq!(leased, [vec![true; segments], vec![false; 5]].concat());
             drop(comms);
             world.barrier()?;
         }
@@ -200,6 +290,10 @@ fn outputs_longer_than_the_cache_are_whole() {
         let mut total = blocks.clone();
         world.allreduce_in_place(&mut total, Sum)?;
         assert!(total == world.iallreduce(blocks, Sum)?.wait()?);
+        let term = |of: usize, at: usize| terms(of * 4, at + 1)[at];
+        for at in [0, 77, count - 1] {
+            assert_eq!(total[at], (term(0, at) + term(1, at)) + (term(2, at) + term(3, at)));
+        }
         Ok(())
     })
     .unwrap();
@@ -284,9 +378,10 @@ fn a_crowd_stays_unbound() {
 #[test]
 fn a_lease_that_its_owner_never_gave_is_refused() {
     // Rank 0's own, the world's, one that nobody holds, an expired one, and one beyond the node.
-    for (local_rank, segment, generation) in [(0, 1, 1), (1, 0, 1), (1, 2, 1), (1, 1, 0), (7, 1, 1)]
+    for (local_rank, segment, generation) in
+        [(0, 16, 1), (1, 0, 1), (1, 2, 1), (1, 16, 0), (7, 16, 1)]
     {
-        let forged = [Lease::new(local_rank, segment, generation).0, 0];
+        let forged = Lease::new(local_rank, segment, generation).0;
         let outcome = job(&[0; 2], move |world| {
             let comm = world.dup()?;
             (0..3).try_for_each(|_| comm.barrier())?;
@@ -297,7 +392,7 @@ fn a_lease_that_its_owner_never_gave_is_refused() {
             let signature = Signature::plain(Kind::Barrier);
             crate::collective::blocking(&comm.context, signature, async |round| {
                 let lane = round.lane(LEASE_LANE);
-                lane.exchange(0, bytemuck::bytes_of(&forged), 0, &mut [0; 16]).await?;
+                lane.exchange(0, bytemuck::bytes_of(&forged), 0, &mut [0; 8]).await?;
                 lane.send(0, &[]).await?;
                 round.send(0, &[]).await
             })

@@ -90,7 +90,7 @@ impl Cluster {
             for peer in (0..size).filter(|&peer| peer != rank) {
                 router.add_peer(Peer::new(peer), fabric, &[]).unwrap();
             }
-            let runtime = Runtime::new(Peer::new(rank), size, router, Crowding::Crowded).unwrap();
+            let runtime = Runtime::new(Peer::new(rank), size, router, Crowding::of(2, 1)).unwrap();
             job.rank = rank;
             Arc::new(Context::world(&RankState::new(
                 runtime,

@@ -7,6 +7,7 @@ use crate::collective::{self, Call, Input, Intent, Output, Owner, Places};
 use crate::data::exact::ExactSum;
 use crate::data::op::{Elementwise, Op, Reducer};
 use crate::data::{Element, bytes_of};
+use crate::engine::recycle;
 use crate::{Comm, Request, Result};
 
 /// An owned [`Input`].
@@ -95,7 +96,8 @@ impl<I: Source, O: Sink, R: Send + 'static, F: FnOnce(O) -> R + Send> Owner for 
     }
 
     fn finish(self: Box<Self>) -> Box<dyn Any + Send> {
-        Box::new((self.finish)(self.output))
+        let Self { output, finish, .. } = recycle::unbox(self);
+        recycle::boxed(|| finish(output))
     }
 }
 
@@ -115,7 +117,7 @@ impl Comm {
         reducer: Option<Box<dyn Reducer + Send>>,
         finish: impl FnOnce(O) -> R + Send + 'static,
     ) -> Result<Request<R>> {
-        let owner = Box::new(Owned { input, output, reducer, finish });
+        let owner = recycle::boxed(|| Owned { input, output, reducer, finish });
         let id = collective::start(&self.context, intent, owner)?;
         Ok(Request::of_collective(self.context.runtime(), id))
     }

@@ -27,7 +27,7 @@ pub(super) const REGIONS: usize = 255;
 pub(super) const BOUNCE_BYTES: usize = 16 << 10;
 pub(super) const BOUNCE_AREA_BYTES: usize = 1 << 20;
 /// Each rank's room for a higher layer's own use.
-pub(crate) const ARENA_BYTES: usize = 24 << 20;
+pub(crate) const ARENA_BYTES: usize = 34 << 20;
 const RANKS_MAX: usize = 4096;
 /// Pairs lie in square tiles of so many ranks a side. A rank's pairs then share their page tables, of
 /// which each covers 2 MiB, whether it is their higher rank or their lower.

@@ -60,6 +60,11 @@ impl<'a> Describer<'a> {
                 steps.entry(call).or_default().push(peer);
             }
         }
+        for [queued, first] in &seen.queued {
+            if let Some(peers) = steps.get(&call_of(first.key)) {
+                steps.insert(call_of(queued.key), peers.clone());
+            }
+        }
         Self { communicators, steps, is_checked }
     }
 
@@ -108,7 +113,7 @@ impl<'a> Describer<'a> {
     }
 
     pub(super) fn describe_sleeper(&self, sleeper: &Sleeper<Unmet>) -> Wait {
-        let crate::engine::Wait { call, site, form, ref needs } = sleeper.wait;
+        let crate::engine::Wait { call, site, form, ref needs, .. } = sleeper.wait;
         if let [Unmet::Lock(window, target, exclusion)] = needs[..] {
             return self.communicators.describe_awaited_lock(window, (target, exclusion), site);
         }

@@ -16,7 +16,7 @@ use super::borrow::{BorrowGuard, Target, Wanted, transfer};
 use super::endpoint::Pattern;
 use crate::context::{Context, Members, Series};
 use crate::data::{Allocated, ElementType, Region, RegionMut};
-use crate::engine::{ANY, Completion, Envelope, Key, Mode, Need, Origin, Send, Wait};
+use crate::engine::{ANY, Completion, Envelope, Key, Mode, Origin, Send};
 use crate::{Error, Result};
 
 /// A tag is the sequence number, then whether it crosses between two groups, then the lane.
@@ -28,13 +28,23 @@ const SEQUENCE_SHIFT: u32 = 3;
 /// that disagrees may never match.
 const JOINT_WAIT_BYTES_MAX: usize = 16 << 10;
 
+/// How a call stands to the others on its communicator.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Form {
+    Blocking,
+    /// Nonblocking, and run after the queued calls before it.
+    Queued,
+    /// Nonblocking, and run beside any others.
+    Free,
+}
+
 /// What a collective call is, and where it stands in its communicator's sequence.
 #[derive(Clone, Copy)]
 pub(crate) struct Header {
     signature: Signature,
     sequence: u32,
     site: Site,
-    is_blocking: bool,
+    form: Form,
 }
 
 impl Header {
@@ -45,11 +55,11 @@ impl Header {
         site: Site,
         series: Series,
         signature: Signature,
-        is_blocking: bool,
+        form: Form,
     ) -> Self {
         tracing::trace!(kind = ?signature.kind, %site, "collective");
         let sequence = context.calls().begin(series, signature.word());
-        Self { signature, sequence, site, is_blocking }
+        Self { signature, sequence, site, form }
     }
 }
 
@@ -89,7 +99,7 @@ impl<'c> Round<'c> {
             rank: context.rank() as u32,
             length_code: 0,
             channel: 0,
-            waits_in_place: header.is_blocking,
+            waits_in_place: header.form == Form::Blocking,
         }
     }
 
@@ -111,7 +121,13 @@ impl<'c> Round<'c> {
 
     #[inline]
     pub(crate) fn is_blocking(&self) -> bool {
-        self.header.is_blocking
+        self.header.form == Form::Blocking
+    }
+
+    /// Whether all members run it and the calls of its form one at a time, in one order.
+    #[inline]
+    pub(crate) fn keeps_order(&self) -> bool {
+        self.header.form != Form::Free
     }
 
     #[inline]
@@ -303,15 +319,6 @@ impl<'c> Round<'c> {
             theirs += &format!(" sending {sent} bytes");
         }
         Error::Collective { rank: self.context.rank(), ours, other, theirs }
-    }
-
-    /// Describes a wait for the part of each of `members` that no message brings.
-    pub(crate) fn describe_wait(&self, members: impl IntoIterator<Item = usize>) -> Wait {
-        let part = |member| {
-            let origin = self.origin(Some(member));
-            Need::Unposted(origin, self.group().peers().get(origin.key.source as usize).copied())
-        };
-        Wait::all("collective", members.into_iter().map(part))
     }
 
     #[inline]

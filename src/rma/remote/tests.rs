@@ -32,7 +32,7 @@ fn open(engine: &mut WindowEngine<'_>) {
 }
 
 fn runtime() -> Arc<Runtime> {
-    Runtime::new(Peer::new(0), 2, Router::default(), Crowding::Crowded).unwrap()
+    Runtime::new(Peer::new(0), 2, Router::default(), Crowding::of(2, 1)).unwrap()
 }
 
 #[test]

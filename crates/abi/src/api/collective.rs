@@ -1,13 +1,13 @@
 //! Collectives that move data.
 
 use rmpi::Root;
-use rmpi::abi_support::{self, Collective, CollectiveKind as Which, Memory, Side};
+use rmpi::abi_support::{self, Collective, CollectiveKind as Which, List, Memory, Side};
 
 use crate::object::datatype::too_large;
 use crate::prelude::*;
 
 /// A buffer for each rank or neighbor.
-pub(super) type Blocks = Vec<Memory>;
+pub(super) type Blocks = List<Memory>;
 
 /// A communicator, as a collective call sees it.
 #[derive(Clone, Copy)]
@@ -113,7 +113,7 @@ impl Party {
         own: Option<Memory>,
         blocks: impl FnOnce() -> Result<Blocks>,
     ) -> Result<Plan> {
-        let blocks = if part.is_root { blocks()? } else { Blocks::new() };
+        let blocks = if part.is_root { blocks()? } else { Blocks::default() };
         if part.is_root {
             self.check_own(&own, || blocks[self.rank].bytes())?;
         }
@@ -152,7 +152,7 @@ pub(super) fn even_blocks(
     count: Count,
     datatype: Datatype,
 ) -> Result<Blocks> {
-    let places = (0..blocks as i64).map(|block| (count, block.saturating_mul(count)));
+    let places = (0..blocks).map(|block| (count, count.saturating_mul(block as i64)));
     blocks_at(places, buffer, datatype)
 }
 
@@ -163,21 +163,22 @@ pub(super) fn uneven_blocks(
     displs: Displs,
     datatype: Datatype,
 ) -> Result<Blocks> {
-    blocks_at(counts.to_vec(blocks)?.into_iter().zip(displs.to_vec(blocks)?), buffer, datatype)
+    blocks_at(counts.iter(blocks)?.zip(displs.iter(blocks)?), buffer, datatype)
 }
 
 /// Places are counts and displacements, in elements.
 fn blocks_at(
-    places: impl Iterator<Item = (Count, i64)>,
+    places: impl ExactSizeIterator<Item = (Count, i64)>,
     buffer: Buffer,
     datatype: Datatype,
 ) -> Result<Blocks> {
-    let block = |(count, displacement): (Count, i64)| {
+    let mut blocks = Blocks::with_capacity(places.len());
+    for (count, displacement) in places {
         let datatype = datatype.get()?;
         let offset = displacement.checked_mul(datatype.map.extent()).ok_or_else(too_large)?;
-        buffer.memory_at(offset, count, datatype)
-    };
-    places.map(block).collect()
+        blocks.push(buffer.memory_at(offset, count, datatype)?);
+    }
+    Ok(blocks)
 }
 
 /// Blocks with a datatype each, at displacements in bytes.
@@ -188,7 +189,7 @@ pub(super) fn typed_blocks(
     offsets: Displs,
     datatypes: Array<Datatype>,
 ) -> Result<Blocks> {
-    let places = counts.to_vec(blocks)?.into_iter().zip(offsets.to_vec(blocks)?);
+    let places = counts.iter(blocks)?.zip(offsets.iter(blocks)?);
     let block = |((count, offset), datatype): ((Count, Aint), &Datatype)| match count {
         0 => Ok(Memory::EMPTY),
         _ => buffer.memory_at(offset, count, datatype.get()?),

@@ -4,21 +4,20 @@ use rmpi::abi_support::{Collective, CollectiveKind as Which, Side};
 
 use super::collective::{Blocks, even_blocks, typed_blocks, uneven_blocks};
 use super::topology::topology_of;
+use crate::object::Adjacency;
 use crate::prelude::*;
 
 /// Makes that many blocks of a buffer.
 type Cut<'a> = &'a dyn Fn(usize) -> Result<Blocks>;
 
 fn plan(comm: Comm, which: Which, sent: Cut<'_>, received: Cut<'_>) -> Result<Plan> {
-    let [destinations, sources] = topology_of(comm)?.sides(comm.get()?.core()?.rank());
-    let [sends, receives] = [(destinations, sent), (sources, received)].map(|(side, cut)| {
-        let blocks = cut(side.blocks)?;
-        let neighbors = side.neighbors.iter().map(|&(block, rank)| (rank, blocks[block].clone()));
-        Ok::<(Vec<usize>, Blocks), Error>(neighbors.unzip())
-    });
-    let ((destinations, sent), (sources, received)) = (sends?, receives?);
+    let (topology, comm) = (topology_of(comm)?, comm.get()?);
+    let rank = comm.core()?.rank();
+    let Adjacency { destinations, sources, neighborhood } =
+        comm.adjacency.get_or_init(|| Box::new(topology.adjacency(rank))).as_ref();
+    let (sent, received) = (destinations.pick(sent)?, sources.pick(received)?);
     let call = Collective::new(which, Side::Blocks(sent), Side::Blocks(received));
-    Ok(Plan::new(comm.get()?, call.among(&sources, &destinations)))
+    Ok(Plan::new(comm, call.among(neighborhood.clone())))
 }
 
 fn repeated(blocks: usize, buffer: Buffer, count: Count, datatype: Datatype) -> Result<Blocks> {

@@ -1,7 +1,7 @@
 //! Collectives that combine data, and their operators.
 
 use rmpi::Root;
-use rmpi::abi_support::{Collective, CollectiveKind as Which, Memory, Side};
+use rmpi::abi_support::{Collective, CollectiveKind as Which, List, Memory, Side};
 
 use super::collective::Party;
 use crate::object::datatype::too_large;
@@ -48,8 +48,8 @@ pub fn reduce_scatter_block(
     op: Op,
     comm: Comm,
 ) -> Result<Plan> {
-    let counts = vec![recvcount; comm.get()?.core()?.size()];
-    scatter_reduced(sendbuf, recvbuf, &counts, datatype, op, comm)
+    let counts = std::iter::repeat_n(recvcount, comm.get()?.core()?.size());
+    scatter_reduced(sendbuf, recvbuf, &List::from_iter(counts), datatype, op, comm)
 }
 
 pub fn reduce_scatter(
@@ -60,7 +60,7 @@ pub fn reduce_scatter(
     op: Op,
     comm: Comm,
 ) -> Result<Plan> {
-    let counts = recvcounts.to_vec(comm.get()?.core()?.size())?;
+    let counts = List::from_iter(recvcounts.iter(comm.get()?.core()?.size())?);
     scatter_reduced(sendbuf, recvbuf, &counts, datatype, op, comm)
 }
 
@@ -72,7 +72,9 @@ fn scatter_reduced(
     op: Op,
     comm: Comm,
 ) -> Result<Plan> {
-    let (party, mut total, mut starts) = (Party::of(comm)?, 0_i64, vec![0]);
+    let (party, mut total) = (Party::of(comm)?, 0_i64);
+    let mut starts = List::with_capacity(counts.len() + 1);
+    starts.push(0);
     for &count in counts {
         total = total.checked_add(length(count)? as i64).ok_or_else(too_large)?;
         starts.push(datatype.get()?.bytes_of(total)? as usize);

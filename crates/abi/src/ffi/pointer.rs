@@ -184,11 +184,17 @@ pub enum Counts {
 }
 
 impl Counts {
+    #[inline]
+    pub fn iter(self, length: usize) -> Result<impl ExactSizeIterator<Item = i64> + Clone> {
+        let (plain, large): (&[i32], &[i64]) = match self {
+            Self::Plain(array) => (array.slice(length)?, &[]),
+            Self::Large(array) => (&[], array.slice(length)?),
+        };
+        Ok((0..length).map(|at| plain.get(at).map_or_else(|| large[at], |&it| it.into())))
+    }
+
     pub fn to_vec(self, length: usize) -> Result<Vec<i64>> {
-        match self {
-            Self::Plain(array) => Ok(array.slice(length)?.iter().map(|&at| at.into()).collect()),
-            Self::Large(array) => Ok(array.slice(length)?.to_vec()),
-        }
+        Ok(self.iter(length)?.collect())
     }
 }
 

@@ -27,7 +27,7 @@ impl Plan {
     #[track_caller]
     pub fn start(&mut self, request: Out<Request>) -> Result<()> {
         request.check()?;
-        let ticket = self.take().start(self.comm.core()?)?;
+        let ticket = Collective::start(self.take(), self.comm.core()?)?;
         request.set(Operation::flying(self.comm, Flight::Task(ticket)))
     }
 
@@ -35,12 +35,12 @@ impl Plan {
     #[track_caller]
     pub fn persist(&mut self, info: Info, request: Out<Request>) -> Result<()> {
         info.optional()?;
-        let work = Work::Collective(self.take(), self.comm.core()?.dup()?);
+        let work = Work::Collective(Arc::new(self.take()), self.comm.core()?.dup()?);
         request.set(Persistent::request(self.comm, work))
     }
 
-    fn take(&mut self) -> Arc<Collective> {
+    fn take(&mut self) -> Collective {
         let spent = Collective::new(CollectiveKind::Barrier, Side::InPlace, Side::InPlace);
-        Arc::new(std::mem::replace(&mut self.call, spent))
+        std::mem::replace(&mut self.call, spent)
     }
 }

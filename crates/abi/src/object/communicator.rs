@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use rmpi::abi_support::{self, Endpoint};
 
+use super::Adjacency;
 use crate::prelude::*;
 use crate::process;
 
@@ -12,6 +13,8 @@ pub struct Communicator {
     /// Unset before `MPI_Init`, and until an `MPI_Comm_idup` is done.
     pub core: OnceLock<rmpi::Comm>,
     pub topology: Option<Arc<Topology>>,
+    /// Worked out of the topology by the first neighbor collective.
+    pub adjacency: OnceLock<Box<Adjacency>>,
     /// The session that it derives from.
     pub session: Option<Ref<SessionState>>,
     pub handler: HandlerSlot,
@@ -56,6 +59,7 @@ impl Communicator {
         Self {
             core: OnceLock::new(),
             topology: None,
+            adjacency: OnceLock::new(),
             session: None,
             handler: HandlerSlot::new(),
             attributes: Attributes::new(),

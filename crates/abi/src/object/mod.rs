@@ -37,7 +37,7 @@ pub use self::op::Reduction;
 pub use self::request::Operation;
 pub use self::session::SessionState;
 pub use self::status::Status;
-pub use self::topology::{Edges, Topology};
+pub use self::topology::{Adjacency, Edges, Topology};
 pub use self::transfer::{Receiving, Sending, source_of, tag_of};
 pub use self::window::Window;
 use crate::prelude::Handle;

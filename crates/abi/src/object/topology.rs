@@ -1,6 +1,8 @@
 //! A communicator's topology, as the program described it.
 
-use rmpi::abi_support;
+use rmpi::abi_support::{self, List, Memory, Neighborhood};
+
+use crate::prelude::Result;
 
 pub enum Topology {
     Cart {
@@ -28,12 +30,29 @@ type Neighbor = (usize, usize);
 /// One side of a neighbor collective.
 pub struct Side {
     /// How many blocks the buffer has. Those of the null peer are among them.
-    pub blocks: usize,
+    blocks: usize,
     /// In the order in which their messages match.
-    pub neighbors: Vec<Neighbor>,
+    neighbors: Vec<Neighbor>,
+}
+
+/// One rank's neighbors.
+pub struct Adjacency {
+    pub destinations: Side,
+    pub sources: Side,
+    pub neighborhood: Neighborhood,
 }
 
 impl Side {
+    /// The neighbors' blocks of a buffer that `cut` divides into so many.
+    pub fn pick(&self, cut: &dyn Fn(usize) -> Result<List<Memory>>) -> Result<List<Memory>> {
+        let blocks = cut(self.blocks)?;
+        Ok(self.neighbors.iter().map(|&(block, _)| blocks[block].clone()).collect())
+    }
+
+    fn ranks(&self) -> Vec<usize> {
+        self.neighbors.iter().map(|&(_, rank)| rank).collect()
+    }
+
     fn of(ranks: impl ExactSizeIterator<Item = i32>) -> Self {
         let blocks = ranks.len();
         let neighbor = |(block, rank)| Some((block, usize::try_from(rank).ok()?));
@@ -47,8 +66,14 @@ impl Topology {
         &edges[rank.checked_sub(1).map_or(0, |before| ends[before] as usize)..ends[rank] as usize]
     }
 
+    pub fn adjacency(&self, rank: usize) -> Adjacency {
+        let [destinations, sources] = self.sides(rank);
+        let neighborhood = Neighborhood::new(&sources.ranks(), &destinations.ranks());
+        Adjacency { destinations, sources, neighborhood }
+    }
+
     /// Whom `rank` sends to, and whom it receives from.
-    pub fn sides(&self, rank: usize) -> [Side; 2] {
+    fn sides(&self, rank: usize) -> [Side; 2] {
         match self {
             // What goes up an axis arrives from below. That tells two messages from one rank apart.
             Self::Cart { dims, periodic } => [1, 0].map(|flip| {

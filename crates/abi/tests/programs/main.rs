@@ -75,6 +75,11 @@ fn outcome_of(mistake: &str) -> (Option<i32>, String) {
 }
 
 #[test]
+fn warm_collectives_allocate_nothing() {
+    passes_everywhere("steady_collectives");
+}
+
+#[test]
 fn point_to_point() {
     passes_everywhere("point_to_point");
 }

@@ -16,7 +16,7 @@ pub(crate) async fn flat(round: Round<'_>, input: Option<&[u8]>, output: &mut [u
         Alltoall::Pairwise => {
             let places = Places::Even(block_bytes);
             let input = input.map_or(Input::InPlace, |input| Input::Placed(input, places));
-            pairwise::run(round, input, BlocksMut::Placed(output, places)).await
+            pairwise::run(round, input, BlocksMut::Placed(output, places), 0).await
         }
     }
 }

@@ -3,35 +3,43 @@
 //! Members meet their partners in one order, whether in place or not, so they may mix the two.
 
 use crate::Result;
-use crate::collective::algorithm::pattern::direct::{self, copy_own};
+use crate::collective::algorithm::pattern::direct::{self, check_own};
 use crate::collective::layout::{BlocksMut, Input};
 use crate::collective::scratch::Scratch;
 use crate::p2p::round::Round;
 
-/// Blocks have any lengths, on which sender and receiver agree.
+/// Blocks have any lengths, on which sender and receiver agree. Empty ones do not travel, so a pair
+/// with nothing to exchange needs no connection; except under `--check`, which thereby finds a pair
+/// that disagrees.
+pub(crate) async fn uneven(
+    round: Round<'_>,
+    input: Input<'_>,
+    output: BlocksMut<'_>,
+) -> Result<()> {
+    run(round, input, output, usize::from(!round.context().is_checked())).await
+}
+
+/// Only blocks of `bytes_min` or more travel.
 pub(crate) async fn run(
     round: Round<'_>,
     input: Input<'_>,
     mut output: BlocksMut<'_>,
+    bytes_min: usize,
 ) -> Result<()> {
     let rank = round.rank();
     if let Input::InPlace = input {
-        return in_place(round, output).await;
+        return in_place(round, output, bytes_min).await;
     }
-    if round.size() == 2 {
-        let other = 1 - rank;
-        copy_own(input.block(rank), output.block(rank))?;
-        return round.exchange(other, input.block(other), other, output.block(other)).await;
-    }
-    direct::exchange(round, &|to| Some(input.block(to)), output, 0..round.size()).await
+    check_own(input.block(rank), output.block(rank))?;
+    let outgoing = |to| Some(input.block(to)).filter(|block| block.len() >= bytes_min);
+    direct::exchange(round, &outgoing, &mut output.dealer(round.size(), bytes_min)).await
 }
 
 /// Each block makes way for one of its own length, one at a time, through a copy of that one block.
-async fn in_place(round: Round<'_>, mut blocks: BlocksMut<'_>) -> Result<()> {
-    for turn in 0..round.size() {
-        let partner = direct::partner(round, turn);
-        if partner != round.rank() {
-            let block = blocks.block(partner);
+async fn in_place(round: Round<'_>, mut blocks: BlocksMut<'_>, bytes_min: usize) -> Result<()> {
+    for partner in (0..round.size()).map(|turn| direct::partner(round, turn)) {
+        let block = blocks.block(partner);
+        if partner != round.rank() && block.len() >= bytes_min {
             round.exchange(partner, &Scratch::copy_of(block), partner, block).await?;
         }
     }

@@ -15,5 +15,6 @@ pub(crate) async fn run(
     if round.rank() != root {
         return round.send(root, input.unwrap_or_default()).await;
     }
-    direct::exchange(round, &|to| input.filter(|_| to == root), output, 0..round.size()).await
+    direct::exchange(round, &|to| input.filter(|_| to == root), &mut output.dealer(round.size(), 0))
+        .await
 }

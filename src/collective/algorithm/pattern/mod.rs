@@ -9,7 +9,7 @@ use crate::Result;
 use crate::p2p::round::Round;
 
 /// 1, 2, 4, ... below `limit`.
-pub(super) fn distances(limit: usize) -> Distances {
+pub(crate) fn distances(limit: usize) -> Distances {
     Distances(0..limit.next_power_of_two().ilog2())
 }
 

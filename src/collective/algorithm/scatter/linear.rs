@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::collective::algorithm::pattern::direct;
-use crate::collective::layout::{BlocksMut, Input, Places};
+use crate::collective::layout::Input;
 use crate::p2p::round::Round;
 
 /// Blocks have any lengths. Only the root uses `input`, and only it may have no `output`.
@@ -10,13 +10,11 @@ pub(crate) async fn run(
     round: Round<'_>,
     root: usize,
     input: Input<'_>,
-    output: Option<&mut [u8]>,
+    mut output: Option<&mut [u8]>,
 ) -> Result<()> {
     if round.rank() != root {
         return round.recv(root, output.unwrap_or_default()).await;
     }
-    let (senders, own) = (root..root + usize::from(output.is_some()), output.unwrap_or_default());
-    let places = Places::Same(own.len());
-    direct::exchange(round, &|to| Some(input.block(to)), BlocksMut::Placed(own, places), senders)
-        .await
+    let mut incoming = |from| output.take_if(|_| from == root);
+    direct::exchange(round, &|to| Some(input.block(to)), &mut incoming).await
 }

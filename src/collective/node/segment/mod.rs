@@ -1,8 +1,12 @@
 //! Collective segments: the shared memory in which a communicator's ranks on one node meet.
 //!
-//! Each member leases a segment from its own arena, and only it writes that segment's flags. A call
-//! is a series of *steps*. In each, every member posts one *flag*: a cache line that describes the
-//! call and holds a short payload. Longer ones lie where [`layout`] says, and are read in place.
+//! Each member leases a segment of its own. A call is a series of *steps*. In each, every member
+//! posts one *flag*: a cache line that describes the call and holds a short payload. Longer ones lie
+//! where [`layout`] says, and are read in place.
+//!
+//! A few members read each other's flags. Many meet in a [`tree`]: the last to arrive in a group posts
+//! the group's flag and goes on to the group above, so that the top one's flag stands for everybody's.
+//! Nobody waits on the way, and crowded members need one turn on a core each.
 //!
 //! A member writes fastest into lines that it has just read, since its core owns them already. So two
 //! members swap small slots and buffers in every lap. And each pair of members has two pair slots, of
@@ -12,8 +16,8 @@
 //!
 //! Rules:
 //! 1. All who use a segment hold the same list of members, each at its own place. [`pool`] proves it.
-//! 2. A member reads another's payload of step `s` only after acquiring its flag of step `s`, and
-//!    only until it posts step `s + 1` or closes.
+//! 2. A member reads a payload of step `s` only after acquiring its flag of step `s`, and only until
+//!    it posts step `s + 1` or closes.
 //! 3. A member writes a payload only into a place whose last step `s` everybody has left,
 //!    which it knows by acquiring everybody's flag of a later step.
 //! 4. A common buffer serves every so many steps, and in each only the first member to claim it.
@@ -21,22 +25,34 @@
 //!    takes the others once it has acquired a swap of that step from every member, or else never
 //!    holds any again. So holders have counted the same swaps, or one fewer if they have yet to post.
 //! 6. A segment is leased again only once every member of its last lease has closed.
+//! 7. A group counts one arrival at most for each child in a step, and by rule 3 those of two laps do
+//!    not mix. So one member at most finds the count full. Only that one writes the group's payload
+//!    and flag, and only after acquiring each child's.
 //!
 //! They hold whatever the members believe the call to be, so a mismatch is never a data race.
 #![allow(unsafe_code)]
 
+mod base;
 mod layout;
 mod pool;
+mod team;
+#[cfg(test)]
+mod tests;
+mod tree;
 
-use std::ptr::{NonNull, slice_from_raw_parts_mut};
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::ptr::slice_from_raw_parts_mut;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 
+pub(super) use self::base::Lease;
 use self::layout::*;
-pub(super) use self::layout::{PAYLOAD_BYTES_MAX, Summary, pair_slot_bytes};
+pub(super) use self::layout::{PAYLOAD_BYTES_MAX, SMALL_BYTES_MAX, Summary, pair_slot_bytes};
 use self::pool::Agreed;
-pub(super) use self::pool::{Lease, Pool};
-use crate::fabric::shm::Node;
+pub(super) use self::pool::Pool;
+pub(super) use self::team::{Team, Wish};
+pub(super) use self::tree::FLAT_MEMBERS_MAX;
+use super::fold::fold;
+use crate::data::op::Reducer;
 use crate::sys::cpu::{prefetch_for_write, prefetch_lines};
 
 /// Among more than two members, the last buffer of each segment is a common one.
@@ -45,42 +61,19 @@ const COMMON_BUFFERS_MAX: usize = 6;
 /// A claim moves a cache line between cores, which a shorter payload would notice.
 const COMMON_BYTES_MIN: usize = 8 << 10;
 
-/// The start of a segment. Only this module and its children have one, and keep it no longer than
-/// the [`Node`] that maps it.
-#[derive(Clone, Copy)]
-struct Base(NonNull<u8>);
-
-// SAFETY: the rules share a segment between processes, so also between threads.
-unsafe impl Send for Base {}
-
-impl Base {
-    fn of(node: &Node, lease: Lease) -> Self {
-        // SAFETY: the arena holds `SEGMENTS` segments, and no lease names more.
-        Self(unsafe { node.arena(lease.local_rank()).add(lease.segment() * SEGMENT_BYTES) })
-    }
-
-    #[inline]
-    fn head(&self) -> &Head {
-        // SAFETY: it is mapped, aligned and valid when zeroed, and all its fields allow sharing.
-        unsafe { self.0.cast().as_ref() }
-    }
-
-    #[inline]
-    fn at(self, offset: usize) -> *mut u8 {
-        self.0.as_ptr().wrapping_add(offset)
-    }
-}
-
 #[derive(Clone, Copy)]
 enum PairSlots {
     Held { swaps: u64 },
     GivenUp { swaps: u64, step: u64 },
 }
 
+/// How the groups of a tree combine payloads of this length.
+pub(super) type Combining<'r> = (&'r dyn Reducer, usize);
+
 /// The segments of one communicator's members on this node, as one of them sees them.
 pub(super) struct Segments {
-    bases: Vec<Base>,
-    agreed: Agreed,
+    team: Arc<Team>,
+    has_bulk: bool,
     /// The last step that this member posted.
     step: u64,
     /// A step that every member is known to have posted.
@@ -93,10 +86,11 @@ pub(super) struct Segments {
 }
 
 impl Segments {
-    fn new(agreed: Agreed) -> Self {
+    pub(super) fn new(agreed: Agreed) -> Self {
+        let team = Team::new(agreed);
         Self {
-            bases: agreed.leases().iter().map(|&lease| Base::of(agreed.node(), lease)).collect(),
-            agreed,
+            has_bulk: team.has_bulk(),
+            team,
             step: 0,
             posted_by_all: 0,
             buffer_steps: [0; BUFFERS],
@@ -106,13 +100,24 @@ impl Segments {
     }
 
     #[inline]
-    pub(super) fn me(&self) -> usize {
-        self.agreed.me()
+    pub(super) fn team(&self) -> &Arc<Team> {
+        &self.team
     }
 
     #[inline]
-    pub(super) fn members(&self) -> usize {
-        self.bases.len()
+    fn me(&self) -> usize {
+        self.team.me()
+    }
+
+    #[inline]
+    fn members(&self) -> usize {
+        self.team.members()
+    }
+
+    /// Without one, payloads end at [`SMALL_BYTES_MAX`], and there are no pair slots.
+    #[inline]
+    pub(super) fn has_bulk(&self) -> bool {
+        self.has_bulk
     }
 
     #[inline]
@@ -120,63 +125,47 @@ impl Segments {
         self.step
     }
 
-    pub(super) fn local_rank(&self) -> usize {
-        self.agreed.node().local_rank()
-    }
-
-    /// The core on which `member` last waited.
-    pub(super) fn core_hint(&self, member: usize) -> &AtomicU32 {
-        self.agreed.node().core_hint(self.agreed.leases()[member].local_rank())
-    }
-
-    #[inline]
-    fn head(&self, member: usize) -> &Head {
-        self.bases[member].head()
-    }
-
-    #[inline]
-    fn other_heads(&self) -> impl Iterator<Item = &Head> {
-        // A reader has probably taken this member's own line away.
-        let others = self.bases.iter().enumerate().filter(|&(member, _)| member != self.me());
-        others.map(|(_, base)| base.head())
-    }
-
-    /// Whether the next flag can take a payload of `bytes` yet.
+    /// What must happen before the next flag can take a payload of `bytes`, unless it has.
     #[inline(always)]
-    pub(super) fn has_room(&mut self, bytes: usize) -> bool {
+    pub(super) fn lacks_room(&mut self, bytes: usize) -> Option<Wish> {
         if bytes <= INLINE_BYTES_MAX {
-            self.may_lead_by(FLAGS)
+            self.lacks_lead(FLAGS)
         } else if bytes <= SMALL_BYTES_MAX {
-            self.may_lead_by(SMALL_SLOTS)
+            self.lacks_lead(SMALL_SLOTS)
         } else if self.names_buffer(bytes) {
-            self.may_lead_by(FLAGS) && self.free_buffer().is_some()
+            self.lacks_lead(FLAGS).or_else(|| self.free_buffer().err())
         } else {
-            self.may_lead_by(BUFFERS as u64)
+            self.lacks_lead(BUFFERS as u64)
         }
     }
 
-    /// Whether everybody has left the step that lies `depth` before the next.
+    /// Unless everybody has left the step that lies `depth` before the next.
     #[inline(always)]
-    fn may_lead_by(&mut self, depth: u64) -> bool {
-        self.step + 2 <= self.posted_by_all + depth
+    fn lacks_lead(&mut self, depth: u64) -> Option<Wish> {
+        let may_lead = self.step + 2 <= self.posted_by_all + depth
             // Finding more room than is needed now spares the next steps this check.
-            || self.have_others_posted(self.step + 1 - depth / 2)
-            || self.have_others_posted(self.step + 2 - depth)
+            || self.have_all_posted(self.step + 1 - depth / 2)
+            || self.have_all_posted(self.step + 2 - depth);
+        (!may_lead).then(|| Wish { step: self.step + 2 - depth, member: None })
     }
 
-    fn free_buffer(&mut self) -> Option<usize> {
+    fn free_buffer(&mut self) -> Result<usize, Wish> {
         let buffer_steps = self.buffer_steps;
-        buffer_steps[..COMMON].iter().position(|&last| {
-            last < self.posted_by_all.max(1)
-                || last < self.step && self.have_others_posted(last + 1)
-        })
+        let own = &buffer_steps[..COMMON];
+        let is_free = |&last: &u64| {
+            last < self.posted_by_all.max(1) || last < self.step && self.have_all_posted(last + 1)
+        };
+        let oldest = || own.iter().fold(u64::MAX, |oldest, &last| oldest.min(last));
+        own.iter().position(is_free).ok_or_else(|| Wish { step: oldest() + 1, member: None })
     }
 
-    /// `step` is one that this member has posted, and is later than `posted_by_all`.
-    fn have_others_posted(&mut self, step: u64) -> bool {
-        let have_posted = self.other_heads().all(|head| head.has_posted(step));
+    /// `step` is one that this member has posted.
+    #[inline]
+    pub(super) fn have_all_posted(&mut self, step: u64) -> bool {
+        assert!(step <= self.step);
+        let have_posted = self.team.is_fulfilled(Wish { step, member: None });
         if have_posted {
-            self.posted_by_all = step;
+            self.posted_by_all = self.posted_by_all.max(step);
         }
         have_posted
     }
@@ -197,17 +186,28 @@ impl Segments {
     ) -> *mut [u8] {
         assert!(bytes <= PAYLOAD_BYTES_MAX);
         let swapped =
-            |lap: u64| self.bases[member ^ usize::from(self.members() == 2 && lap % 2 == 1)];
+            |lap: u64| self.team.base(member ^ usize::from(self.members() == 2 && lap % 2 == 1));
         let start = if bytes <= INLINE_BYTES_MAX {
-            self.head(member).flag(step).payload.get().cast()
+            self.team.head(member).own.flag(step).payload.get().cast()
         } else if bytes <= SMALL_BYTES_MAX {
-            swapped(step / SMALL_SLOTS).at(small_slot_offset(step))
+            swapped(step / SMALL_SLOTS).in_small_slots(small_slot_offset(step))
         } else if self.names_buffer(bytes) {
             let buffer = named();
-            self.bases[if buffer == COMMON { self.common_owner(step) } else { member }]
-                .at(buffer_offset(buffer))
+            let owner = if buffer == COMMON { self.common_owner(step) } else { member };
+            self.team.base(owner).in_bulk(buffer_offset(buffer))
         } else {
-            swapped(step / BUFFERS as u64).at(buffer_offset(step as usize % BUFFERS))
+            swapped(step / BUFFERS as u64).in_bulk(buffer_offset(step as usize % BUFFERS))
+        };
+        slice_from_raw_parts_mut(start, bytes)
+    }
+
+    /// Where the group that `host` hosts has its payload of the current step.
+    fn group_payload(&self, host: usize, bytes: usize) -> *mut [u8] {
+        assert!(bytes <= SMALL_BYTES_MAX);
+        let start = if bytes <= INLINE_BYTES_MAX {
+            self.team.head(host).group.flag(self.step).payload.get().cast()
+        } else {
+            self.team.base(host).in_small_slots(small_slot_offset(self.step) + GROUP_SLOT_OFFSET)
         };
         slice_from_raw_parts_mut(start, bytes)
     }
@@ -215,15 +215,15 @@ impl Segments {
     /// The payload of the next flag, beside the flags of the current step.
     ///
     /// # Panics
-    /// Unless [`has_room`](Self::has_room) has said yes.
+    /// If it [`lacks_room`](Self::lacks_room).
     #[inline(always)]
     pub(super) fn draft(&mut self, bytes: usize) -> (&mut [u8], Flags<'_>) {
-        assert!(self.has_room(bytes));
-        let buffer = if self.names_buffer(bytes) { self.free_buffer() } else { None };
+        assert!(self.lacks_room(bytes).is_none());
+        let buffer = if self.names_buffer(bytes) { self.free_buffer().ok() } else { None };
         self.drafted = buffer;
         let payload =
             self.payload(self.me(), self.step + 1, bytes, || buffer.expect("there is room"));
-        // SAFETY: rule 3, by `has_room`; the current step's payloads lie elsewhere.
+        // SAFETY: rule 3, by `lacks_room`; the current step's payloads lie elsewhere.
         (unsafe { &mut *payload }, self.flags())
     }
 
@@ -242,9 +242,9 @@ impl Segments {
         bytes >= COMMON_BYTES_MIN && self.names_buffer(bytes)
     }
 
-    /// As [`has_room`](Self::has_room), for [`claim_common`](Self::claim_common).
-    pub(super) fn has_common_room(&mut self) -> bool {
-        self.may_lead_by(self.common_buffers())
+    /// As [`lacks_room`](Self::lacks_room), for [`claim_common`](Self::claim_common).
+    pub(super) fn lacks_common_room(&mut self) -> Option<Wish> {
+        self.lacks_lead(self.common_buffers())
     }
 
     /// The payload of the next flag, in a common buffer, unless another member has claimed that.
@@ -252,62 +252,74 @@ impl Segments {
     /// # Panics
     /// Unless the payload suits one, and there is room.
     pub(super) fn claim_common(&mut self, bytes: usize) -> Option<&mut [u8]> {
-        assert!(self.suits_common(bytes) && self.has_common_room());
+        assert!(self.suits_common(bytes) && self.lacks_common_room().is_none());
         let step = self.step + 1;
-        if self.head(self.common_owner(step)).common_claimed.fetch_max(step, Relaxed) >= step {
+        let claimed = &self.team.head(self.common_owner(step)).common_claimed;
+        if claimed.fetch_max(step, Relaxed) >= step {
             return None;
         }
         self.drafted = Some(COMMON);
-        // SAFETY: rule 3, by `has_common_room`, and rule 4.
+        // SAFETY: rule 3, by `lacks_common_room`, and rule 4.
         Some(unsafe { &mut *self.payload(self.me(), step, bytes, || COMMON) })
     }
 
-    /// Begins the next step, and wakes the members that sleep.
+    /// Begins the next step, and wakes the members that sleep for it.
     ///
     /// # Panics
-    /// Unless [`has_room`](Self::has_room) has said yes.
+    /// If it [`lacks_room`](Self::lacks_room) for what is combined.
     #[inline(always)]
-    pub(super) fn post(&mut self, summary: Summary) {
-        self.post_marked(summary, 0);
+    pub(super) fn post(&mut self, summary: Summary, combining: Option<Combining<'_>>) {
+        self.post_marked(summary, 0, combining);
     }
 
     #[inline(always)]
-    fn post_marked(&mut self, summary: Summary, mut marks: u32) {
-        assert!(self.has_room(0));
+    fn post_marked(&mut self, summary: Summary, mut marks: u32, combining: Option<Combining<'_>>) {
+        assert!(self.lacks_room(combining.map_or(0, |(_, bytes)| bytes)).is_none());
         self.step += 1;
         if let Some(buffer) = self.drafted.take() {
             self.buffer_steps[buffer] = self.step;
             marks |= (buffer as u32 + 1) << BUFFER_SHIFT;
         }
-        let head = self.head(self.me());
-        let flag = head.flag(self.step);
-        flag.stamp.store(summary.stamp, Relaxed);
-        flag.bytes.store(summary.bytes, Relaxed);
-        flag.element.store(summary.element & ELEMENT_MASK | marks, Relaxed);
-        flag.history.store(summary.history, Relaxed);
-        flag.step.store(self.step, Release);
+        let flags = &self.team.head(self.me()).own;
+        flags.flag(self.step).publish(self.step, summary, marks);
         // The next flag may be polled already; the one after is not.
-        prefetch_for_write(std::ptr::from_ref(head.flag(self.step + 2)).cast());
-        self.agreed.node().wake(self.agreed.leases().iter().map(|lease| lease.local_rank()));
+        prefetch_for_write(std::ptr::from_ref(flags.flag(self.step + 2)).cast());
+        self.team.announce(self.team.top().is_none() || self.climb(summary, combining));
     }
 
-    /// Whether `member` has posted the current step.
-    #[inline]
-    pub(super) fn has_posted(&self, member: usize) -> bool {
-        self.head(member).has_posted(self.step)
-    }
-
-    /// Whether every member has. `next` remembers how far the check got.
-    #[inline(always)]
-    pub(super) fn have_all_posted(&mut self, next: &mut usize) -> bool {
-        while *next < self.members() {
-            if *next != self.me() && !self.has_posted(*next) {
+    /// Arrives at this member's groups for as long as it is the last. Returns whether it was the last
+    /// of all.
+    #[inline(never)]
+    fn climb(&self, summary: Summary, combining: Option<Combining<'_>>) -> bool {
+        let step = self.step;
+        self.team.path().iter().enumerate().all(|(level, tree::Group { host, children })| {
+            let (group, is_lowest) = (&self.team.head(*host).group, level == 0);
+            let arrivals = group.arrivals(step).fetch_add(1, AcqRel) + 1;
+            let flags = children.iter().map(|&child| {
+                let head = self.team.head(child);
+                if is_lowest { head.own.flag(step) } else { head.group.flag(step) }
+            });
+            if !arrivals.is_multiple_of(children.len() as u64)
+                || flags.clone().any(|flag| flag.step() != step)
+            {
                 return false;
             }
-            *next += 1;
-        }
-        self.posted_by_all = self.step;
-        true
+            let are_alike = flags
+                .clone()
+                .all(|flag| flag.summary() == summary && (is_lowest || !flag.is_marked()));
+            if let Some((reducer, bytes)) = combining.filter(|_| are_alike) {
+                let operand = |child: usize| match is_lowest {
+                    true => self.flags().payload(children[child], bytes),
+                    // SAFETY: rule 2: the flag is acquired, and this member is still in its step.
+                    false => unsafe { &*self.group_payload(children[child], bytes) },
+                };
+                // SAFETY: rule 7, and rule 3 by the caller's check for room.
+                let total = unsafe { &mut *self.group_payload(*host, bytes) };
+                fold(children.len(), &operand, total, reducer);
+            }
+            group.flag(step).publish(step, summary, if are_alike { 0 } else { MARK });
+            true
+        })
     }
 
     #[inline]
@@ -341,10 +353,8 @@ impl Segments {
         let (me, members) = (self.me(), self.members());
         assert!(bytes <= pair_slot_bytes(members) && other != me && other < members);
         let (owner, partner) = if swaps.is_multiple_of(2) { (me, other) } else { (other, me) };
-        slice_from_raw_parts_mut(
-            self.bases[owner].at(pair_slot_offset(members, owner, partner)),
-            bytes,
-        )
+        let start = self.team.base(owner).in_bulk(pair_slot_offset(members, owner, partner));
+        slice_from_raw_parts_mut(start, bytes)
     }
 
     /// What `member` gets in the next swap.
@@ -360,34 +370,21 @@ impl Segments {
     pub(super) fn post_swap(&mut self, summary: Summary) {
         let PairSlots::Held { swaps } = self.pair_slots else { panic!("the slots were given up") };
         self.pair_slots = PairSlots::GivenUp { swaps, step: self.step + 1 };
-        self.post_marked(summary, SWAP_MARK);
+        self.post_marked(summary, MARK, None);
     }
 
     /// Takes the others' pair slots, if all have given them up in the current step.
     pub(super) fn take_pair_slots(&mut self) {
         let PairSlots::GivenUp { swaps, step } = self.pair_slots else { return };
-        let has_swapped = |head: &Head| {
-            head.has_posted(step) && head.flag(step).element.load(Relaxed) & SWAP_MARK != 0
-        };
-        if step == self.step && self.other_heads().all(has_swapped) {
+        let has_swapped = |flags: &FlagRing| flags.has_posted(step) && flags.flag(step).is_marked();
+        if step == self.step && self.team.others().all(has_swapped) {
             self.pair_slots = PairSlots::Held { swaps: swaps + 1 };
         }
     }
 
-    /// The members that have not posted the current step, or with `for_room` those of them that are
-    /// furthest behind.
-    pub(super) fn laggards(&self, for_room: bool) -> impl Iterator<Item = usize> {
-        let behind = move |step| {
-            (0..self.members()).filter(move |&member| !self.head(member).has_posted(step))
-        };
-        let first = if for_room { self.posted_by_all + 1 } else { self.step };
-        (first..=self.step).find(|&step| behind(step).next().is_some()).into_iter().flat_map(behind)
-    }
-
     /// What `member` said in the steps that its flags still show, oldest first.
     pub(super) fn recent_summaries(&self, member: usize) -> Vec<(u64, Summary)> {
-        let flags =
-            self.head(member).flags.iter().map(|flag| (flag.step.load(Acquire), flag.summary()));
+        let flags = self.team.head(member).own.flags().map(|flag| (flag.step(), flag.summary()));
         let mut summaries: Vec<_> = flags.filter(|&(step, _)| step > 0).collect();
         summaries.sort_unstable_by_key(|&(step, _)| step);
         summaries
@@ -402,15 +399,17 @@ impl<'s> Flags<'s> {
     /// `member` must have posted.
     #[inline]
     pub(super) fn summary(self, member: usize) -> Summary {
-        self.0.head(member).flag(self.0.step).summary()
+        self.0.team.head(member).own.flag(self.0.step).summary()
     }
 
     /// Whether all other members' flags say `summary`. They must have posted.
     #[inline(always)]
     pub(super) fn others_say(self, summary: Summary) -> bool {
-        self.0
-            .other_heads()
-            .fold(true, |all, head| all & (head.flag(self.0.step).summary() == summary))
+        let (team, step) = (&self.0.team, self.0.step);
+        match team.top().map(|top| team.head(top).group.flag(step)) {
+            Some(flag) => !flag.is_marked() && flag.summary() == summary,
+            None => team.others().fold(true, |all, it| all & (it.flag(step).summary() == summary)),
+        }
     }
 
     /// The payload that `member` drafted with this length.
@@ -420,11 +419,23 @@ impl<'s> Flags<'s> {
     #[inline(always)]
     pub(super) fn payload(self, member: usize, bytes: usize) -> &'s [u8] {
         let (segments, step) = (self.0, self.0.step);
-        assert!(step > 0 && segments.has_posted(member));
-        let payload =
-            segments.payload(member, step, bytes, || segments.head(member).flag(step).buffer());
+        let flag = segments.team.head(member).own.flag(step);
+        assert!(step > 0 && flag.step() >= step);
         // SAFETY: rule 2: the flag is acquired, and posting again needs what `'s` borrows.
-        unsafe { &*payload }
+        unsafe { &*segments.payload(member, step, bytes, || flag.buffer()) }
+    }
+
+    /// What the tree made of all payloads. `None` if the members' summaries differ.
+    ///
+    /// # Panics
+    /// Unless they meet in a tree, and all have posted.
+    pub(super) fn combined(self, bytes: usize) -> Option<&'s [u8]> {
+        let (segments, step) = (self.0, self.0.step);
+        let top = segments.team.top().expect("the members are many");
+        let flag = segments.team.head(top).group.flag(step);
+        assert!(step > 0 && flag.step() >= step);
+        // SAFETY: as in `payload`.
+        (!flag.is_marked()).then(|| unsafe { &*segments.group_payload(top, bytes) })
     }
 
     /// What `member` gave in the last swap.

@@ -12,75 +12,60 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use super::base::{Base, Lease};
 use super::layout::SEGMENTS;
-use super::{Base, Segments};
+use super::tree::FLAT_MEMBERS_MAX;
+use crate::fabric::Peer;
 use crate::fabric::shm::Node;
-
-/// One use of one segment. From its lowest bit: which segment of the arena, whose arena, and a
-/// generation that counts from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Lease(pub(crate) u64);
-
-const RANK_SHIFT: u32 = SEGMENTS.ilog2();
-const GENERATION_SHIFT: u32 = 16;
-
-impl Lease {
-    pub(crate) fn new(local_rank: usize, segment: usize, generation: u64) -> Self {
-        assert!(segment < SEGMENTS && local_rank < 1 << (GENERATION_SHIFT - RANK_SHIFT));
-        Self(generation << GENERATION_SHIFT | (local_rank << RANK_SHIFT | segment) as u64)
-    }
-
-    #[inline]
-    pub(crate) fn local_rank(self) -> usize {
-        usize::from(self.0 as u16) >> RANK_SHIFT
-    }
-
-    pub(super) fn segment(self) -> usize {
-        self.0 as usize % SEGMENTS
-    }
-
-    pub(super) fn generation(self) -> u64 {
-        self.0 >> GENERATION_SHIFT
-    }
-}
 
 /// The segments of one rank that no communicator uses.
 pub(crate) struct Pool {
     node: Arc<Node>,
+    /// By local rank.
+    peers: Box<[Peer]>,
     /// Each one's last lease, with those that must close before it is free.
     idle: Mutex<Vec<(Lease, Vec<Lease>)>>,
 }
 
 impl Pool {
-    /// The pool, and the world's segments. Those are each arena's first, and need no agreement.
+    /// The pool, and the world's segments. Those are each rank's first, and need no agreement.
     ///
     /// # Panics
     /// If this local rank has a pool already.
-    pub(in crate::collective::node) fn open(node: &Arc<Node>) -> (Arc<Self>, Segments) {
+    pub(crate) fn open(node: &Arc<Node>, peers: Box<[Peer]>) -> (Arc<Self>, Agreed) {
         let me = node.local_rank();
         let world: Vec<_> = (0..node.local_size()).map(|rank| Lease::new(rank, 0, 1)).collect();
         assert_eq!(Base::of(node, world[me]).head().has_pool.swap(1, Relaxed), 0);
         let idle = (1..SEGMENTS).rev().map(|segment| (Lease::new(me, segment, 0), Vec::new()));
-        let pool = Arc::new(Self { node: node.clone(), idle: Mutex::new(idle.collect()) });
-        (pool.clone(), Segments::new(Agreed { pool, leases: world, me }))
+        let pool = Arc::new(Self { node: node.clone(), peers, idle: Mutex::new(idle.collect()) });
+        (pool.clone(), Agreed { pool, leases: world, me })
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<(Lease, Vec<Lease>)>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// A blank segment, if one is free.
-    pub(crate) fn reserve(self: &Arc<Self>) -> Option<Reserved> {
+    pub(crate) fn owner_of(&self, lease: Lease) -> Option<Peer> {
+        self.peers.get(lease.local_rank()).copied()
+    }
+
+    /// A blank segment, if one is free. It has a bulk only if it is to, since those are few.
+    pub(crate) fn reserve(self: &Arc<Self>, needs_bulk: bool) -> Option<Reserved> {
         let has_closed = |&lease: &Lease| {
             Base::of(&self.node, lease).head().closed.load(Acquire) >= lease.generation()
         };
         let mut idle = self.idle();
-        let free = idle.iter().rposition(|(_, readers)| readers.iter().all(has_closed))?;
-        let (last, _) = idle.remove(free);
+        let free = idle.iter().rposition(|(last, readers)| {
+            last.has_bulk() == needs_bulk && readers.iter().all(has_closed)
+        })?;
+        let (last, readers) = idle.remove(free);
         let base = Base::of(&self.node, last);
         base.head().linked.store(0, Relaxed);
-        base.head().flags.iter().for_each(|flag| flag.step.store(0, Relaxed));
+        base.head().own.clear();
         base.head().common_claimed.store(0, Relaxed);
+        if readers.len() > FLAT_MEMBERS_MAX {
+            base.head().group.clear();
+        }
         let lease = Lease::new(last.local_rank(), last.segment(), last.generation() + 1);
         Some(Reserved { pool: self.clone(), lease, is_linked: false })
     }
@@ -133,7 +118,7 @@ pub(crate) struct Linked {
 
 impl Linked {
     /// `None` unless every member has linked the same list by now.
-    pub(in crate::collective::node) fn accept(self) -> Option<Segments> {
+    pub(crate) fn accept(self) -> Option<Agreed> {
         let Self { pool, leases, me } = self;
         let has_link = |(position, &lease): (usize, &Lease)| {
             let (base, next) = (Base::of(&pool.node, lease), leases[(position + 1) % leases.len()]);
@@ -144,13 +129,13 @@ impl Linked {
                 && head.next.load(Acquire) == next.0
                 && head.linked.load(Acquire) == lease.0
         };
-        leases.iter().enumerate().all(has_link).then(|| Segments::new(Agreed { pool, leases, me }))
+        leases.iter().enumerate().all(has_link).then(|| Agreed { pool, leases, me })
     }
 }
 
 /// Proof that all who use these segments hold this list, and that only this rank is `me` in it.
 /// Dropping it closes the lease.
-pub(super) struct Agreed {
+pub(crate) struct Agreed {
     pool: Arc<Pool>,
     leases: Vec<Lease>,
     me: usize,
@@ -171,6 +156,10 @@ impl Agreed {
     pub(super) fn me(&self) -> usize {
         self.me
     }
+
+    pub(super) fn peer(&self, member: usize) -> Peer {
+        self.pool.peers[self.leases[member].local_rank()]
+    }
 }
 
 impl Drop for Agreed {
@@ -183,12 +172,13 @@ impl Drop for Agreed {
 
 #[cfg(test)]
 mod tests {
+    use super::super::layout::BULK_SEGMENTS;
     use super::*;
     use crate::fabric::shm::{Segment, Shm};
 
     /// Each rank links its own list of ranks. Gives whose list was accepted.
     fn accepted(pools: &[Arc<Pool>], lists: [&[usize]; 3]) -> Vec<bool> {
-        let reserved: Vec<_> = pools.iter().map(|pool| pool.reserve().unwrap()).collect();
+        let reserved: Vec<_> = pools.iter().map(|pool| pool.reserve(false).unwrap()).collect();
         let leases: Vec<_> = reserved.iter().map(Reserved::lease).collect();
         let link = |(rank, (reserved, list)): (usize, (Reserved, &[usize]))| {
             let me = list.iter().position(|&member| member == rank).unwrap();
@@ -211,9 +201,10 @@ mod tests {
         let of = |rank| lists.iter().filter(move |list| list.contains(&rank)).map(Vec::as_slice);
         let beliefs = of(0).flat_map(|a| of(1).flat_map(move |b| of(2).map(move |c| [a, b, c])));
         // A refusal uses a segment up.
-        for batch in beliefs.collect::<Vec<_>>().chunks(SEGMENTS - 1) {
+        for batch in beliefs.collect::<Vec<_>>().chunks(SEGMENTS - BULK_SEGMENTS) {
             let file = Segment::create_file().unwrap();
-            let pool = |rank| Pool::open(Shm::join(&file, rank, 3).unwrap().node()).0;
+            let peers = || (0..3).map(Peer::new).collect();
+            let pool = |rank| Pool::open(Shm::join(&file, rank, 3).unwrap().node(), peers()).0;
             let pools = [0, 1, 2].map(pool);
             for &lists in batch {
                 let accepted = accepted(&pools, lists);

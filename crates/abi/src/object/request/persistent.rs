@@ -108,7 +108,9 @@ impl Persistent {
             Work::Receive(receive) | Work::PartitionedReceive(receive, _) => {
                 State::Flying(receive.post()?)
             }
-            Work::Collective(call, comm) => State::Flying(Flight::Task(call.clone().start(comm)?)),
+            Work::Collective(call, comm) => {
+                State::Flying(Flight::Task(Collective::start(call.clone(), comm)?))
+            }
         };
         self.state.set(state);
         Ok(())

@@ -1,0 +1,137 @@
+//! Starting tasks and polling them. Whichever thread finds one able to move polls it, without the
+//! lock.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::sync::{Arc, LazyLock};
+use std::task::{Context, Poll, Wake, Waker};
+
+use super::attendance::Watcher;
+use super::operation::{Memory, OpId, Origin, Phase, TaskId, Waiter};
+use super::runtime::{Entered, Runtime};
+use super::state::Engine;
+use super::task::{Output, Queue, Steps};
+use super::watch::Watch;
+use crate::fabric::Peer;
+use crate::{Error, Result};
+
+/// Stands for whichever task is running.
+static TASK_WAKER: LazyLock<Waker> = LazyLock::new(|| {
+    struct Marker;
+
+    impl Wake for Marker {
+        fn wake(self: Arc<Self>) {
+            unreachable!("a task awaits only its engine's operations")
+        }
+    }
+    Arc::new(Marker).into()
+});
+
+impl Engine {
+    /// Has `waker` woken when an unfinished operation is done.
+    pub(crate) fn wake_when_done(&mut self, id: OpId, waker: Waker) {
+        let waiter = match self.tasks.running() {
+            Some(task) if waker.data() == TASK_WAKER.data() => Waiter::Task(task),
+            _ => Waiter::Future(waker),
+        };
+        self.protocol.operations_mut().wake_when_done(id, waiter);
+    }
+
+    /// Has the running task polled again once `watch` is over.
+    pub(crate) fn watch(&mut self, watch: Watch) -> Result<()> {
+        if let Some(error) = self.protocol.channels().failure() {
+            return Err(error.clone());
+        }
+        self.tasks.watch(watch, self.attendance.watcher != Watcher::Nobody);
+        Ok(())
+    }
+
+    /// Wakes the tasks whose watches `are_over`, and returns whether there were any.
+    pub(super) fn end_watches(&mut self, are_over: impl Fn(&Watch) -> bool) -> bool {
+        let operations = self.protocol.operations_mut();
+        self.tasks.end_watches(are_over, |task| operations.wake_task(task))
+    }
+
+    /// Each task that watches shared memory, with each peer that it waits for there.
+    pub(super) fn watched_peers(&self) -> impl Iterator<Item = (Origin, Peer)> {
+        self.tasks.watched_peers().map(|(id, peer)| (self.protocol.operations()[id].origin(), peer))
+    }
+
+    /// Each queued task, with the first of its queue.
+    pub(super) fn queued_tasks(&self) -> impl Iterator<Item = [Origin; 2]> {
+        self.tasks.queued().map(|ids| ids.map(|id| self.protocol.operations()[id].origin()))
+    }
+
+    fn end_task(&mut self, id: OpId, result: Result<Output>) {
+        let operations = self.protocol.operations_mut();
+        match result {
+            Ok(output) => {
+                operations[id].set_output(output);
+                operations.complete(id);
+            }
+            Err(error) => operations.fail(id, error),
+        }
+    }
+
+    fn begin_task(&mut self, origin: Origin) -> OpId {
+        self.protocol.operations_mut().insert(Phase::Running, origin, None, Memory::Nothing).0
+    }
+}
+
+enum Polled {
+    Pending(Steps),
+    Ended(Result<Output>),
+}
+
+/// A future that has ended is dropped here too, without the lock.
+fn poll(mut steps: Steps) -> Polled {
+    let polled = catch_unwind(AssertUnwindSafe(|| {
+        match Pin::new(&mut steps).poll(&mut Context::from_waker(&TASK_WAKER)) {
+            Poll::Pending => Polled::Pending(steps),
+            Poll::Ready(result) => Polled::Ended(result),
+        }
+    }));
+    polled.unwrap_or_else(|panic| {
+        let cause = crate::error::panic_message(&*panic);
+        let error = Error::other(format!("a nonblocking collective panicked: {cause}"));
+        Polled::Ended(Err(error))
+    })
+}
+
+impl Entered<'_> {
+    /// Polls a task that was woken, and any others that are ready, unless another call is doing so.
+    pub(super) fn resume(&mut self, woken: TaskId) {
+        self.tasks.wake(woken);
+        while let Some((id, steps)) = self.tasks.begin_poll() {
+            self.share_news();
+            match self.engine.unlocked(|| poll(steps)) {
+                Polled::Pending(steps) => self.tasks.put_back(id, steps),
+                Polled::Ended(result) => {
+                    let operation = self.tasks.remove(id);
+                    self.end_task(operation, result);
+                }
+            }
+        }
+    }
+}
+
+impl Runtime {
+    /// An operation that only [`end_task`](Self::end_task) ends. The rank does not finish before.
+    pub(crate) fn begin_task(&self, origin: Origin) -> OpId {
+        self.enter().begin_task(origin)
+    }
+
+    pub(crate) fn end_task(&self, id: OpId, result: Result<Output>) {
+        self.enter().end_task(id, result);
+    }
+
+    /// Starts `steps` once the tasks before them in `queue` have ended. They may await only this
+    /// engine's operations and watches. Their output is the completion's.
+    pub(crate) fn spawn(&self, origin: Origin, steps: Steps, queue: Option<&Queue>) -> OpId {
+        let mut engine = self.enter();
+        let operation = engine.begin_task(origin);
+        let task = engine.tasks.insert(operation, steps, queue);
+        engine.resume(task);
+        operation
+    }
+}

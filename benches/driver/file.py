@@ -35,10 +35,11 @@ def run(args: argparse.Namespace, work: Path) -> None:
             samples[case] = {}
             for entrant in entrants.in_turn(field, args.rounds):
                 arguments = [target, *SHAPES[shape], down, durability]
-                outcome = launch.run(launch.command(entrant, launch.one_node(ranks), work, arguments), args.seconds)
+                words = launch.command(entrant, launch.one_node(ranks), work, arguments)
+                outcome = launch.run(words, args.seconds, work)
                 target.unlink(missing_ok=True)
-                for microseconds in outcome.rows().values():
-                    results.record(samples, entrant, {case: microseconds})
+                for sample in outcome.rows().values():
+                    results.record(samples, entrant, {case: sample})
     results.print_table("file", samples, field)
     results.save(args.json, samples)
     results.require_every_case(samples, field, args.rounds)

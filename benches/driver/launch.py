@@ -1,14 +1,19 @@
 """Each MPI's tuned launch options, and running one launch in isolation."""
 
+import itertools
 import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from . import distance
 from .entrants import PEERS, Entrant
+from .results import Sample
 
 Options = Mapping[str, str]  # By MPI. `WORK` stands for the race's directory.
 
@@ -94,27 +99,47 @@ def command(entrant: Entrant, options: Options, work: Path, arguments: Sequence[
 
 
 @dataclass(frozen=True)
+class Line:
+    text: str
+    distance: float | None  # While the work was done that it reports.
+
+
+@dataclass(frozen=True)
 class Outcome:
-    output: str
+    lines: Sequence[Line]
     is_late: bool
 
-    def rows(self) -> dict[str, float]:
+    def find(self, pattern: str) -> Iterator[tuple[re.Match[str], float | None]]:
+        """Each line that has `pattern`, with its distance."""
+        return ((found, line.distance) for line in self.lines if (found := re.search(pattern, line.text)))
+
+    def rows(self) -> dict[str, Sample]:
         """The `case,microseconds` rows of the output."""
-        return {case: float(value) for case, value in re.findall(r"^(\w+),([\d.]+)\n", self.output, re.MULTILINE)}
+        return {row[1]: Sample(float(row[2]), distance) for row, distance in self.find(r"^(\w+),([\d.]+)\n")}
 
-    def wall_microseconds(self) -> float:
-        began, ended = self.output.replace(",", ".").split()[-2:]
-        return (float(ended) - float(began)) * 1e6
+    def wall(self) -> Sample:
+        began, ended = self.lines[-1].text.replace(",", ".").split()[-2:]
+        return Sample((float(ended) - float(began)) * 1e6, self.lines[-1].distance)
 
 
-def run(words: Sequence[str], seconds: float, contained: bool = True) -> Outcome:
+def run(words: Sequence[str], seconds: float, work: Path, contained: bool = True) -> Outcome:
     """Runs one launch, and exits if it fails. One that is `contained` and cut short leaves no rank or file."""
     wrappers = ["unshare", "-n", "sh", "-c", PRIVATE_NETWORK, "sh"]
     if contained:
         wrappers += ["unshare", "-pf", "--mount-proc", "sh", "-c", PRIVATE_SHM, "sh"]
     wrappers += ["bash", "-c", TIMER, "bash", "timeout", "-k", "2", str(seconds)]
-    done = subprocess.run([*wrappers, *words], stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
-    is_late = done.returncode in (124, 137, -9)
-    if done.returncode and not is_late:
-        sys.exit(f"{done.stderr[-600:]}\nfailed ({done.returncode}): {shlex.join(words)[:400]}")
-    return Outcome(done.stdout, is_late)
+    with distance.logged(work) as log, tempfile.TemporaryFile("w+") as errors:
+        texts, times = [], [time.monotonic()]
+        with subprocess.Popen(
+            [*wrappers, *words], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors, text=True
+        ) as launch:
+            for text in launch.stdout or ():
+                texts.append(text)
+                times.append(time.monotonic())
+        is_late = launch.returncode in (124, 137, -9)
+        if launch.returncode and not is_late:
+            errors.seek(0)
+            sys.exit(f"{errors.read()[-600:]}\nfailed ({launch.returncode}): {shlex.join(words)[:400]}")
+    # The first half of the time before a line goes on starting and warming up.
+    distances = (log.during((began + ended) / 2, ended) for began, ended in itertools.pairwise(times))
+    return Outcome(list(map(Line, texts, distances)), is_late)

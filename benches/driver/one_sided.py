@@ -31,7 +31,7 @@ def run(args: argparse.Namespace, work: Path) -> None:
     for fabric in args.fabrics:
         samples = saved[fabric] = {}
         for entrant in entrants.in_turn(field, args.rounds):
-            outcome = launch.run(launch.command(entrant, FABRICS[fabric], work), args.seconds)
+            outcome = launch.run(launch.command(entrant, FABRICS[fabric], work), args.seconds, work)
             if outcome.is_late:
                 sys.exit(f"{entrant.name} took more than {args.seconds} s on {fabric}")
             results.record(samples, entrant, outcome.rows())

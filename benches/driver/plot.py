@@ -63,7 +63,7 @@ def draw_figure(sweep: Path, floor: Path, png: Path) -> None:
         for case, row in results[f"{fabric}_2"].items():
             op, size = case.split("_")
             for name, values in row.items() if op == "pingpong" else ():
-                curves[name][int(size)] = statistics.median(values)
+                curves[name][int(size)] = statistics.median(microseconds for microseconds, _distance in values)
         for name, curve in curves.items():
             if curve:
                 draw(latency, bandwidth, name, curve)

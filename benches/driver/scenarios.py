@@ -79,10 +79,10 @@ class Suite:
                 mean, worst = mean_of(ratios.values(), least), max(ratios, key=ratios.__getitem__)
                 print(f"{name}, {head}: geometric mean {mean:.2f}, worst {worst} {ratios[worst]:.2f}")
                 by_case = [results.ratios(samples[case], own, rivals) for case in ratios]
-                by_round = [mean_of(round_, least) for round_ in zip(*by_case, strict=False)]
+                by_round = [mean_of([it.value for it in round_], least) for round_ in zip(*by_case, strict=False)]
                 means[head] = {"mean": mean, "mean_of_each_round": by_round, "ratios": ratios}
                 cells.append(results.spread(mean, by_round))
-            saved[name] = {"microseconds": samples, **means}
+            saved[name] = {"samples": samples, **means}
             results.save(args.json, saved)
             lines.append(f"{name:16}" + "".join(f"{cell:>24}" for cell in cells))
         if results.comparisons(everybody):
@@ -119,13 +119,13 @@ def race(name: str, field: Sequence[Entrant], args: argparse.Namespace, work: Pa
         if scenario.may_be_cut_short:
             # Line by line, so that the cases which a late peer reached still count.
             words = ["stdbuf", "-oL", *words]
-        outcome = launch.run(words, seconds, contained=scenario.may_be_cut_short)
+        outcome = launch.run(words, seconds, work, contained=scenario.may_be_cut_short)
         if outcome.is_late:
             note = f"{name}: {entrant.name} took more than {seconds} s"
             if entrant.rmpirun or not scenario.may_be_cut_short:
                 sys.exit(note)
             print(note, file=sys.stderr)
-        rows = {"launch_to_exit_8": outcome.wall_microseconds()} if name == "start" else outcome.rows()
+        rows = {"launch_to_exit_8": outcome.wall()} if name == "start" else outcome.rows()
         results.record(samples, entrant, rows)
     if not scenario.may_be_cut_short and {"openmpi", "mpich"} & {entrant.name for entrant in field}:
         for case, row in samples.items():

@@ -2,14 +2,14 @@
 
 import argparse
 import itertools
-import re
 import sys
 from pathlib import Path
 
 from . import entrants, launch, results
 
 PROGRAMS = entrants.Programs("sor/sor.c", ["examples/sor"])
-ITERATIONS = {256: 5000, 4096: 20}
+ITERATIONS = {64: 50000, 256: 5000, 4096: 20}
+LAST_LINE = r"after (\d+) iterations: residual (\S+), (\S+) s"
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -27,10 +27,11 @@ def run(args: argparse.Namespace, work: Path) -> None:
         residuals: dict[str, float] = {}
         for entrant in entrants.in_turn(field, args.rounds):
             arguments = ["--size", size, "--iterations", ITERATIONS[size], *["--tolerance", 0] * entrant.is_rust]
-            outcome = launch.run(launch.command(entrant, launch.one_node(ranks), work, arguments), args.seconds)
-            if found := re.search(r"after (\d+) iterations: residual (\S+), (\S+) s", outcome.output):
+            words = launch.command(entrant, launch.one_node(ranks), work, arguments)
+            for found, distance in launch.run(words, args.seconds, work).find(LAST_LINE):
                 residuals[entrant.name] = float(found[2])
-                results.record(samples, entrant, {case: float(found[3]) / int(found[1]) * 1e6})
+                microseconds = float(found[3]) / int(found[1]) * 1e6
+                results.record(samples, entrant, {case: results.Sample(microseconds, distance)})
             if len(set(residuals.values())) > 1:
                 sys.exit(f"the residuals differ at size {size} on {ranks} ranks: {residuals}")
     results.print_table("sor", samples, field)

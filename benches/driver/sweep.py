@@ -54,7 +54,7 @@ def sweep(fabric: str, ranks: int, field: Sequence[entrants.Entrant], args: argp
     options = launch.TCP if fabric == "tcp" else launch.one_node(ranks)
     for entrant in entrants.in_turn(field, args.rounds if cases else 0):
         words = launch.command(entrant, options, work, [case for _, case in sorted(cases)])
-        rows = launch.run(words, args.seconds).rows()
+        rows = launch.run(words, args.seconds, work).rows()
         if len(rows) < len(cases):
             note = f"{entrant.name} finished {len(rows)} of {len(cases)} cases on {ranks} ranks in {args.seconds} s"
             if entrant.rmpirun:
@@ -70,7 +70,10 @@ def cliffs(samples: Samples, own: str) -> list[str]:
     for (case, row), (next_case, next_row) in itertools.pairwise(samples.items()):
         (op, size), (next_op, next_size) = case.split("_"), next_case.split("_")
         steps = {
-            name: statistics.median(after / before for before, after in zip(row[name], next_row[name], strict=False))
+            name: statistics.median(
+                after.microseconds / before.microseconds
+                for before, after in zip(row[name], next_row[name], strict=False)
+            )
             for name in row
             if name in next_row
         }

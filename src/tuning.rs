@@ -60,8 +60,14 @@ thresholds! { |facts|
     /// Up to here two cores that each make one copy, through shared memory, beat a handshake and a
     /// system call. The message and its bounce buffers then stay in a core's own cache.
     shm_eager_bytes_max: facts.cache_bytes / 2;
-    /// The same for a sender that has something to receive too, and so would make two copies itself.
-    shm_exchange_eager_bytes_max: facts.cache_bytes / 4;
+    /// Up to here they beat the kernel's single copy, which pins each page, even after a handshake. But
+    /// they need a sender that is polling. Beyond, the buffers outgrow a core's share of the cache.
+    attended_frames_bytes_max: 2 << 20;
+    /// A sender goes round so many bytes of bounce buffers. Lines are a third quicker to write once
+    /// they have left their reader's own cache.
+    bounce_bytes: 2 * facts.cache_bytes;
+    /// From here a put or get on the program's memory is a single copy, if its target is not polling.
+    window_single_copy_bytes_min: 16 << 10;
     /// Up to here a network's round trip costs more than copying an early arrival.
     network_eager_bytes_max: 512 << 10;
     /// From here, data for another core is stored past the cache if that proves much quicker.

@@ -17,7 +17,7 @@ use crate::tuning::Tuning;
 /// the buffers have their pages.
 const TIMED: std::ops::Range<u8> = 96..100;
 /// How much slower ordinary stores must be, to outweigh what they save the reader.
-const SLOWDOWN_MAX: f32 = 2.0;
+const SLOWDOWN_MAX: f32 = 1.5;
 
 /// What a writer has learnt of the way to its reader.
 #[derive(Clone, Copy, Default)]

@@ -22,6 +22,9 @@ const FRAMES_PER_WRITE_MAX: usize = 64;
 /// For a transport that has no buffers of its own, scattered data is packed in pieces that stay in
 /// cache.
 const PACKED_BYTES_MAX: usize = 64 << 10;
+/// For one that has, queued frames up to here are joined, which costs less than a write each.
+const JOINED_FRAME_BYTES_MAX: usize = 128;
+const JOINED_BYTES_MAX: usize = 1 << 10;
 
 /// The two parts that every step of a transfer works on.
 pub(crate) struct Transfers {
@@ -403,18 +406,37 @@ impl Channels {
     }
 
     /// Returns how many bytes the transport took, and whether that was all that it was offered.
-    fn write_in_place(
-        &mut self,
-        operations: &Operations,
+    fn write_in_place<'a>(
+        &'a mut self,
+        operations: &'a Operations,
         router: &mut Router,
         peer: Peer,
     ) -> (usize, bool) {
         let channel = self.to(peer);
         let (mut sent, mut total) = (channel.front_bytes_sent, 0);
-        for frame in channel.frames.iter().take(FRAMES_PER_WRITE_MAX) {
-            let taken = frame.send_in_place(operations, (router, peer), sent);
+        let mut frames = channel.frames.iter().take(FRAMES_PER_WRITE_MAX).peekable();
+        let short_parts = |frame: &'a Outgoing| {
+            frame.parts(operations).filter(|_| frame.bytes() <= JOINED_FRAME_BYTES_MAX)
+        };
+        let mut joined = SmallVec::<[u8; JOINED_BYTES_MAX]>::new();
+        while let Some(frame) = frames.next() {
+            let next_parts = frames.peek().and_then(|next| short_parts(next));
+            let (taken, bytes) = match (short_parts(frame), next_parts) {
+                (Some(parts), Some(_)) => {
+                    joined.clear();
+                    parts.iter().for_each(|part| joined.extend_from_slice(part));
+                    while joined.len() + JOINED_FRAME_BYTES_MAX <= JOINED_BYTES_MAX
+                        && let Some(parts) = frames.peek().and_then(|next| short_parts(next))
+                    {
+                        parts.iter().for_each(|part| joined.extend_from_slice(part));
+                        frames.next();
+                    }
+                    (router.send_in_place(peer, &[], Body::Slice(&joined[sent..])), joined.len())
+                }
+                _ => (frame.send_in_place(operations, (router, peer), sent), frame.bytes()),
+            };
             total += taken;
-            if std::mem::take(&mut sent) + taken < frame.bytes() {
+            if std::mem::take(&mut sent) + taken < bytes {
                 return (total, false);
             }
         }

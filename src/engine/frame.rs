@@ -1,4 +1,4 @@
-//! The frames that engines exchange, and their encoding: a header of four or seven words in the
+//! The frames that engines exchange, and their encoding: a header of four to seven words in the
 //! machine's byte order, then a payload for [`Frame::Eager`], [`Frame::Data`] and [`Frame::Active`].
 //!
 //! Only `Eager` and `RequestToSend` are matched against receives. The rest name an operation by index
@@ -18,7 +18,8 @@ pub(super) const LONG_HEADER_BYTES: usize = 56;
 /// Long messages travel in frames of at most this, so that others can pass between.
 pub(crate) const PAYLOAD_BYTES_MAX: usize = 4 << 20;
 
-/// The header of an active message. Only its length means anything to the engine.
+/// The header of an active message. Only its length means anything to the engine. Of the last three
+/// words, zeroes at the end do not travel, which lets a short payload share the header's cache line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct ActiveHeader {
     pub(crate) payload_bytes: u32,
@@ -95,7 +96,8 @@ const LONG: u8 = 0x80;
 const REQUEST_TO_SEND: u8 = LONG | 1;
 const CLEAR_TO_WRITE: u8 = LONG | 2;
 const CLEAR_TO_SEND: u8 = LONG | 3;
-const ACTIVE: u8 = LONG | 4;
+/// Its header has so many words beyond the short one as the fourth byte says.
+const ACTIVE: u8 = 9;
 
 #[derive(Clone, Copy)]
 pub(super) struct Header([u64; LONG_HEADER_BYTES / 8]);
@@ -103,9 +105,16 @@ pub(super) struct Header([u64; LONG_HEADER_BYTES / 8]);
 impl Header {
     #[inline]
     pub(super) fn as_bytes(&self) -> &[u8] {
-        let bytes =
-            if self.0[0] as u8 & LONG == 0 { SHORT_HEADER_BYTES } else { LONG_HEADER_BYTES };
-        &bytemuck::bytes_of(&self.0)[..bytes]
+        &bytemuck::bytes_of(&self.0)[..header_bytes(self.0[0])]
+    }
+}
+
+#[inline]
+fn header_bytes(first_word: u64) -> usize {
+    match first_word as u8 {
+        ACTIVE => SHORT_HEADER_BYTES + 8 * (first_word as usize >> 24 & 3),
+        LONG.. => LONG_HEADER_BYTES,
+        _ => SHORT_HEADER_BYTES,
     }
 }
 
@@ -171,7 +180,10 @@ impl Frame {
             Self::Retract { send } => [first(RETRACT, 0), send.encode(), 0, 0, 0, 0, 0],
             Self::Retracted { send } => [first(RETRACTED, 0), send.encode(), 0, 0, 0, 0, 0],
             Self::Active(ActiveHeader { payload_bytes, flags, words: [a, b, c, d, e, f] }) => {
-                [first(ACTIVE, payload_bytes as usize) | u64::from(flags) << 8, a, b, c, d, e, f]
+                let more_words =
+                    [d, e, f].iter().rposition(|&word| word != 0).map_or(0, |at| at + 1);
+                let marks = u64::from(flags) << 8 | (more_words as u64) << 24;
+                [first(ACTIVE, payload_bytes as usize) | marks, a, b, c, d, e, f]
             }
         })
     }
@@ -210,7 +222,8 @@ impl Frame {
             PONG => Self::Pong,
             RETRACT => Self::Retract { send: op(1) },
             RETRACTED => Self::Retracted { send: op(1) },
-            REQUEST_TO_SEND | CLEAR_TO_WRITE | CLEAR_TO_SEND | ACTIVE => {
+            ACTIVE => return Self::decode_active(words, bytes),
+            REQUEST_TO_SEND | CLEAR_TO_WRITE | CLEAR_TO_SEND => {
                 return Self::decode_long(kind, envelope, bytes);
             }
             _ => return Decoded::Invalid("a frame of an unknown kind"),
@@ -237,6 +250,21 @@ impl Frame {
         }
     }
 
+    fn decode_active([first, a, b, c]: [u64; 4], bytes: &[u8]) -> Decoded {
+        let Some(more) = bytes.get(SHORT_HEADER_BYTES..header_bytes(first)) else {
+            return Decoded::Incomplete;
+        };
+        let word = |index: usize| {
+            more.as_chunks().0.get(index).map_or(0, |&word| u64::from_ne_bytes(word))
+        };
+        let (payload_bytes, flags) = ((first >> 32) as u32, (first >> 8) as u16);
+        let words = [a, b, c, word(0), word(1), word(2)];
+        Decoded::Frame(
+            Self::Active(ActiveHeader { payload_bytes, flags, words }),
+            header_bytes(first),
+        )
+    }
+
     fn decode_long(kind: u8, envelope: Envelope, bytes: &[u8]) -> Decoded {
         let Some(long) = bytes.first_chunk::<LONG_HEADER_BYTES>() else {
             return Decoded::Incomplete;
@@ -253,11 +281,6 @@ impl Frame {
                 send: op(5),
                 key: RemoteKey::decode(words[6]),
             },
-            (ACTIVE, _) => {
-                let [first, words @ ..] = words;
-                let (payload_bytes, flags) = ((first >> 32) as u32, (first >> 8) as u16);
-                Self::Active(ActiveHeader { payload_bytes, flags, words })
-            }
             (CLEAR_TO_WRITE, Some(key)) => Self::ClearToWrite { send: op(1), receive: op(2), key },
             (CLEAR_TO_WRITE, None) => return Decoded::Invalid("a remote key that cannot exist"),
             _ => {

@@ -2,7 +2,7 @@
 //! constant time at any depth.
 //!
 //! Entries are linked in arrival order, and most matches are among the first few. Only a search
-//! that gets past those builds a hash index, from where the last such search left off, so each
+//! that gets past those, in a long queue, builds a hash index, from where the last such search left off, so each
 //! entry is indexed at most once for each kind of wildcard.
 
 use std::collections::hash_map::Entry;
@@ -15,6 +15,8 @@ use crate::data::ElementType;
 /// In a pattern: any source, or any tag.
 pub(crate) const ANY: u32 = u32::MAX;
 const SCANNED_MAX: usize = 6;
+/// Scanning all of a queue this short costs less than indexing it.
+const SHORT_QUEUE_MAX: usize = 32;
 const NONE: u32 = u32::MAX;
 /// Chains 0 to 3 link entries with equal keys under each combination of wildcards.
 const ARRIVAL: usize = 4;
@@ -185,7 +187,8 @@ impl<T> Queue<T> {
     #[inline(always)]
     fn scan(&self, matches: impl Fn(Key) -> bool) -> Option<Option<Place>> {
         let mut at = self.arrival.next;
-        for _ in 0..SCANNED_MAX {
+        let is_short = self.nodes.len() - self.vacant.len() <= SHORT_QUEUE_MAX;
+        for _ in 0..if is_short { SHORT_QUEUE_MAX + 1 } else { SCANNED_MAX } {
             let Some(node) = self.nodes.get(at as usize) else { return Some(None) };
             if matches(node.key) {
                 return Some(Some(Place(at)));

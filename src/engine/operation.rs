@@ -14,7 +14,7 @@ use super::context_id::ContextId;
 use super::matching::{Envelope, Key, Place};
 use crate::Error;
 use crate::data::{Allocated, ElementType, Region, RegionMut, invalid_elements};
-use crate::fabric::{ExposedRegion, Peer, RemoteKey, RemoteMemory};
+use crate::fabric::{ExposedRegion, Grant, Peer, RemoteKey, RemoteMemory};
 
 /// Names an operation. A stale or forged one names nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -220,7 +220,7 @@ impl Operation {
     pub(super) fn expose_source(&mut self, remote: &Arc<dyn RemoteMemory>) -> Option<RemoteKey> {
         let memory = std::ptr::from_ref(self.source()?).cast_mut();
         // SAFETY: the rule; a send's memory is only read meanwhile.
-        self.exposed = unsafe { ExposedRegion::new(remote, memory, None) };
+        self.exposed = unsafe { ExposedRegion::new(remote, memory, Grant::Read) };
         self.exposed().map(ExposedRegion::key)
     }
 
@@ -236,7 +236,7 @@ impl Operation {
         let bytes = self.completion.bytes;
         let memory = std::ptr::from_mut(self.sink()?.slice_mut(0..bytes)?);
         // SAFETY: the rule, and the caller's promise.
-        self.exposed = unsafe { ExposedRegion::new(remote, memory, Some(chunks)) };
+        self.exposed = unsafe { ExposedRegion::new(remote, memory, Grant::Write { chunks }) };
         self.exposed().map(ExposedRegion::key)
     }
 

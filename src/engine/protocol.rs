@@ -18,7 +18,7 @@ use super::rendezvous::Rendezvous;
 use super::send::{Mode, Send};
 use crate::data::Region;
 use crate::fabric::router::Router;
-use crate::fabric::{Inbox, Peer, Receiver};
+use crate::fabric::{Inbox, Peer, Receiver, RemoteMemory};
 use crate::{Error, Result};
 
 pub(super) type PeerNamer = Box<dyn Fn(Peer) -> String + std::marker::Send>;
@@ -73,6 +73,10 @@ impl Protocol {
     #[inline]
     pub(super) fn unexpected(&self) -> &Queue<Message> {
         self.matcher.unexpected()
+    }
+
+    pub(super) fn remote_memory(&self, peer: Peer) -> Option<&Arc<dyn RemoteMemory>> {
+        self.rendezvous.remote_memory(peer)
     }
 
     pub(super) fn name_peers(&mut self, name_peer: PeerNamer) {
@@ -134,9 +138,7 @@ impl Protocol {
                     Err(violation) => self.reject(peer, violation),
                 }
             } else {
-                let is_receiving = self.matcher.has_posted() || self.rendezvous.has_reads();
-                let rendezvous = (&self.rendezvous, is_receiving);
-                match send.start(&mut self.transfers, rendezvous, (router, poll), region) {
+                match send.start(&mut self.transfers, &self.rendezvous, (router, poll), region) {
                     Ok(id) => return Ok(id),
                     Err(cause) => self.lose(peer, &cause),
                 }

@@ -80,11 +80,6 @@ impl Matcher {
         &self.unexpected
     }
 
-    #[inline]
-    pub(super) fn has_posted(&self) -> bool {
-        !self.posted.is_empty()
-    }
-
     /// The oldest message that `pattern` admits. If that is not from `peer`, who is the pattern's
     /// source, it is dropped and its sender is the error.
     #[inline(always)]

@@ -1,7 +1,8 @@
 //! What follows a request to send, once it has its match.
 //!
 //! The receiver answers with a clear to send, and the payload comes in frames. But if the sender has
-//! exposed its buffer, there is a *single copy*, straight from buffer to buffer, by both ranks at once.
+//! exposed its buffer, and that is very long or the sender is not there to write frames, there is a
+//! *single copy*, straight from buffer to buffer, by both ranks at once.
 //!
 //! For that the message is cut into chunks. The receiver reads them from one end, and invites the
 //! sender to write them from the other; a counter in the receiver's exposed region hands each chunk to
@@ -21,6 +22,7 @@ use super::frame::{Frame, Violation};
 use super::operation::{OpId, Operations, Phase};
 use crate::fabric::{Copied, Peer, RemoteKey, RemoteMemory};
 use crate::sys::cpu::PAGE_BYTES;
+use crate::tuning::Tuning;
 
 const UNREQUESTED: Violation = "an answer to a request to send that was not made";
 
@@ -147,11 +149,6 @@ impl Rendezvous {
         !self.copies.is_empty()
     }
 
-    /// Whether the latest single copy is one that this rank receives.
-    pub(super) fn has_reads(&self) -> bool {
-        self.copies.back().is_some_and(|copy| copy.is_receiver)
-    }
-
     /// Answers the request that `receive` has just matched. `key` is of the sender's buffer.
     pub(super) fn answer(
         &mut self,
@@ -166,9 +163,10 @@ impl Rendezvous {
         let op = &mut operations[receive];
         let bytes = if op.sink().is_some() { op.completion().bytes } else { 0 };
         let is_one_slice = bytes > 0 && op.sink().is_some_and(|sink| sink.is_contiguous());
-        let (true, Some(key), Some(remote)) =
-            (is_one_slice, key, self.remote_memory(peer).cloned())
-        else {
+        let remote = self.remote_memory(peer).filter(|remote| {
+            bytes > Tuning::get().attended_frames_bytes_max || !remote.is_attended(peer)
+        });
+        let (true, Some(key), Some(remote)) = (is_one_slice, key, remote.cloned()) else {
             channels.queue_control(peer, Frame::ClearToSend { send, receive, offset: 0, bytes });
             if bytes == 0 {
                 operations.complete(receive);

@@ -36,20 +36,17 @@ pub(crate) struct Send {
 
 impl Send {
     /// Starts a send to another rank, which is not lost. Returns `None` if it is done already. After
-    /// an error the peer must be given up. With `is_receiving`, data is about to come this way too.
+    /// an error the peer must be given up.
     pub(super) fn start(
         self,
         Transfers { operations, channels }: &mut Transfers,
-        (rendezvous, is_receiving): (&Rendezvous, bool),
+        rendezvous: &Rendezvous,
         (router, poll): (&mut Router, u64),
         region: Region<'static>,
     ) -> io::Result<Option<OpId>> {
         let (Self { peer, envelope, mode, .. }, bytes) = (self, region.bytes());
         let (transport, slice) = (router.capabilities(peer), region.as_slice());
-        let eager_bytes_max = match is_receiving && slice.is_some() {
-            true => transport.exchange_eager_bytes_max,
-            false => transport.eager_bytes_max,
-        };
+        let eager_bytes_max = transport.eager_bytes_max;
         let channel = channels.to(peer);
         if bytes > eager_bytes_max || !channel.has_credit_for(bytes) || mode == Mode::Synchronous {
             let send = self.insert(operations, Phase::Requested, region);

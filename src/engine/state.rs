@@ -21,8 +21,8 @@ use super::short;
 use super::task::Tasks;
 use super::watch::Watch;
 use crate::data::{ElementType, Region};
-use crate::fabric::Peer;
 use crate::fabric::router::Router;
+use crate::fabric::{Peer, RemoteMemory};
 use crate::{Error, Result};
 
 /// From here on, a transfer is worth waking the helper for at once.
@@ -176,6 +176,11 @@ impl Engine {
     /// Whether short frames for `peer` gain by waiting to share a write.
     pub(crate) fn gains_by_coalescing(&self, peer: Peer) -> bool {
         self.router.capabilities(peer).gains_by_coalescing
+    }
+
+    /// The way to `peer`'s exposed regions, if there may be one.
+    pub(crate) fn remote_memory(&self, peer: Peer) -> Option<&Arc<dyn RemoteMemory>> {
+        self.protocol.remote_memory(peer)
     }
 
     /// Notes a write to `peer` that could wait, and returns whether it is the first since a poll.

@@ -2,7 +2,7 @@
 
 use std::panic::Location;
 
-use super::frame::Frame;
+use super::frame::{ActiveHeader, Decoded, Frame};
 use super::protocol::Protocol;
 use super::{ANY, Completion, ContextId, Envelope, Key, Memory, OpId, Origin};
 use crate::Error;
@@ -111,4 +111,15 @@ fn a_retraction_takes_its_own_request_and_no_later_one_in_its_place() {
     protocol.take_message(oldest);
     let late = [request(4), request(5), retract(1), retract(2), request(6), retract(5), retract(3)];
     assert_eq!(deliver(&mut protocol, &late), [4, 6]);
+}
+
+#[test]
+fn an_active_header_leaves_out_its_last_zeroes() {
+    for (last, bytes) in [([0, 0, 0], 32), ([4, 0, 0], 40), ([0, 5, 0], 48), ([0, 0, 6], 56)] {
+        let words = [1, 2, 3, last[0], last[1], last[2]];
+        let frame = Frame::Active(ActiveHeader { payload_bytes: 9, flags: u16::MAX, words });
+        let stream = [frame.encode().as_bytes(), &[0xff; 24]].concat();
+        assert_eq!(Frame::decode(&stream), Decoded::Frame(frame, bytes));
+        assert_eq!(Frame::decode(&stream[..bytes - 1]), Decoded::Incomplete);
+    }
 }

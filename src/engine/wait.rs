@@ -21,6 +21,7 @@ struct Waiter<'a, 'r>(&'a mut Entered<'r>);
 impl Drop for Waiter<'_, '_> {
     fn drop(&mut self) {
         self.0.attendance.waiters -= 1;
+        self.0.router.set_waiting(self.0.attendance.waiters > 0);
     }
 }
 
@@ -54,6 +55,7 @@ impl Entered<'_> {
         let observer = self.runtime.recorder();
         let _timed =
             observer.and_then(|observer| observer.begin_wait(&|| self.name_wait(&describe())));
+        self.router.set_waiting(true);
         if self.protocol.has_own_work() {
             self.flush();
         }

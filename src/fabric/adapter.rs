@@ -30,12 +30,7 @@ impl Transport for Adapter {
 
     fn capabilities(&self) -> Capabilities {
         let eager_bytes_max = Tuning::get().network_eager_bytes_max;
-        Capabilities {
-            eager_bytes_max,
-            exchange_eager_bytes_max: eager_bytes_max,
-            gains_by_coalescing: true,
-            writes_in_place: false,
-        }
+        Capabilities { eager_bytes_max, gains_by_coalescing: true, writes_in_place: false }
     }
 
     fn add_peer(&mut self, peer: Peer, address: &[u8]) -> io::Result<Handle> {

@@ -17,6 +17,6 @@ mod transport;
 
 pub(crate) use self::peer::PROTOCOL_VERSION;
 pub use self::peer::Peer;
-pub(crate) use self::remote::{Copied, ExposedRegion, RemoteKey, RemoteMemory};
+pub(crate) use self::remote::{Copied, ExposedRegion, Grant, RemoteKey, RemoteMemory};
 pub use self::stream::{Fabric, Inbox};
 pub(crate) use self::transport::{Body, Receiver};

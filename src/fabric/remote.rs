@@ -1,8 +1,8 @@
-//! Remote memory: a rank exposes a region, and one peer reads or writes it by its key.
+//! Remote memory: a rank exposes a region, and peers read or write it by its key.
 //!
 //! Rule: an exposed region stays valid until it is closed. Meanwhile its owner does not write a
 //! region that is exposed to be read, and of one exposed to be written touches only the chunks that
-//! it has taken.
+//! it has taken. One that is exposed for both has rules of its own, which its peers keep too.
 #![allow(unsafe_code)]
 
 use std::num::NonZeroU64;
@@ -34,16 +34,36 @@ pub(crate) enum Copied {
     Refused,
 }
 
+/// What peers may do to an exposed region.
+#[derive(Clone, Copy)]
+pub(crate) enum Grant {
+    Read,
+    /// In at most so many goes.
+    Write {
+        chunks: u32,
+    },
+    /// Peers [find](RemoteMemory::find) it by its name, which the rank gives to no other.
+    Both {
+        name: u64,
+    },
+}
+
 pub(crate) trait RemoteMemory: Send + Sync {
     /// Whether reads and writes between this rank and `peer` may work.
     fn reaches(&self, peer: Peer) -> bool;
 
-    /// Lets a peer read `memory`, or with `writable_chunks` write it in at most so many goes.
-    /// Returns `None` if too many regions are exposed.
+    /// Whether `peer` is polling just now, and so has nothing better to do than its half of a
+    /// transfer in frames.
+    fn is_attended(&self, peer: Peer) -> bool;
+
+    /// Lets peers at `memory`. Returns `None` if too much is exposed.
     ///
     /// # Safety
     /// The rule, until [`close`](Self::close).
-    unsafe fn expose(&self, memory: *mut [u8], writable_chunks: Option<u32>) -> Option<RemoteKey>;
+    unsafe fn expose(&self, memory: *mut [u8], grant: Grant) -> Option<RemoteKey>;
+
+    /// The region that `peer` has exposed under `name`.
+    fn find(&self, peer: Peer, name: u64) -> Option<RemoteKey>;
 
     /// Takes one chunk of this rank's region away from the peer, if any is left.
     fn take_chunk(&self, key: RemoteKey) -> bool;
@@ -51,7 +71,7 @@ pub(crate) trait RemoteMemory: Send + Sync {
     /// Takes all the chunks that the peer has not, and returns their number.
     fn take_rest(&self, key: RemoteKey) -> u32;
 
-    /// Ends the peer's access, waiting at most for the chunk under way.
+    /// Ends all access, waiting at most for the chunks under way.
     ///
     /// # Safety
     /// `key` came from [`expose`](Self::expose), and is closed once.
@@ -78,10 +98,10 @@ impl ExposedRegion {
     pub(crate) unsafe fn new(
         owner: &Arc<dyn RemoteMemory>,
         memory: *mut [u8],
-        writable_chunks: Option<u32>,
+        grant: Grant,
     ) -> Option<Self> {
         // SAFETY: the caller's promise.
-        let key = unsafe { owner.expose(memory, writable_chunks) }?;
+        let key = unsafe { owner.expose(memory, grant) }?;
         Some(Self { owner: owner.clone(), key })
     }
 

@@ -77,6 +77,12 @@ impl Router {
         self.shm.iter_mut().for_each(Shm::expect_crowding);
     }
 
+    /// Says whether a thread is in a wait, for [`RemoteMemory::is_attended`].
+    #[inline]
+    pub(crate) fn set_waiting(&self, is_waiting: bool) {
+        self.shm.iter().for_each(|shm| shm.set_waiting(is_waiting));
+    }
+
     /// Returns the index that [`add_peer`](Self::add_peer) takes.
     pub(crate) fn add_network(&mut self, fabric: Box<dyn Fabric>) -> usize {
         self.networks.push(Adapter::new(fabric));

@@ -21,8 +21,6 @@ pub(super) struct Handle(pub(super) u32);
 pub(crate) struct Capabilities {
     /// Up to here a message should go at once, without waiting for its receive.
     pub(crate) eager_bytes_max: usize,
-    /// The same for a contiguous one whose sender has something to receive too.
-    pub(crate) exchange_eager_bytes_max: usize,
     /// Each write costs a system call, so short frames gain by sharing one.
     pub(crate) gains_by_coalescing: bool,
     /// Whether it has [`send_in_place`](Transport::send_in_place).

@@ -3,8 +3,8 @@
 //! Rules:
 //! 1. While any rank can access a part of a typed window, its lock is held: by that rank, or, for
 //!    those that come by frames during a fence or a post, by the part's owner. The owner's engine
-//!    refuses all other RMA operations. So the exclusive lock keeps everybody out, whatever the
-//!    other ranks do or forget.
+//!    refuses all other RMA operations, and a single copy needs its origin to hold the lock. So the
+//!    exclusive lock keeps everybody out, whatever the other ranks do or forget.
 //! 2. The engine has a borrowed buffer only during the call, since an epoch can be forgotten. An
 //!    access with [`Until::Return`] has let go of all its buffers by then, and any of its operands.
 //! 3. A request's vector is given to the engine with the operation that points into it.

@@ -166,6 +166,26 @@ impl Control {
         self.is_frozen.load(Acquire)
     }
 
+    /// [`update`](Self::update) with no copies, if it is arithmetic on one run. Returns whether it was
+    /// made. A window that `is_guarded` lets safe code race with it, and so needs the copies.
+    #[allow(unsafe_code)]
+    pub(crate) fn try_combine(
+        &self,
+        runs: &[Span],
+        change: Change,
+        operands: &[u8],
+        is_guarded: bool,
+    ) -> bool {
+        let (&[run], Effect::Combine(kernel), false) = (runs, change.effect, is_guarded) else {
+            return false;
+        };
+        self.latch.hold();
+        // SAFETY: the latch, in a C program's window.
+        unsafe { run.combine(kernel, operands) };
+        self.latch.0.store(false, Release);
+        true
+    }
+
     /// Applies `change` to the whole elements in `runs`, at one stroke for all other updates.
     /// `scratch` and `old`, which gets their earlier values, are as long as the runs together.
     ///

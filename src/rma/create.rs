@@ -182,6 +182,7 @@ impl Setup<'_> {
         let unmapped = |&PartInfo { bytes, unit, .. }: &PartInfo| Member {
             span: Span::EMPTY,
             local_rank: None,
+            is_exposed: false,
             bytes,
             unit,
         };
@@ -191,6 +192,15 @@ impl Setup<'_> {
             member.local_rank = Some(local_rank);
             if plan.storage.is_allocated() {
                 member.span = mapping.part(start, member.bytes);
+            }
+        }
+        let mut published = None;
+        if let Storage::Program(memory) = &plan.storage {
+            let engine = parent.runtime().enter();
+            for (member, &peer) in members.iter_mut().zip(parent.local().peers().iter()) {
+                let Some(remote) = engine.remote_memory(peer) else { continue };
+                member.is_exposed = true;
+                published = published.or_else(|| memory.publish(remote, parts[rank].id.bits()));
             }
         }
         let own = match plan.storage {
@@ -213,6 +223,7 @@ impl Setup<'_> {
             kernels: plan.kernels,
             is_guarded,
             holds: holds.clone(),
+            published,
         };
         let mut engine = WindowEngine::enter(parent.runtime());
         engine.open_window(registration, own.clone());

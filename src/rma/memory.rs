@@ -13,11 +13,12 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::control::Control;
-use super::remote::{Backing, Keeper};
+use super::remote::{Backing, Keeper, Published};
 use super::span::Span;
 use crate::Element;
 use crate::context::Hold;
 use crate::data::raw::Memory;
+use crate::fabric::{ExposedRegion, Grant, RemoteMemory};
 use crate::sys::cpu::PAGE_BYTES;
 use crate::sys::memory;
 
@@ -96,6 +97,15 @@ impl Exposed {
         // SAFETY: the memory is the keeper's until that is dropped: rule 1.
         let span = unsafe { Span::new(start.cast(), len * size_of::<T>()) };
         Self { span, keeper: Arc::new(Vector::<T> { span, capacity, element: PhantomData }) }
+    }
+
+    /// Lets the ranks of the node make single copies, under `name`.
+    pub(super) fn publish(&self, remote: &Arc<dyn RemoteMemory>, name: u64) -> Option<Published> {
+        let memory = std::ptr::slice_from_raw_parts_mut(self.span.start(), self.span.bytes());
+        // SAFETY: the keeper is dropped after the region, and the kernel's copies keep the rules of
+        // a span.
+        let region = unsafe { ExposedRegion::new(remote, memory, Grant::Both { name }) }?;
+        Some(Box::new((region, self.keeper.clone())))
     }
 
     /// A C program keeps its own memory alive.

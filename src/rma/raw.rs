@@ -25,6 +25,8 @@ pub(super) struct Member {
     pub(super) span: Span,
     /// Among the ranks that share the mapping, if it is one of them.
     pub(super) local_rank: Option<usize>,
+    /// It is the program's memory, and a single copy may reach it.
+    pub(super) is_exposed: bool,
     pub(super) bytes: usize,
     pub(super) unit: usize,
 }

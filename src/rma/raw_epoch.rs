@@ -140,17 +140,30 @@ impl<'w> AccessEpoch<'w> {
         self.targets.prepare(self.raw, target, Location::caller())
     }
 
+    fn holds_lock(&self, target: usize) -> bool {
+        self.sole_target() == Some(target) || self.targets.is_locked(target)
+    }
+
     /// Any blocking access, to `bytes` from `offset` of `target`'s part.
     #[track_caller]
     pub(super) fn access(
         &self,
         target: usize,
         (offset, bytes): (usize, usize),
-        access: Borrowed<'_>,
+        mut access: Borrowed<'_>,
     ) -> Result<()> {
         self.admit(target)?;
-        if matches!(access, Borrowed::Update(..)) {
-            self.raw.pause();
+        let (raw, to, is_locked) = (self.raw, (target, offset), self.holds_lock(target));
+        let is_done = match &mut access {
+            Borrowed::Put(data) => is_locked && raw.put_singly(to, data),
+            Borrowed::Get(into) => is_locked && raw.get_singly(to, into),
+            Borrowed::Update(..) => {
+                raw.pause();
+                false
+            }
+        };
+        if is_done {
+            return Ok(());
         }
         let place = Place { offset, bytes, shape: None };
         self.raw.access_borrowed((target, &place), access, Location::caller())

@@ -4,7 +4,8 @@
 //! 1. Whoever holds a [`Span`] keeps its memory mapped.
 //! 2. The compiler sees no access to it but aligned atomic words. All else is copied by a routine
 //!    that it cannot see into, so a race garbles values and no more.
-//! 3. A slice over it is made only while nobody can write it, as under the exclusive lock.
+//! 3. A slice over it is made only while nobody can write it, as under the exclusive lock. In a C
+//!    program's window the latch is enough: MPI lets only other accumulates meet an accumulate.
 //! 4. Every read acquires and every write releases. A program that polls a flag and then reads data
 //!    therefore sees what was written before the flag, also on processors that reorder loads. On
 //!    x86 neither costs an instruction.
@@ -13,6 +14,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, fence};
 
+use crate::data::op::atomic::Kernel;
 use crate::sys::memory::MEMMOVE;
 
 /// # Safety
@@ -112,6 +114,16 @@ impl Span {
             // SAFETY: rule 1.
             None => unsafe { copy_unseen(self.start, from.as_ptr(), self.bytes) },
         }
+    }
+
+    /// Applies `kernel` in place.
+    ///
+    /// # Safety
+    /// Rule 3.
+    pub(crate) unsafe fn combine(self, kernel: &dyn Kernel, operands: &[u8]) {
+        fence(Release);
+        // SAFETY: rule 1, and the caller's promise.
+        kernel.apply(unsafe { self.as_mut_slice() }, operands);
     }
 
     /// # Safety

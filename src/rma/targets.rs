@@ -53,6 +53,10 @@ impl TargetStates {
         self.code(rank) >= Open as u8
     }
 
+    pub(super) fn is_locked(&self, rank: usize) -> bool {
+        self.code(rank) >= Shared as u8
+    }
+
     /// Takes the lock that is due, and fails if no epoch includes `rank`.
     #[cold]
     pub(super) fn prepare(&self, window: &RawWindow, rank: usize, site: Site) -> Result<()> {

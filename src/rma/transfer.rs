@@ -71,7 +71,9 @@ impl RawWindow {
             return self.engine().access(to, (place, self.is_dynamic), access, until);
         };
         if !self.is_dynamic {
-            access_in_place(control, place, access, |offset, bytes| member.span.cut(offset, bytes));
+            self.access_in_place(control, place, access, |offset, bytes| {
+                member.span.cut(offset, bytes)
+            });
             return Ok(None);
         }
         let (engine, mut stray) = (self.engine(), None);
@@ -82,7 +84,7 @@ impl RawWindow {
         if let Some((offset, bytes)) = stray {
             return Err(self.out_of_bounds(rank, offset, bytes));
         }
-        access_in_place(control, place, access, find);
+        self.access_in_place(control, place, access, find);
         Ok(None)
     }
 
@@ -103,59 +105,64 @@ impl RawWindow {
         };
         Error::OutOfBounds { target: rank, message }
     }
-}
 
-/// `find` has every run of `place`.
-fn access_in_place(
-    control: &Control,
-    place: &Place<'_>,
-    access: Access,
-    find: impl Fn(usize, usize) -> Option<Span>,
-) {
-    let find = |offset, bytes| find(offset, bytes).expect("its bounds were checked");
-    let (change, source, mut sink) = match access {
-        Access::Put(source) => (None, source, None),
-        Access::Get(sink) => (None, Region::of::<u8>(&[]), Some(sink)),
-        Access::Update(change, operands, old) => (Some(change), operands, old),
-    };
-    let is_one_copy = change.is_none()
-        && place.shape.is_none()
-        && source.as_slice().is_some()
-        && sink.as_ref().is_none_or(RegionMut::is_contiguous);
-    let step = if is_one_copy { place.bytes } else { BATCH_BYTES_MAX };
-    let (mut runs, mut packed_source) = (SmallVec::<[Span; 1]>::new(), Vec::new());
-    let [mut scratch, mut fetched]: [SmallVec<[u8; 256]>; 2] = [smallvec![], smallvec![]];
+    /// `find` has every run of `place`.
+    fn access_in_place(
+        &self,
+        control: &Control,
+        place: &Place<'_>,
+        access: Access,
+        find: impl Fn(usize, usize) -> Option<Span>,
+    ) {
+        let find = |offset, bytes| find(offset, bytes).expect("its bounds were checked");
+        let (change, source, mut sink) = match access {
+            Access::Put(source) => (None, source, None),
+            Access::Get(sink) => (None, Region::of::<u8>(&[]), Some(sink)),
+            Access::Update(change, operands, old) => (Some(change), operands, old),
+        };
+        let is_one_copy = change.is_none()
+            && place.shape.is_none()
+            && source.as_slice().is_some()
+            && sink.as_ref().is_none_or(RegionMut::is_contiguous);
+        let step = if is_one_copy { place.bytes } else { BATCH_BYTES_MAX };
+        let (mut runs, mut packed_source) = (SmallVec::<[Span; 1]>::new(), Vec::new());
+        let [mut scratch, mut fetched]: [SmallVec<[u8; 256]>; 2] = [smallvec![], smallvec![]];
 
-    for packed in place.batches(step, change.map_or(1, |change| change.element_bytes)) {
-        runs.clear();
-        place.for_each_run(packed.clone(), |offset, bytes| runs.push(find(offset, bytes)));
-        let wanted = match change {
-            Some(change) => change.operand_bytes(packed.start)..change.operand_bytes(packed.end),
-            None if sink.is_some() => 0..0,
-            None => packed.clone(),
-        };
-        let data = source.as_slice().map(|all| &all[wanted.clone()]).unwrap_or_else(|| {
-            packed_source.clear();
-            source.pack(wanted, &mut packed_source);
-            &packed_source
-        });
-        let is_staged = sink.as_ref().is_some_and(|sink| !sink.is_contiguous());
-        let old = if is_staged {
-            fetched.resize(packed.len(), 0);
-            Some(&mut fetched[..])
-        } else {
-            sink.as_mut().and_then(|sink| sink.slice_mut(packed.clone()))
-        };
-        match (change, old) {
-            (Some(change), old) => {
-                scratch.resize(packed.len(), 0);
-                control.update(&runs, change, data, &mut scratch, old);
+        for packed in place.batches(step, change.map_or(1, |change| change.element_bytes)) {
+            runs.clear();
+            place.for_each_run(packed.clone(), |offset, bytes| runs.push(find(offset, bytes)));
+            let wanted = match change {
+                Some(change) => {
+                    change.operand_bytes(packed.start)..change.operand_bytes(packed.end)
+                }
+                None if sink.is_some() => 0..0,
+                None => packed.clone(),
+            };
+            let data = source.as_slice().map(|all| &all[wanted.clone()]).unwrap_or_else(|| {
+                packed_source.clear();
+                source.pack(wanted, &mut packed_source);
+                &packed_source
+            });
+            let is_staged = sink.as_ref().is_some_and(|sink| !sink.is_contiguous());
+            let old = if is_staged {
+                fetched.resize(packed.len(), 0);
+                Some(&mut fetched[..])
+            } else {
+                sink.as_mut().and_then(|sink| sink.slice_mut(packed.clone()))
+            };
+            match (change, old) {
+                (Some(change), None)
+                    if control.try_combine(&runs, change, data, self.is_guarded) => {}
+                (Some(change), old) => {
+                    scratch.resize(packed.len(), 0);
+                    control.update(&runs, change, data, &mut scratch, old);
+                }
+                (None, Some(values)) => gather(&runs, values),
+                (None, None) => scatter(&runs, data),
             }
-            (None, Some(values)) => gather(&runs, values),
-            (None, None) => scatter(&runs, data),
-        }
-        if let (Some(sink), true) = (&mut sink, is_staged) {
-            sink.unpack(packed.start, &fetched);
+            if let (Some(sink), true) = (&mut sink, is_staged) {
+                sink.unpack(packed.start, &fetched);
+            }
         }
     }
 }

@@ -52,7 +52,7 @@ impl Wire {
         let earlier = &self.headers[random.below(self.headers.len())];
         match random.below(10) {
             0 => write[at + random.below(4)] ^= 1 << random.below(8),
-            1 => write[0] = [1, 2, 3, 4, 5, 0x81, 0x82, 0x83, 0x84][random.below(9)],
+            1 => write[0] = [1, 2, 3, 4, 5, 9, 0x81, 0x82, 0x83][random.below(9)],
             2 | 3 => {
                 let number = [0, 1, 2, 4 << 20, i32::MAX as u32, u32::MAX][random.below(6)];
                 write[at..at + 4].copy_from_slice(&number.to_ne_bytes());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use loom::thread;
 
-use crate::claim::Claim;
+use crate::claim::{Claim, UNLIMITED};
 use crate::sync::{AtomicU64, UnsafeCell};
 
 /// Loom fails a model in which two uses of `memory` are unordered.
@@ -46,6 +46,26 @@ fn a_peer_touches_memory_only_between_open_and_close() {
         owner.claim.close();
         let after = owner.replace(0);
         assert!(matches!((peer.join().unwrap(), after), (Some(5), 7) | (None, 5)));
+    });
+}
+
+#[test]
+fn closing_waits_for_every_peer_that_copies() {
+    loom::model(|| {
+        let owner = Lender::new();
+        owner.claim.open(UNLIMITED);
+        let peers = [owner.clone(), owner.clone()].map(|theirs| {
+            thread::spawn(move || {
+                if theirs.claim.claim(theirs.claim.generation()) {
+                    // SAFETY: as in `replace`.
+                    assert_eq!(theirs.memory.with(|memory| unsafe { *memory }), 0);
+                    theirs.claim.release();
+                }
+            })
+        });
+        owner.claim.close();
+        owner.replace(5);
+        peers.into_iter().for_each(|peer| peer.join().unwrap());
     });
 }
 

@@ -12,6 +12,7 @@ mod fastbox;
 #[path = "../../src/fabric/shm/senders.rs"]
 mod senders;
 #[path = "../../src/fabric/shm/sleep.rs"]
+#[allow(dead_code, reason = "a hint needs no model")]
 mod sleep;
 
 mod claim_models;

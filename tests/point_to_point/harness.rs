@@ -17,7 +17,7 @@ fn patience() -> Duration {
 
 /// Many chunks of a single copy, many frames, and more than a socket's buffers hold.
 pub const LONG: usize = (12 << 20) + 5;
-/// Takes a single copy even in a blocking send, which on some processors streams a [`LONG`] one.
+/// Takes a single copy even if its sender is polling.
 pub const COPIED: usize = (8 << 20) + 5;
 /// Too long to travel before its match, on any fabric.
 pub const RENDEZVOUS: usize = (1 << 20) + 3;

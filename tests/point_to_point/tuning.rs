@@ -17,8 +17,8 @@ fn run_with(tuning: &str) -> String {
 
 #[test]
 fn every_copy_path_works_on_this_machine() {
-    let no_eager = "generic,shm_eager_bytes_max=0";
-    let all_eager = "shm_eager_bytes_max=4000000,uncached_handover_bytes_min=0";
+    let no_eager = "generic,shm_eager_bytes_max=0,attended_frames_bytes_max=0";
+    let all_eager = "shm_eager_bytes_max=4000000,bounce_bytes=0,uncached_handover_bytes_min=0";
     for tuning in ["generic", "amd", no_eager, all_eager] {
         let report = run_with(tuning);
         assert!(report.contains("ok. 3 passed"), "with {tuning}: {report}");

@@ -3,7 +3,7 @@
 use rmpi::op::{BitwiseXor, Max, Min, NoOp, Product, Replace, Sum};
 use rmpi::{Any, Error};
 
-use crate::harness::everywhere;
+use crate::harness::{Layout, Stage, everywhere, everywhere_staged};
 use crate::{LENGTHS, next, pattern, previous};
 
 #[test]
@@ -24,6 +24,61 @@ fn puts_and_gets_move_exactly_their_elements() {
             Ok(())
         });
     }
+}
+
+#[test]
+fn the_vector_of_a_rank_that_computes_is_accessed_in_order() {
+    for len in &LENGTHS[1..] {
+        everywhere_staged(2, |world, stage| {
+            let window = world.window_from(vec![0_u64; len + 2])?;
+            let mut expected = [&[0], &pattern(0, *len)[..], &[0]].concat();
+            if world.rank() == 0 {
+                let (epoch, mut found) = (window.lock(1)?, vec![9; len + 2]);
+                epoch.put(1, 1, &expected[1..=*len])?;
+                let too_long = epoch.put(1, 1, &found);
+                assert!(matches!(too_long, Err(Error::OutOfBounds { .. })));
+                epoch.accumulate(1, 0, &[7], Sum)?;
+                epoch.get(1, 0, &mut found)?;
+                assert!(found[0] == 7 && found[1..] == expected[1..], "{len} elements");
+                epoch.end()?;
+                stage.advance();
+            }
+            stage.wait_for(1);
+            expected[0] = 7;
+            assert!(window.into_vec()? == expected || world.rank() == 0, "{len} elements");
+            Ok(())
+        });
+    }
+}
+
+#[test]
+#[allow(unsafe_code)]
+fn a_long_access_within_a_node_needs_nothing_of_its_target() {
+    let nothing = std::ptr::null();
+    // SAFETY: it copies nothing.
+    if unsafe { libc::process_vm_readv(libc::getpid(), nothing, 0, nothing, 0, 0) } != 0 {
+        return eprintln!("skipped: the kernel makes no single copies here");
+    }
+    let (stage, sent) = (Stage::default(), pattern(0, 300_000));
+    Layout::Shm.run(2, |world| {
+        let window = world.window_from(vec![0_u64; sent.len()])?;
+        if world.rank() == 0 {
+            let (epoch, mut back) = (window.lock(1)?, vec![0; sent.len()]);
+            stage.advance();
+            stage.wait_for(2);
+            epoch.put(1, 0, &sent).and(epoch.flush()).and(epoch.get(1, 0, &mut back))?;
+            assert!(back == sent);
+            stage.advance();
+        } else {
+            stage.wait_for(1);
+            let driver = rmpi::abi_support::driver(&world);
+            let _stopped = driver.lock();
+            stage.advance();
+            stage.wait_for(3);
+        }
+        assert!(window.into_vec()? == sent || world.rank() == 0);
+        Ok(())
+    });
 }
 
 #[test]

@@ -11,12 +11,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use foldhash::HashMap;
 
-use super::claim::COPIES_MAX;
+use super::claim::UNLIMITED;
 use super::detour;
 use super::node::Node;
 use super::segment::{REGIONS, RegionEntry};
-use crate::fabric::{Copied, Peer, RemoteKey, RemoteMemory};
+use crate::fabric::{Copied, Grant, Peer, RemoteKey, RemoteMemory};
 use crate::sys::remote::Process;
+
+const READ: u32 = 1;
+const WRITE: u32 = 2;
 
 pub(super) struct ExposedRegions {
     node: Arc<Node>,
@@ -31,6 +34,10 @@ fn index_of(key: RemoteKey) -> usize {
     (key.0.get() as u32).wrapping_sub(1) as usize
 }
 
+fn key_of(index: usize, generation: u32) -> Option<RemoteKey> {
+    NonZeroU64::new(u64::from(generation) << 32 | (index as u64 + 1)).map(RemoteKey)
+}
+
 impl ExposedRegions {
     pub(super) fn new(node: Arc<Node>, local_ranks: HashMap<Peer, usize>) -> Self {
         let processes = (0..node.local_size()).map(|_| Process::default()).collect();
@@ -42,7 +49,7 @@ impl ExposedRegions {
     }
 
     fn own_entry(&self, index: usize) -> &RegionEntry {
-        &self.node.segment.regions(self.node.me)[index]
+        &self.node.segment.regions(self.node.me).entries[index]
     }
 
     /// Runs `copy` on the owner's process and the address of `offset`, if the rule allows it.
@@ -50,12 +57,12 @@ impl ExposedRegions {
         &self,
         (peer, key): (Peer, RemoteKey),
         (offset, bytes): (usize, usize),
-        writes: bool,
+        right: u32,
         copy: impl FnOnce(&Process, usize) -> bool,
     ) -> Copied {
         let Some(&local_rank) = self.local_ranks.get(&peer) else { return Copied::Unclaimed };
         let (process, segment) = (&self.processes[local_rank], &self.node.segment);
-        let Some(entry) = segment.regions(local_rank).get(index_of(key)) else {
+        let Some(entry) = segment.regions(local_rank).entries.get(index_of(key)) else {
             return Copied::Unclaimed;
         };
         if !process.identify(|| segment.header(local_rank).identity())
@@ -63,7 +70,7 @@ impl ExposedRegions {
         {
             return Copied::Unclaimed;
         }
-        let is_done = (entry.writable.load(Relaxed) != 0) == writes
+        let is_done = entry.rights.load(Relaxed) & right != 0
             && offset.checked_add(bytes).is_some_and(|end| end as u64 <= entry.bytes.load(Relaxed))
             && copy(process, entry.address.load(Relaxed) as usize + offset);
         entry.claim.release();
@@ -76,14 +83,41 @@ impl RemoteMemory for ExposedRegions {
         self.local_ranks.get(&peer).is_some_and(|&rank| !self.processes[rank].is_refused())
     }
 
-    unsafe fn expose(&self, memory: *mut [u8], writable_chunks: Option<u32>) -> Option<RemoteKey> {
-        let index = self.vacant().pop()?;
+    fn is_attended(&self, peer: Peer) -> bool {
+        let segment = &self.node.segment;
+        self.local_ranks.get(&peer).is_some_and(|&rank| {
+            segment.regions(rank).is_waiting.load(Relaxed) != 0
+                && !segment.header(rank).sleep.is_announced()
+        })
+    }
+
+    unsafe fn expose(&self, memory: *mut [u8], grant: Grant) -> Option<RemoteKey> {
+        let (rights, copies, name, spared_entries) = match grant {
+            Grant::Read => (READ, UNLIMITED, 0, 0),
+            Grant::Write { chunks: UNLIMITED.. } => return None,
+            Grant::Write { chunks } => (WRITE, chunks, 0, 0),
+            // These last, and must leave room for messages.
+            Grant::Both { name } => (READ | WRITE, UNLIMITED, name, REGIONS / 2),
+        };
+        let index = Some(self.vacant()).filter(|vacant| vacant.len() > spared_entries)?.pop()?;
         let entry = self.own_entry(index);
         entry.address.store(memory.cast::<u8>().expose_provenance() as u64, Relaxed);
         entry.bytes.store(memory.len() as u64, Relaxed);
-        entry.writable.store(writable_chunks.is_some().into(), Relaxed);
-        let generation = entry.claim.open(writable_chunks.unwrap_or(COPIES_MAX));
-        NonZeroU64::new(u64::from(generation) << 32 | (index as u64 + 1)).map(RemoteKey)
+        entry.rights.store(rights, Relaxed);
+        entry.name.store(name, Relaxed);
+        key_of(index, entry.claim.open(copies))
+    }
+
+    fn find(&self, peer: Peer, name: u64) -> Option<RemoteKey> {
+        let mut entries =
+            self.node.segment.regions(*self.local_ranks.get(&peer)?).entries.iter().enumerate();
+        entries.find_map(|(index, entry)| {
+            // First, so that the key is stale if the rest is of another region.
+            let generation = entry.claim.generation();
+            let is_meant =
+                entry.rights.load(Relaxed) == READ | WRITE && entry.name.load(Relaxed) == name;
+            key_of(index, generation).filter(|_| is_meant)
+        })
     }
 
     fn take_chunk(&self, key: RemoteKey) -> bool {
@@ -101,13 +135,13 @@ impl RemoteMemory for ExposedRegions {
 
     fn read(&self, peer: Peer, key: RemoteKey, offset: usize, into: &mut [u8]) -> Copied {
         let part = (offset, into.len());
-        self.under_claim((peer, key), part, false, |process, address| {
+        self.under_claim((peer, key), part, READ, |process, address| {
             detour::read(process, address, into)
         })
     }
 
     fn write(&self, peer: Peer, key: RemoteKey, offset: usize, from: &[u8]) -> Copied {
-        self.under_claim((peer, key), (offset, from.len()), true, |process, address| {
+        self.under_claim((peer, key), (offset, from.len()), WRITE, |process, address| {
             // SAFETY: the rule.
             let write = |bytes: &[u8]| unsafe { process.write(address, bytes) };
             detour::write(address, from, write)

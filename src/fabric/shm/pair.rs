@@ -27,8 +27,6 @@ use crate::fabric::transport::Body;
 use crate::sys::cpu::LINE_BYTES;
 use crate::sys::cpu::{prefetch_for_write, prefetch_lines};
 
-/// Half of them, so that one stalled reader leaves bounce buffers for the others.
-pub(super) const BOUNCES_PER_READER_MAX: usize = BOUNCE_AREA_BYTES / BOUNCE_BYTES / 2;
 /// In a record's flags, beside the count of its own bytes: its last 8 bytes name a piece.
 const HAS_PIECE: u8 = 0x80;
 pub(super) const BYTES_BEFORE_PIECE_MAX: usize = SLOT_BYTES - 8;
@@ -119,7 +117,7 @@ impl Pair {
                 records_read: 0,
                 own_buffers: segment.buffers(me),
                 other_buffers: segment.buffers(other),
-                bounces: VecDeque::with_capacity(BOUNCES_PER_READER_MAX),
+                bounces: VecDeque::new(),
                 blocked_at: None,
                 streak: 0,
                 idle_polls: 0,
@@ -198,11 +196,11 @@ impl Pair {
         self.bounces.push_back(HeldBounce { offset, used_bytes: 0, records_end: u64::MAX });
     }
 
-    pub(super) fn return_bounces(&mut self, free_bounces: &mut Vec<usize>) {
+    pub(super) fn return_bounces(&mut self, free_bounces: &mut VecDeque<usize>) {
         let consumed = self.producer.consumed();
         while let Some(bounce) = self.bounces.pop_front_if(|bounce| bounce.records_end <= consumed)
         {
-            free_bounces.push(bounce.offset);
+            free_bounces.push_back(bounce.offset);
         }
     }
 

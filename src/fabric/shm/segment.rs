@@ -25,7 +25,7 @@ use crate::sys::remote::Identity;
 
 pub(super) const REGIONS: usize = 255;
 pub(super) const BOUNCE_BYTES: usize = 16 << 10;
-pub(super) const BOUNCE_AREA_BYTES: usize = 1 << 20;
+pub(super) const BOUNCE_AREA_BYTES: usize = 2 << 20;
 /// Each rank's room for a higher layer's own use.
 pub(crate) const ARENA_BYTES: usize = 34 << 20;
 const RANKS_MAX: usize = 4096;
@@ -71,7 +71,19 @@ pub(super) struct RegionEntry {
     pub(super) claim: Claim,
     pub(super) address: AtomicU64,
     pub(super) bytes: AtomicU64,
-    pub(super) writable: AtomicU32,
+    /// Which ways peers may copy.
+    pub(super) rights: AtomicU32,
+    /// Of one that allows both.
+    pub(super) name: AtomicU64,
+}
+
+/// What a peer looks at when it has a long transfer with a rank.
+#[repr(C)]
+pub(super) struct RegionTable {
+    /// Whether a thread of the rank's is in a wait, on a core of its own. It changes too often for
+    /// the header.
+    pub(super) is_waiting: AtomicU32,
+    pub(super) entries: [RegionEntry; REGIONS],
 }
 
 /// One direction of a pair: its ring, and the fast box that the writer holds first.
@@ -127,7 +139,7 @@ impl Segment {
         };
         place(ranks * size_of::<RankHeader>());
         let senders_at = place(ranks * senders_bytes);
-        let regions_at = place(ranks * size_of::<[RegionEntry; REGIONS]>());
+        let regions_at = place(ranks * size_of::<RegionTable>());
         let last = ranks.saturating_sub(1);
         let pairs_at = place((pair_index(last, last) + 1) * 2 * direction_bytes);
         let buffers_at = place(ranks * BOUNCE_AREA_BYTES);
@@ -175,8 +187,9 @@ impl Segment {
         Senders { bits, knocks: &self.header(rank).knocks }
     }
 
-    pub(super) fn regions(&self, rank: usize) -> &[RegionEntry; REGIONS] {
-        let regions = self.piece(self.regions_at, rank, size_of::<[RegionEntry; REGIONS]>());
+    #[inline]
+    pub(super) fn regions(&self, rank: usize) -> &RegionTable {
+        let regions = self.piece(self.regions_at, rank, size_of::<RegionTable>());
         // SAFETY: as in `header`.
         unsafe { regions.cast().as_ref() }
     }

@@ -32,6 +32,11 @@ impl Sleep {
         self.0.store(0, Relaxed);
     }
 
+    /// A hint, which orders nothing.
+    pub(super) fn is_announced(&self) -> bool {
+        self.0.load(Relaxed) != 0
+    }
+
     /// Stands between publishing news and any number of [`needs_waking`](Self::needs_waking).
     #[inline]
     pub(super) fn news_is_published() {

@@ -7,22 +7,26 @@
 //! and drops the pairs before the node.
 #![allow(unsafe_code)]
 
+use std::collections::VecDeque;
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use super::node::Node;
-use super::pair::{BOUNCES_PER_READER_MAX, BYTES_BEFORE_PIECE_MAX, Pair};
+use super::pair::{BYTES_BEFORE_PIECE_MAX, Pair};
 use super::ring::SLOT_BYTES;
 use super::segment::{BOUNCE_AREA_BYTES, BOUNCE_BYTES};
 use super::senders::Senders;
 use crate::fabric::transport::Body;
 use crate::sys::cpu::LINE_BYTES;
+use crate::tuning::Tuning;
 
 /// Smaller pieces start the reader sooner, but each costs a record.
 const PIECE_BYTES_MIN: usize = 4 << 10;
-/// With so many, a pair reuses those that were consumed before it takes more into its cache.
-const BOUNCES_BEFORE_REUSE: usize = 8;
+/// With so many, a pair gives back those that were consumed before it takes more.
+const BOUNCES_BEFORE_RETURN: usize = 8;
+/// On a wide node, each rank makes do with half of its room for bounce buffers.
+const NARROW_RANKS_MAX: usize = 32;
 const RECORDS_PER_READ_MAX: usize = 16;
 const UNOPENED: u32 = u32::MAX;
 /// So few pairs cost less to poll for ever than their knocks would.
@@ -39,30 +43,48 @@ pub(super) struct Streams {
     /// For each rank of the node, its place in `pairs`.
     places: Vec<u32>,
     knocks_seen: u32,
-    idle_polls_max: u32,
-    free_bounces: Vec<usize>,
+    is_crowded: bool,
+    /// In the order in which they were given back.
+    free_bounces: VecDeque<usize>,
+    /// Half of them, so that one stalled reader leaves some for the others.
+    bounces_per_reader_max: usize,
     node: Arc<Node>,
 }
 
 impl Streams {
     pub(super) fn join(file: impl AsFd, me: usize, ranks: usize) -> io::Result<Self> {
+        let room =
+            if ranks <= NARROW_RANKS_MAX { BOUNCE_AREA_BYTES } else { BOUNCE_AREA_BYTES / 2 };
+        let bounces =
+            (room.min(Tuning::get().bounce_bytes) / BOUNCE_BYTES).max(2 * BOUNCES_BEFORE_RETURN);
         Ok(Self {
             pairs: Vec::new(),
             polled: 0,
             places: vec![UNOPENED; ranks],
             knocks_seen: 0,
-            idle_polls_max: IDLE_POLLS_MAX,
-            free_bounces: (0..BOUNCE_AREA_BYTES).step_by(BOUNCE_BYTES).rev().collect(),
+            is_crowded: false,
+            free_bounces: (0..bounces).map(|index| index * BOUNCE_BYTES).collect(),
+            bounces_per_reader_max: bounces / 2,
             node: Arc::new(Node::join(file, me, ranks)?),
         })
     }
 
+    #[inline]
     pub(super) fn node(&self) -> &Arc<Node> {
         &self.node
     }
 
     pub(super) fn expect_crowding(&mut self) {
-        self.idle_polls_max = CROWDED_IDLE_POLLS_MAX;
+        self.is_crowded = true;
+    }
+
+    #[inline]
+    pub(super) fn is_crowded(&self) -> bool {
+        self.is_crowded
+    }
+
+    fn idle_polls_max(&self) -> u32 {
+        if self.is_crowded { CROWDED_IDLE_POLLS_MAX } else { IDLE_POLLS_MAX }
     }
 
     /// How many pairs a poll looks at.
@@ -174,9 +196,9 @@ impl Streams {
         if pair.last_bounce_takes(bytes) {
             return true;
         }
-        if pair.bounce_count() >= BOUNCES_BEFORE_REUSE {
+        if pair.bounce_count() >= BOUNCES_BEFORE_RETURN {
             pair.return_bounces(free_bounces);
-            if pair.bounce_count() == BOUNCES_PER_READER_MAX {
+            if pair.bounce_count() == self.bounces_per_reader_max {
                 return false;
             }
         }
@@ -186,7 +208,9 @@ impl Streams {
                 .filter(|pair| pair.bounce_count() > 0)
                 .for_each(|pair| pair.return_bounces(free_bounces));
         }
-        free_bounces.pop().map(|offset| pairs[place].add_bounce(offset)).is_some()
+        // The oldest has left its reader's own cache. A crowded rank's reader may share this core.
+        let free = if self.is_crowded { free_bounces.pop_back() } else { free_bounces.pop_front() };
+        free.map(|offset| pairs[place].add_bounce(offset)).is_some()
     }
 
     /// Passes on records with their writer's index. It takes more than one from a writer only in a
@@ -216,7 +240,7 @@ impl Streams {
             }
             idle_polls_most = idle_polls_most.max(pair.idle_polls);
         }
-        if self.polled > ALWAYS_POLLED_MAX && idle_polls_most >= self.idle_polls_max {
+        if self.polled > ALWAYS_POLLED_MAX && idle_polls_most >= self.idle_polls_max() {
             self.ignore_idle_pairs();
         }
         moved
@@ -224,9 +248,10 @@ impl Streams {
 
     #[inline(never)]
     fn ignore_idle_pairs(&mut self) {
+        let idle_polls_max = self.idle_polls_max();
         for place in (0..self.polled).rev() {
             let pair = &mut self.pairs[place];
-            if pair.idle_polls < self.idle_polls_max {
+            if pair.idle_polls < idle_polls_max {
                 continue;
             }
             pair.idle_polls = 0;

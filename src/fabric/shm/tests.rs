@@ -7,7 +7,7 @@ use std::os::fd::BorrowedFd;
 use super::{Segment, Shm};
 use crate::fabric::conformance::introduce;
 use crate::fabric::transport::{Handle, Receiver, Transport};
-use crate::fabric::{Copied, ExposedRegion, Fabric, Inbox, Peer, RemoteKey};
+use crate::fabric::{Copied, ExposedRegion, Fabric, Grant, Inbox, Peer, RemoteKey};
 
 crate::fabric::conformance::suite!(node);
 
@@ -97,7 +97,7 @@ fn a_peer_copies_only_what_an_open_region_allows() {
 
     let (mut memory, mut read) = ([1, 2, 3, 4], [0; 2]);
     // SAFETY: `memory` is not touched until the region is dropped.
-    let readable = unsafe { ExposedRegion::new(&owner, &raw mut memory, None) }.unwrap();
+    let readable = unsafe { ExposedRegion::new(&owner, &raw mut memory, Grant::Read) }.unwrap();
     let key = readable.key();
     match peer.read(first, key, 1, &mut read) {
         // As under an emulator or a seccomp filter.
@@ -114,11 +114,21 @@ fn a_peer_copies_only_what_an_open_region_allows() {
     assert_eq!(peer.read(first, key, 0, &mut read), Copied::Unclaimed);
 
     // SAFETY: as above.
-    let writable = unsafe { ExposedRegion::new(&owner, &raw mut memory, Some(2)) }.unwrap();
+    let writable =
+        unsafe { ExposedRegion::new(&owner, &raw mut memory, Grant::Write { chunks: 2 }) }.unwrap();
     assert_eq!(peer.write(first, key, 0, &[9]), Copied::Unclaimed);
     assert_eq!(peer.write(first, writable.key(), 2, &[7, 8]), Copied::Done);
     assert!(writable.take_chunk() && writable.take_rest() == 0);
     assert_eq!(peer.write(first, writable.key(), 0, &[9]), Copied::Unclaimed);
     drop(writable);
     assert_eq!(memory, [1, 2, 7, 8]);
+
+    // SAFETY: as above.
+    let named = unsafe { ExposedRegion::new(&owner, &raw mut memory, Grant::Both { name: 5 }) };
+    let key = peer.find(first, 5).unwrap();
+    assert_eq!((peer.find(first, 0), peer.find(first, 6)), (None, None));
+    assert_eq!(peer.write(first, key, 1, &[9]), Copied::Done);
+    assert_eq!((peer.read(first, key, 0, &mut read), read), (Copied::Done, [1, 9]));
+    drop(named);
+    assert_eq!(peer.write(first, key, 1, &[9]), Copied::Unclaimed);
 }

@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::exposed::ExposedRegions;
 use super::node::Node;
@@ -34,6 +35,7 @@ impl Shm {
         (local_rank as u32).to_ne_bytes().to_vec()
     }
 
+    #[inline]
     pub(crate) fn node(&self) -> &Arc<Node> {
         self.streams.node()
     }
@@ -41,6 +43,14 @@ impl Shm {
     /// Says that ranks share cores.
     pub(crate) fn expect_crowding(&mut self) {
         self.streams.expect_crowding();
+    }
+
+    #[inline]
+    pub(crate) fn set_waiting(&self, is_waiting: bool) {
+        if !self.streams.is_crowded() {
+            let Node { segment, me, .. } = &**self.node();
+            segment.regions(*me).is_waiting.store(is_waiting.into(), Relaxed);
+        }
     }
 
     #[cfg(test)]
@@ -56,10 +66,8 @@ impl Transport for Shm {
 
     #[inline]
     fn capabilities(&self) -> Capabilities {
-        let &Tuning { shm_eager_bytes_max, shm_exchange_eager_bytes_max, .. } = Tuning::get();
         Capabilities {
-            eager_bytes_max: shm_eager_bytes_max,
-            exchange_eager_bytes_max: shm_exchange_eager_bytes_max.min(shm_eager_bytes_max),
+            eager_bytes_max: Tuning::get().shm_eager_bytes_max,
             gains_by_coalescing: false,
             writes_in_place: true,
         }

@@ -185,7 +185,7 @@ pub(crate) fn transfer(
     let send = send.filter(|(send, region)| {
         !region.as_slice().is_some_and(|payload| engine.try_send_short(send, payload))
     });
-    // Before a long send, which then knows that data flows both ways, and may be for this very rank.
+    // Before a long send, which is one copy then if it is for this very rank.
     if let Some((wanted, target)) = receive {
         receiving.post_receive(&mut engine, wanted, target);
     }

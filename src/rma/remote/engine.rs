@@ -1,9 +1,11 @@
 //! The locked engine, as a window uses it.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
 use super::registry::{Keeper, Registration, Service, Windows};
 use crate::engine::{Engine, Entered, Runtime};
+use crate::fabric::{Peer, RemoteKey, RemoteMemory};
 use crate::rma::holds::HeldLock;
 use crate::rma::span::Span;
 
@@ -70,6 +72,27 @@ impl<'r> WindowEngine<'r> {
     /// Answers on their way out may still share what this returns.
     pub(crate) fn detach(&mut self, id: u64, offset: usize) -> Option<Keeper> {
         self.service().window(id).detach(offset)
+    }
+
+    /// The way to `rank`'s part for a single copy, unless its owner is polling or that would overtake an
+    /// access by frames.
+    pub(crate) fn unattended_part(
+        &mut self,
+        id: u64,
+        rank: usize,
+    ) -> Option<(Arc<dyn RemoteMemory>, Peer, RemoteKey)> {
+        let mut service = self.service();
+        let members = &service.window(id).of.members;
+        let (peer, name) = (members.peers[rank], members.ids[rank]);
+        let remote = self
+            .remote_memory(peer)
+            .filter(|remote| !remote.is_attended(peer) && self.obstacle(Some(peer)).is_none());
+        let (remote, mut service) = (remote?.clone(), self.service());
+        let link = service.link(id, rank);
+        let key = (*link.key.get_or_insert_with(|| remote.find(peer, name)))?;
+        let (is_dirty, last_answered) = (link.is_dirty, link.last_answered);
+        (!is_dirty && last_answered.is_none_or(|last| self.is_done(last)))
+            .then_some((remote, peer, key))
     }
 
     /// This rank's own attached memory, which stays while the engine is locked.

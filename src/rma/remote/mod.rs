@@ -18,6 +18,6 @@ pub(super) use self::engine::WindowEngine;
 pub(crate) use self::engine::held_locks;
 pub use self::origin::Until;
 pub(super) use self::origin::{Access, Address};
-pub(super) use self::registry::{Backing, Keeper, Registration, Signal};
+pub(super) use self::registry::{Backing, Keeper, Published, Registration, Signal};
 pub(super) use self::synchronise::Targets;
 pub use self::synchronise::Thoroughness;

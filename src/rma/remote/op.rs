@@ -84,13 +84,14 @@ impl RmaOp {
         }
     }
 
+    /// The last words are zero where they say nothing new, as in a put, and then do not travel.
     pub(super) fn encode(self) -> ActiveHeader {
         let words = [
             self.window,
             u64::from(self.rank) | u64::from(self.detail) << 32,
             self.offset as u64,
-            self.bytes as u64,
-            self.answer.encode(),
+            self.bytes as u64 ^ u64::from(self.payload_bytes),
+            !self.answer.encode(),
             self.position as u64,
         ];
         let flags = self.opcode as u16 | u16::from(self.is_scattered) << 8;
@@ -109,8 +110,8 @@ impl RmaOp {
             rank: sender as u32,
             detail: (sender >> 32) as u32,
             offset: offset as usize,
-            bytes: bytes as usize,
-            answer: OpId::decode(answer),
+            bytes: (bytes ^ u64::from(payload_bytes)) as usize,
+            answer: OpId::decode(!answer),
             position: position as usize,
         })
     }

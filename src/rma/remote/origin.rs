@@ -1,6 +1,6 @@
 //! The origin's side of an access by frames.
 //!
-//! Long contiguous data goes straight between the program's buffer and the transport. All else is
+//! Long data for one run of the window goes straight between the program's buffer and the transport. All else is
 //! copied into *batches*, each of which lists the runs that it is for.
 
 use std::ops::Range;
@@ -10,7 +10,7 @@ use super::engine::{WindowEngine, service};
 use super::op::{COPIED_BYTES_MAX, Opcode, RmaOp, Run};
 use super::registry::Service;
 use crate::Result;
-use crate::data::op::atomic::Change;
+use crate::data::op::atomic::{Change, Effect};
 use crate::data::{Region, RegionMut};
 use crate::engine::{
     ContextId, Frame, Key, Memory, Need, OpId, Origin, Outgoing, PAYLOAD_BYTES_MAX, Payload, Phase,
@@ -25,6 +25,8 @@ const BATCH_BYTES_MAX: usize = 32 << 10;
 const QUEUED_FRAMES_MAX: usize = 128;
 /// Writes wait for this many to share a system call, or for the flush that follows them.
 const HELD_FRAMES_MAX: usize = 64;
+/// Where a write is cheap, fewer let the target answer while the origin goes on asking.
+const HELD_QUESTIONS_MAX: usize = 16;
 
 /// One member of one window, and the call that addresses it.
 #[derive(Clone, Copy)]
@@ -38,7 +40,7 @@ pub(crate) struct Address {
 pub(crate) enum Access {
     Put(Region<'static>),
     Get(RegionMut<'static>),
-    /// With the operands, and room for the old values. The operands are copied at once.
+    /// With the operands, and room for the old values. If there is, the operands are copied at once.
     Update(Change, Region<'static>, Option<RegionMut<'static>>),
 }
 
@@ -114,13 +116,16 @@ impl Service<'_> {
 }
 
 impl WindowEngine<'_> {
-    /// Writes now, unless the frames for `peer` gain by waiting for others.
+    /// Writes now, unless the frames for `peer` gain by waiting for others. Those that want an answer
+    /// always do, after the first of a burst: nobody may look at it before a wait.
     fn push_ops(&mut self, peer: Peer, bytes: usize, wants_answer: bool) {
-        if wants_answer && self.begins_burst(peer)
-            || bytes > COPIED_BYTES_MAX
-            || self.service().channels.to(peer).queued_frames().is_multiple_of(HELD_FRAMES_MAX)
-            || !self.gains_by_coalescing(peer)
-        {
+        let is_costly = self.gains_by_coalescing(peer);
+        let held_max = if is_costly { HELD_FRAMES_MAX } else { HELD_QUESTIONS_MAX };
+        let may_wait = match wants_answer {
+            true => !self.begins_burst(peer),
+            false => is_costly && bytes <= COPIED_BYTES_MAX,
+        };
+        if !may_wait || self.service().channels.to(peer).queued_frames().is_multiple_of(held_max) {
             self.flush();
         }
     }
@@ -142,10 +147,11 @@ impl WindowEngine<'_> {
             Access::Update(change, data, None) => (Opcode::Accumulate, change, Some(data), None),
             Access::Update(change, data, sink) => (Opcode::Fetch, change, Some(data), sink),
         };
-        let is_long_put =
-            is_long && opcode == Opcode::Put && data.as_ref().and_then(Region::as_slice).is_some();
+        let is_streamed = opcode == Opcode::Put
+            || opcode == Opcode::Accumulate && matches!(change.effect, Effect::Combine(_));
+        let is_long_write = is_long && is_streamed;
         let is_long_get = is_long && opcode == Opcode::Get;
-        let step = if is_long_put || is_long_get { PAYLOAD_BYTES_MAX } else { BATCH_BYTES_MAX };
+        let step = if is_long_write || is_long_get { PAYLOAD_BYTES_MAX } else { BATCH_BYTES_MAX };
         if is_unchecked && opcode != Opcode::Get && place.bytes > step && !self.check(to, place)? {
             // Old values that will never come cannot wait for a flush to say so.
             let is_told_now = sink.is_some() && until != Until::Flush;
@@ -155,11 +161,13 @@ impl WindowEngine<'_> {
 
         let (peer, mut rma) = self.service().window(to.window).op_to(to.rank, opcode);
         let (mut data, wants_answer, bytes) = (data, sink.is_some(), place.bytes);
-        let work = match (sink, data.take_if(|_| is_long_put)) {
+        let work = match (sink, data.take_if(|_| is_long_write)) {
             (Some(sink), _) => Some((Phase::Receiving, Memory::Sink(sink), bytes)),
-            (_, Some(source)) => {
-                Some((Phase::Sending, Memory::Source(source), bytes.div_ceil(step)))
-            }
+            (_, Some(source)) => Some((
+                Phase::Sending,
+                Memory::Source(source),
+                place.batches(step, change.element_bytes).count(),
+            )),
             (None, None) => None,
         };
         let insert =
@@ -175,7 +183,7 @@ impl WindowEngine<'_> {
                 engine.drain(|_| false);
             }
             engine.make_room(to, peer)?;
-            if let (true, Some(id)) = (is_long_put, id) {
+            if let (true, Some(id)) = (is_long_write, id) {
                 let (offset, bytes) = (place.offset.wrapping_add(packed.start), packed.len());
                 let rma = RmaOp { offset, bytes, payload_bytes: bytes as u32, ..rma };
                 let outgoing =
@@ -193,14 +201,14 @@ impl WindowEngine<'_> {
         link.is_dirty = !wants_answer;
         link.last_answered = if wants_answer { id } else { link.last_answered };
         link.last_long_get = if is_long_get { id } else { link.last_long_get };
-        link.last_long_put = if is_long_put { id } else { link.last_long_put };
+        link.last_long_write = if is_long_write { id } else { link.last_long_write };
         if let (Some(id), Until::Return) = (id, until) {
             let describe = || Wait::all("an access to a window", [Need::Peer(peer)]).at(to.site);
             let completion = engine.wait_for(describe, |engine| engine.collect(id))?;
             return completion.error.map_or(Ok(None), |error| Err(*error));
         }
         engine.leave_transfer(bytes);
-        engine.push_ops(peer, if wants_answer { 0 } else { bytes }, wants_answer);
+        engine.push_ops(peer, bytes, wants_answer);
         let id = guard.id.take();
         if let (Some(id), Until::Flush) = (id, until) {
             guard.engine.leave_to_flush(to, id);

@@ -10,13 +10,16 @@ use super::op::{Opcode, RmaOp};
 use crate::Error;
 use crate::data::op::atomic::Kernels;
 use crate::engine::{Channels, Frame, OpId, Operations, Transfers};
-use crate::fabric::Peer;
+use crate::fabric::{ExposedRegion, Peer, RemoteKey};
 use crate::rma::control::{Control, Turn};
 use crate::rma::holds::{Holds, Members};
 use crate::rma::span::Span;
 
 /// Keeps memory mapped.
 pub(crate) type Keeper = Arc<dyn Any + Send + Sync>;
+
+/// A part that is exposed for single copies, and what keeps it mapped until that has ended.
+pub(crate) type Published = Box<(ExposedRegion, Keeper)>;
 
 /// What keeps a window's mapped parts alive, and knows where this rank's [`Control`] lies.
 pub(crate) trait Backing: Any + Send + Sync {
@@ -35,6 +38,7 @@ pub(crate) struct Registration {
     /// The program may hold references into its part, so RMA operations need a lock or an opening.
     pub(crate) is_guarded: bool,
     pub(crate) holds: Arc<Holds>,
+    pub(crate) published: Option<Published>,
 }
 
 impl Registration {
@@ -70,8 +74,10 @@ pub(super) struct Link {
     /// It has been sent writes that no answer vouches for yet.
     pub(super) is_dirty: bool,
     pub(super) last_answered: Option<OpId>,
-    /// The latest put that goes straight from the program's buffer.
-    pub(super) last_long_put: Option<OpId>,
+    /// Of its part, once this rank has looked for that among its exposed regions.
+    pub(super) key: Option<Option<RemoteKey>>,
+    /// The latest write that goes straight from the program's buffer.
+    pub(super) last_long_write: Option<OpId>,
     /// The latest get that the target reads only as the answer goes out.
     pub(super) last_long_get: Option<OpId>,
     /// The first that no flush has reported.
@@ -122,6 +128,7 @@ impl Exposure {
     }
 
     pub(super) fn detach(&mut self, offset: usize) -> Option<Keeper> {
+        self.of.published = None;
         self.pieces.remove(&offset).map(|(_, keeper)| keeper)
     }
 

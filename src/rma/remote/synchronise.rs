@@ -158,7 +158,7 @@ impl WindowEngine<'_> {
         for rank in ranks {
             let (peer, mut all) = (self.peer_at(window, rank), self.service());
             let link = all.link(window, rank);
-            let awaited = [link.last_answered, link.last_long_put];
+            let awaited = [link.last_answered, link.last_long_write];
             let describe = || Wait::all(call, [Need::Peer(peer)]).at(site);
             let is_done =
                 |engine: &mut Engine| awaited.iter().flatten().all(|&id| engine.is_done(id));

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::op::{COPIED_BYTES_MAX, Opcode, Refusal, RmaOp, Run};
 use super::registry::{Exposure, Keeper, Service, Windows};
-use crate::data::op::atomic::Change;
+use crate::data::op::atomic::{Change, Effect};
 use crate::engine::{
     ActiveHeader, ContextId, Frame, Handler, Key, Memory, OpId, Origin, Outgoing,
     PAYLOAD_BYTES_MAX, Payload, Phase, Transfers, Violation,
@@ -33,11 +33,20 @@ impl Handler for Windows {
     ) -> Result<(), Violation> {
         let rma = RmaOp::decode(header).ok_or("an RMA operation of an unknown kind")?;
         let (mut service, length) = (Service::new(self, transfers), rma.payload_bytes as usize);
-        if piece.len() == length {
+        if piece.len() == length && (rma.opcode != Opcode::Accumulate || length <= COPIED_BYTES_MAX)
+        {
             return service.handle(from, rma, piece);
         }
         if rma.opcode == Opcode::Put && !rma.is_scattered && rma.bytes == length {
             return service.store(from, &rma, at, piece);
+        }
+        if rma.opcode == Opcode::Accumulate && !rma.is_scattered && rma.bytes == length {
+            let kernels = service.window_of(from, &rma).ok_or(MALFORMED)?.of.kernels;
+            let change = Change::decode(rma.detail, length, kernels);
+            if let Some(change @ Change { effect: Effect::Combine(_), .. }) = change {
+                service.accumulate(from, &rma, change, at, piece);
+                return Ok(());
+            }
         }
         let partial = service.windows.partial_payloads.remove(&from);
         let mut payload = partial.unwrap_or_else(|| service.channels.spare_buffer());
@@ -102,6 +111,51 @@ impl Service<'_> {
         Ok(())
     }
 
+    /// The same for arithmetic, in a window that was just found. The start of an element waits for
+    /// the next piece.
+    fn accumulate(&mut self, peer: Peer, rma: &RmaOp, change: Change, at: usize, piece: &[u8]) {
+        let mut split = self.windows.partial_payloads.remove(&peer).unwrap_or_default();
+        let mut at = at - split.len();
+        let missing = split.len().next_multiple_of(change.element_bytes) - split.len();
+        let (end, piece) = piece.split_at(missing.min(piece.len()));
+        split.extend_from_slice(end);
+        if end.len() == missing {
+            let (whole, start) = piece.split_at(piece.len() - piece.len() % change.element_bytes);
+            let batch_bytes = COPIED_BYTES_MAX.next_multiple_of(change.element_bytes);
+            for operands in split.chunks(batch_bytes).chain(whole.chunks(batch_bytes)) {
+                match self.window(rma.window).row(rma) {
+                    Ok((all, _)) => {
+                        let run = all.cut(at, operands.len()).expect("it is part of the update");
+                        self.update(rma, (&[run], change), operands, None);
+                    }
+                    Err(refusal) => self.refuse(peer, rma, refusal, 0),
+                }
+                at += operands.len();
+            }
+            split = start.to_vec();
+        }
+        if !split.is_empty() {
+            self.windows.partial_payloads.insert(peer, split);
+        }
+    }
+
+    fn update(
+        &mut self,
+        rma: &RmaOp,
+        (runs, change): (&[Span], Change),
+        operands: &[u8],
+        old: Option<&mut [u8]>,
+    ) {
+        let window = &self.windows.by_id[&rma.window].of;
+        let control = window.backing.own_control();
+        if old.is_some() || !control.try_combine(runs, change, operands, window.is_guarded) {
+            let mut scratch = self.channels.spare_buffer();
+            scratch.resize(runs.iter().map(|run| run.bytes()).sum(), 0);
+            control.update(runs, change, operands, &mut scratch, old);
+            self.channels.recycle(scratch);
+        }
+    }
+
     fn handle(&mut self, peer: Peer, rma: RmaOp, payload: &[u8]) -> Result<(), Violation> {
         let is_answered = match rma.opcode {
             Opcode::Get | Opcode::Fetch => true,
@@ -131,7 +185,7 @@ impl Service<'_> {
     }
 
     fn carry_out(&mut self, peer: Peer, rma: &RmaOp, work: (&[Span], Change), data: &[u8]) {
-        let ((runs, change), bytes) = (work, rma.bytes);
+        let ((runs, _), bytes) = (work, rma.bytes);
         let is_long = bytes > COPIED_BYTES_MAX && !rma.is_scattered;
         let mut buffer = || {
             let mut buffer = self.channels.spare_buffer();
@@ -148,10 +202,8 @@ impl Service<'_> {
                 (Payload::Packed(values), None)
             }
             opcode => {
-                let (mut scratch, mut old) = (buffer(), (opcode == Opcode::Fetch).then(buffer));
-                let control = self.window(rma.window).of.backing.own_control();
-                control.update(runs, change, data, &mut scratch, old.as_deref_mut());
-                self.channels.recycle(scratch);
+                let mut old = (opcode == Opcode::Fetch).then(buffer);
+                self.update(rma, work, data, old.as_deref_mut());
                 let Some(old) = old else { return };
                 (Payload::Packed(old), None)
             }

@@ -69,6 +69,12 @@ impl Epochs {
         }
     }
 
+    /// Whether the open epoch is one of locks.
+    #[inline]
+    pub(super) fn is_passive(&self) -> bool {
+        matches!(self.access.load(Acquire), LOCK_ALL | 1..)
+    }
+
     fn require_no_post(&self) -> Result<()> {
         match *hold(&self.posted) {
             Some(_) => refuse("an epoch from MPI_Win_post is open: call MPI_Win_wait first"),

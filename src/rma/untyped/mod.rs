@@ -68,7 +68,8 @@ impl Window {
     ///
     /// # Safety
     /// Its epochs need not take a part's lock. So if another member makes the window through the typed
-    /// API, the caller accesses that member's part only while that member holds no reference into it.
+    /// API, the caller accesses that member's part only while that member holds no reference into it,
+    /// and that member keeps to MPI's rules on accesses that meet an accumulate.
     #[track_caller]
     #[allow(unsafe_code)]
     pub unsafe fn new(
@@ -133,7 +134,7 @@ impl Window {
     fn access(
         &self,
         (to, offset): (&Target, usize),
-        access: Access,
+        mut access: Access,
         until: Until,
     ) -> Result<Option<Ticket>> {
         let place = match to.layout.as_ref().map(|layout| &*layout.0) {
@@ -143,6 +144,20 @@ impl Window {
             }
             shape => Place { offset, bytes: to.bytes, shape },
         };
+        let start = (to.rank, place.offset);
+        let is_done = match &mut access {
+            _ if place.shape.is_some() || !self.epochs.is_passive() => false,
+            Access::Put(data) => {
+                data.as_slice().is_some_and(|data| self.raw.put_singly(start, &data[..to.bytes]))
+            }
+            Access::Get(sink) => {
+                sink.slice_mut(0..to.bytes).is_some_and(|into| self.raw.get_singly(start, into))
+            }
+            Access::Update(..) => false,
+        };
+        if is_done {
+            return Ok(None);
+        }
         Ok(self.raw.access((to.rank, &place), access, until, Location::caller())?.map(Ticket))
     }
 

@@ -62,6 +62,20 @@ static void strides_on_both_sides(enum Flavor flavor, int count) {
     MPI_Type_free(&second), MPI_Type_free(&third), free(out), free(in), close_window(w);
 }
 
+/* All ranks add to rank 0 at once, off the alignment of their doubles. */
+static void long_sums_lose_nothing(enum Flavor flavor) {
+    static double terms[LONG], sums[LONG];
+    struct Window w = open_window(flavor, sizeof terms + 3);
+    for (int i = 0; i < LONG; i++) terms[i] = i;
+    MPI_Win_lock_all(0, w.win);
+    for (int round = 0; round < 20; round++) MPI_Accumulate(terms, LONG, MPI_DOUBLE, 0, 3, LONG, MPI_DOUBLE, MPI_SUM, w.win);
+    MPI_Win_flush(0, w.win), MPI_Barrier(WORLD);
+    MPI_Get(sums, LONG, MPI_DOUBLE, 0, 3, LONG, MPI_DOUBLE, w.win);
+    MPI_Win_unlock_all(w.win);
+    for (int i = 0; i < LONG; i++) CHECK(sums[i] == 20.0 * size * i);
+    close_window(w);
+}
+
 static void pairs_with_holes(enum Flavor flavor) {
     static struct Pair { short value; int index; } pairs[LONG], old[LONG];
     struct Window w = open_window(flavor, sizeof pairs);
@@ -183,7 +197,7 @@ int main(void) {
         strides_on_both_sides(flavor, 5);
         strides_on_both_sides(flavor, LONG);
         pairs_with_holes(flavor);
-        if (flavor != DYNAMIC) a_counter_and_a_mutex(flavor);
+        if (flavor != DYNAMIC) a_counter_and_a_mutex(flavor), long_sums_lose_nothing(flavor);
         post_and_start(flavor);
         mistakes(flavor);
     }

@@ -81,7 +81,7 @@ thresholds! { |facts|
     /// core. Where that has slow offsets too, the loop serves until `memcpy` stores past the cache.
     vector_copy_bytes_max: if facts.has_slow_string_copy { 4 << 20 } else { facts.cache_bytes / 2 };
     /// From here a single copy takes a detour if its destination lies 1 to 31 bytes past its source
-    /// within a page.
+    /// within a page, and a frame for a socket is padded so that it does not.
     detour_bytes_min: if facts.has_slow_string_copy { 1 << 10 } else { NEVER };
 }
 

@@ -49,7 +49,11 @@ pub(crate) struct Outgoing {
 
 impl Outgoing {
     pub(crate) fn new(frame: Frame, payload: Payload, settles: Option<OpId>) -> Self {
-        Self { header: Some(frame.encode()), payload, settles }
+        Self::headed(frame.encode(), payload, settles)
+    }
+
+    pub(super) fn headed(header: Header, payload: Payload, settles: Option<OpId>) -> Self {
+        Self { header: Some(header), payload, settles }
     }
 
     /// `None` if the payload has yet to be packed.
@@ -260,6 +264,11 @@ impl Channels {
         self.by_peer.iter_mut().flatten().for_each(|channel| channel.close(error.clone()));
     }
 
+    /// All the credit that a sender has with one receiver.
+    pub(super) fn credit_bytes(&self) -> usize {
+        self.credit_bytes
+    }
+
     /// Why the rank can communicate no more.
     #[inline]
     pub(super) fn failure(&self) -> Option<&Error> {
@@ -452,6 +461,12 @@ impl Channels {
     ) -> io::Result<(usize, bool)> {
         self.pack_front(operations, peer);
         let channel = self.to(peer);
+        if let (0, Some(front)) = (channel.front_bytes_sent, channel.frames.front_mut())
+            && let (Some(mut header), Some([_, payload])) = (front.header, front.parts(operations))
+        {
+            header.pad_for(payload);
+            front.header = Some(header);
+        }
         let frames = channel.frames.iter().take(FRAMES_PER_WRITE_MAX);
         let parts = frames.map_while(|frame| frame.parts(operations)).flatten();
         let mut parts: SmallVec<[IoSlice<'_>; 2 * FRAMES_PER_WRITE_MAX]> =

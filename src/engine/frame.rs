@@ -9,6 +9,8 @@ use super::matching::{ANY, Envelope, Key};
 use super::operation::OpId;
 use crate::data::ElementType;
 use crate::fabric::RemoteKey;
+use crate::sys::cpu::is_slow_string_copy;
+use crate::tuning::Tuning;
 
 /// What is wrong with a peer's bytes. It completes the sentence "it sent ...".
 pub(crate) type Violation = &'static str;
@@ -17,6 +19,9 @@ pub(super) const SHORT_HEADER_BYTES: usize = 32;
 pub(super) const LONG_HEADER_BYTES: usize = 56;
 /// Long messages travel in frames of at most this, so that others can pass between.
 pub(crate) const PAYLOAD_BYTES_MAX: usize = 4 << 20;
+
+/// The kernel puts a shorter payload behind the one before, wherever that ended.
+const PADDED_BYTES_MIN: usize = 32 << 10;
 
 /// The header of an active message. Only its length means anything to the engine. Of the last three
 /// words, zeroes at the end do not travel, which lets a short payload share the header's cache line.
@@ -96,6 +101,9 @@ const LONG: u8 = 0x80;
 const REQUEST_TO_SEND: u8 = LONG | 1;
 const CLEAR_TO_WRITE: u8 = LONG | 2;
 const CLEAR_TO_SEND: u8 = LONG | 3;
+/// As `EAGER` and `DATA`, with zeroes for the rest of the header.
+const PADDED_EAGER: u8 = LONG | 4;
+const PADDED_DATA: u8 = LONG | 5;
 /// Its header has so many words beyond the short one as the fourth byte says.
 const ACTIVE: u8 = 9;
 
@@ -106,6 +114,30 @@ impl Header {
     #[inline]
     pub(super) fn as_bytes(&self) -> &[u8] {
         &bytemuck::bytes_of(&self.0)[..header_bytes(self.0[0])]
+    }
+
+    /// A socket that is idle copies a frame to the start of a page. A short header would then put a
+    /// `payload` from `malloc` just where the kernel's copy is slow, so that gets a long one.
+    #[inline]
+    pub(super) fn pad_for(&mut self, payload: &[u8]) {
+        let is_slow = |header_bytes: usize| {
+            let start = payload.as_ptr().addr();
+            // The receiver's buffer probably lies as the sender's does.
+            is_slow_string_copy(header_bytes, start) || is_slow_string_copy(start, header_bytes)
+        };
+        if payload.len() < Tuning::get().detour_bytes_min.max(PADDED_BYTES_MIN)
+            || !is_slow(self.as_bytes().len())
+            || is_slow(LONG_HEADER_BYTES)
+        {
+            return;
+        }
+        let first = &mut self.0[0];
+        match *first as u8 {
+            EAGER => *first ^= u64::from(EAGER ^ PADDED_EAGER),
+            DATA => *first ^= u64::from(DATA ^ PADDED_DATA),
+            ACTIVE => *first |= 3 << 24,
+            _ => {}
+        }
     }
 }
 
@@ -209,13 +241,19 @@ impl Frame {
             element: ElementType::from_code(words[0] as u32 >> 8),
             stamp: words[3],
         };
-        if (kind == EAGER || kind == REQUEST_TO_SEND) && (key.source == ANY || key.tag == ANY) {
+        let is_message = matches!(kind, EAGER | PADDED_EAGER | REQUEST_TO_SEND);
+        if is_message && (key.source == ANY || key.tag == ANY) {
             return Decoded::Invalid("a message with a wildcard for its source or tag");
         }
         let op = |index: usize| OpId::decode(words[index]);
         let frame = match kind {
-            EAGER => Self::Eager { envelope, bytes: payload_bytes },
-            DATA => Self::Data { receive: op(1), offset: words[2] as usize, bytes: payload_bytes },
+            PADDED_EAGER | PADDED_DATA if bytes.len() < LONG_HEADER_BYTES => {
+                return Decoded::Incomplete;
+            }
+            EAGER | PADDED_EAGER => Self::Eager { envelope, bytes: payload_bytes },
+            DATA | PADDED_DATA => {
+                Self::Data { receive: op(1), offset: words[2] as usize, bytes: payload_bytes }
+            }
             DONE => Self::Done { receive: op(1), bytes: words[2] as usize },
             CREDIT => Self::Credit { bytes: words[1] as usize },
             PING => Self::Ping,
@@ -228,7 +266,7 @@ impl Frame {
             }
             _ => return Decoded::Invalid("a frame of an unknown kind"),
         };
-        Decoded::Frame(frame, SHORT_HEADER_BYTES)
+        Decoded::Frame(frame, header_bytes(words[0]))
     }
 
     /// The envelope and payload, if `head` and `piece` are just one eager frame, cut at most once,
@@ -288,5 +326,31 @@ impl Frame {
             }
         };
         Decoded::Frame(frame, LONG_HEADER_BYTES)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sys::cpu::PAGE_BYTES;
+
+    #[test]
+    fn a_padded_header_says_the_same_and_takes_its_payload_out_of_the_slow_range() {
+        let (memory, bytes) = (vec![0_u8; 2 * PADDED_BYTES_MIN], PADDED_BYTES_MIN);
+        let page = memory.as_ptr().addr().wrapping_neg() % PAGE_BYTES;
+        let key = Key { context: ContextId::WORLD, source: 1, tag: 2 };
+        let envelope = Envelope { key, element: ElementType::BYTES, stamp: 3 };
+        let active = ActiveHeader { payload_bytes: 5, flags: 6, words: [7, 8, 9, 0, 0, 0] };
+        let data = Frame::Data { receive: OpId::decode(4), offset: 5, bytes };
+        let pads = Tuning::get().detour_bytes_min <= bytes;
+        for frame in [Frame::Eager { envelope, bytes }, data, Frame::Active(active)] {
+            for (offset, is_padded) in [(0, false), (16, pads), (64, false)] {
+                let mut header = frame.encode();
+                header.pad_for(&memory[page + offset..][..bytes]);
+                let length = if is_padded { LONG_HEADER_BYTES } else { SHORT_HEADER_BYTES };
+                assert_eq!(Frame::decode(header.as_bytes()), Decoded::Frame(frame, length));
+                assert_eq!(Frame::decode(&header.as_bytes()[..length - 1]), Decoded::Incomplete);
+            }
+        }
     }
 }

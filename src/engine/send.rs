@@ -50,7 +50,8 @@ impl Send {
         let channel = channels.to(peer);
         if bytes > eager_bytes_max || !channel.has_credit_for(bytes) || mode == Mode::Synchronous {
             let send = self.insert(operations, Phase::Requested, region);
-            let remote = rendezvous.remote_memory(peer).filter(|_| bytes > eager_bytes_max);
+            let is_never_eager = bytes > eager_bytes_max.min(channels.credit_bytes());
+            let remote = rendezvous.remote_memory(peer).filter(|_| is_never_eager);
             let key = remote.and_then(|remote| operations[send].expose_source(remote));
             channels.queue_control(peer, Frame::RequestToSend { envelope, bytes, send, key });
             return Ok(Some(send));
@@ -61,10 +62,13 @@ impl Send {
             && transport.gains_by_coalescing
             && bytes <= COALESCED_BYTES_MAX
             && !channel.begins_burst(poll);
-        let frame = Frame::Eager { envelope, bytes };
+        let mut header = Frame::Eager { envelope, bytes }.encode();
         if channel.is_clear() && !coalesces {
-            let (header, pack) = (frame.encode(), |at, into: &mut [u8]| region.pack_into(at, into));
-            let header = header.as_bytes();
+            if let (Some(payload), false) = (slice, transport.writes_in_place) {
+                header.pad_for(payload);
+            }
+            let (header, pack) =
+                (header.as_bytes(), |at, into: &mut [u8]| region.pack_into(at, into));
             let taken = match slice {
                 _ if transport.writes_in_place => {
                     let body = slice.map_or(Body::Unpacked(bytes, &pack), Body::Slice);
@@ -89,7 +93,7 @@ impl Send {
             operations[send].pack(0..bytes, &mut packed);
             payload = Payload::Packed(packed);
         }
-        channels.queue(peer, Outgoing::new(frame, payload, Some(send)));
+        channels.queue(peer, Outgoing::headed(header, payload, Some(send)));
         Ok(Some(send))
     }
 

@@ -88,3 +88,9 @@ pub(crate) fn stack_position() -> usize {
     }
     position
 }
+
+/// Whether a copy between these addresses is one of those that [`has_slow_string_copy`] is about.
+#[inline]
+pub(crate) fn is_slow_string_copy(to: usize, from: usize) -> bool {
+    (1..32).contains(&(to.wrapping_sub(from) % PAGE_BYTES))
+}

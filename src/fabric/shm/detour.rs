@@ -4,7 +4,7 @@
 use std::cell::Cell;
 
 use crate::data::copy_bytes;
-use crate::sys::cpu::PAGE_BYTES;
+use crate::sys::cpu::{PAGE_BYTES, is_slow_string_copy};
 use crate::sys::remote::Process;
 use crate::tuning::Tuning;
 
@@ -36,8 +36,7 @@ pub(super) fn write(address: usize, from: &[u8], write: impl FnOnce(&[u8]) -> bo
 }
 
 fn is_needed(to: usize, from: usize, bytes: usize) -> bool {
-    (1..32).contains(&(to.wrapping_sub(from) % PAGE_BYTES))
-        && bytes >= Tuning::get().detour_bytes_min
+    is_slow_string_copy(to, from) && bytes >= Tuning::get().detour_bytes_min
 }
 
 /// Runs `copy` on `bytes` that lie in their pages as `address` does.

@@ -16,6 +16,9 @@ use crate::data::copy_bytes;
 use crate::data::op::atomic::{Change, Effect};
 use crate::engine::Exclusion;
 
+/// The longest value that a program is taken to poll while others update it.
+const POLLED_BYTES_MAX: usize = 32;
+
 /// The latch is held for nanoseconds, unless its holder has lost its core.
 const LATCH_SPINS_MAX: u32 = 200;
 
@@ -179,8 +182,11 @@ impl Control {
         let (&[run], Effect::Combine(kernel), false) = (runs, change.effect, is_guarded) else {
             return false;
         };
+        if run.bytes() <= POLLED_BYTES_MAX {
+            return false;
+        }
         self.latch.hold();
-        // SAFETY: the latch, in a C program's window.
+        // SAFETY: the latch, on a long run of a C program's window.
         unsafe { run.combine(kernel, operands) };
         self.latch.0.store(false, Release);
         true

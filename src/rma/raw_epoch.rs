@@ -156,7 +156,10 @@ impl<'w> AccessEpoch<'w> {
         let (raw, to, is_locked) = (self.raw, (target, offset), self.holds_lock(target));
         let is_done = match &mut access {
             Borrowed::Put(data) => is_locked && raw.put_singly(to, data),
-            Borrowed::Get(into) => is_locked && raw.get_singly(to, into),
+            Borrowed::Get(into) => {
+                raw.pause();
+                is_locked && raw.get_singly(to, into)
+            }
             Borrowed::Update(..) => {
                 raw.pause();
                 false

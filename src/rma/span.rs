@@ -5,7 +5,8 @@
 //! 2. The compiler sees no access to it but aligned atomic words. All else is copied by a routine
 //!    that it cannot see into, so a race garbles values and no more.
 //! 3. A slice over it is made only while nobody can write it, as under the exclusive lock. In a C
-//!    program's window the latch is enough: MPI lets only other accumulates meet an accumulate.
+//!    program's window the latch is enough for a long run: MPI lets only other accumulates meet it.
+//!    A short one may be a flag that its owner polls.
 //! 4. Every read acquires and every write releases. A program that polls a flag and then reads data
 //!    therefore sees what was written before the flag, also on processors that reorder loads. On
 //!    x86 neither costs an instruction.

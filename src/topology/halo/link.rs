@@ -55,7 +55,7 @@ impl Candidate {
         let (job, peer) = (context.rank_state().job(), context.local().peers()[rank].index());
         let node = job.node_of_rank[job.rank];
         let is_near = job.node_of_rank.get(peer) == Some(&node) && peer != job.rank;
-        let has_memory = context.rank_state().node().is_some() && room <= ROOM_BYTES_MAX;
+        let has_memory = context.rank_state().node().is_some();
         let [lower, higher] = [peer.min(job.rank), peer.max(job.rank)].map(|rank| rank as u64);
         (is_near && has_memory).then(|| Self {
             index,
@@ -99,13 +99,14 @@ pub(super) fn connect(
     let candidate = |(index, &neighbor)| Candidate::of(&comm.context, index, neighbor, element);
     let candidates = Vec::from_iter(neighbors.iter().enumerate().filter_map(candidate));
 
-    let open = |it: &Candidate| it.is_lower.then(Receiver::open)?.ok();
+    let open =
+        |it: &Candidate| (it.is_lower && it.room <= ROOM_BYTES_MAX).then(Receiver::open)?.ok();
     let receivers = Vec::from_iter(candidates.iter().map(open));
     let address = |it: &Option<Receiver>| it.as_ref().map(Receiver::address).unwrap_or_default();
     let addresses = trade(comm, &candidates, receivers.iter().map(address))?;
 
     let offer = |(it, address): (&Candidate, Address)| {
-        let is_awaited = !it.is_lower && address != Address::default();
+        let is_awaited = !it.is_lower && address != Address::default() && it.room <= ROOM_BYTES_MAX;
         is_awaited.then(|| Slots::offer(it.room, &it.purpose, address))?.ok()
     };
     let mut ends = Vec::from_iter(candidates.iter().zip(addresses).map(offer));

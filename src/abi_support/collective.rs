@@ -5,9 +5,9 @@ use std::borrow::Borrow;
 use std::slice;
 use std::sync::Arc;
 
-use super::stage::Stage;
+use super::stage::{Stage, all_writable, readable, writable};
 use super::{Label, List, Memory, Operator, Run, Ticket};
-use crate::collective::{self, Call, Input, Intent, Output, Places, Slices, Started};
+use crate::collective::{self, Call, Input, Intent, Output, Places, Started};
 use crate::context::{Context, Neighbors, Series};
 use crate::data::BytesMut;
 use crate::data::op::NO_OPERATOR;
@@ -33,6 +33,21 @@ impl Side {
             Self::InPlace => &[],
             Self::Whole(memory) | Self::Cut(memory, _) => slice::from_ref(memory),
             Self::Blocks(blocks) => blocks,
+        }
+    }
+
+    #[inline]
+    fn places(&self) -> Option<Places<'_>> {
+        if let Self::Cut(_, starts) = self { Some(Places::Starts(starts, 1)) } else { None }
+    }
+
+    /// The length of a block, if the side has blocks of their own lengths.
+    #[inline]
+    pub fn block_bytes(&self, block: usize) -> Option<usize> {
+        match self {
+            Self::InPlace | Self::Whole(_) => None,
+            Self::Cut(_, starts) => Some(starts.get(block + 1)? - starts[block]),
+            Self::Blocks(blocks) => blocks.get(block).map(Memory::bytes),
         }
     }
 }
@@ -68,19 +83,19 @@ pub struct Collective {
 
 impl Collective {
     /// A broadcast has only the side that receives.
-    #[inline]
+    #[inline(always)]
     pub fn new(kind: Kind, send: Side, receive: Side) -> Self {
         Self { kind, root: Root::Remote(0), operator: None, neighbors: None, send, receive }
     }
 
     /// On an ordinary communicator the root is `Remote`.
-    #[inline]
+    #[inline(always)]
     pub fn rooted(self, root: Root) -> Self {
         Self { root, ..self }
     }
 
     /// For a reduction or a scan.
-    #[inline]
+    #[inline(always)]
     pub fn with(self, operator: Operator) -> Self {
         Self { operator: Some(operator), ..self }
     }
@@ -94,9 +109,9 @@ impl Collective {
     /// Runs it to its end.
     #[track_caller]
     pub fn run(&self, comm: &Comm) -> Result<()> {
-        let mut staged = Staged::new(self, &comm.context);
-        collective::run(&comm.context, staged.call(self.intent()))?;
-        staged.write_back();
+        let (context, mut stages) = (&*comm.context, Stages::default());
+        collective::run(context, stages.call(self, self.intent(), context))?;
+        stages.write_back(self, context);
         Ok(())
     }
 
@@ -131,21 +146,26 @@ impl Collective {
         // `--check` holds a program to the standard's one order.
         let series = if comm.context.is_checked() { Series::Main } else { Series::Apart };
         let intent = call.borrow().intent();
-        let started = Started::new(&comm.context, series, intent.signature(&comm.context)?);
+        intent.check(&comm.context)?;
+        let started = Started::new(&comm.context, series, intent.signature(&comm.context));
         let steps = |started: Started| async move {
-            let mut staged = Staged::new(call.borrow(), started.round().context());
-            collective::steps(started.round(), staged.call(intent)).await?;
-            staged.write_back();
+            let (round, mut stages) = (started.round(), Stages::default());
+            collective::steps(round, stages.call(call.borrow(), intent, round.context())).await?;
+            stages.write_back(call.borrow(), round.context());
             Ok(Box::new(()) as Box<dyn Any + Send>)
         };
         Ok(Ticket(started.spawn(&comm.context, steps)))
     }
 
     /// Its element type is the one that all its buffers have, if any. Empty ones say nothing.
+    #[inline(always)]
     fn intent(&self) -> Intent {
-        let buffers = self.send.buffers().iter().chain(self.receive.buffers());
-        let mut labels = buffers.filter(|memory| memory.bytes() > 0).map(Memory::label);
-        let label = labels.next().filter(|&first| labels.all(|label| label == first));
+        let mut label = None;
+        for side in [&self.send, &self.receive] {
+            for own in side.buffers().iter().filter(|it| it.bytes() > 0).map(Memory::label) {
+                label = Some(if label.is_none_or(|it| it == own) { own } else { Label::BYTES });
+            }
+        }
         intent(self.kind, self.root, self.operator.as_ref(), label.unwrap_or(Label::BYTES))
     }
 }
@@ -156,109 +176,98 @@ fn intent(kind: Kind, root: Root, operator: Option<&Operator>, label: Label) -> 
     Intent { kind, element: label.0, operator, root, takes_inter: true }
 }
 
-/// A call's buffers as slices.
-struct Staged<'c> {
-    collective: &'c Collective,
-    send: StagedSide<'c>,
-    receive: StagedSide<'c>,
-    /// Memory that a call only reads may be constant, so no copy goes back to it.
-    is_written: bool,
+/// The copies of those sides of a call that cannot be used in place.
+#[derive(Default)]
+struct Stages<'c> {
+    send: Option<Stage<'c>>,
+    receive: Option<Stage<'c>>,
 }
 
-enum StagedSide<'c> {
-    InPlace,
-    Whole(Stage<'c>),
-    /// With where each block starts, and the last ends.
-    Cut(Stage<'c>, List<usize>),
-    Apart(List<Stage<'c>>),
-}
-
-impl Slices for List<Stage<'_>> {
-    fn block(&self, index: usize) -> &[u8] {
-        &self[index]
-    }
-}
-
-impl<'c> Staged<'c> {
-    fn new(collective: &'c Collective, context: &Context) -> Self {
-        let Collective { kind, root, send, receive, .. } = collective;
-        // The buffer in which the input of a careless program may lie.
-        let written = match receive.buffers() {
-            [whole] => Some(whole),
-            blocks => blocks.get(context.rank()),
-        };
-        let stage = |memory| {
-            written.map_or_else(|| Stage::of(memory), |written| Stage::apart_from(memory, written))
-        };
-        let staged_send = match send {
-            Side::InPlace => StagedSide::InPlace,
-            Side::Whole(memory) => StagedSide::Whole(stage(memory)),
-            Side::Cut(memory, starts) => {
-                StagedSide::Cut(stage(memory), starts.iter().copied().collect())
-            }
-            Side::Blocks(blocks) => StagedSide::Apart(blocks.iter().map(stage).collect()),
-        };
-        // The first rank of an exscan need not give an output, but the algorithm takes one.
-        let lacks_output =
-            *kind == Kind::Exscan && context.rank() == 0 && matches!(send, Side::Whole(_));
-        let is_source = *kind == Kind::Broadcast && root.is_this_rank(context);
-        let is_read = is_source || *kind != Kind::Broadcast && matches!(send, Side::InPlace);
-        let copy = if is_read { Stage::packed } else { Stage::blank };
-        let receive = match receive {
-            _ if lacks_output => StagedSide::Whole(Stage::blank(send.buffers())),
-            Side::InPlace => StagedSide::InPlace,
-            Side::Whole(memory) | Side::Cut(memory, _) => StagedSide::Whole(
-                Stage::direct(memory).unwrap_or_else(|| copy(slice::from_ref(memory))),
-            ),
-            Side::Blocks(blocks) => StagedSide::for_receiving(blocks, copy),
-        };
-        let is_written = !(lacks_output || is_source);
-        Self { collective, send: staged_send, receive, is_written }
+impl<'c> Stages<'c> {
+    #[inline(always)]
+    fn call(&mut self, collective: &'c Collective, intent: Intent, context: &Context) -> Call<'_> {
+        let Collective { operator, neighbors, .. } = collective;
+        Call {
+            intent,
+            input: collective.input(&mut self.send, context),
+            output: collective.output(&mut self.receive, context),
+            reducer: operator.as_ref().map(Operator::reducer),
+            neighbors: neighbors.as_ref().map(|neighbors| &*neighbors.0),
+        }
     }
 
-    fn call(&mut self, intent: Intent) -> Call<'_> {
-        let input = match &self.send {
-            StagedSide::InPlace => Input::InPlace,
-            StagedSide::Whole(stage) => Input::Whole(stage),
-            StagedSide::Cut(stage, starts) => Input::Placed(stage, Places::Starts(starts, 1)),
-            StagedSide::Apart(stages) => Input::Apart(stages),
-        };
-        let output = match &mut self.receive {
-            StagedSide::InPlace => Output::InPlace,
-            StagedSide::Whole(stage) => Output::of(stage),
-            StagedSide::Cut(stage, starts) => {
-                Output::Placed(BytesMut::new(stage), Places::Starts(starts, 1))
-            }
-            StagedSide::Apart(stages) => {
-                Output::Apart(stages.iter_mut().map(|stage| &mut **stage).collect())
-            }
-        };
-        let reducer = self.collective.operator.as_ref().map(Operator::reducer);
-        let neighbors = self.collective.neighbors.as_ref().map(|neighbors| &*neighbors.0);
-        Call { intent, input, output, reducer, neighbors }
-    }
-
-    fn write_back(&self) {
-        if let (StagedSide::Whole(stage) | StagedSide::Cut(stage, _), true) =
-            (&self.receive, self.is_written)
+    #[inline(always)]
+    fn write_back(&self, collective: &Collective, context: &Context) {
+        // Memory that a call only reads may be constant, so no copy goes back to it.
+        if let Some(stage) = &self.receive
+            && !(collective.lacks_output(context) || collective.is_source(context))
         {
             stage.write_back();
         }
     }
 }
 
-impl<'c> StagedSide<'c> {
-    /// It copies only blocks that overlap, or are not contiguous.
-    fn for_receiving(blocks: &'c [Memory], copy: fn(&'c [Memory]) -> Stage<'c>) -> Self {
-        let cut = |stage| {
-            let ends = blocks.iter().scan(0, |end, block| {
-                *end += block.bytes();
-                Some(*end)
-            });
-            Self::Cut(stage, [0].into_iter().chain(ends).collect())
+impl Collective {
+    #[inline(always)]
+    fn input<'s, 'c>(&'c self, stage: &'s mut Option<Stage<'c>>, context: &Context) -> Input<'s> {
+        // The buffer in which the input of a careless program may lie.
+        let written = match self.receive.buffers() {
+            [whole] => Some(whole),
+            blocks => blocks.get(context.rank()),
         };
-        let in_place =
-            Stage::abutting(blocks).map(cut).or_else(|| Stage::disjoint(blocks).map(Self::Apart));
-        in_place.unwrap_or_else(|| cut(copy(blocks)))
+        match &self.send {
+            Side::InPlace => Input::InPlace,
+            send @ (Side::Whole(memory) | Side::Cut(memory, _)) => {
+                let bytes = readable(memory, written)
+                    .unwrap_or_else(|| &stage.insert(Stage::copy_of(send.buffers())).packed);
+                send.places().map_or(Input::Whole(bytes), |places| Input::Placed(bytes, places))
+            }
+            Side::Blocks(blocks) if blocks.iter().all(|it| readable(it, written).is_some()) => {
+                Input::Apart(blocks)
+            }
+            Side::Blocks(blocks) => {
+                let Stage { packed, starts, .. } = stage.insert(Stage::copy_of(blocks));
+                Input::Placed(packed, Places::Starts(starts, 1))
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn output<'s, 'c>(&'c self, stage: &'s mut Option<Stage<'c>>, context: &Context) -> Output<'s> {
+        match &self.receive {
+            _ if self.lacks_output(context) => {
+                Output::of(&mut stage.insert(Stage::blank(self.send.buffers())).packed)
+            }
+            Side::InPlace => Output::InPlace,
+            receive @ (Side::Whole(memory) | Side::Cut(memory, _)) => {
+                let bytes = writable(memory)
+                    .unwrap_or_else(|| &mut stage.insert(self.output_stage(context)).packed);
+                match receive.places() {
+                    Some(places) => Output::Placed(BytesMut::new(bytes), places),
+                    None => Output::of(bytes),
+                }
+            }
+            Side::Blocks(blocks) => all_writable(blocks).map(Output::Apart).unwrap_or_else(|| {
+                let Stage { packed, starts, .. } = stage.insert(self.output_stage(context));
+                Output::Placed(BytesMut::new(packed), Places::Starts(starts, 1))
+            }),
+        }
+    }
+
+    fn output_stage(&self, context: &Context) -> Stage<'_> {
+        let is_in_place = self.kind != Kind::Broadcast && matches!(self.send, Side::InPlace);
+        let make =
+            if is_in_place || self.is_source(context) { Stage::copy_of } else { Stage::blank };
+        make(self.receive.buffers())
+    }
+
+    /// The first rank of an exscan need not give an output, but the algorithm takes one.
+    #[inline]
+    fn lacks_output(&self, context: &Context) -> bool {
+        self.kind == Kind::Exscan && context.rank() == 0 && matches!(self.send, Side::Whole(_))
+    }
+
+    fn is_source(&self, context: &Context) -> bool {
+        self.kind == Kind::Broadcast && self.root.is_this_rank(context)
     }
 }

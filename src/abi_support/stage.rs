@@ -1,29 +1,16 @@
-//! Buffers as the collective algorithms want them: one slice, which is the program's own memory
-//! where that is contiguous, and else a packed copy.
+//! A C program's buffers as the collective algorithms want them: slices of its own memory where that
+//! is contiguous, and else of a packed copy.
 //!
 //! Rules:
-//! 1. A stage lives within one operation, so the rule of [`Memory`] covers its blocks.
-//! 2. A slice covers the bytes of blocks and no others: the program may be using the gaps.
+//! 1. A slice lives within one operation, so the rule of [`Memory`] covers it.
+//! 2. A slice covers the bytes of one block and no others: the program may be using the gaps.
+//! 3. An operation takes the blocks that it writes once, and reads them through those slices only.
 #![allow(unsafe_code)]
 
-use std::ops::{Deref, DerefMut};
 use std::slice;
 
 use super::{List, Memory};
-use crate::collective::Scratch;
-
-pub(super) struct Stage<'m> {
-    blocks: &'m [Memory],
-    /// The program's memory, or `copy`.
-    start: *mut u8,
-    bytes: usize,
-    copy: Option<Scratch>,
-}
-
-// SAFETY: it points into `copy`, or into memory that any thread may use.
-unsafe impl Send for Stage<'_> {}
-// SAFETY: as above.
-unsafe impl Sync for Stage<'_> {}
+use crate::collective::{Scratch, Slices};
 
 #[inline]
 fn overlap(one: &Memory, other: &Memory) -> bool {
@@ -32,96 +19,71 @@ fn overlap(one: &Memory, other: &Memory) -> bool {
     })
 }
 
+/// The program's own memory, if that is contiguous and apart from the buffer that is `written`. The
+/// standard forbids an overlap, and programs have them all the same.
+#[inline]
+pub(super) fn readable<'m>(memory: &'m Memory, written: Option<&Memory>) -> Option<&'m [u8]> {
+    let start = memory.start().filter(|_| !written.is_some_and(|it| overlap(memory, it)))?;
+    // SAFETY: the rules.
+    Some(unsafe { slice::from_raw_parts(start, memory.bytes()) })
+}
+
+/// The program's own memory, if that is contiguous.
+#[inline]
+#[expect(clippy::mut_from_ref, reason = "a `Memory` is a pointer")]
+pub(super) fn writable(memory: &Memory) -> Option<&mut [u8]> {
+    // SAFETY: the rules.
+    Some(unsafe { slice::from_raw_parts_mut(memory.start()?, memory.bytes()) })
+}
+
+/// Each block, if all are contiguous and no two overlap.
+pub(super) fn all_writable(blocks: &[Memory]) -> Option<List<&mut [u8]>> {
+    let mut filled: List<_> = blocks.iter().filter(|block| block.bytes() > 0).collect();
+    filled.sort_unstable_by_key(|block| block.start());
+    let are_apart = filled.iter().all(|block| block.start().is_some())
+        && filled.array_windows().all(|[first, second]| !overlap(first, second));
+    are_apart.then(|| blocks.iter().map(|block| writable(block).unwrap_or_default()).collect())
+}
+
+/// Its blocks must all be [`readable`].
+impl Slices for List<Memory> {
+    fn block(&self, index: usize) -> &[u8] {
+        readable(&self[index], None).expect("it is contiguous")
+    }
+}
+
+/// Room for some blocks, end to end.
+pub(super) struct Stage<'m> {
+    blocks: &'m [Memory],
+    pub(super) packed: Scratch,
+    /// Where each block starts, and the last ends.
+    pub(super) starts: List<usize>,
+}
+
 impl<'m> Stage<'m> {
-    #[inline]
-    pub(super) fn of(memory: &'m Memory) -> Self {
-        Self::direct(memory).unwrap_or_else(|| Self::packed(slice::from_ref(memory)))
-    }
-
-    /// The program's own memory, if that is contiguous.
-    #[inline]
-    pub(super) fn direct(memory: &'m Memory) -> Option<Self> {
-        let blocks = slice::from_ref(memory);
-        Some(Self { blocks, start: memory.start()?, bytes: memory.bytes(), copy: None })
-    }
-
-    /// As [`of`](Self::of), but a copy if `memory` overlaps `other`. The standard forbids that, and
-    /// programs do it all the same.
-    #[inline]
-    pub(super) fn apart_from(memory: &'m Memory, other: &Memory) -> Self {
-        if overlap(memory, other) {
-            Self::packed(slice::from_ref(memory))
-        } else {
-            Self::of(memory)
-        }
-    }
-
-    /// Several blocks as one slice, if each begins where the one before ends.
-    pub(super) fn abutting(blocks: &'m [Memory]) -> Option<Self> {
-        let mut filled = blocks.iter().filter(|block| block.bytes() > 0).peekable();
-        let (start, mut bytes) = (filled.peek()?.start()?, 0);
-        for block in filled {
-            block.start().filter(|&at| at == start.wrapping_add(bytes))?;
-            bytes += block.bytes();
-        }
-        Some(Self { blocks, start, bytes, copy: None })
-    }
-
-    /// Each block as a slice of its own, if all are contiguous and no two overlap.
-    pub(super) fn disjoint(blocks: &'m [Memory]) -> Option<List<Self>> {
-        let mut filled: List<_> = blocks.iter().filter(|block| block.bytes() > 0).collect();
-        filled.sort_unstable_by_key(|block| block.start());
-        let are_apart = filled.iter().all(|block| block.start().is_some())
-            && filled.array_windows().all(|[first, second]| !overlap(first, second));
-        are_apart.then(|| blocks.iter().map(Self::of).collect())
-    }
-
-    /// Room for the blocks end to end, which the call must fill.
+    /// One that the call must fill.
     pub(super) fn blank(blocks: &'m [Memory]) -> Self {
-        let mut copy = Scratch::new(blocks.iter().map(Memory::bytes).sum());
-        Self { blocks, start: copy.as_mut_ptr(), bytes: copy.len(), copy: Some(copy) }
+        let mut starts = List::with_capacity(blocks.len() + 1);
+        starts.push(0);
+        for (index, block) in blocks.iter().enumerate() {
+            let end = starts[index] + block.bytes();
+            starts.push(end);
+        }
+        Self { blocks, packed: Scratch::new(starts[blocks.len()]), starts }
     }
 
-    /// A copy of the blocks, end to end.
-    pub(super) fn packed(blocks: &'m [Memory]) -> Self {
+    pub(super) fn copy_of(blocks: &'m [Memory]) -> Self {
         let mut stage = Self::blank(blocks);
-        let mut rest = &mut stage[..];
-        for block in blocks {
-            block.pack_into(rest.split_off_mut(..block.bytes()).expect("it has room for all"));
+        for (block, &start) in blocks.iter().zip(stage.starts.iter()) {
+            block.pack_into(&mut stage.packed[start..][..block.bytes()]);
         }
         stage
     }
 
-    /// Makes what was written to the slice appear in the program's memory.
-    #[inline]
+    /// Makes what was written here appear in the program's memory.
     pub(super) fn write_back(&self) {
-        if self.copy.is_some() {
-            self.unpack();
+        for (block, &start) in self.blocks.iter().zip(self.starts.iter()) {
+            block.unpack(&self.packed[start..][..block.bytes()]);
         }
-    }
-
-    fn unpack(&self) {
-        let mut rest = &self[..];
-        for block in self.blocks {
-            block.unpack(rest.split_off(..block.bytes()).expect("the copy holds every block"));
-        }
-    }
-}
-
-impl Deref for Stage<'_> {
-    type Target = [u8];
-
-    #[inline]
-    fn deref(&self) -> &[u8] {
-        // SAFETY: rules 1 and 2.
-        unsafe { slice::from_raw_parts(self.start, self.bytes) }
-    }
-}
-
-impl DerefMut for Stage<'_> {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut [u8] {
-        // SAFETY: rules 1 and 2.
-        unsafe { slice::from_raw_parts_mut(self.start, self.bytes) }
     }
 }

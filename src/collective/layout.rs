@@ -21,6 +21,7 @@ pub(crate) enum Places<'a> {
 }
 
 impl Places<'_> {
+    #[inline(always)]
     pub(crate) fn of(self, block: usize) -> Range<usize> {
         match self {
             Self::Even(bytes) => even(block, bytes),
@@ -80,6 +81,7 @@ impl<'a> Input<'a> {
     }
 
     /// As so many blocks, unless it is in blocks already.
+    #[inline]
     pub(super) fn cut(self, blocks: usize) -> Self {
         match self {
             Self::Whole(bytes) => Self::Placed(bytes, Places::Even(bytes.len() / blocks.max(1))),
@@ -88,6 +90,7 @@ impl<'a> Input<'a> {
     }
 
     /// A buffer that is not cut is every block.
+    #[inline(always)]
     pub(super) fn block(self, index: usize) -> &'a [u8] {
         match self {
             Self::InPlace => &[],
@@ -166,6 +169,7 @@ impl<'a> Output<'a> {
     }
 
     /// As so many blocks, unless it is in blocks already. It serves one call.
+    #[inline]
     pub(super) fn cut(&mut self, blocks: usize) -> BlocksMut<'_> {
         match self {
             Self::Placed(bytes, places) => BlocksMut::Placed(bytes, *places),
@@ -196,6 +200,7 @@ pub(crate) enum BlocksMut<'a> {
 }
 
 impl<'a> BlocksMut<'a> {
+    #[inline(always)]
     pub(super) fn block(&mut self, index: usize) -> &mut [u8] {
         match self {
             Self::Placed(bytes, places) => &mut bytes[places.of(index)],

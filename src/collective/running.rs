@@ -26,10 +26,18 @@ pub(super) fn drive_here<'c, T, F: Future<Output = Result<T>> + Send + 'c>(
     round: Round<'c>,
     algorithm: impl FnOnce() -> F,
 ) -> Running<'c, T> {
-    if round.waits_in_place() {
-        Running::Over(Some(run_to_end(round, pin!(algorithm()))))
-    } else {
-        Running::Boxed(BoxedFuture::new(algorithm))
+    if !round.waits_in_place() {
+        return Running::Boxed(BoxedFuture::new(algorithm));
+    }
+    let mut steps = pin!(algorithm());
+    match steps.as_mut().poll(&mut task::Context::from_waker(Waker::noop())) {
+        // Copying a whole result, with its room for an error, would stall on the tag just written.
+        Poll::Ready(Ok(output)) => Running::Over(Some(Ok(output))),
+        Poll::Ready(failed) => Running::Over(Some(failed)),
+        Poll::Pending => {
+            let runtime = round.context().runtime();
+            Running::Over(Some(finish_racing(runtime, round.origin(None), steps)))
+        }
     }
 }
 
@@ -46,8 +54,11 @@ impl<T> Running<'_, T> {
     /// Of a blocking call.
     #[inline]
     pub(super) fn into_result(self) -> Result<T> {
-        let Self::Over(Some(result)) = self else { unreachable!("its steps wait in place") };
-        result
+        match self {
+            Self::Over(Some(Ok(output))) => Ok(output),
+            Self::Over(Some(failed)) => failed,
+            _ => unreachable!("its steps wait in place"),
+        }
     }
 }
 

@@ -35,7 +35,7 @@ impl Scratch {
         Self { words, place: start..start + bytes }
     }
 
-    pub(super) fn copy_of(bytes: &[u8]) -> Self {
+    pub(crate) fn copy_of(bytes: &[u8]) -> Self {
         let mut copy = Self::new(bytes.len());
         copy.copy_from_slice(bytes);
         copy

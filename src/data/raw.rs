@@ -147,6 +147,7 @@ impl Memory {
     ///
     /// # Safety
     /// The module's rule, for those bytes.
+    #[inline(always)]
     pub unsafe fn laid_out(base: *mut u8, Layout(shape): Layout, label: Label) -> Self {
         if !shape.is_contiguous() {
             return Self { base, bytes: shape.bytes(), shape: Some(shape), label };

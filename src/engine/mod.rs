@@ -18,6 +18,7 @@ mod need;
 mod observer;
 mod operation;
 mod pacing;
+mod placement;
 mod protocol;
 mod receive;
 pub(crate) mod recycle;

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use super::placement::Placement;
 use crate::sys::cpu::preemptions;
 
 /// About a cache line's journey across sockets, many times over: an answer that is on its way
@@ -30,15 +31,24 @@ const TESTS_BEFORE_YIELD: u32 = 8;
 
 /// How many ranks of the physical machine share a core.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Crowding(u32);
+pub(crate) struct Crowding {
+    ranks: usize,
+    cores: usize,
+    /// This rank's number among them, if it is known.
+    place: Option<usize>,
+}
 
 impl Crowding {
     pub(crate) fn of(ranks: usize, cores: usize) -> Self {
-        Self(ranks.div_ceil(cores.max(1)).try_into().unwrap_or(u32::MAX))
+        Self { ranks, cores: cores.max(1), place: None }
+    }
+
+    pub(crate) fn at(self, place: Option<usize>) -> Self {
+        Self { place, ..self }
     }
 
     pub(super) fn is_crowded(self) -> bool {
-        self.0 > 1
+        self.ranks > self.cores
     }
 }
 
@@ -62,6 +72,7 @@ pub(super) struct Lull {
 
 pub(super) struct Pacing {
     ranks_per_core: u32,
+    placement: Option<Placement>,
     /// Whether another thread wants this core, so that spinning would only delay the answer.
     shares_core: bool,
     /// The count of [`preemptions`] after the last yield.
@@ -73,9 +84,12 @@ pub(super) struct Pacing {
 }
 
 impl Pacing {
-    pub(super) fn new(Crowding(ranks_per_core): Crowding) -> Self {
+    pub(super) fn new(crowding @ Crowding { ranks, cores, place }: Crowding) -> Self {
+        let ranks_per_core = ranks.div_ceil(cores).try_into().unwrap_or(u32::MAX);
+        let share = place.filter(|_| crowding.is_crowded()).map(|place| place * cores / ranks);
         Self {
             ranks_per_core,
+            placement: share.map(|share| Placement::new(share, cores)),
             shares_core: ranks_per_core > 1,
             preemptions: 0,
             wary_time: Duration::ZERO,
@@ -140,6 +154,9 @@ impl Pacing {
             self.shares_core = self.preemptions != before;
         }
         let now = Instant::now();
+        if let Some(placement) = &mut self.placement {
+            placement.restore(now);
+        }
         if now - since < PREEMPTION_TIME_MIN.max(TURN_TIME / 4 * self.ranks_per_core) {
             return;
         }
@@ -166,8 +183,8 @@ mod tests {
 
     #[test]
     fn only_a_crowded_loop_of_tests_gives_up_the_core() {
-        assert_eq!(yields(Crowding(2), 100), 101 - TESTS_BEFORE_YIELD as usize);
-        assert_eq!(yields(Crowding(2), 3), 0);
-        assert_eq!(yields(Crowding(1), 100), 0);
+        assert_eq!(yields(Crowding::of(2, 1), 100), 101 - TESTS_BEFORE_YIELD as usize);
+        assert_eq!(yields(Crowding::of(2, 1), 3), 0);
+        assert_eq!(yields(Crowding::of(1, 1), 100), 0);
     }
 }

@@ -123,7 +123,7 @@ impl Bootstrap {
                 }
             }
         }
-        let crowding = Crowding::of(job.ranks_on_machine, job.cores_on_machine);
+        let crowding = crowding(&job);
         let _log = log.enter();
         tracing::info!(size = job.size, node = job.node_of_rank[job.rank], fabrics = ?job.fabrics, ?crowding, "started");
         let runtime = Runtime::new(Peer::new(job.rank), job.size, router, crowding)
@@ -184,4 +184,16 @@ impl Drop for Rank {
         self.runtime().enter().shut_down(Error::Finished);
         self.world.context.rank_state().parent().take();
     }
+}
+
+/// A rank knows its place on the machine if that holds just its node, or just its job.
+fn crowding(job: &Job) -> Crowding {
+    let (ranks, node) = (job.ranks_on_machine, job.node_of_rank[job.rank]);
+    let on_node = |nodes: &[_]| nodes.iter().filter(|&&other| other == node).count();
+    let place = if ranks == on_node(&job.node_of_rank) {
+        Some(on_node(&job.node_of_rank[..job.rank]))
+    } else {
+        (ranks == job.size).then_some(job.rank)
+    };
+    Crowding::of(ranks, job.cores_on_machine).at(place)
 }

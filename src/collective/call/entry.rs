@@ -3,7 +3,7 @@
 use crate::collective::algorithm;
 pub(crate) use crate::collective::hierarchy::allgather::{allgather, allgatherv};
 pub(crate) use crate::collective::hierarchy::allreduce::allreduce;
-pub(crate) use crate::collective::hierarchy::alltoall::alltoall;
+pub(crate) use crate::collective::hierarchy::alltoall::{alltoall, alltoallv};
 pub(crate) use crate::collective::hierarchy::barrier::barrier;
 pub(crate) use crate::collective::hierarchy::broadcast::broadcast;
 pub(crate) use crate::collective::hierarchy::gather::gather;
@@ -29,7 +29,6 @@ by_messages! {
     gatherv(root: usize, input: Option<&'a [u8]>, output: BlocksMut<'a>) = algorithm::gather::linear::run;
     scatterv(root: usize, input: Input<'a>, output: Option<&'a mut [u8]>) = algorithm::scatter::linear::run;
     allgather_among(buffer: &'a mut [u8]) = algorithm::allgather::allgather_among;
-    alltoallv(input: Input<'a>, output: BlocksMut<'a>) = algorithm::alltoall::pairwise::uneven;
     alltoall_sparse(messages: &'a [(usize, &'a [u8])]) -> Vec<(usize, Vec<u8>)>
         = algorithm::alltoall::sparse::run;
     neighbor_exchange(neighbors: &'a Neighbors, input: Input<'a>, output: BlocksMut<'a>)

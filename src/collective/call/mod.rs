@@ -32,12 +32,14 @@ use crate::p2p::round::{Form, Header, Round};
 /// Runs `call` to its end on this thread.
 #[track_caller]
 pub(crate) fn run(context: &Context, mut call: Call<'_>) -> Result<()> {
-    let signature = call.intent.signature(context)?;
+    call.intent.check(context)?;
+    let signature = call.intent.signature(context);
     let header =
         Header::begin(context, Location::caller(), Series::Main, signature, Form::Blocking);
     let _timed = if context.is_observed() { observe(context, &header)? } else { None };
     begin(Round::new(context, &header), &mut call).into_result()?;
-    call.output.finish()
+    call.output.finish()?;
+    Ok(())
 }
 
 /// Holds the buffers of a nonblocking call.
@@ -55,7 +57,8 @@ pub(crate) fn start(
     intent: Intent,
     mut owner: Box<dyn Owner>,
 ) -> Result<OpId> {
-    let started = Started::new(context, Series::Main, intent.signature(context)?);
+    intent.check(context)?;
+    let started = Started::new(context, Series::Main, intent.signature(context));
     Ok(started.spawn(context, |started| async move {
         steps(started.round(), owner.call(intent)).await?;
         Ok(owner.finish())

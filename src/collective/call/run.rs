@@ -43,6 +43,8 @@ fn has_node_phase(kind: Kind) -> bool {
             | Allgatherv
             | AllgathervInto
             | Alltoall
+            | Alltoallv
+            | AlltoallvInto
     )
 }
 

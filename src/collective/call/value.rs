@@ -64,22 +64,25 @@ impl Intent {
     }
 
     /// Fails unless the call suits the communicator.
-    #[inline]
-    pub(crate) fn signature(&self, context: &Context) -> Result<Signature> {
+    #[inline(always)]
+    pub(crate) fn check(&self, context: &Context) -> Result<()> {
         #[cold]
         fn refuse(kind: Kind) -> Error {
             Error::Argument(format!("{} does not take an intercommunicator", kind.name()))
         }
-        let Self { kind, element, operator, root, takes_inter } = *self;
-        if context.is_inter() && !takes_inter {
-            return Err(refuse(kind));
+        match (self.root, context.remote_size()) {
+            _ if context.is_inter() && !self.takes_inter => Err(refuse(self.kind)),
+            (Root::Remote(rank), size) if rank >= size => Err(Error::Rank { rank, size }),
+            _ => Ok(()),
         }
-        let root = match (root, context.remote_size()) {
-            (Root::Remote(rank), size) if rank >= size => return Err(Error::Rank { rank, size }),
-            (Root::Remote(rank), _) => rank,
-            (Root::This | Root::Local, _) => context.rank(),
-        };
-        Ok(Signature { kind, root: root as u32, operator, element })
+    }
+
+    /// Of a call that has passed its [`check`](Self::check).
+    #[inline(always)]
+    pub(crate) fn signature(&self, context: &Context) -> Signature {
+        let Self { kind, element, operator, root, .. } = *self;
+        let root = if let Root::Remote(rank) = root { rank } else { context.rank() };
+        Signature { kind, root: root as u32, operator, element }
     }
 }
 

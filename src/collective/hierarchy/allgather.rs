@@ -14,6 +14,7 @@ use crate::context::NodeMap;
 use crate::p2p::round::Round;
 
 /// Blocks have one length.
+#[inline(always)]
 pub(crate) fn allgather<'a>(
     round: Round<'a>,
     input: Option<&'a [u8]>,
@@ -37,6 +38,7 @@ pub(crate) fn allgather<'a>(
 }
 
 /// Blocks have any lengths, on which all members agree, and each member places them as it likes.
+#[inline(always)]
 pub(crate) fn allgatherv<'a>(
     round: Round<'a>,
     input: Option<&'a [u8]>,

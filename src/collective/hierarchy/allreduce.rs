@@ -10,6 +10,7 @@ use crate::context::NodeMap;
 use crate::data::op::Reducer;
 use crate::p2p::round::Round;
 
+#[inline(always)]
 pub(crate) fn allreduce<'a>(
     round: Round<'a>,
     input: Option<&'a [u8]>,

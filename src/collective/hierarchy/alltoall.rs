@@ -5,8 +5,9 @@
 //! receiver, as wide as the fullest node, so that all bundles have one length.
 
 use crate::Result;
-use crate::collective::algorithm::alltoall::flat;
+use crate::collective::algorithm::alltoall::{flat, pairwise};
 use crate::collective::blocks::even;
+use crate::collective::layout::{BlocksMut, Input};
 use crate::collective::levels::{LEADER, Shape, among_leaders, within_node};
 use crate::collective::running::{Running, drive};
 use crate::collective::scratch::Scratch;
@@ -15,6 +16,7 @@ use crate::context::NodeMap;
 use crate::p2p::round::Round;
 
 /// Blocks have one length.
+#[inline(always)]
 pub(crate) fn alltoall<'a>(
     round: Round<'a>,
     input: Option<&'a [u8]>,
@@ -27,6 +29,22 @@ pub(crate) fn alltoall<'a>(
             drive(round, || bundled(round, map, input, output))
         }
         _ => drive(round, || flat(round, input, output)),
+    }
+}
+
+/// Blocks have any lengths, on which sender and receiver agree. Empty ones do not travel, so a pair
+/// with nothing to exchange needs no connection; except under `--check`, which thereby finds a pair
+/// that disagrees.
+#[inline(always)]
+pub(crate) fn alltoallv<'a>(
+    round: Round<'a>,
+    input: Input<'a>,
+    output: BlocksMut<'a>,
+) -> Running<'a> {
+    let bytes_min = usize::from(!round.context().is_checked());
+    match Shape::of(round) {
+        Shape::OneNode => node::alltoallv(round, input, output, bytes_min),
+        _ => drive(round, move || pairwise::run(round, input, output, bytes_min)),
     }
 }
 

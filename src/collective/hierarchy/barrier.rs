@@ -8,6 +8,7 @@ use crate::collective::running::{Running, drive};
 use crate::context::NodeMap;
 use crate::p2p::round::Round;
 
+#[inline(always)]
 pub(crate) fn barrier(round: Round<'_>) -> Running<'_> {
     match Shape::of(round) {
         Shape::OneNode => node::barrier(round),

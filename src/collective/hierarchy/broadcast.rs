@@ -10,6 +10,7 @@ use crate::context::NodeMap;
 use crate::p2p::round::Round;
 
 /// The root's `buffer` is only read.
+#[inline(always)]
 pub(crate) fn broadcast<'a>(round: Round<'a>, root: usize, buffer: &'a mut [u8]) -> Running<'a> {
     let round = round.sized(buffer.len());
     match Shape::of(round) {

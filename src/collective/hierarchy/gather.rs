@@ -11,6 +11,7 @@ use crate::context::NodeMap;
 use crate::p2p::round::Round;
 
 /// Blocks have one length. Only the root may have no `input`.
+#[inline(always)]
 pub(crate) fn gather<'a>(
     round: Round<'a>,
     root: usize,

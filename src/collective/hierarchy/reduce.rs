@@ -11,6 +11,7 @@ use crate::context::NodeMap;
 use crate::data::op::Reducer;
 use crate::p2p::round::Round;
 
+#[inline(always)]
 pub(crate) fn reduce<'a>(
     round: Round<'a>,
     root: usize,

@@ -12,6 +12,7 @@ use crate::context::NodeMap;
 use crate::data::op::Reducer;
 use crate::p2p::round::Round;
 
+#[inline(always)]
 pub(crate) fn scan<'a>(
     round: Round<'a>,
     prefix: Prefix,

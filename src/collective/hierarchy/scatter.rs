@@ -11,6 +11,7 @@ use crate::context::NodeMap;
 use crate::p2p::round::Round;
 
 /// Blocks have one length. Only the root may have no `output`: its block then stays where it is.
+#[inline(always)]
 pub(crate) fn scatter<'a>(
     round: Round<'a>,
     root: usize,

@@ -82,7 +82,9 @@ fn concurrent_calls() -> Error {
 
 /// Gives the communicator segments for its later calls, if every member has one free.
 async fn lease(node: Round<'_>, needs_bulk: bool) -> Result<()> {
-    let (context, lane) = (node.context(), node.lane(LEASE_LANE));
+    // Members of an alltoallv that exchange nothing may have different element types.
+    let header = node.header_of_bytes();
+    let (context, lane) = (node.context(), node.under(&header).lane(LEASE_LANE));
     let Some(shared) = Shared::of(context) else { return Ok(()) };
     let reserved = shared.pool().reserve(needs_bulk);
     // No lease is 0.

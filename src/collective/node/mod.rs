@@ -23,15 +23,16 @@ mod state;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod uneven;
 
 use self::combine::Reduction;
 use self::lease::Demand;
-use self::segment::{FLAT_MEMBERS_MAX, SMALL_BYTES_MAX};
+use self::segment::{FLAT_MEMBERS_MAX, PAYLOAD_BYTES_MAX, SMALL_BYTES_MAX};
 use self::spread::Extent;
 pub(crate) use self::state::{audit, queue_of, steps_posted};
-use crate::collective::algorithm::{self, scan::Prefix};
+use crate::collective::algorithm::{self, alltoall::pairwise, scan::Prefix};
 use crate::collective::blocks::{Blocks, block_bytes, even};
-use crate::collective::layout::{BlocksMut, Places};
+use crate::collective::layout::{BlocksMut, Input, Places};
 use crate::collective::levels::LEADER;
 use crate::collective::running::{Running, drive, drive_here};
 use crate::data::op::Reducer;
@@ -119,7 +120,8 @@ pub(crate) fn reduce_scatter<'a>(
     by_messages: impl FnOnce(&'a mut [u8]) -> Running<'a> + Send + 'a,
 ) -> Running<'a> {
     let demand = demand_of_reduction(node, input.len(), reducer);
-    let steps = steps_or!(node, demand, by_messages(output));
+    let mut steps = steps_or!(node, demand, by_messages(output));
+    steps.agree_on((0..node.size()).map(|member| places.of(member).len()));
     if pieces::swaps_operands(node.size(), input.len()) {
         drive(node, || combine::scatter_swapped(steps, input, places, output, reducer))
     } else {
@@ -221,4 +223,24 @@ pub(crate) fn alltoall<'a>(
     } else {
         drive_here(node, || spread::alltoall_posted(steps, input, output, block_bytes))
     }
+}
+
+/// Blocks of less than `bytes_min` do not travel.
+pub(crate) fn alltoallv<'a>(
+    node: Round<'a>,
+    input: Input<'a>,
+    mut output: BlocksMut<'a>,
+    bytes_min: usize,
+) -> Running<'a> {
+    // Members know only their own lengths, so all ask for the most, and none must wait for another.
+    let demand =
+        Demand { bytes: 0, payload_bytes: Some(PAYLOAD_BYTES_MAX), source: Some(node.rank()) };
+    let steps = steps_or!(node, demand, pairwise::run(node, input, output, bytes_min));
+    drive_here(node, move || async move {
+        if !uneven::alltoall_short(steps, input, &mut output, bytes_min).await? {
+            return Ok(());
+        }
+        let long_bytes_min = uneven::short_bytes_max(node.size()) + 1;
+        drive(node, || pairwise::run(node, input, output, long_bytes_min)).await
+    })
 }

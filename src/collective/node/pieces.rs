@@ -52,6 +52,13 @@ pub(super) fn swaps(block_bytes: usize) -> bool {
     block_bytes >= KIB
 }
 
+/// What a member may post for each other in an alltoallv. Longer blocks are quicker as messages, whose
+/// readers start before their writers are done.
+#[inline]
+pub(super) fn posted_block_bytes_max(members: usize) -> usize {
+    (PAYLOAD_BYTES_MAX / members).min(8 * KIB)
+}
+
 /// Whether a reduction saves more by sharing the arithmetic than its extra step costs.
 pub(super) fn slices(members: usize, bytes: usize, is_rooted: bool) -> bool {
     if is_rooted {

@@ -3,7 +3,6 @@
 
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use super::crowd::Placement;
 use super::segment::{FLAT_MEMBERS_MAX, Pool, Segments, Summary};
 use crate::context::Context;
 use crate::data::ElementType;
@@ -113,7 +112,6 @@ impl Line {
             // A rank from before shared memory had a version then disagrees with every call.
             history: PROTOCOL_VERSION.into(),
             last_root: 0,
-            placement: Placement::default(),
             rank: context.rank(),
             ranks: nodes.members(nodes.my_node()).into(),
             shared: shared.clone(),
@@ -138,7 +136,6 @@ pub(super) struct Leased {
     pub(super) history: u32,
     /// The root of the last broadcast.
     pub(super) last_root: usize,
-    pub(super) placement: Placement,
     /// The communicator's ranks of this member and of all members, for reports.
     rank: usize,
     ranks: Box<[u32]>,
@@ -239,7 +236,7 @@ impl Disagreement {
         if theirs == ours {
             let is_same_call = self.theirs.is_some_and(|theirs| theirs.stamp == self.ours.stamp);
             theirs += if is_same_call {
-                ", after other calls than this rank made"
+                ", after other calls than this rank made, or with other counts"
             } else {
                 ", but of another length"
             };

@@ -30,14 +30,18 @@ fn out_of_step() -> Error {
     Error::Argument("the ranks are out of step, since they disagreed on a collective call".into())
 }
 
+#[inline(always)]
+fn digest(history: u32, news: u64) -> u32 {
+    ((u64::from(history) << 20 ^ news).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32
+}
+
 impl<'c> Steps<'c> {
     /// `line` has segments, and `bytes` is a length on which all members must agree.
     #[inline(always)]
     pub(super) fn new(node: Round<'c>, mut line: Guard<'c, Line>, bytes: usize) -> Self {
         let (leased, bytes) = (line.leased.as_mut().expect("it has segments"), bytes as u64);
         let call = node.stamp() ^ bytes.rotate_left(16) ^ u64::from(node.sequence()) << 40;
-        let mixed = (u64::from(leased.history) << 20 ^ call).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        leased.history = (mixed >> 32) as u32;
+        leased.history = digest(leased.history, call);
         let element = node.signature().element.code();
         let summary = Summary { stamp: node.stamp(), bytes, element, history: leased.history };
         Self { node, line, summary }
@@ -97,16 +101,18 @@ impl<'c> Steps<'c> {
         self.summary.bytes = bytes as u64;
     }
 
+    /// Has the flags show whether all members give these `lengths`. It precedes the first post.
+    pub(super) fn agree_on(&mut self, lengths: impl Iterator<Item = usize>) {
+        self.summary.history = lengths.map(|bytes| bytes as u64).fold(self.summary.history, digest);
+        self.leased_mut().history = self.summary.history;
+    }
+
     /// `wish` is not fulfilled yet. The payload that it brings has about `bytes`.
     #[inline(always)]
     fn wait(&mut self, wish: Wish, bytes: usize) -> Poll<Result<()>> {
         let job = self.node.context().rank_state().job();
         let (ranks, cores) = (job.ranks_on_machine, job.cores_on_machine);
         let is_crowd = ranks > cores && ranks == self.members();
-        if is_crowd {
-            let Leased { placement, segments, .. } = self.leased_mut();
-            placement.restore(segments, cores);
-        }
         if self.node.is_blocking() {
             return Poll::Ready(block(&self.node, self.segments(), wish, bytes, is_crowd));
         }
@@ -222,7 +228,30 @@ impl<'c> Steps<'c> {
         }
     }
 
-    /// Waits for `member`'s flag of this step, whose payload has `bytes`, and checks it.
+    #[inline(always)]
+    fn poll_post_of(&mut self, member: usize, bytes: usize) -> Poll<Result<()>> {
+        let wish = Wish { step: self.segments().steps_posted(), member: Some(member) };
+        self.segments().prefetch_payload(bytes);
+        if self.segments().team().is_fulfilled(wish) {
+            return Poll::Ready(Ok(()));
+        }
+        self.wait(wish, bytes)
+    }
+
+    /// Waits for `member`'s flag of this step, whose payload has about `bytes`.
+    #[inline(always)]
+    pub(super) fn post_of(
+        &mut self,
+        member: usize,
+        bytes: usize,
+    ) -> impl Future<Output = Result<()>> {
+        poll_fn(
+            #[inline(always)]
+            move |_| self.poll_post_of(member, bytes),
+        )
+    }
+
+    /// As [`post_of`](Self::post_of), and checks it.
     #[inline(always)]
     pub(super) fn flag_of(
         &mut self,
@@ -232,11 +261,7 @@ impl<'c> Steps<'c> {
         poll_fn(
             #[inline(always)]
             move |_| {
-                let wish = Wish { step: self.segments().steps_posted(), member: Some(member) };
-                self.segments().prefetch_payload(bytes);
-                if !self.segments().team().is_fulfilled(wish) {
-                    ready!(self.wait(wish, bytes))?;
-                }
+                ready!(self.poll_post_of(member, bytes))?;
                 Poll::Ready(self.check(member, self.summary.bytes as usize))
             },
         )
@@ -287,18 +312,28 @@ impl<'c> Steps<'c> {
         self.others().try_for_each(|member| self.check(member, self.summary.bytes as usize))
     }
 
+    /// Fails unless `member`'s flag is of this call, and it sends the length that this member expects.
+    #[cold]
+    pub(super) fn check_block(&self, member: usize, lengths: [usize; 2]) -> Result<()> {
+        let Summary { stamp, element, .. } = self.flags().summary(member);
+        self.node.check(self.rank_of(member), stamp, ElementType::from_code(element), lengths)
+    }
+
+    fn rank_of(&self, member: usize) -> usize {
+        let nodes = self.node.context().nodes();
+        nodes.members(nodes.my_node())[member] as usize
+    }
+
     /// Summaries may differ in their element types alone, since bytes match any.
     #[cold]
     fn check_closely(&self, member: usize, theirs: Summary, bytes: usize) -> Result<()> {
-        let (context, lengths) = (self.node.context(), [theirs.bytes as usize, bytes]);
-        let other = context.nodes().members(context.nodes().my_node())[member] as usize;
-        self.node.check(other, theirs.stamp, ElementType::from_code(theirs.element), lengths)?;
+        self.check_block(member, [theirs.bytes as usize, bytes])?;
         if theirs.history == self.summary.history {
             return Ok(());
         }
         let earlier = self.leased().disagreement_with(member, false);
-        let current =
-            Disagreement { rank: context.rank(), ours: self.summary, other, theirs: Some(theirs) };
+        let (rank, other) = (self.node.context().rank(), self.rank_of(member));
+        let current = Disagreement { rank, ours: self.summary, other, theirs: Some(theirs) };
         Err(earlier.unwrap_or(current).into_error())
     }
 }

@@ -25,7 +25,14 @@ fn job_over<T: Send + 'static>(
     nodes: &[usize],
     main: impl Fn(Comm) -> Result<T> + Send + Sync + 'static,
 ) -> Result<Vec<T>> {
-    let (options, ranks) = (Options::new().fabrics(fabrics).nodes(nodes.to_vec()), nodes.len());
+    job_with(Options::new().fabrics(fabrics).nodes(nodes.to_vec()), nodes.len(), main)
+}
+
+fn job_with<T: Send + 'static>(
+    options: Options,
+    ranks: usize,
+    main: impl Fn(Comm) -> Result<T> + Send + Sync + 'static,
+) -> Result<Vec<T>> {
     let (done, outcome) = mpsc::channel();
     std::thread::spawn(move || done.send(options.local(ranks, main)));
     outcome.recv_timeout(Duration::from_secs(120)).expect("the job hung")
@@ -215,6 +222,89 @@ fn segments_run_out_and_come_back() {
         Ok(())
     })
     .unwrap();
+}
+
+/// An alltoallv in which `from` sends `to` so many numbers, and `to` expects `expected`.
+fn exchange_unevenly(
+    comm: &Comm,
+    sent: impl Fn(usize, usize) -> usize,
+    expected: impl Fn(usize, usize) -> usize,
+) -> Result<()> {
+    let (rank, size) = (comm.rank(), comm.size());
+    let end_to_end = |count: &dyn Fn(usize) -> usize| {
+        let place = |end: &mut usize, peer| Some(std::mem::replace(end, *end + count(peer))..*end);
+        Vec::from_iter((0..size).scan(0, place))
+    };
+    let input = Vec::from_iter((0..size).flat_map(|to| terms(rank * size + to, sent(rank, to))));
+    let all = (0..size).flat_map(|from| terms(from * size + rank, expected(from, rank)));
+    let (all, from) = (Vec::from_iter(all), end_to_end(&|to| sent(rank, to)));
+    let mut output = vec![0.0; all.len()];
+    comm.alltoallv_into(&input, &from, &mut output, &end_to_end(&|from| expected(from, rank)))?;
+    assert!(output == all);
+    Ok(())
+}
+
+#[test]
+fn an_alltoallv_mixes_empty_posted_and_long_blocks() {
+    for members in [2, 3, 8, 33] {
+        job(&vec![0; members], move |world| {
+            let longest_posted = super::uneven::short_bytes_max(members) / size_of::<f64>();
+            let counts = [0, 1, longest_posted, 0, 0, longest_posted + 1, 40];
+            for call in 0..2 * counts.len() {
+                let mixed = |from, to| counts[(call + 3 * from + to) % counts.len()];
+                let ring = |from, to| if to == (from + 1) % members { mixed(0, 0) } else { 0 };
+                exchange_unevenly(&world, mixed, mixed)?;
+                exchange_unevenly(&world, ring, ring)?;
+                exchange_unevenly(&world, |_, _| longest_posted, |_, _| longest_posted)?;
+            }
+            assert_eq!(super::steps_posted(&world.context), 6 * counts.len() as u64);
+            Ok(())
+        })
+        .unwrap();
+    }
+}
+
+#[test]
+fn an_alltoallv_names_a_pair_that_disagrees_on_a_length() {
+    for (sent, expected) in [(2, 3), (0, 3), (2, 5_000), (5_000, 3)] {
+        let of_pair = |count| move |from, to| if (from, to) == (2, 0) { count } else { 1 };
+        let error =
+            job(&[0; 3], move |it| exchange_unevenly(&it, of_pair(sent), of_pair(expected)));
+        let error = error.unwrap_err().to_string();
+        let lengths = [format!("sending {}", 8 * sent), format!("expecting {}", 8 * expected)];
+        assert!(lengths.iter().all(|length| error.contains(length)), "{error}");
+    }
+}
+
+#[test]
+fn pairs_that_exchange_nothing_need_not_agree_on_a_type() {
+    fn within_pair<T: crate::Element + PartialEq>(comm: &Comm, value: T) -> Result<()> {
+        let places = Vec::from_iter((0..4).map(|peer| 0..usize::from(peer == comm.rank() ^ 1)));
+        // The fourth call leases segments.
+        for _ in 0..6 {
+            let mut output = [T::zeroed()];
+            comm.alltoallv_into(&[value], &places, &mut output, &places)?;
+            assert!(output == [value]);
+        }
+        Ok(())
+    }
+    for is_checked in [false, true] {
+        let main = |world: Comm| {
+            let comm = world.dup()?;
+            if comm.rank() < 2 { within_pair(&comm, 7_i32) } else { within_pair(&comm, 0.5_f64) }
+        };
+        job_with(Options::new().check(is_checked), 4, main).unwrap();
+    }
+}
+
+#[test]
+fn a_reduce_scatter_whose_counts_differ_but_add_up_alike_is_an_error() {
+    let error = job(&[0; 2], |world| {
+        let counts = [[3_000, 1_000], [1_000, 3_000]][world.rank()];
+        world.reduce_scatterv(&[1_i32; 4_000], &counts, Sum)
+    });
+    let error = error.unwrap_err().to_string();
+    assert!(error.contains("other counts"), "{error}");
 }
 
 #[test]

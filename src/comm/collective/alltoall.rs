@@ -155,9 +155,10 @@ impl Comm {
     }
 
     fn sparse_signature<T: Element, P>(&self, messages: &[(usize, P)]) -> Result<Signature> {
+        let intent = Intent::moving::<T>(Kind::AlltoallSparse);
         match messages.iter().find(|(to, _)| *to >= self.size()) {
             Some(&(rank, _)) => Err(Error::Rank { rank, size: self.size() }),
-            None => Intent::moving::<T>(Kind::AlltoallSparse).signature(&self.context),
+            None => intent.check(&self.context).map(|()| intent.signature(&self.context)),
         }
     }
 }

@@ -115,7 +115,8 @@ impl Comm {
         mut combine: impl FnMut(T, T) -> T,
     ) -> Result<Option<T>> {
         let combine = |left: Result<T>, right: Result<T>| Ok(combine(left?, right?));
-        let signature = intent(Kind::ReduceObject, root).signature(&self.context)?;
+        let intent = intent(Kind::ReduceObject, root);
+        let signature = intent.check(&self.context).map(|()| intent.signature(&self.context))?;
         let subtotal = collective::blocking(&self.context, signature, async |round| {
             let pack = |subtotal: &mut Result<T>| self.pack(subtotal);
             collective::reduce_object(round, root, Ok(object), combine, pack, unpack).await

@@ -187,6 +187,16 @@ impl<'c> Round<'c> {
         Self { channel: self.channel & REMOTE | lane, ..*self }
     }
 
+    /// The call's header for messages that hold none of its elements.
+    pub(crate) fn header_of_bytes(&self) -> Header {
+        let signature = Signature { element: ElementType::BYTES, ..self.header.signature };
+        Header { signature, ..*self.header }
+    }
+
+    pub(crate) fn under(&self, header: &'c Header) -> Self {
+        Self { header, ..*self }
+    }
+
     /// The same call, whose futures are pending where they would block, so that several can race.
     pub(crate) fn racing(&self) -> Self {
         Self { waits_in_place: false, ..*self }

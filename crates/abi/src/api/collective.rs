@@ -9,6 +9,11 @@ use crate::prelude::*;
 /// A buffer for each rank or neighbor.
 pub(super) type Blocks = List<Memory>;
 
+/// The count and the displacement of each block, in elements.
+pub(super) trait Places: ExactSizeIterator<Item = (Count, i64)> + Clone {}
+
+impl<T: ExactSizeIterator<Item = (Count, i64)> + Clone> Places for T {}
+
 /// A communicator, as a collective call sees it.
 #[derive(Clone, Copy)]
 pub(super) struct Party {
@@ -28,7 +33,7 @@ pub(super) struct Part {
 }
 
 impl Party {
-    #[inline]
+    #[inline(always)]
     pub(super) fn of(comm: Comm) -> Result<Self> {
         let comm = comm.get()?;
         let core = comm.core()?;
@@ -36,7 +41,7 @@ impl Party {
         Ok(Self { comm, rank: core.rank(), peers, is_inter })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn part(self, root: i32) -> Result<Part> {
         match (usize::try_from(root), root) {
             (Ok(rank), _) if rank < self.peers => Ok(Part {
@@ -55,7 +60,7 @@ impl Party {
     }
 
     /// This rank's own buffer, or `None` for `MPI_IN_PLACE` where that is allowed.
-    #[inline]
+    #[inline(always)]
     pub(super) fn own(
         self,
         buffer: Buffer,
@@ -70,7 +75,7 @@ impl Party {
     }
 
     /// The same in a call that has a root, where only the root may say `MPI_IN_PLACE`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn own_in(
         self,
         part: &Part,
@@ -86,15 +91,15 @@ impl Party {
     }
 
     /// `count` elements for each peer.
-    #[inline]
+    #[inline(always)]
     fn whole(self, buffer: Buffer, count: Count, datatype: Datatype) -> Result<Memory> {
         buffer.memory(count.saturating_mul(self.peers as i64), datatype)
     }
 
     /// Fails unless what this rank sends itself is as long as what it expects.
-    #[inline]
-    fn check_own(self, own: &Option<Memory>, expected: impl FnOnce() -> usize) -> Result<()> {
-        match own.as_ref().filter(|_| !self.is_inter).map(|own| (own.bytes(), expected())) {
+    #[inline(always)]
+    fn check_own(self, sent: Option<usize>, expected: Option<usize>) -> Result<()> {
+        match sent.zip(expected).filter(|_| !self.is_inter) {
             Some((one, other)) if one != other => {
                 fail!(
                     ERR_TRUNCATE,
@@ -111,16 +116,15 @@ impl Party {
         part: Part,
         which: Which,
         own: Option<Memory>,
-        blocks: impl FnOnce() -> Result<Blocks>,
+        blocks: impl FnOnce() -> Result<Side>,
     ) -> Result<Plan> {
-        let blocks = if part.is_root { blocks()? } else { Blocks::default() };
-        if part.is_root {
-            self.check_own(&own, || blocks[self.rank].bytes())?;
-        }
-        Ok(self.rooted_plan(part, which, own, Side::Blocks(blocks)))
+        let blocks = if part.is_root { blocks()? } else { Side::Blocks(Blocks::default()) };
+        self.check_own(own.as_ref().map(Memory::bytes), blocks.block_bytes(self.rank))?;
+        Ok(self.rooted_plan(part, which, own, blocks))
     }
 
     /// The same where blocks have one length, on an ordinary communicator.
+    #[inline(always)]
     fn rooted_even(
         self,
         part: Part,
@@ -130,12 +134,13 @@ impl Party {
     ) -> Result<Plan> {
         let all = if part.is_root { all()? } else { Memory::EMPTY };
         if part.is_root {
-            self.check_own(&own, || all.bytes() / self.peers)?;
+            self.check_own(own.as_ref().map(Memory::bytes), Some(all.bytes() / self.peers))?;
         }
         Ok(self.rooted_plan(part, which, own, Side::Whole(all)))
     }
 
     /// `all` is the root's side, which in a scatter is the one that sends.
+    #[inline(always)]
     fn rooted_plan(self, part: Part, which: Which, own: Option<Memory>, all: Side) -> Plan {
         let call = match which {
             Which::ScatterInto | Which::ScattervInto => Collective::new(which, all, own.into()),
@@ -145,33 +150,50 @@ impl Party {
     }
 }
 
-/// Blocks of `count` elements, one after the other.
-pub(super) fn even_blocks(
-    blocks: usize,
-    buffer: Buffer,
-    count: Count,
-    datatype: Datatype,
-) -> Result<Blocks> {
-    let places = (0..blocks).map(|block| (count, count.saturating_mul(block as i64)));
-    blocks_at(places, buffer, datatype)
+/// The counts and displacements of blocks of `count` elements, one after the other.
+pub(super) fn even_places(blocks: usize, count: Count) -> impl Places {
+    (0..blocks).map(move |block| (count, count.saturating_mul(block as i64)))
 }
 
-pub(super) fn uneven_blocks(
+pub(super) fn uneven_places(blocks: usize, counts: Counts, displs: Displs) -> Result<impl Places> {
+    Ok(counts.iter(blocks)?.zip(displs.iter(blocks)?))
+}
+
+fn even_blocks(blocks: usize, buffer: Buffer, count: Count, datatype: Datatype) -> Result<Side> {
+    side_at(even_places(blocks, count), buffer, datatype)
+}
+
+#[inline(always)]
+fn uneven_blocks(
     blocks: usize,
     buffer: Buffer,
     counts: Counts,
     displs: Displs,
     datatype: Datatype,
-) -> Result<Blocks> {
-    blocks_at(counts.iter(blocks)?.zip(displs.iter(blocks)?), buffer, datatype)
+) -> Result<Side> {
+    side_at(uneven_places(blocks, counts, displs)?, buffer, datatype)
 }
 
-/// Places are counts and displacements, in elements.
-fn blocks_at(
-    places: impl ExactSizeIterator<Item = (Count, i64)>,
-    buffer: Buffer,
-    datatype: Datatype,
-) -> Result<Blocks> {
+/// Blocks that each begin where the one before ends are one buffer, as most programs' are.
+#[inline(always)]
+fn side_at(places: impl Places, buffer: Buffer, datatype: Datatype) -> Result<Side> {
+    let apart = || blocks_at(places.clone(), buffer, datatype).map(Side::Blocks);
+    let element = datatype.get()?;
+    let (mut first, mut total, mut starts) = (0, 0_i64, List::with_capacity(places.len() + 1));
+    starts.push(0);
+    for (count, displacement) in places.clone() {
+        first = if total == 0 { displacement } else { first };
+        let follows = count == 0 || count > 0 && first.checked_add(total) == Some(displacement);
+        let Some(sum) = total.checked_add(count).filter(|_| follows) else { return apart() };
+        total = sum;
+        // `memory_at` refuses a total whose bytes overflow.
+        starts.push(total.wrapping_mul(element.map.bytes) as usize);
+    }
+    let offset = first.checked_mul(element.map.extent()).ok_or_else(too_large)?;
+    Ok(Side::Cut(buffer.memory_at(offset, total, element)?, starts))
+}
+
+pub(super) fn blocks_at(places: impl Places, buffer: Buffer, datatype: Datatype) -> Result<Blocks> {
     let mut blocks = Blocks::with_capacity(places.len());
     for (count, displacement) in places {
         let datatype = datatype.get()?;
@@ -311,11 +333,11 @@ pub fn allgather(
         let blocks = even_blocks(party.peers, recvbuf, recvcount, recvtype)?;
         return Ok(Plan::new(
             party.comm,
-            Collective::new(Which::AllgathervInto, own.into(), Side::Blocks(blocks)),
+            Collective::new(Which::AllgathervInto, own.into(), blocks),
         ));
     }
     let all = party.whole(recvbuf, recvcount, recvtype)?;
-    party.check_own(&own, || all.bytes() / party.peers)?;
+    party.check_own(own.as_ref().map(Memory::bytes), Some(all.bytes() / party.peers))?;
     Ok(Plan::new(party.comm, Collective::new(Which::Allgather, own.into(), Side::Whole(all))))
 }
 
@@ -332,11 +354,8 @@ pub fn allgatherv(
     let party = Party::of(comm)?;
     let own = party.own(sendbuf, sendcount, sendtype)?;
     let blocks = uneven_blocks(party.peers, recvbuf, recvcounts, displs, recvtype)?;
-    party.check_own(&own, || blocks[party.rank].bytes())?;
-    Ok(Plan::new(
-        party.comm,
-        Collective::new(Which::AllgathervInto, own.into(), Side::Blocks(blocks)),
-    ))
+    party.check_own(own.as_ref().map(Memory::bytes), blocks.block_bytes(party.rank))?;
+    Ok(Plan::new(party.comm, Collective::new(Which::AllgathervInto, own.into(), blocks)))
 }
 
 pub fn alltoall(
@@ -360,21 +379,20 @@ pub fn alltoall(
     }
     let sent = party.own(sendbuf, sendcount.saturating_mul(party.peers as i64), sendtype)?;
     let received = party.whole(recvbuf, recvcount, recvtype)?;
-    party.check_own(&sent, || received.bytes())?;
+    party.check_own(sent.as_ref().map(Memory::bytes), Some(received.bytes()))?;
     Ok(Plan::new(party.comm, Collective::new(Which::Alltoall, sent.into(), Side::Whole(received))))
 }
 
+#[inline(always)]
 fn exchange(
     party: Party,
     sendbuf: SendBuffer,
-    sent: impl FnOnce() -> Result<Blocks>,
-    received: Blocks,
+    sent: impl FnOnce() -> Result<Side>,
+    received: Side,
 ) -> Result<Plan> {
-    let sent = (party.is_inter || !sendbuf.is_in_place()).then(sent).transpose()?;
-    let own = sent.as_ref().and_then(|sent| sent.get(party.rank).cloned());
-    party.check_own(&own, || received[party.rank].bytes())?;
-    let sent = sent.map_or(Side::InPlace, Side::Blocks);
-    Ok(Plan::new(party.comm, Collective::new(Which::AlltoallvInto, sent, Side::Blocks(received))))
+    let sent = if party.is_inter || !sendbuf.is_in_place() { sent()? } else { Side::InPlace };
+    party.check_own(sent.block_bytes(party.rank), received.block_bytes(party.rank))?;
+    Ok(Plan::new(party.comm, Collective::new(Which::AlltoallvInto, sent, received)))
 }
 
 pub fn alltoallv(
@@ -414,7 +432,7 @@ pub fn alltoallw(
     exchange(
         party,
         sendbuf,
-        || typed_blocks(party.peers, sendbuf, sendcounts, sdispls, sendtypes),
-        received,
+        || typed_blocks(party.peers, sendbuf, sendcounts, sdispls, sendtypes).map(Side::Blocks),
+        Side::Blocks(received),
     )
 }

@@ -2,7 +2,7 @@
 
 use rmpi::abi_support::{Collective, CollectiveKind as Which, Side};
 
-use super::collective::{Blocks, even_blocks, typed_blocks, uneven_blocks};
+use super::collective::{Blocks, blocks_at, even_places, typed_blocks, uneven_places};
 use super::topology::topology_of;
 use crate::object::Adjacency;
 use crate::prelude::*;
@@ -34,7 +34,7 @@ pub fn neighbor_allgather(
     comm: Comm,
 ) -> Result<Plan> {
     let sent = |blocks| repeated(blocks, sendbuf, sendcount, sendtype);
-    let received = |blocks| even_blocks(blocks, recvbuf, recvcount, recvtype);
+    let received = |blocks| blocks_at(even_places(blocks, recvcount), recvbuf, recvtype);
     plan(comm, Which::NeighborAllgather, &sent, &received)
 }
 
@@ -49,7 +49,8 @@ pub fn neighbor_allgatherv(
     comm: Comm,
 ) -> Result<Plan> {
     let sent = |blocks| repeated(blocks, sendbuf, sendcount, sendtype);
-    let received = |blocks| uneven_blocks(blocks, recvbuf, recvcounts, displs, recvtype);
+    let received =
+        |blocks| blocks_at(uneven_places(blocks, recvcounts, displs)?, recvbuf, recvtype);
     plan(comm, Which::NeighborAllgather, &sent, &received)
 }
 
@@ -62,8 +63,8 @@ pub fn neighbor_alltoall(
     recvtype: Datatype,
     comm: Comm,
 ) -> Result<Plan> {
-    let sent = |blocks| even_blocks(blocks, sendbuf, sendcount, sendtype);
-    let received = |blocks| even_blocks(blocks, recvbuf, recvcount, recvtype);
+    let sent = |blocks| blocks_at(even_places(blocks, sendcount), sendbuf, sendtype);
+    let received = |blocks| blocks_at(even_places(blocks, recvcount), recvbuf, recvtype);
     plan(comm, Which::NeighborAlltoall, &sent, &received)
 }
 
@@ -78,8 +79,9 @@ pub fn neighbor_alltoallv(
     recvtype: Datatype,
     comm: Comm,
 ) -> Result<Plan> {
-    let sent = |blocks| uneven_blocks(blocks, sendbuf, sendcounts, sdispls, sendtype);
-    let received = |blocks| uneven_blocks(blocks, recvbuf, recvcounts, rdispls, recvtype);
+    let sent = |blocks| blocks_at(uneven_places(blocks, sendcounts, sdispls)?, sendbuf, sendtype);
+    let received =
+        |blocks| blocks_at(uneven_places(blocks, recvcounts, rdispls)?, recvbuf, recvtype);
     plan(comm, Which::NeighborAlltoall, &sent, &received)
 }
 

@@ -1,6 +1,6 @@
 //! Buffers, which a count and a datatype turn into the core's [`Memory`].
 
-use rmpi::abi_support::{Label, Memory, Run};
+use rmpi::abi_support::{Label, Layout, Memory, Run};
 
 use crate::prelude::*;
 
@@ -30,7 +30,7 @@ impl Buffer {
     }
 
     /// `count` elements of `datatype`. No elements need no datatype.
-    #[inline]
+    #[inline(always)]
     pub fn memory(self, count: Count, datatype: Datatype) -> Result<Memory> {
         match datatype.find() {
             Some(datatype) => self.memory_at(0, count, datatype),
@@ -46,12 +46,20 @@ impl Buffer {
     }
 
     /// `count` elements of `datatype`, from `offset` bytes on.
-    #[inline]
+    #[inline(always)]
     pub fn memory_at(self, offset: Aint, count: Count, datatype: &Type) -> Result<Memory> {
-        match self.plain_at(offset, count, datatype) {
-            Some(run) => Ok(run.into()),
-            None => self.any_memory(offset, count, datatype),
+        if let Some(run) = self.plain_at(offset, count, datatype) {
+            return Ok(run.into());
         }
+        // It is put together here: one that a call returned would have to go through the stack.
+        let Some(layout) = self.layout_at(offset, count, datatype)? else {
+            return Ok(Memory::EMPTY);
+        };
+        let base = std::ptr::with_exposed_provenance_mut::<u8>(self.0.expose_provenance());
+        // SAFETY: rule 1.
+        Ok(unsafe {
+            Memory::laid_out(base.wrapping_offset(offset as isize), layout, datatype.label())
+        })
     }
 
     /// `count` elements of `datatype`, if they plainly lie in one run.
@@ -71,10 +79,11 @@ impl Buffer {
         Some(unsafe { Run::new(start, each * count as usize, datatype.label()) })
     }
 
+    /// `None` if there are no bytes.
     #[inline(never)]
-    fn any_memory(self, offset: Aint, count: Count, datatype: &Type) -> Result<Memory> {
+    fn layout_at(self, offset: Aint, count: Count, datatype: &Type) -> Result<Option<Layout>> {
         if datatype.bytes_of(count)? == 0 {
-            return Ok(Memory::EMPTY);
+            return Ok(None);
         }
         if self.is_in_place() {
             return fail!(ERR_BUFFER, "MPI_IN_PLACE is not allowed for this buffer");
@@ -83,10 +92,7 @@ impl Buffer {
         if self.0.is_null() && offset.wrapping_add(datatype.map.data().start) == 0 {
             return fail!(ERR_BUFFER, "the buffer is null, but the count is {count}");
         }
-        let base = std::ptr::with_exposed_provenance_mut::<u8>(self.0.expose_provenance());
-        let (base, layout) = (base.wrapping_offset(offset as isize), datatype.layout(count)?);
-        // SAFETY: rule 1.
-        Ok(unsafe { Memory::laid_out(base, layout, datatype.label()) })
+        datatype.layout(count).map(Some)
     }
 
     /// `length` bytes from `offset` on, for the length of the call.

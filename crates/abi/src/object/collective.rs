@@ -13,7 +13,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    #[inline]
+    #[inline(always)]
     pub fn new(comm: &'static Object<Communicator>, call: Collective) -> Self {
         Self { comm, call }
     }

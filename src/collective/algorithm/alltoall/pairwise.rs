@@ -8,17 +8,6 @@ use crate::collective::layout::{BlocksMut, Input};
 use crate::collective::scratch::Scratch;
 use crate::p2p::round::Round;
 
-/// Blocks have any lengths, on which sender and receiver agree. Empty ones do not travel, so a pair
-/// with nothing to exchange needs no connection; except under `--check`, which thereby finds a pair
-/// that disagrees.
-pub(crate) async fn uneven(
-    round: Round<'_>,
-    input: Input<'_>,
-    output: BlocksMut<'_>,
-) -> Result<()> {
-    run(round, input, output, usize::from(!round.context().is_checked())).await
-}
-
 /// Only blocks of `bytes_min` or more travel.
 pub(crate) async fn run(
     round: Round<'_>,

@@ -75,10 +75,6 @@ impl Team {
         self.agreed.leases().iter().copied().all(Lease::has_bulk)
     }
 
-    pub(crate) fn local_rank(&self) -> usize {
-        self.agreed.node().local_rank()
-    }
-
     /// The core on which `member` last waited.
     pub(crate) fn core_hint(&self, member: usize) -> &AtomicU32 {
         self.agreed.node().core_hint(self.agreed.leases()[member].local_rank())

@@ -2,7 +2,7 @@
 
 mod predefined;
 
-use rmpi::abi_support::{Operator, Reducer};
+use rmpi::abi_support::Operator;
 
 use crate::prelude::*;
 
@@ -61,39 +61,5 @@ fn custom(function: UserFunction, is_commutative: bool, datatype: Ref<Type>) -> 
     let element_bytes = datatype.map.bytes.max(1) as usize;
     let prepend =
         move |left: &[u8], right: &mut [u8]| function.apply_packed(&datatype, left, right);
-    Operator::custom(Prepending { element_bytes, is_commutative, prepend })
-}
-
-/// A reducer made of the one step that C has: `right = left ∘ right`.
-struct Prepending<F> {
-    element_bytes: usize,
-    is_commutative: bool,
-    prepend: F,
-}
-
-impl<F: Fn(&[u8], &mut [u8]) + Sync> Reducer for Prepending<F> {
-    fn element_bytes(&self) -> usize {
-        self.element_bytes
-    }
-
-    fn is_commutative(&self) -> bool {
-        self.is_commutative
-    }
-
-    fn combine(&self, out: &mut [u8], left: &[u8], right: &[u8]) {
-        out.copy_from_slice(right);
-        self.prepend(left, out);
-    }
-
-    /// Even a commutative operator keeps its sides, so that all ranks get the same bits.
-    fn append(&self, accumulator: &mut [u8], right: &[u8]) {
-        let left = accumulator.to_vec();
-        self.combine(accumulator, &left, right);
-    }
-
-    fn prepend(&self, left: &[u8], accumulator: &mut [u8]) {
-        if !left.is_empty() {
-            (self.prepend)(left, accumulator);
-        }
-    }
+    Operator::custom(element_bytes, is_commutative, prepend)
 }

@@ -8,7 +8,6 @@ use bytemuck::{Pod, pod_read_unaligned};
 use rmpi::abi_support::{Elementwise, Operator};
 use rmpi::op::{self, Commutative};
 
-use super::Prepending;
 use crate::ffi::wide_float::{Arithmetic, Format, Kernel, Shape};
 use crate::object::datatype::{Basic, Class, Number, PAIRS};
 use crate::prelude::*;
@@ -128,9 +127,7 @@ fn wide_format(number: Number) -> Option<Format> {
 
 fn wide(kernel: Kernel) -> Option<Operator> {
     let prepend = move |left: &[u8], right: &mut [u8]| _ = kernel.apply(left, right);
-    let reducer =
-        Prepending { element_bytes: kernel.element_bytes(), is_commutative: true, prepend };
-    kernel.apply(&[], &mut []).then(|| Operator::custom(reducer))
+    kernel.apply(&[], &mut []).then(|| Operator::custom(kernel.element_bytes(), true, prepend))
 }
 
 fn complex_product<T>([a, b]: [T; 2], [c, d]: [T; 2]) -> [T; 2]
@@ -182,5 +179,5 @@ fn extreme<V: Pod + PartialOrd, I: Pod + PartialOrd>(wanted: Ordering) -> Operat
             }
         }
     };
-    Operator::custom(Prepending { element_bytes, is_commutative: true, prepend })
+    Operator::custom(element_bytes, true, prepend)
 }

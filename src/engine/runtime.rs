@@ -3,6 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 use std::{io, mem};
 
 use tokio::sync::Notify;
@@ -19,10 +20,12 @@ use crate::sys::poll::Event;
 
 /// A call that must not wait stops draining after this many rounds, however busy the peers are.
 const DRAIN_ROUNDS_MAX: usize = 64;
-/// Looking at so many requests takes about as long as a poll that makes a system call.
-const REQUESTS_PER_POLL: usize = 64;
-/// A yield takes about as long as so many such polls.
-const POLLS_PER_YIELD: usize = 64;
+/// About what a call that looks at all its requests spends on each.
+const SCAN_TIME_PER_REQUEST: Duration = Duration::from_nanos(16);
+/// A shorter scan is over before a peer has filled its ring.
+const LONG_SCAN_REQUESTS_MIN: usize = 1 << 10;
+/// Draining for so many scans' time leaves scanning a small share of a loop's.
+const SCANS_PER_DRAIN_MAX: u32 = 8;
 
 /// One rank's engine, shared by its threads.
 pub(crate) struct Runtime {
@@ -95,23 +98,23 @@ impl Entered<'_> {
     }
 
     /// [`drain`](Self::drain) for a caller that will look at so many `requests` next, and may do so
-    /// again and again. While peers keep sending, it goes on for about as long as that look takes.
-    /// Otherwise each look would find only what one ring holds, and the loop would be quadratic.
+    /// again and again. It goes on until the peers have been silent for as long as that scan takes.
+    /// Otherwise each scan would find only what one ring holds, and the loop would be quadratic.
     pub(crate) fn drain_before_scan(&mut self, requests: usize) {
-        if !self.drain(|_| false) {
+        if !self.drain(|_| false) || requests < LONG_SCAN_REQUESTS_MIN {
             return;
         }
-        let polls = requests / REQUESTS_PER_POLL;
-        let (mut drains_left, mut vain_polls) = (polls, 0);
-        while drains_left > 0 && vain_polls < polls && !self.runtime.engine.is_wanted() {
-            if self.drain(|_| false) {
-                (drains_left, vain_polls) = (drains_left - 1, 0);
-            } else if self.is_crowded() && vain_polls + POLLS_PER_YIELD <= polls {
-                vain_polls += POLLS_PER_YIELD;
-                self.share_news();
-                self.engine.unlocked(std::thread::yield_now);
-            } else {
-                vain_polls += 1;
+        let scan_time = SCAN_TIME_PER_REQUEST * requests.try_into().unwrap_or(u32::MAX);
+        let began = Instant::now();
+        let (mut end, latest_end) = (began + scan_time, began + SCANS_PER_DRAIN_MAX * scan_time);
+        while Instant::now() < end {
+            let moved = self.drain(|_| false);
+            if moved {
+                end = latest_end.min(Instant::now() + scan_time);
+            }
+            // A peer that slept may have woken on this very core.
+            if !moved || self.runtime.engine.is_wanted() {
+                self.yield_core();
             }
         }
     }

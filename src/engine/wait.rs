@@ -117,7 +117,7 @@ impl Entered<'_> {
     }
 
     #[inline(never)]
-    fn yield_core(&mut self) {
+    pub(super) fn yield_core(&mut self) {
         self.share_news();
         self.engine.unlocked(std::thread::yield_now);
     }

@@ -19,6 +19,8 @@ use crate::sys::poll::watch_readable;
 
 /// Timers round up, so this is one to two milliseconds.
 const TICK: Duration = Duration::from_millis(1);
+/// Each tick takes a core from a crowded rank, so those of one core share their ticks, up to so many.
+const RANKS_PER_TICK_MAX: u32 = 32;
 /// A program between two bursts should not pay a system call to wake the helper again.
 const IDLE_TICKS_MAX: u32 = 8;
 /// During a transfer the next piece is this close; longer polling would rob the computation.
@@ -42,14 +44,15 @@ impl Runtime {
     pub(crate) async fn help(&self) {
         let mut helper =
             Helper { polls_seen: 0, idle_ticks: IDLE_TICKS_MAX, last_moved: Instant::now() };
-        let mut next = Next::Again;
+        let crowd = self.engine.lock().attendance.pacing.ranks_per_core();
+        let (tick, mut next) = (TICK * crowd.clamp(1, RANKS_PER_TICK_MAX), Next::Again);
         loop {
             let was_called = match next {
                 Next::Again => {
                     tokio::task::yield_now().await;
                     true
                 }
-                Next::Tick => tokio::time::timeout(TICK, self.helper_call.notified()).await.is_ok(),
+                Next::Tick => tokio::time::timeout(tick, self.helper_call.notified()).await.is_ok(),
                 Next::Watch(descriptors) => {
                     tokio::select! {
                         () = any_readable(&descriptors) => {}

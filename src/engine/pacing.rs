@@ -18,8 +18,8 @@ const PREEMPTION_TIME_MIN: Duration = Duration::from_micros(800);
 /// Crowded ranks take turns, and each waits for all the others'. So the last two grow to this much for
 /// each rank on a core, and to a quarter of it.
 const TURN_TIME: Duration = Duration::from_micros(800);
-/// One preemption is an accident; another this soon is a neighbor.
-const PREEMPTION_GAP_MAX: Duration = Duration::from_millis(5);
+/// Long yields that add up to less, beyond what the ranks' own work explains, are accidents.
+const ALLOWANCE_MIN: Duration = Duration::from_millis(6);
 /// How long a rank with a busy neighbor sleeps where it would yield, doubling while the neighbor
 /// stays. The kernel hands a woken thread the core at once, but one that yields to a busy process
 /// waits for a whole time slice.
@@ -77,6 +77,10 @@ pub(super) struct Pacing {
     shares_core: bool,
     /// The count of [`preemptions`] after the last yield.
     preemptions: u64,
+    /// When the last yield ended, unless a sleep has followed.
+    turn_start: Option<Instant>,
+    /// How much longer long yields may take before a busy neighbor is blamed.
+    allowance: Duration,
     wary_time: Duration,
     wary_until: Option<Instant>,
     /// How many tests in a row have found nothing, and the engine's count of polls after the last.
@@ -92,10 +96,16 @@ impl Pacing {
             placement: share.map(|share| Placement::new(share, cores)),
             shares_core: ranks_per_core > 1,
             preemptions: 0,
+            turn_start: None,
+            allowance: ALLOWANCE_MIN,
             wary_time: Duration::ZERO,
             wary_until: None,
             vain_tests: (0, 0),
         }
+    }
+
+    pub(super) fn ranks_per_core(&self) -> u32 {
+        self.ranks_per_core
     }
 
     pub(super) fn is_crowded(&self) -> bool {
@@ -135,7 +145,7 @@ impl Pacing {
             return Pause::Yield(now);
         }
         // A rank that was woken for nothing goes back to sleep at once.
-        lull.is_long = true;
+        (lull.is_long, self.turn_start) = (true, None);
         Pause::Sleep
     }
 
@@ -157,16 +167,27 @@ impl Pacing {
         if let Some(placement) = &mut self.placement {
             placement.restore(now);
         }
-        if now - since < PREEMPTION_TIME_MIN.max(TURN_TIME / 4 * self.ranks_per_core) {
+        self.account_for_yield(since..now);
+    }
+
+    fn account_for_yield(&mut self, Range { start, end }: Range<Instant>) {
+        // The others on this core probably work as long as this rank, some twice as long.
+        let turn =
+            self.turn_start.replace(end).map_or(Duration::ZERO, |began| start - began.min(start));
+        let allowance_max = ALLOWANCE_MIN.max(TURN_TIME * self.ranks_per_core);
+        self.allowance = allowance_max.min(self.allowance + turn * 2 * self.ranks_per_core);
+        if end - start < PREEMPTION_TIME_MIN.max(TURN_TIME / 4 * self.ranks_per_core) {
             return;
         }
-        let is_repeated = self.wary_until.is_some_and(|until| since < until + PREEMPTION_GAP_MAX);
-        self.wary_time = if is_repeated {
-            (2 * self.wary_time).clamp(WARY_TIME_RANGE.0, WARY_TIME_RANGE.1)
-        } else {
-            Duration::ZERO
-        };
-        self.wary_until = Some(now + self.wary_time);
+        if let Some(rest) = self.allowance.checked_sub(end - start) {
+            self.allowance = rest;
+            return;
+        }
+        let is_repeated = self.wary_until.is_some_and(|until| start < until + 2 * allowance_max);
+        let doubled = if is_repeated { 2 * self.wary_time } else { Duration::ZERO };
+        self.wary_time = doubled.clamp(WARY_TIME_RANGE.0, WARY_TIME_RANGE.1);
+        // Ranks that sleep make each other's yields long, so each new period needs new evidence.
+        (self.allowance, self.wary_until) = (allowance_max, Some(end + self.wary_time));
     }
 }
 
@@ -179,6 +200,23 @@ mod tests {
         let mut pacing = Pacing::new(crowding);
         let polls_of = |test| test + test / run..test + test / run + 1;
         (0..100).filter(|&test| pacing.yields_after_vain_test(polls_of(test))).count()
+    }
+
+    /// Whether a rank of four on a core turns wary, if it works and yields so many µs in turn.
+    fn turns_wary(turns: &[(u64, u64)]) -> bool {
+        let (mut pacing, mut now) = (Pacing::new(Crowding::of(4, 1)), Instant::now());
+        for &(work, away) in turns.iter().cycle().take(100) {
+            let start = now + Duration::from_micros(work);
+            now = start + Duration::from_micros(away);
+            pacing.account_for_yield(start..now);
+        }
+        pacing.wary_until.is_some()
+    }
+
+    #[test]
+    fn a_busy_neighbor_makes_a_rank_wary_and_ranks_that_work_as_it_does_do_not() {
+        assert!(turns_wary(&[(10, 30), (10, 30), (10, 3_000)]));
+        assert!(!turns_wary(&[(500, 1_500), (1, 900), (1, 900)]));
     }
 
     #[test]

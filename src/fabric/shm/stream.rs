@@ -196,7 +196,8 @@ impl Streams {
         if pair.last_bounce_takes(bytes) {
             return true;
         }
-        if pair.bounce_count() >= BOUNCES_BEFORE_RETURN {
+        // A crowded pair gets its own buffer back, whose pages both ranks have mapped already.
+        if self.is_crowded || pair.bounce_count() >= BOUNCES_BEFORE_RETURN {
             pair.return_bounces(free_bounces);
             if pair.bounce_count() == self.bounces_per_reader_max {
                 return false;

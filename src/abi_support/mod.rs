@@ -9,6 +9,8 @@ mod rank;
 mod stage;
 pub mod window;
 
+pub use rmpi_launch::rank::{UNIVERSE_VARIABLE, hosts_in_file};
+
 pub use self::collective::{Collective, Neighborhood, Side};
 pub use self::operator::Operator;
 pub use self::rank::*;

@@ -89,3 +89,30 @@ fn failures_end_the_step() {
         });
     });
 }
+
+#[test]
+#[ignore = "needs root, sshd and Slurm: run tests/cluster/run"]
+fn all_nodes_ranks_see_their_gpus_and_the_jobs_variables() {
+    on_rig("slurm", || {
+        let scratch = Scratch::new();
+        let rank = "echo $CUDA_VISIBLE_DEVICES $SLURM_NTASKS $SLURM_CPUS_PER_TASK $SLURM_NNODES";
+        let script = format!(
+            "#!/bin/sh\n'{RMPIRUN}' --map-by :PE=2 --bind-to none sh -c '{rank}' >out 2>&1"
+        );
+        for gpus in ["--gpus=4", "--gpus-per-task=1", "--gres=gpu:2"] {
+            let mut batch = slurm(&format!("sbatch --wait -N2 -n4 --cpus-per-task=2 {gpus}"));
+            let outcome = batch.arg(scratch.file("job", &script)).current_dir(&scratch.0).run();
+            let out = std::fs::read_to_string(scratch.0.join("out")).unwrap();
+            assert_eq!((outcome.code, out), (0, "0,1 4 2 2\n".repeat(4)), "{gpus}");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs root, sshd and Slurm: run tests/cluster/run"]
+fn a_heterogeneous_job_runs_on_all_its_parts() {
+    on_rig("slurm", || {
+        let mut job = slurm("salloc --quiet -w h1 -n1 : -w h2 -n2");
+        assert_eq!(job.args([RMPIRUN, "hostname"]).run().succeeds().lines(), ["h1", "h2", "h2"]);
+    });
+}

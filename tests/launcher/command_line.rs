@@ -62,7 +62,8 @@ fn several_programs_share_one_world() {
 #[test]
 fn an_app_file_reads_as_people_save_it() {
     let scratch = Scratch::new();
-    let text = "\u{feff}# ocean\r\n-n 2 printf '%s\\n' \"a b\"\r\n\r\n\t-np 1  echo c # air";
+    let text =
+        "\u{feff}# ocean\r\n-n 2 printf '%s\\n' \"a b\"\r\n\r\n\t-np 1 \\\r\n  echo c # air\\";
     let job = rmpirun("-l --app").arg(scratch.file("good", text)).run();
     assert_eq!(job.succeeds().lines(), ["[0] a b", "[1] a b", "[2] c"]);
     for (text, why) in [
@@ -102,6 +103,9 @@ fn bad_options_are_explained() {
     for (options, why) in [
         ("--hostfil h true", "`--hostfile`"),
         ("--tag-ouput true", "`--tag-output`"),
+        ("--prefix /opt true", "`--prefix` (see"),
+        ("--features x true", "needs --bin"),
+        ("-n 16000000 true", "for each host"),
         ("-n 0 true", "above 0"),
         ("-n 99999999999 true", "more than"),
         ("-n", "missing"),
@@ -130,6 +134,40 @@ fn mca_settings_are_ignored_with_a_notice() {
 }
 
 #[test]
+fn other_launchers_settings_choose_ssh_and_the_network() {
+    let scratch = Scratch::new();
+    let agent =
+        scratch.program("agent", scratch.file("text", "#!/bin/sh\necho \"with $1 $2\" >&2"));
+    let mut job = rmpirun("-H far --mca plm_rsh_args -q --mca plm_rsh_agent");
+    job.arg(agent).arg("true").run().fails(1, &["with -q far"]);
+    rmpirun("--mca btl_tcp_if_include 10.0.0.0/99 true").run().fails(2, &["10.0.0.0/99"]);
+    let fabrics = |options| rmpirun(options).env("I_MPI_FABRICS", "ofi").run().succeeds().stderr;
+    assert!(fabrics("-n 2 -N 1 true").contains("(fabrics tcp)"));
+    assert!(fabrics("-n 2 -N 1 --fabrics shm:tcp true").contains("(fabrics shm:tcp)"));
+}
+
+#[test]
+fn a_login_that_sshd_turns_away_is_tried_again_until_the_time_is_up() {
+    let scratch = Scratch::new();
+    let script = "#!/bin/sh\necho >>tries\n[ $(wc -l <tries) = \"$LAST\" ] && exec sh -c \"$2\"\n\
+                  echo 'kex_exchange_identification: Connection closed by remote host' >&2; exit 255";
+    let ssh = scratch.program("login", scratch.file("text", script));
+    let job = |options, last| {
+        let mut job = rmpirun(options);
+        job.env("RMPI_SSH", &ssh).env("LAST", last).current_dir(&scratch.0).run()
+    };
+    assert_eq!(job("-H far echo hi", "3").succeeds().stdout, "hi\n");
+    job("-H far --launch-timeout 3 true", "0").fails(1, &["on far"]);
+}
+
+#[test]
+fn the_universe_is_what_the_hosts_have_room_for() {
+    let universe =
+        |options| rmpirun_sh(options, "echo $RMPI_UNIVERSE_SIZE").run().succeeds().stdout;
+    assert_eq!([universe("-n 1 -H localhost:5"), universe("-n 1 -usize 9")], ["5\n", "9\n"]);
+}
+
+#[test]
 fn help_and_version() {
     assert!(rmpirun("--help").run().succeeds().stdout.contains("-npernode, -ppn N"));
     assert_eq!(
@@ -152,7 +190,14 @@ fn the_descriptor_limit_is_raised_or_else_named() {
 #[test]
 fn cargo_builds_the_target() {
     let scratch = Scratch::new();
-    scratch.file("Cargo.toml", "[package]\nname = \"demo\"\nedition = \"2024\"\n[workspace]\n");
+    scratch.file(
+        "Cargo.toml",
+        "[package]\nname = \"demo\"\nedition = \"2024\"\n[features]\nextra = []\n[workspace]\n",
+    );
+    scratch.file(
+        "examples/two.rs",
+        r#"fn main() { println!("{} {}", cfg!(debug_assertions), cfg!(feature = "extra")) }"#,
+    );
     let source =
         r#"fn main() { println!("{} {:?}", cfg!(debug_assertions), std::env::args().nth(1)) }"#;
     scratch.file("src/main.rs", source);
@@ -166,5 +211,8 @@ fn cargo_builds_the_target() {
     assert_eq!(installed.stdout, "false Some(\"--size\")\n");
     let under_cargo = job("-n 1 --example one -- :").env("CARGO", env!("CARGO")).run().succeeds();
     assert_eq!(under_cargo.stdout, format!("{} Some(\":\")\n", cfg!(debug_assertions)));
-    job("--example two").run().fails(1, &["could not build the example `two`"]);
+    let chosen =
+        job("-n 1 -p demo --features extra --profile dev --example two").env_remove("CARGO").run();
+    assert_eq!(chosen.succeeds().stdout, "true true\n");
+    job("--example three").run().fails(1, &["could not build the example `three`"]);
 }

@@ -108,6 +108,7 @@ fn several_tasks_of_a_launcher_without_pmi_are_refused() {
     let under = |name, value| command(probe()).arg("describe").env(name, value).run();
     under("SLURM_STEP_NUM_TASKS", "4").fails(9, &["--mpi=pmi2"]);
     under("OMPI_COMM_WORLD_SIZE", "4").fails(9, &["use rmpirun"]);
+    under("PALS_RANKID", "1").fails(9, &["PALS_RANKID", "use rmpirun"]);
     assert_eq!(under("SLURM_STEP_NUM_TASKS", "1").succeeds().column("size"), "1");
 }
 

@@ -71,6 +71,38 @@ fn output_dir_gets_a_fresh_file_for_each_rank_and_stream() {
 }
 
 #[test]
+fn other_launchers_output_options_name_the_files_as_they_do() {
+    let scratch = Scratch::new();
+    let run = |options| {
+        let mut job = rmpirun_sh(options, "echo out $RMPI_RANK; echo err >&2");
+        job.current_dir(&scratch.0).run().succeeds()
+    };
+    let read = |name| std::fs::read_to_string(scratch.0.join(name)).unwrap();
+    assert_eq!(run("-n 2 --output-filename log").lines(), ["out 0", "out 1"]);
+    assert_eq!([read("log/1/rank.1/stdout"), read("log/1/rank.0/stderr")], ["out 1\n", "err\n"]);
+    let outcome = run("-n 2 -outfile-pattern o.%r");
+    assert_eq!([read("o.1"), outcome.stdout, outcome.stderr], ["out 1\n", "", "err\nerr\n"]);
+    assert_eq!(run("-n 1 --merge-stderr-to-stdout").lines(), ["err", "out 0"]);
+}
+
+#[test]
+fn a_pipe_is_shown_prompts_and_bars_while_their_rank_waits() {
+    for (options, text) in [("-n 1", "name? "), ("-n 2", "\r10%"), ("-n 2", "name? ")] {
+        let (mut shown, stdout) = std::io::pipe().unwrap();
+        let (stdin, answer) = std::io::pipe().unwrap();
+        let script = "[ $RMPI_RANK = 1 ] || { printf %s \"$0\"; cat; }";
+        let mut job = rmpirun_sh(&format!("--timeout 60 {options}"), script);
+        let running = job.arg(text).stdin(stdin).stdout(stdout).start();
+        drop(job);
+        let mut bytes = vec![0; text.len()];
+        shown.read_exact(&mut bytes).unwrap();
+        assert_eq!(bytes, text.as_bytes());
+        drop(answer);
+        running.finish().succeeds();
+    }
+}
+
+#[test]
 fn a_descendant_that_still_prints_is_heard_out() {
     assert_eq!(rmpirun_sh("-n 1", "(sleep 0.1; echo late) &").run().succeeds().stdout, "late\n");
 }
@@ -103,7 +135,7 @@ fn a_terminal_is_shown_a_prompt_and_can_answer_it() {
     let mut user = File::from(pty::openpt(flags).unwrap());
     pty::unlockpt(&user).unwrap();
     let terminal = || pty::ioctl_tiocgptpeer(&user, flags).unwrap();
-    let script = "printf 'name? '; read name; echo \"hello $name\"";
+    let script = "[ -t 1 ] && [ ! -t 2 ] && printf 'name? '; read name; echo \"hello $name\"";
     let job =
         rmpirun_sh("-n 1 -l --timeout 60", script).stdin(terminal()).stdout(terminal()).start();
     let expect = |user: &mut File, text: &str| {

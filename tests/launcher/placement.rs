@@ -1,5 +1,7 @@
 //! Maps, as `--dry-run` prints them, and bindings, as ranks find them.
 
+use std::ffi::OsStr;
+
 use crate::support::{Outcome, RMPIRUN, Run, Scratch, command, rmpirun, rmpirun_sh};
 
 fn dry(options: &str) -> Outcome {
@@ -28,6 +30,10 @@ fn ranks_go_where_they_are_told() {
         ("-H a:0,b:1 -n 2 --oversubscribe x", "b b"),
         ("-H a:2,b:2 -n 6 --oversubscribe x", "a a a b b b"),
         ("-H a:4,b:4 --map-by slot:PE=2 --bind-to none x", "a a b b"),
+        ("-H a:3,b:3 -n 5 --rank-by node x", "a b a b a"),
+        ("-H a:3,b:3 -n 5 --map-by node --rank-by slot x", "a a a b b"),
+        ("-H a:2,b:2 --bynode x", "a b a b"),
+        ("-H a:2,b:2 --pernode x", "a b"),
         ("-H a:2,b:2 -n 1 x : -n 3 y", "a a b b"),
         ("-H a -n 2 x : -H b -n 1 y : -n 1 z", "a a b a"),
     ] {
@@ -56,7 +62,12 @@ fn a_hostfile_reads_as_people_save_it() {
     assert_eq!(hosts(with("a:1\nb:2\n", "-H b x")), "b b");
     with("a\r\nb slots=x\r\n", "x").fails(2, &["hosts:2:", "`x`"]);
     with("# nobody\n", "x").fails(2, &["names no host"]);
-    with("a\0\n\0", "x").fails(2, &["UTF-16"]);
+    with("a\0\n\0", "x").fails(2, &["hosts:1:", "`a\\0` is no host name"]);
+    for encode in [u16::to_le_bytes, u16::to_be_bytes] {
+        let bytes = Vec::from_iter(text.encode_utf16().flat_map(encode));
+        let map = rmpirun("--dry-run -f").arg(scratch.file("wide", bytes)).arg("x").run();
+        assert_eq!(hosts(map), "n.one n.one n.one n.two fd00::1");
+    }
     with("a slots=1 max_slots=2", "-n 3 --oversubscribe x")
         .fails(2, &["3 ranks", "2 slots", "max_slots"]);
 }
@@ -74,6 +85,103 @@ fn a_batch_system_gives_the_hosts() {
     let pbs = [("PBS_NODEFILE", scratch.file("nodes", "a\na\nb\n"))];
     assert_eq!(hosts(rmpirun("--dry-run x").envs(pbs.clone()).run()), "a a b");
     rmpirun("--dry-run -n 4 x").envs(pbs).run().fails(2, &["4 ranks", "3 slots"]);
+}
+
+#[test]
+fn grid_engine_lsf_and_each_part_of_a_slurm_job_give_their_hosts() {
+    let scratch = Scratch::new();
+    let with = |name, value: &OsStr| rmpirun("--dry-run x").env(name, value).run();
+    let queues = scratch.file("pe", "a 1 one.q@a UNDEFINED\nb 2 one.q@b <NULL>\na 1 two.q@a 0,1\n");
+    assert_eq!(hosts(with("PE_HOSTFILE", queues.as_ref())), "a a b b");
+    with("PE_HOSTFILE", scratch.file("bad", "a 1\nb\n").as_ref())
+        .fails(2, &["PE_HOSTFILE", "bad:2"]);
+    assert_eq!(
+        hosts(with("LSB_DJOB_HOSTFILE", scratch.file("lsf", "a\nb\nb\n").as_ref())),
+        "a b b"
+    );
+    assert_eq!(hosts(with("LSB_MCPU_HOSTS", "a 2 b 1 ".as_ref())), "a a b");
+    let parts = [
+        ("SLURM_JOB_ID", "1"),
+        ("SLURM_JOB_NODELIST", "a"),
+        ("SLURM_HET_SIZE", "2"),
+        ("SLURM_JOB_NODELIST_HET_GROUP_0", "a"),
+        ("SLURM_TASKS_PER_NODE_HET_GROUP_0", "1"),
+        ("SLURM_JOB_NODELIST_HET_GROUP_1", "b[1-2]"),
+        ("SLURM_TASKS_PER_NODE_HET_GROUP_1", "2(x2)"),
+    ];
+    assert_eq!(hosts(rmpirun("--dry-run x").envs(parts).run()), "a b1 b1 b2 b2");
+}
+
+#[test]
+fn ranks_may_use_all_the_nodes_or_cpus_that_were_allocated() {
+    let slurm = [
+        ("SLURM_JOB_ID", "1"),
+        ("SLURM_JOB_NODELIST", "a,b"),
+        ("SLURM_TASKS_PER_NODE", "2(x2)"),
+        ("SLURM_JOB_CPUS_PER_NODE", "4(x2)"),
+    ];
+    let within = |options| rmpirun(&format!("--dry-run {options} x")).envs(slurm).run();
+    assert_eq!(hosts(within("--map-by slot:PE=2 --bind-to none")), "a a b b");
+    assert_eq!(hosts(within("-n 6")), "a a a b b b");
+    assert_eq!(hosts(within("-ppn 4 -n 5")), "a a a a b");
+    within("-n 9").fails(2, &["9 ranks", "8 slots"]);
+    within("-n 5 --map-by :PE=2").fails(2, &["5 ranks of 2 slots each", "8 slots"]);
+    let scratch = Scratch::new();
+    let nodes =
+        rmpirun("--dry-run -n 4 -ppn 2 x").env("PBS_NODEFILE", scratch.file("n", "a\nb\n")).run();
+    assert_eq!(hosts(nodes), "a a b b");
+}
+
+/// Two sockets, each with two caches of two cores of two threads.
+fn hybrid(options: &str) -> Outcome {
+    let scratch = Scratch::new();
+    let row = |cpu| format!("{cpu},{0},{1},{1},,{0},{2}\n", cpu % 8, cpu % 8 / 4, cpu % 8 / 2);
+    let rows = String::from_iter((0..16).map(row));
+    scratch.file("lscpu", format!("# CPU,Core,Socket,Node,,L2,L3\n{rows}"));
+    scratch.file(
+        "ranks",
+        "rank 1=+n0 slot=1:0-1\r\nrank 0 = b slot=2,0 # first\nrank 2=a slot=0:*;1:3",
+    );
+    rmpirun(&format!("--dry-run --topology lscpu {options} x")).current_dir(&scratch.0).run()
+}
+
+#[test]
+fn hybrid_jobs_are_placed_as_other_launchers_place_them() {
+    for (options, expected) in [
+        ("-H a,b --map-by ppr:1:socket", "a:0-3,8-11 a:4-7,12-15 b:0-3,8-11 b:4-7,12-15"),
+        ("-H a --map-by ppr:2:socket --bind-to core", "a:0,8 a:1,9 a:4,12 a:5,13"),
+        ("-H a --map-by ppr:2:numa --bind-to core -n 3", "a:0,8 a:1,9 a:4,12"),
+        ("-H a --map-by ppr:1:socket:PE=3", "a:0-2,8-10 a:4-6,12-14"),
+        ("-H a --map-by ppr:1:l3cache -n 3", "a:0-1,8-9 a:2-3,10-11 a:4-5,12-13"),
+        ("-H a --npersocket 2 --bind-to core --rank-by socket", "a:0,8 a:4,12 a:1,9 a:5,13"),
+        ("-H a:4 --map-by socket --bind-to core --rank-by fill", "a:0,8 a:1,9 a:4,12 a:5,13"),
+        ("-H a:4,b:4 -n 4 --map-by socket:span --bind-to core", "a:0,8 a:4,12 b:0,8 b:4,12"),
+        (
+            "-H a:4,b:2 --map-by socket --bind-to core --rank-by span",
+            "a:0,8 a:4,12 b:0,8 b:4,12 a:1,9 a:5,13",
+        ),
+        ("-H a -n 2 --map-by slot:PE=4 --use-hwthread-cpus", "a:0-1,8-9 a:2-3,10-11"),
+        ("-H a:2 -bind-to core:2", "a:0-1,8-9 a:2-3,10-11"),
+        ("-H a:2 -bind-to user:3+5,0", "a:3,5 a:0"),
+        ("-H a,b --rankfile ranks", "b:0,2,8,10 a:4-5,12-13 a:0-3,7-11,15"),
+        ("-H a,b --map-by rankfile:FILE=ranks -n 1", "b:0,2,8,10"),
+        ("-H a:2 -genv I_MPI_PIN_DOMAIN omp -genv OMP_NUM_THREADS 4", "a:0-1,8-9 a:4-5,12-13"),
+        ("-H a:4 -genv I_MPI_PIN_DOMAIN auto", "a:0-1,8-9 a:2-3,10-11 a:4-5,12-13 a:6-7,14-15"),
+        ("-H a:3 -genv I_MPI_PIN_DOMAIN socket", "a:0-3,8-11 a:0-3,8-11 a:4-7,12-15"),
+        ("-H a:2 -genv I_MPI_PIN_PROCESSOR_LIST=5,1", "a:5 a:1"),
+        ("-H a:2 -genv I_MPI_PIN_DOMAIN socket --bind-to hwthread", "a:0 a:1"),
+    ] {
+        let map = hybrid(options).succeeds().stdout;
+        let place = |line: &str| {
+            let cpus = line.split_once("CPUs ").unwrap().1.split(' ').next().unwrap();
+            format!("{}:{cpus}", line.split(['(', ')']).nth(1).unwrap())
+        };
+        assert_eq!(Vec::from_iter(map.lines().map(place)).join(" "), expected, "{options}");
+    }
+    hybrid("-H a --map-by ppr:1:socket -n 3").fails(2, &["3 ranks", "room for 2"]);
+    hybrid("-H a,b --rankfile ranks -n 4").fails(2, &["no line for rank 3"]);
+    hybrid("--rankfile ranks").fails(2, &["ranks:1:", "`+n0`"]);
+    hybrid("-n 1 -genv I_MPI_PIN_DOMAIN [55,aa]").fails(0, &["ignoring I_MPI_PIN_DOMAIN"]);
 }
 
 #[test]

@@ -3,12 +3,17 @@
 use crate::hosts::Host;
 use crate::node_map::{RANKS_MAX, number_densely};
 
+/// No kernel would start more, and refusing them early takes no memory.
+const RANKS_PER_HOST_MAX: usize = 1 << 16;
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Rules {
-    /// Exactly this many ranks go on a node before the next, or in turn with `by_node`.
+    /// Exactly this many ranks go on a node before the next, or in turns.
     pub(crate) per_node: Option<usize>,
-    /// Ranks are dealt to the nodes in turn, instead of filling each.
-    pub(crate) by_node: bool,
+    /// Ranks are dealt to the nodes so many at a time, instead of filling each.
+    pub(crate) turn: Option<usize>,
+    /// The nodes' ranks are numbered so many at a time, instead of as they were dealt.
+    pub(crate) numbering_turn: Option<usize>,
     /// The slots that a rank takes, if more than one.
     pub(crate) width: Option<usize>,
     pub(crate) oversubscribe: bool,
@@ -40,9 +45,20 @@ impl Pool {
         Self { given: hosts.iter().map(given).collect(), hosts }
     }
 
+    /// How many ranks a host gets unasked.
     fn slots(&self, index: usize, rules: &Rules) -> usize {
         let host = &self.hosts[index];
-        if host.stated { host.slots / rules.width.unwrap_or(1) } else { host.slots }
+        match (host.cpus, rules.width) {
+            (Some(cpus), Some(width)) => host.slots.min(cpus / width),
+            (None, Some(width)) if host.stated => host.slots / width,
+            _ => host.slots,
+        }
+    }
+
+    /// How many it takes at most, if its slots are stated.
+    fn limit(&self, index: usize, rules: &Rules) -> usize {
+        let by_cpus = self.hosts[index].cpus.map_or(0, |cpus| cpus / rules.width.unwrap_or(1));
+        by_cpus.max(self.slots(index, rules))
     }
 
     /// The index of each rank's host.
@@ -52,7 +68,7 @@ impl Pool {
             all.clone().map(|index| rules.per_node.unwrap_or(self.slots(index, rules))).collect();
         let room = all.clone().map(|index| fair[index].saturating_sub(self.given[index]));
         let room = room.fold(0, usize::saturating_add);
-        let ranks = check_size(ranks.unwrap_or(room.max(1)))?;
+        let ranks = check_size(ranks.unwrap_or(room.max(1)), self.hosts.len())?;
         if let Some(per_node) = rules.per_node.filter(|_| ranks > room) {
             let hosts = self.hosts.len();
             return Err(format!(
@@ -61,62 +77,69 @@ impl Pool {
         }
 
         let mut taken = Vec::with_capacity(ranks);
-        if rules.by_node {
-            self.deal(all.clone().collect(), &fair, ranks, &mut taken);
-        } else {
-            all.clone().for_each(|index| self.deal(vec![index], &fair, ranks, &mut taken));
-        }
+        let turn = rules.turn.unwrap_or(usize::MAX);
+        deal(&mut self.given, (all.clone().collect(), turn), &fair, ranks, &mut taken);
         // What is left is spread evenly, over the hosts that allow it.
         let most: Vec<usize> = (all.clone())
             .map(|index| match &self.hosts[index] {
-                host if host.stated && !rules.oversubscribe => self.slots(index, rules),
+                host if host.stated && !rules.oversubscribe => self.limit(index, rules),
                 host => host.slots_max.unwrap_or(if host.slots == 0 { 0 } else { usize::MAX }),
             })
             .collect();
         let mut emptiest_first: Vec<usize> = all.clone().collect();
         emptiest_first.sort_by_key(|&index| self.given[index].saturating_sub(fair[index]));
-        self.deal(emptiest_first, &most, ranks, &mut taken);
+        deal(&mut self.given, (emptiest_first, 1), &most, ranks, &mut taken);
 
         let remedy = if rules.oversubscribe { "raise max_slots" } else { "add --oversubscribe" };
         let each = rules.width.map(|width| format!(" of {width} slots each")).unwrap_or_default();
         if taken.len() < ranks {
             let wanted = self.given.iter().sum::<usize>() + ranks - taken.len();
-            let limit =
-                |host: &Host| host.slots_max.filter(|_| rules.oversubscribe).unwrap_or(host.slots);
+            let limit = |host: &Host| {
+                host.slots_max.filter(|_| rules.oversubscribe).or(host.cpus).unwrap_or(host.slots)
+            };
             let slots: usize = self.hosts.iter().map(limit).sum();
             return Err(format!("{wanted} ranks{each} exceed the hosts' {slots} slots: {remedy}"));
         }
         if let Some(&index) = taken.iter().find(|&&index| self.given[index] > most[index]) {
-            let (given, Host { name, slots, .. }) = (self.given[index], &self.hosts[index]);
+            let (given, Host { name, slots, cpus, .. }) = (self.given[index], &self.hosts[index]);
+            let slots = cpus.unwrap_or(*slots);
             return Err(format!(
                 "{given} ranks{each} exceed the {slots} slots of {name}: {remedy}"
             ));
         }
-        if !rules.by_node {
-            taken.sort_unstable();
+        match rules.numbering_turn.or(rules.turn.is_none().then_some(usize::MAX)) {
+            Some(turn) => Ok(renumbered(&taken, self.hosts.len(), turn)),
+            None => Ok(taken),
         }
-        Ok(taken)
     }
+}
 
-    /// Gives each of `turns` a rank in turn, up to its limit, until `ranks` are taken.
-    fn deal(
-        &mut self,
-        mut turns: Vec<usize>,
-        limits: &[usize],
-        ranks: usize,
-        taken: &mut Vec<usize>,
-    ) {
-        while !turns.is_empty() {
-            turns.retain(|&index| {
-                let accepts = taken.len() < ranks && self.given[index] < limits[index];
-                if accepts {
-                    self.given[index] += 1;
-                    taken.push(index);
-                }
-                accepts
-            });
-        }
+/// Gives each of `hosts` a `turn` of ranks, round after round and up to its limit, until `ranks` are
+/// taken.
+fn deal(
+    given: &mut [usize],
+    (mut hosts, turn): (Vec<usize>, usize),
+    limits: &[usize],
+    ranks: usize,
+    taken: &mut Vec<usize>,
+) {
+    while !hosts.is_empty() {
+        hosts.retain(|&host| {
+            let count = turn.min(ranks - taken.len()).min(limits[host].saturating_sub(given[host]));
+            given[host] += count;
+            taken.extend(std::iter::repeat_n(host, count));
+            count > 0
+        });
     }
+}
+
+/// As many ranks on each of so many `hosts`, numbered a `turn` at a time.
+fn renumbered(host_of_rank: &[usize], hosts: usize, turn: usize) -> Vec<usize> {
+    let (mut counts, mut taken) = (vec![0; hosts], Vec::new());
+    host_of_rank.iter().for_each(|&host| counts[host] += 1);
+    let turns = ((0..hosts).collect(), turn);
+    deal(&mut vec![0; hosts], turns, &counts, host_of_rank.len(), &mut taken);
+    taken
 }
 
 /// Programs without hosts of their own share `shared`, or else this machine with its `cpus`.
@@ -132,10 +155,11 @@ pub(crate) fn place(
             || rules.per_node.unwrap_or_else(|| (cpus() / rules.width.unwrap_or(1)).max(1));
         let ranks_of_app: Vec<usize> =
             demands.iter().map(|demand| demand.ranks.unwrap_or_else(fitting)).collect();
-        let size = check_size(ranks_of_app.iter().copied().fold(0, usize::saturating_add))?;
+        let size = check_size(ranks_of_app.iter().copied().fold(0, usize::saturating_add), 1)?;
         let per_node = rules.per_node.unwrap_or(size);
         let nodes = size.div_ceil(per_node);
-        let node = |rank: usize| if rules.by_node { rank % nodes } else { rank / per_node } as u32;
+        let by_node = rules.numbering_turn.or(rules.turn) == Some(1);
+        let node = |rank: usize| if by_node { rank % nodes } else { rank / per_node } as u32;
         return Ok(Placement {
             ranks_of_app,
             node_of_rank: (0..size).map(node).collect(),
@@ -145,30 +169,41 @@ pub(crate) fn place(
     }
 
     let mut shared = shared.unwrap_or_else(|| Pool::new(vec![this_machine], |_| 0));
-    let (mut ranks_of_app, mut hosts, mut host_of_rank) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut ranks_of_app, mut hosts, mut host_of_rank) =
+        (Vec::new(), shared.hosts.clone(), Vec::new());
     for demand in demands {
         let mut own = demand.hosts.map(|hosts| Pool::new(hosts, |_| 0));
-        let pool = own.as_mut().unwrap_or(&mut shared);
-        let taken = pool.take(demand.ranks, rules)?;
+        let first = if own.is_some() { hosts.len() } else { 0 };
+        let taken = own.as_mut().unwrap_or(&mut shared).take(demand.ranks, rules)?;
         ranks_of_app.push(taken.len());
-        host_of_rank.extend(taken.iter().map(|index| hosts.len() + index));
-        hosts.extend_from_slice(&pool.hosts);
+        host_of_rank.extend(taken.iter().map(|index| first + index));
+        hosts.extend(own.into_iter().flat_map(|own| own.hosts));
+        check_size(host_of_rank.len(), hosts.len())?;
     }
-    check_size(host_of_rank.len())?;
-    let identities = number_densely(hosts.iter().map(Host::identity));
-    let node_of_rank = number_densely(host_of_rank.iter().map(|&host| identities[host]));
-    let mut host_of_node = Vec::new();
-    for (&node, &host) in node_of_rank.iter().zip(&host_of_rank) {
-        if node as usize == host_of_node.len() {
-            host_of_node.push(hosts[host].clone());
-        }
-    }
-    Ok(Placement { ranks_of_app, node_of_rank, host_of_node, virtual_nodes: false })
+    Ok(Placement::on(&hosts, &host_of_rank, ranks_of_app))
 }
 
-fn check_size(ranks: usize) -> Result<usize, String> {
+impl Placement {
+    /// `hosts` may name a host several times.
+    pub(crate) fn on(hosts: &[Host], host_of_rank: &[usize], ranks_of_app: Vec<usize>) -> Self {
+        let identities = number_densely(hosts.iter().map(Host::identity));
+        let node_of_rank = number_densely(host_of_rank.iter().map(|&host| identities[host]));
+        let mut host_of_node = Vec::new();
+        for (&node, &host) in node_of_rank.iter().zip(host_of_rank) {
+            if node as usize == host_of_node.len() {
+                host_of_node.push(hosts[host].clone());
+            }
+        }
+        Self { ranks_of_app, node_of_rank, host_of_node, virtual_nodes: false }
+    }
+}
+
+fn check_size(ranks: usize, hosts: usize) -> Result<usize, String> {
     if ranks > RANKS_MAX {
         return Err(format!("{ranks} ranks are more than the {RANKS_MAX} that a job can have"));
+    }
+    if ranks.div_ceil(hosts) > RANKS_PER_HOST_MAX {
+        return Err(format!("{ranks} ranks are more than {RANKS_PER_HOST_MAX} for each host"));
     }
     Ok(ranks)
 }

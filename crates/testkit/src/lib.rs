@@ -20,7 +20,17 @@ pub const DEADLINE: Duration = Duration::from_secs(90);
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
-        let prefixes = ["RMPI_", "SLURM", "PBS_", "PMI_", "OMPI_"];
+        let prefixes = [
+            "RMPI_",
+            "SLURM",
+            "PBS_",
+            "PE_HOSTFILE",
+            "LSB_",
+            "PMI",
+            "OMPI_",
+            "I_MPI_",
+            "PYTHONUNBUFFERED",
+        ];
         if prefixes.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
             command.env_remove(name);
         }

@@ -15,7 +15,11 @@ fn predefined(comm: &rmpi::Comm, key: i32) -> Option<Option<Address>> {
         WTIME_IS_GLOBAL => Some(Address::of(&0_i32)),
         APPNUM => Some(Address::of(PROGRAM.get_or_init(|| comm.app() as i32))),
         LASTUSEDCODE => Some(Address::of(&LAST_CLASS)),
-        UNIVERSE_SIZE => None,
+        UNIVERSE_SIZE => {
+            static UNIVERSE: OnceLock<Option<i32>> = OnceLock::new();
+            let read = || std::env::var(rmpi::abi_support::UNIVERSE_VARIABLE).ok()?.parse().ok();
+            UNIVERSE.get_or_init(read).as_ref().map(Address::of)
+        }
         _ => return None,
     })
 }

@@ -35,6 +35,22 @@ fn joined(comm: Comm, inter: &Intercomm, newcomm: Out<Comm>) -> Result<()> {
     newcomm.set(comm.get()?.derive(Some(rmpi::Comm::clone(inter)), None))
 }
 
+/// Under the first of the standard's key, Open MPI's and Hydra's that is there.
+fn hosts_of(info: Info) -> Result<Option<String>> {
+    for key in ["host", "hosts", "add-host"] {
+        if let Some(hosts) = info.hint(key)? {
+            return Ok(Some(String::from_utf8_lossy(&hosts).into_owned()));
+        }
+    }
+    for key in ["hostfile", "machinefile", "add-hostfile"] {
+        if let Some(path) = info.hint(key)? {
+            let hosts = abi_support::hosts_in_file(OsStr::from_bytes(&path).as_ref());
+            return hosts.map(Some).map_err(|why| error!(ERR_SPAWN, "the info key {key}: {why}"));
+        }
+    }
+    Ok(None)
+}
+
 fn command_of(program: Text, arguments: Texts, ranks: i32, info: Info) -> Result<Command> {
     let Ok(ranks) = usize::try_from(ranks) else {
         return fail!(ERR_ARG, "cannot spawn {ranks} ranks");
@@ -47,8 +63,14 @@ fn command_of(program: Text, arguments: Texts, ranks: i32, info: Info) -> Result
     }
     let mut command = Command::new(program, ranks)
         .args(arguments.until_null().into_iter().map(OsStr::from_bytes));
-    if let Some(hosts) = info.hint("host")? {
-        command = command.hosts(String::from_utf8_lossy(&hosts));
+    if let Some(hosts) = hosts_of(info)? {
+        command = command.hosts(hosts);
+    }
+    for line in info.hint("env")?.unwrap_or_default().split(|&byte| byte == b'\n') {
+        let mut parts = line.splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
+        if let Some((name, value)) = parts.next().zip(parts.next()) {
+            command = command.env(name, value);
+        }
     }
     if let Some(directory) = info.hint("wdir")? {
         command = command.directory(OsStr::from_bytes(&directory));

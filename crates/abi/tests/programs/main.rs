@@ -131,6 +131,26 @@ fn spawn_ports_and_names() {
 }
 
 #[test]
+fn every_finished_line_outlives_a_crash() {
+    let output = launcher().args(["-n", "3"]).arg(build("crash", "crash", &[])).output().unwrap();
+    let mut lines = Vec::from_iter(str::from_utf8(&output.stdout).unwrap().lines());
+    lines.sort_unstable();
+    assert_eq!(
+        (output.status.code(), &lines[..]),
+        (Some(137), &["reached 0", "reached 1", "reached 2"][..])
+    );
+}
+
+#[test]
+fn a_spawn_takes_a_hostfile_and_variables_and_knows_the_universe() {
+    let program = build("spawn_keys", "spawn_keys", &[]);
+    let hostfile = program.with_file_name("hosts");
+    std::fs::write(&hostfile, "localhost slots=2\r\n").unwrap();
+    let mut job = launcher();
+    assert_eq!(succeed(job.args(["-n", "1", "-usize", "3"]).arg(&program).arg(hostfile)), "ok\n");
+}
+
+#[test]
 fn a_fatal_error_names_rank_function_and_cause() {
     let (code, text) = outcome_of("rank");
     assert_eq!(code, Some(6), "{text}");

@@ -18,7 +18,7 @@ fn machine(lscpu: &str, cpuset: &str) -> Topology {
 }
 
 fn shown(binding: &Binding, topology: &Topology, count: usize) -> String {
-    let places = binding.assign(topology, count).unwrap().into_iter();
+    let places = binding.assign(topology, &vec![0; count]).unwrap().into_iter();
     places.map(|cpus| format_list(cpus.into_iter())).collect::<Vec<_>>().join(" ")
 }
 
@@ -44,11 +44,11 @@ fn objects() {
         (XEON, "0-63", Core, Core, 1, "0,32 4,36 8,40"),
         (XEON, "0-63", Socket, Core, 1, "0,32 1,33 2,34 3,35 4,36"),
     ] {
-        let binding = Binding::Objects { map, bind, width };
+        let binding = Binding::Objects { objects: Objects::new(map, bind, width) };
         let count = expected.split(' ').count();
         assert_eq!(shown(&binding, &machine(lscpu, cpuset), count), expected, "{binding:?}");
     }
-    let too_wide = Binding::Objects { map: Numa, bind: Core, width: 5 };
+    let too_wide = Objects::new(Numa, Core, 5);
     assert!(too_wide.assign(&machine(FOUR_NUMA, "0-15"), 1).unwrap_err().contains("than the 4"));
 }
 

@@ -1,4 +1,4 @@
-//! The CPUs that may be used, and the cores, NUMA nodes and sockets that they belong to.
+//! The CPUs that may be used, and the cores, caches, NUMA nodes and sockets that they belong to.
 
 use std::collections::HashMap;
 use std::io;
@@ -16,6 +16,8 @@ pub(super) struct Cpu {
     pub(super) number: usize,
     /// Unique within its socket.
     pub(super) core: usize,
+    /// Unique within its socket, which counts as one where no third level is known.
+    pub(super) l3cache: usize,
     pub(super) numa: usize,
     pub(super) socket: usize,
 }
@@ -26,6 +28,7 @@ impl Cpu {
         match level {
             Level::Hwthread => (0, self.number),
             Level::Core => (self.socket, self.core),
+            Level::L3cache => (self.socket, self.l3cache),
             Level::Numa => (0, self.numa),
             Level::Socket => (self.socket, 0),
         }
@@ -62,8 +65,10 @@ impl Topology {
             // `core_id` repeats between the dies of one socket; a core's first thread does not.
             let siblings = list(format!("cpu/cpu{number}/topology/thread_siblings_list"));
             let socket = read(format!("cpu/cpu{number}/topology/physical_package_id"));
+            let sharers = list(format!("cpu/cpu{number}/cache/index3/shared_cpu_list"));
             Cpu {
                 number,
+                l3cache: sharers.first().copied().unwrap_or(0),
                 core: siblings.first().copied().unwrap_or(number),
                 numa: numa_of.get(&number).copied().unwrap_or(0),
                 socket: socket.and_then(|text| text.trim().parse().ok()).unwrap_or(0),
@@ -76,16 +81,25 @@ impl Topology {
     pub(crate) fn from_lscpu(text: &str) -> Result<Self, String> {
         let rows = (1..).zip(text.lines().map(str::trim));
         let rows = rows.filter(|(_, row)| !row.is_empty() && !row.starts_with('#'));
+        let names = text.lines().rfind(|line| line.starts_with('#')).unwrap_or_default();
+        let cache_column = names.split([',', ':']).position(|name| name.trim() == "L3");
         let describe = |row: &str| {
+            let cache =
+                cache_column.and_then(|at| row.split([',', ':']).nth(at)?.trim().parse().ok());
             let mut columns = row.split(',').map(str::trim);
             let mut next = || columns.next()?.parse().ok();
-            Some(Cpu { number: next()?, core: next()?, socket: next()?, numa: next().unwrap_or(0) })
+            let (number, core, socket, numa) = (next()?, next()?, next()?, next().unwrap_or(0));
+            Some(Cpu { number, core, l3cache: cache.unwrap_or(0), numa, socket })
         };
         let cpus = rows.map(|(line, row)| {
             describe(row).ok_or(format!("line {line}: `{row}` is no row of `lscpu -p`"))
         });
         let cpus: Vec<Cpu> = cpus.collect::<Result<_, _>>()?;
         if cpus.is_empty() { Err("it lists no CPU".into()) } else { Ok(Self::new(cpus)) }
+    }
+
+    pub(crate) fn count(&self, level: Level) -> usize {
+        group(&self.cpus, level).len()
     }
 
     /// The numbers of all CPUs that share an object of `level` with one of `cpus`, rising.

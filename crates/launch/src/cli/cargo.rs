@@ -9,15 +9,18 @@ use super::options::Program;
 pub(super) fn build_targets(programs: &mut [Program]) -> Result<(), String> {
     for program in programs {
         if let Some(kind) = program.cargo_kind.take() {
-            program.name = build(kind, &program.name)?;
+            program.name = build(kind, &program.name, &program.cargo_args)?;
         }
     }
     Ok(())
 }
 
-fn build(kind: &str, name: &OsString) -> Result<OsString, String> {
+fn build(kind: &str, name: &OsString, args: &[OsString]) -> Result<OsString, String> {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.args(["build", "--message-format=json-render-diagnostics", "--profile"]).arg(profile());
+    cargo.args(["build", "--message-format=json-render-diagnostics"]).args(args);
+    if !args.iter().step_by(2).any(|flag| flag == "--profile") {
+        cargo.arg("--profile").arg(profile());
+    }
     cargo.arg(format!("--{kind}")).arg(name).stdin(Stdio::null()).stderr(Stdio::inherit());
     let target = format!("the {kind} `{}`", name.display());
     let output =

@@ -1,11 +1,11 @@
-//! The map that `--dry-run` prints. No host is contacted, so all are taken to be alike.
+//! The map that `--dry-run` and `--display-map` print. No host is contacted, so all are taken to be alike.
 
 use std::collections::HashMap;
 use std::fmt::Write;
 
 use super::options::Options;
-use super::read_text;
-use crate::binding::{Binding, Topology};
+use super::resolve::topology;
+use crate::binding::Binding;
 use crate::placement::Placement;
 use crate::protocol::tree::processor_name;
 use crate::sys;
@@ -15,17 +15,15 @@ pub(super) fn map(
     placement: &Placement,
     binding: &Binding,
 ) -> Result<String, String> {
-    let topology = match &options.topology {
-        Some(path) => Topology::from_lscpu(&String::from_utf8_lossy(&read_text(path)?))
-            .map_err(|why| format!("{}: {why}", path.display()))?,
-        None => Topology::of_this_thread().map_err(|error| error.to_string())?,
-    };
+    let topology = topology(options)?;
     let machine = |node: u32| if placement.virtual_nodes { 0 } else { node };
-    let mut crowds: HashMap<u32, usize> = HashMap::new();
-    placement.node_of_rank.iter().for_each(|&node| *crowds.entry(machine(node)).or_default() += 1);
+    let mut crowds: HashMap<u32, Vec<usize>> = HashMap::new();
+    for (rank, &node) in placement.node_of_rank.iter().enumerate() {
+        crowds.entry(machine(node)).or_default().push(rank);
+    }
     let mut places = HashMap::new();
-    for (machine, count) in crowds {
-        places.insert(machine, binding.assign(&topology, count)?.into_iter());
+    for (machine, ranks) in crowds {
+        places.insert(machine, binding.assign(&topology, &ranks)?.into_iter());
     }
 
     let programs = options.programs.iter().zip(&placement.ranks_of_app);

@@ -6,9 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
 use super::options::{Mode, Options, split_command};
-use crate::binding::Level;
+use super::{mapping, synonyms};
+use crate::head::OutputFiles;
 use crate::hosts;
-use crate::rank::{parse_interfaces, parse_ports};
+use crate::rank::{UNIVERSE_VARIABLE, parse_interfaces, parse_ports};
 
 /// The words still to be read.
 pub(super) type Words = VecDeque<OsString>;
@@ -63,6 +64,13 @@ const PROGRAM: &[Flag] = &[
         (o.current.name, o.current.cargo_kind) = (word(w)?, Some("bin"));
         Ok(())
     }),
+    flag(&["--package", "-p"], "NAME", "before --bin or --example: cargo's package", |o, w| {
+        for_cargo("--package", o, w)
+    }),
+    flag(&["--features", "-F"], "LIST", "likewise, its features", |o, w| {
+        for_cargo("--features", o, w)
+    }),
+    flag(&["--profile"], "NAME", "likewise, its profile", |o, w| for_cargo("--profile", o, w)),
     flag(&["--app", "-configfile"], "FILE", "read programs from FILE, one a line", |o, w| {
         set(&mut o.app_file, Some(word(w)?.into()))
     }),
@@ -70,13 +78,26 @@ const PROGRAM: &[Flag] = &[
 
 const PLACEMENT: &[Flag] = &[
     flag(
-        &["-npernode", "-ppn", "-N"],
+        &["-npernode", "-ppn", "-N", "-perhost"],
         "N",
         "ranks a node; without hosts, on virtual nodes",
         |o, w| set(&mut o.rules.per_node, Some(count(&text(w)?)?)),
     ),
-    flag(&["--map-by"], "HOW", "slot, node, core, socket, numa or ppr:N:node; add :PE=n", map_by),
-    flag(&["--bind-to"], "WHAT", "none, hwthread, core, socket or numa", bind_to),
+    flag(&["--map-by"], "HOW", "slot, node, OBJECT or ppr:N:OBJECT; add :PE=n or :span", |o, w| {
+        mapping::map_by(o, &text(w)?)
+    }),
+    flag(&["--rank-by"], "HOW", "slot, node, fill, span or OBJECT", |o, w| {
+        mapping::rank_by(o, &text(w)?)
+    }),
+    flag(&["--bind-to"], "OBJECT", "none, hwthread, core, l3cache, numa or socket", |o, w| {
+        mapping::bind_to(o, &text(w)?)
+    }),
+    flag(&["--use-hwthread-cpus"], "", "have PE=n count hardware threads", |o, _| {
+        set(&mut o.counts_hwthreads, true)
+    }),
+    flag(&["--rankfile", "-rf"], "FILE", "lines of `rank N=HOST slot=CORES`", |o, w| {
+        set(&mut o.rankfile, Some(word(w)?.into()))
+    }),
     flag(&["--affinity"], "POLICY", "compact, scatter, balanced or explicit:LIST", |o, w| {
         set(&mut o.affinity, Some(parsed(w)?))
     }),
@@ -85,6 +106,9 @@ const PLACEMENT: &[Flag] = &[
     }),
     flag(&["--report-bindings"], "", "print each rank's CPUs as it starts", |o, _| {
         set(&mut o.report_bindings, true)
+    }),
+    flag(&["--display-map"], "", "print the map before starting", |o, _| {
+        set(&mut o.display_map, true)
     }),
     flag(&["--dry-run"], "", "print the map and start nothing", |o, _| {
         set(&mut o.mode, Mode::DryRun)
@@ -96,6 +120,7 @@ const PLACEMENT: &[Flag] = &[
 
 const NETWORK: &[Flag] = &[
     flag(&["--fabrics"], "WHICH", "shm:tcp (default), shm or tcp", |o, w| {
+        o.has_chosen_fabrics = true;
         set(&mut o.fabrics, parsed(w)?)
     }),
     flag(
@@ -108,7 +133,7 @@ const NETWORK: &[Flag] = &[
         set(&mut o.network.ports, Some(parse_ports(&text(w)?)?))
     }),
     flag(
-        &["--ssh", "-launcher-exec"],
+        &["--ssh", "-launcher-exec", "-bootstrap-exec"],
         "COMMAND",
         "how to reach hosts (default: ssh, or srun)",
         |o, w| set(&mut o.ssh, Some(split_command(&text(w)?)?)),
@@ -159,7 +184,7 @@ const JOB: &[Flag] = &[
         set(&mut o.tag_output, true)
     }),
     flag(&["--output-dir"], "DIR", "write rank.N.stdout and rank.N.stderr there", |o, w| {
-        set(&mut o.output_dir, Some(word(w)?.into()))
+        output_files(o, OutputFiles::Directory(word(w)?.into()))
     }),
     flag(&["--timeout"], "SECONDS", "end the job after this long, with exit code 124", |o, w| {
         set(&mut o.timeout, Some(seconds(w)?))
@@ -175,21 +200,60 @@ const JOB: &[Flag] = &[
     flag(&["--trace-events"], "N", "most events in the timeline (default: 2000000)", |o, w| {
         set(&mut o.trace_events, Some(count(&text(w)?)?))
     }),
-    flag(&["--allow-run-as-root"], "", "accepted; root may always run", |_, _| Ok(())),
-    flag(&["--mca", "--gmca", "--prtemca", "--pmixmca"], "NAME VALUE", "ignored", |o, w| {
-        let (name, value) = (text(w)?, text(w)?);
-        o.notices.push(format!("ignoring `--mca {name} {value}`, a setting of Open MPI"));
-        Ok(())
-    }),
     flag(&["--help", "-h"], "", "print this", |o, _| set(&mut o.mode, Mode::Help)),
     flag(&["--version", "-V"], "", "print the version", |o, _| set(&mut o.mode, Mode::Version)),
 ];
 
-const SECTIONS: [(&str, &[Flag]); 4] = [
+const OTHERS: &[Flag] = &[
+    flag(
+        &["--mca", "--gmca", "--prtemca", "--pmixmca"],
+        "NAME VALUE",
+        "those for ssh, an interface or placement",
+        |o, w| synonyms::mca(o, &text(w)?, &text(w)?),
+    ),
+    flag(&["-launcher", "-bootstrap"], "NAME", "ssh, rsh, slurm, lsf, sge or fork", |o, w| {
+        synonyms::launcher(o, &text(w)?)
+    }),
+    flag(&["--npersocket"], "N", "--map-by ppr:N:socket", |o, w| {
+        mapping::map_by(o, &format!("ppr:{}:socket", count(&text(w)?)?))
+    }),
+    flag(&["--pernode"], "", "-npernode 1", |o, _| set(&mut o.rules.per_node, Some(1))),
+    flag(&["--bynode", "-rr"], "", "--map-by node", |o, _| mapping::map_by(o, "node")),
+    flag(&["--byslot"], "", "--map-by slot", |o, _| mapping::map_by(o, "slot")),
+    flag(&["--cpus-per-proc", "--cpus-per-rank"], "N", "--map-by :PE=N", |o, w| {
+        set(&mut o.rules.width, Some(count(&text(w)?)?))
+    }),
+    flag(&["--nooversubscribe"], "", "the default", |o, _| set(&mut o.rules.oversubscribe, false)),
+    flag(&["--display"], "map,bindings", "--display-map, --report-bindings", display),
+    flag(&["--output"], "tag,merge", "--tag-output, --merge-stderr-to-stdout", output),
+    flag(&["--merge-stderr-to-stdout"], "", "print both streams on stdout", |o, _| {
+        set(&mut o.merge_streams, true)
+    }),
+    flag(&["--output-filename"], "DIR", "also write 1/rank.N/stdout and stderr there", |o, w| {
+        output_files(o, OutputFiles::Copies(word(w)?.into()))
+    }),
+    flag(&["-outfile-pattern"], "FILE", "write stdout there, with %r for the rank", |o, w| {
+        set(&mut o.output_files[0], Some(OutputFiles::Pattern(word(w)?)))
+    }),
+    flag(&["-errfile-pattern"], "FILE", "the same for stderr", |o, w| {
+        set(&mut o.output_files[1], Some(OutputFiles::Pattern(word(w)?)))
+    }),
+    flag(&["-genvlist"], "NAMES", "-x for each of a,b,c", |o, w| {
+        let set_ones = |name: &str| Some((name.into(), std::env::var_os(name)?));
+        text(w).map(|names| o.env.extend(names.split(',').filter_map(set_ones)))
+    }),
+    flag(&["-usize"], "N", "set MPI_UNIVERSE_SIZE", |o, w| {
+        count(&text(w)?).map(|size| o.env.push((UNIVERSE_VARIABLE.into(), size.to_string().into())))
+    }),
+    flag(&["--allow-run-as-root"], "", "accepted; root may always run", |_, _| Ok(())),
+];
+
+const SECTIONS: [(&str, &[Flag]); 5] = [
     ("For each program", PROGRAM),
     ("Placement", PLACEMENT),
     ("Hosts and network", NETWORK),
     ("The whole job", JOB),
+    ("As other launchers write it", OTHERS),
 ];
 
 pub(super) fn all() -> impl Iterator<Item = &'static Flag> {
@@ -211,47 +275,30 @@ pub(super) fn help() -> String {
     text
 }
 
-fn map_by(options: &mut Options, words: &mut Words) -> Result<(), String> {
-    let given = text(words)?;
-    let lower = given.to_ascii_lowercase();
-    let parts: Vec<&str> = lower.split([':', ',']).collect();
-    let unknown =
-        || format!("`{given}` is not slot, node, core, socket, numa or ppr:N:node[:PE=n]");
-    let modifiers = match parts[..] {
-        ["ppr", per_node, "node", ref modifiers @ ..] => {
-            options.rules.per_node = Some(count(per_node)?);
-            modifiers
-        }
-        [how, ref modifiers @ ..] => {
-            options.rules.by_node = how == "node";
-            if !["slot", "node", ""].contains(&how) {
-                options.map = Some(Level::named(how).ok_or_else(unknown)?);
-            }
-            modifiers
-        }
-        [] => &[],
-    };
-    for &modifier in modifiers {
-        match modifier.strip_prefix("pe=") {
-            Some(width) => options.rules.width = Some(count(width)?),
-            None if modifier == "oversubscribe" => options.rules.oversubscribe = true,
-            None => return Err(unknown()),
-        }
-    }
-    Ok(())
+fn for_cargo(name: &str, options: &mut Options, words: &mut Words) -> Result<(), String> {
+    word(words).map(|value| options.current.cargo_args.extend([name.into(), value]))
 }
 
-fn bind_to(options: &mut Options, words: &mut Words) -> Result<(), String> {
-    let given = text(words)?.to_ascii_lowercase();
-    // Overloading is always allowed.
-    let level = match given.strip_suffix(":overload-allowed").unwrap_or(&given) {
-        "none" => None,
-        name => {
-            let unknown = format!("`{given}` is not none, hwthread, core, socket or numa");
-            Some(Level::named(name).ok_or(unknown)?)
-        }
-    };
-    set(&mut options.bind, Some(level))
+/// Open MPI 5 has one option for all that it can show.
+fn display(options: &mut Options, words: &mut Words) -> Result<(), String> {
+    text(words)?.to_ascii_lowercase().split(',').try_for_each(|what| match what {
+        "map" => set(&mut options.display_map, true),
+        "bind" | "bindings" => set(&mut options.report_bindings, true),
+        _ => Err(format!("`{what}` is not map or bindings")),
+    })
+}
+
+/// And one for all that it does to output.
+fn output(options: &mut Options, words: &mut Words) -> Result<(), String> {
+    text(words)?.split(',').try_for_each(|how| match how.to_ascii_lowercase().as_str() {
+        "tag" => set(&mut options.tag_output, true),
+        "merge" | "merge-stderr-to-stdout" => set(&mut options.merge_streams, true),
+        _ => Err(format!("`{how}` is not tag or merge; for files, see --output-dir")),
+    })
+}
+
+fn output_files(options: &mut Options, files: OutputFiles) -> Result<(), String> {
+    set(&mut options.output_files, [Some(files.clone()), Some(files)])
 }
 
 /// The suffix keeps a forgotten value from overwriting the program.
@@ -313,7 +360,7 @@ fn parsed<T: std::str::FromStr<Err: ToString>>(words: &mut Words) -> Result<T, S
     text(words)?.parse().map_err(|error: T::Err| error.to_string())
 }
 
-fn count(text: &str) -> Result<usize, String> {
+pub(super) fn count(text: &str) -> Result<usize, String> {
     let count = text.trim().parse().ok().filter(|&count| count > 0);
     count.ok_or_else(|| format!("`{text}` is no whole number above 0"))
 }

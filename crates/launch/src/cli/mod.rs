@@ -3,15 +3,20 @@
 mod cargo;
 mod dry_run;
 mod flags;
+mod mapping;
 mod options;
 mod parse;
 mod recording;
 mod resolve;
+mod synonyms;
 
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 use std::process::ExitCode;
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 pub(crate) use options::Options;
 
 use self::options::Mode;
@@ -46,11 +51,14 @@ fn launch(args: Vec<OsString>) -> Result<u8, (u8, String)> {
         Mode::Version => return print(&format!("rmpirun {}\n", env!("CARGO_PKG_VERSION"))),
         Mode::Run | Mode::DryRun => {}
     }
+    let resolved = resolve::resolve(&mut options);
     options.notices.iter().for_each(|notice| say(notice));
-    let (hosts, placement) = resolve::place(&options).map_err(usage)?;
-    let binding = resolve::binding(&options).map_err(usage)?;
+    let resolve::Resolved { hosts, placement, binding } = resolved.map_err(usage)?;
+    if options.mode == Mode::DryRun || options.display_map {
+        print(&dry_run::map(&options, &placement, &binding).map_err(usage)?)?;
+    }
     if options.mode == Mode::DryRun {
-        return print(&dry_run::map(&options, &placement, &binding).map_err(usage)?);
+        return Ok(0);
     }
     recording::prepare(&mut options).map_err(usage)?;
     cargo::build_targets(&mut options.programs).map_err(|why| (1, why))?;
@@ -75,14 +83,14 @@ fn print(text: &str) -> Result<u8, (u8, String)> {
     }
 }
 
-/// A text file's bytes, without a byte order mark and with every line ending as `\n`.
+/// A text file's bytes, decoded as its byte order mark says and with every line ending as `\n`.
 pub(crate) fn read_text(path: &Path) -> Result<Vec<u8>, String> {
-    let name = path.display();
-    let bytes = std::fs::read(path).map_err(|error| format!("cannot read {name}: {error}"))?;
-    if bytes.contains(&0) {
-        return Err(format!("{name} is UTF-16, or not text at all: save it as UTF-8"));
-    }
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let mut bytes = Vec::new();
+    let decoded =
+        |file| DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+    File::open(path)
+        .and_then(|file| decoded(file).read_to_end(&mut bytes))
+        .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
     let ended = bytes.iter().enumerate().filter_map(|(at, &byte)| match byte {
         b'\r' if bytes.get(at + 1) == Some(&b'\n') => None,
         b'\r' => Some(b'\n'),

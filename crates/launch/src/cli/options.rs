@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::binding::{Affinity, Level};
+use crate::head::OutputFiles;
 use crate::hosts::Host;
 use crate::placement::Rules;
 use crate::rank::{Fabrics, Network, setting};
@@ -22,6 +23,21 @@ pub(crate) enum Mode {
     Version,
 }
 
+/// The order in which placed ranks get their numbers.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Ranking {
+    /// Host by host, and on each as they were placed.
+    Slot,
+    /// The hosts take turns.
+    Node,
+    /// Host by host, and object by object.
+    Fill,
+    /// Host by host, and the objects take turns.
+    Turns,
+    /// All hosts' objects take turns.
+    Span,
+}
+
 #[derive(Default)]
 pub(crate) struct Options {
     pub(crate) mode: Mode,
@@ -34,6 +50,16 @@ pub(crate) struct Options {
 
     pub(crate) rules: Rules,
     pub(crate) map: Option<Level>,
+    pub(crate) ranks_per_object: Option<usize>,
+    /// All hosts' objects take turns, as if the hosts were one.
+    pub(crate) spans: bool,
+    /// `PE=` counts hardware threads.
+    pub(crate) counts_hwthreads: bool,
+    pub(crate) ranking: Option<Ranking>,
+    pub(crate) rankfile: Option<PathBuf>,
+    /// Hydra's width, which takes no slots.
+    pub(crate) bound_width: Option<usize>,
+    pub(crate) display_map: bool,
     /// `Some(None)` is `--bind-to none`.
     pub(crate) bind: Option<Option<Level>>,
     pub(crate) affinity: Option<Affinity>,
@@ -41,8 +67,10 @@ pub(crate) struct Options {
     pub(crate) topology: Option<PathBuf>,
 
     pub(crate) fabrics: Fabrics,
+    pub(crate) has_chosen_fabrics: bool,
     pub(crate) network: Network,
     pub(crate) ssh: Option<Vec<OsString>>,
+    pub(crate) ssh_args: Vec<OsString>,
     pub(crate) ssh_fanout: usize,
     pub(crate) remote_rmpirun: Option<PathBuf>,
     pub(crate) launch_timeout: Duration,
@@ -54,7 +82,9 @@ pub(crate) struct Options {
     pub(crate) export_all: bool,
     pub(crate) stdin: Option<usize>,
     pub(crate) tag_output: bool,
-    pub(crate) output_dir: Option<PathBuf>,
+    /// By stream.
+    pub(crate) output_files: [Option<OutputFiles>; 2],
+    pub(crate) merge_streams: bool,
     pub(crate) timeout: Option<Duration>,
     pub(crate) report: bool,
     pub(crate) trace: Option<PathBuf>,
@@ -66,6 +96,8 @@ pub(crate) struct Program {
     pub(crate) name: OsString,
     /// `name` is a cargo target of this kind, `example` or `bin`, that is yet to be built.
     pub(crate) cargo_kind: Option<&'static str>,
+    /// Further options for that build.
+    pub(crate) cargo_args: Vec<OsString>,
     pub(crate) args: Vec<OsString>,
     pub(crate) ranks: Option<usize>,
     pub(crate) hosts: Vec<Host>,
@@ -80,6 +112,7 @@ impl Options {
         let read = || {
             Ok::<_, crate::rank::LinkError>(Self {
                 fabrics: Fabrics::from_environment()?,
+                has_chosen_fabrics: setting("RMPI_FABRICS", str::parse::<Fabrics>)?.is_some(),
                 network: Network::from_environment(true)?,
                 ssh: setting("RMPI_SSH", split_command)?,
                 ssh_fanout: SSH_FANOUT,

@@ -6,7 +6,10 @@ use std::path::Path;
 
 use super::flags::{self, Flag, Words};
 use super::options::{Mode, Options};
-use super::read_text;
+use super::{read_text, synonyms};
+
+/// A name of which over a quarter differs is no slip of the hand.
+const LIKENESS_MIN: f64 = 0.75;
 
 pub(super) fn parse(args: Vec<OsString>) -> Result<Options, String> {
     let mut options = Options::from_environment()?;
@@ -17,16 +20,23 @@ pub(super) fn parse(args: Vec<OsString>) -> Result<Options, String> {
         }
         read_app_file(&mut options, &path)?;
     }
+    if let Some(fabrics) = synonyms::intel_fabrics(&options).filter(|_| !options.has_chosen_fabrics)
+    {
+        options.fabrics = fabrics;
+    }
+    if !options.ssh_args.is_empty() {
+        options.ssh.get_or_insert_with(|| vec!["ssh".into()]).append(&mut options.ssh_args);
+    }
     Ok(options)
 }
 
 fn read_app_file(options: &mut Options, path: &Path) -> Result<(), String> {
     let beside = std::mem::take(&mut options.current);
     options.env.extend(beside.env.iter().cloned());
-    for (number, line) in (1..).zip(read_text(path)?.split(|&byte| byte == b'\n')) {
+    for (number, line) in whole_lines(&read_text(path)?) {
         let at_line = |why| format!("{}:{number}: {why}", path.display());
         let words =
-            shlex::bytes::split(line).ok_or("a quote or a backslash is left open".to_owned());
+            shlex::bytes::split(&line).ok_or("a quote or a backslash is left open".to_owned());
         let words: Words = words.map_err(at_line)?.into_iter().map(OsString::from_vec).collect();
         if !words.is_empty() {
             let before = options.programs.len();
@@ -47,6 +57,22 @@ fn read_app_file(options: &mut Options, path: &Path) -> Result<(), String> {
     Ok(())
 }
 
+/// Joins a line that ends in a backslash to the next, under the number of the first.
+fn whole_lines(text: &[u8]) -> Vec<(usize, Vec<u8>)> {
+    let (mut lines, mut is_continued) = (Vec::<(usize, Vec<u8>)>::new(), false);
+    for (number, line) in (1..).zip(text.split(|&byte| byte == b'\n')) {
+        // One that ends a comment, or is itself escaped, leaves nothing open.
+        let trimmed = line.trim_ascii_end();
+        let start = trimmed.strip_suffix(b"\\").filter(|_| shlex::bytes::split(trimmed).is_none());
+        match lines.last_mut().filter(|_| is_continued) {
+            Some((_, whole)) => whole.extend(start.unwrap_or(line)),
+            None => lines.push((number, start.unwrap_or(line).to_vec())),
+        }
+        is_continued = start.is_some();
+    }
+    lines
+}
+
 fn read_programs(options: &mut Options, mut words: Words) -> Result<(), String> {
     loop {
         while options.current.cargo_kind.is_none()
@@ -59,6 +85,9 @@ fn read_programs(options: &mut Options, mut words: Words) -> Result<(), String> 
         }
         let mut literal = words.pop_front_if(|word| word == "--").is_some();
         if options.current.cargo_kind.is_none() {
+            if let Some(flag) = options.current.cargo_args.first() {
+                return Err(format!("{} needs --bin or --example after it", flag.display()));
+            }
             match words.pop_front().filter(|name| literal || name != ":") {
                 Some(name) => options.current.name = name,
                 None if options.app_file.is_some() && words.is_empty() => return Ok(()),
@@ -107,8 +136,10 @@ fn undashed(name: &str) -> &str {
 }
 
 fn unknown(word: &OsStr, name: &str) -> String {
-    let likeness = |known: &str| strsim::jaro_winkler(undashed(known), undashed(name));
-    let known = flags::all().flat_map(|flag| flag.names);
-    let nearest = known.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or(&"--help");
-    format!("unknown option `{}`; the nearest is `{nearest}` (see rmpirun --help)", word.display())
+    let likeness =
+        |known: &str| strsim::normalized_damerau_levenshtein(undashed(known), undashed(name));
+    let known = flags::all().flat_map(|flag| flag.names).filter(|it| likeness(it) >= LIKENESS_MIN);
+    let nearest = known.max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    let hint = nearest.map(|nearest| format!("; the nearest is `{nearest}`")).unwrap_or_default();
+    format!("unknown option `{}`{hint} (see rmpirun --help)", word.display())
 }

@@ -30,10 +30,24 @@ const TEXT_BYTES_MAX: usize = 4096;
 /// How long ssh may take to exit, with its reason, once its stream has ended.
 const STATUS_PATIENCE: Duration = Duration::from_millis(500);
 
+/// What ssh says when sshd turns a login away for having too many under way (`MaxStartups`).
+const TURNED_AWAY: [&str; 2] = ["_exchange_identification: ", "Exceeded MaxStartups"];
+const RETRY_DELAY: Duration = Duration::from_millis(250);
+
+/// Hosts to be reached, and by when.
+pub(super) struct Attempt {
+    pub(super) reach: Reach,
+    pub(super) hosts: Vec<Remote>,
+    /// For srun.
+    pub(super) step_options: Vec<String>,
+    pub(super) deadline: Instant,
+}
+
 pub(super) struct Branch {
     pub(super) key: u64,
     reach: Reach,
     hosts: Vec<Remote>,
+    deadline: Instant,
     host_numbers: HashSet<usize>,
     process: Process,
     exit: Watched<OwnedFd>,
@@ -59,12 +73,9 @@ struct DaemonStream {
 }
 
 impl Branch {
-    pub(super) fn start(
-        reach: &Reach,
-        hosts: &[Remote],
-        context: &mut Context,
-    ) -> Result<Self, String> {
-        Self::try_start(reach, hosts, context).map_err(|error| {
+    pub(super) fn start(attempt: &Attempt, context: &mut Context) -> Result<Self, String> {
+        let Attempt { reach, hosts, .. } = attempt;
+        Self::try_start(attempt, context).map_err(|error| {
             format!(
                 "cannot run {} to reach {}: {}",
                 tool(reach),
@@ -74,10 +85,10 @@ impl Branch {
         })
     }
 
-    fn try_start(reach: &Reach, hosts: &[Remote], context: &mut Context) -> io::Result<Self> {
-        let key = context.new_key();
+    fn try_start(attempt: &Attempt, context: &mut Context) -> io::Result<Self> {
+        let (Attempt { reach, hosts, step_options, deadline }, key) = (attempt, context.new_key());
         let token = |event| Token::Branch(key, event);
-        let command = RemoteCommand::new(reach, hosts)?;
+        let command = RemoteCommand::new(reach, hosts, step_options)?;
         let path =
             find_program(&command.args[0], std::env::var_os("PATH").as_deref(), &[".".as_ref()])?;
         let env = command.env.iter().map(|(name, value)| entry(name, value));
@@ -100,15 +111,17 @@ impl Branch {
         let mut link = Connection::new(context.watch(ours.into(), token(Event::Link))?);
         let (direct, first_words) = match reach.ssh {
             Some(_) => (&hosts[..1], command.preamble),
-            None => (hosts, Down::Roll { hosts: hosts.to_vec() }.encode()),
+            None => (&hosts[..], Down::Roll { hosts: hosts.to_vec() }.encode()),
         };
         link.send(first_words.into());
-        context.set_timer(Duration::from_millis(reach.patience_ms), token(Event::Overdue));
+        context
+            .set_timer(deadline.saturating_duration_since(Instant::now()), token(Event::Overdue));
         context.set_timer(liveness::beat(reach.silence_ms), token(Event::Beat));
         Ok(Self {
             key,
             reach: reach.clone(),
             hosts: hosts.to_vec(),
+            deadline: *deadline,
             host_numbers: hosts.iter().map(|remote| remote.host).collect(),
             process,
             exit: context.watch(exit, token(Event::Exit))?,
@@ -135,10 +148,18 @@ impl Branch {
         }
     }
 
-    /// Returns `Break` if the branch is lost, which it has then reported to the head.
-    pub(super) fn handle(&mut self, event: Event, context: &mut Context) -> ControlFlow<()> {
+    /// Returns `Break` if the branch is lost. It has then reported that to the head, or set a timer
+    /// for the next attempt.
+    pub(super) fn handle(
+        &mut self,
+        event: Event,
+        context: &mut Context,
+    ) -> ControlFlow<Option<Attempt>> {
         let Err(why) = self.try_handle(event, context) else { return ControlFlow::Continue(()) };
         self.read_stderr();
+        if let Some(attempt) = self.next_attempt(context) {
+            return ControlFlow::Break(Some(attempt));
+        }
         let direct = self.hosts.iter().filter_map(|one| Some((one, self.streams.get(&one.name)?)));
         let culprits = direct.filter(|(_, stream)| self.awaited == 0 || stream.inbox.is_none());
         let culprits = names(&culprits.map(|(one, _)| one.clone()).collect::<Vec<_>>());
@@ -155,7 +176,24 @@ impl Branch {
         context.news.push_back(Up::Lost { hosts, cause });
         self.link = None;
         self.terminate();
-        ControlFlow::Break(())
+        ControlFlow::Break(None)
+    }
+
+    fn next_attempt(&self, context: &mut Context) -> Option<Attempt> {
+        // Logins that were turned away together come back apart.
+        let delay = RETRY_DELAY + RETRY_DELAY * (self.key % 8) as u32 / 8;
+        let said = String::from_utf8_lossy(&self.last_words);
+        let is_turned_away =
+            self.awaited > 0 && TURNED_AWAY.iter().any(|words| said.contains(words));
+        (is_turned_away && Instant::now() + 2 * delay < self.deadline).then(|| {
+            context.set_timer(delay, Token::Branch(self.key, Event::Retry));
+            Attempt {
+                reach: self.reach.clone(),
+                hosts: self.hosts.clone(),
+                step_options: Vec::new(),
+                deadline: self.deadline,
+            }
+        })
     }
 
     fn try_handle(&mut self, event: Event, context: &mut Context) -> Result<(), String> {

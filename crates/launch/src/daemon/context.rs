@@ -42,6 +42,8 @@ pub(crate) enum Event {
     Prompt,
     /// A timer: a heartbeat is due.
     Beat,
+    /// A timer: a login that was turned away is tried again.
+    Retry,
 }
 
 impl Event {

@@ -130,8 +130,8 @@ impl Share<'_> {
             return Ok(Vec::new());
         }
         let topology = Topology::of_this_thread()?;
-        let cpus =
-            self.plan.binding.assign(&topology, self.locals.len()).map_err(io::Error::other)?;
+        let ranks = Vec::from_iter(self.locals.iter().map(|local| local.rank));
+        let cpus = self.plan.binding.assign(&topology, &ranks).map_err(io::Error::other)?;
         if self.plan.report_bindings {
             for (index, local) in self.locals.iter().enumerate() {
                 let binding = topology.describe(cpus.get(index));

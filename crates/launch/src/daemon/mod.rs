@@ -17,6 +17,7 @@ mod strays;
 
 use std::collections::BTreeMap;
 use std::io;
+use std::ops::ControlFlow;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -25,9 +26,10 @@ pub(crate) use context::Token;
 pub(crate) use program::{find_program, original_of_preloaded};
 pub(crate) use serve::{DAEMON_FLAG, SRUN_DAEMON_FLAG, serve};
 
-use self::branch::Branch;
-use self::context::Context;
+use self::branch::{Attempt, Branch};
+use self::context::{Context, Event};
 use self::rank::Rank;
+use crate::hosts::slurm_step_options;
 use crate::protocol::tree::{Down, Reach, Remote, Up};
 use crate::protocol::wire::Message;
 use crate::sys::poller::Poller;
@@ -40,12 +42,19 @@ pub(crate) struct Daemon {
     /// Ranks and branches have a key that is never reused, so a late token or timer finds nothing.
     ranks: BTreeMap<u64, Rank>,
     branches: BTreeMap<u64, Branch>,
+    /// By the key of the branch that was turned away.
+    retries: BTreeMap<u64, Attempt>,
 }
 
 impl Daemon {
     pub(crate) fn new(host: usize, poller: &Poller) -> io::Result<Self> {
         let context = Context::new(host, poller)?;
-        Ok(Self { context, ranks: BTreeMap::new(), branches: BTreeMap::new() })
+        Ok(Self {
+            context,
+            ranks: BTreeMap::new(),
+            branches: BTreeMap::new(),
+            retries: BTreeMap::new(),
+        })
     }
 
     /// Serves the process that this daemon lives in, as rank 0 of job 0.
@@ -101,16 +110,34 @@ impl Daemon {
         self.ranks.values().for_each(|rank| rank.signal(signal));
     }
 
-    /// One srun starts them all. Over ssh each branch's first host starts the rest of its share.
+    /// One srun starts all that need the same options. Over ssh each branch's first host starts the
+    /// rest of its share.
     fn grow(&mut self, reach: &Reach, hosts: &[Remote]) {
-        let branches = if reach.ssh.is_some() { reach.fanout.max(1) } else { 1 };
-        for share in hosts.chunks(hosts.len().div_ceil(branches).max(1)) {
-            match Branch::start(reach, share, &mut self.context) {
-                Ok(branch) => drop(self.branches.insert(branch.key, branch)),
-                Err(cause) => {
-                    let hosts = share.iter().map(|remote| remote.host).collect();
-                    self.context.news.push_back(Up::Lost { hosts, cause });
-                }
+        let shares: Vec<(Vec<String>, Vec<Remote>)> = if reach.ssh.is_some() {
+            let share = hosts.len().div_ceil(reach.fanout.max(1)).max(1);
+            hosts.chunks(share).map(|hosts| (Vec::new(), hosts.to_vec())).collect()
+        } else {
+            let (mut options, mut shares) = (slurm_step_options(), BTreeMap::<_, Vec<_>>::new());
+            for host in hosts {
+                shares
+                    .entry(options.remove(&host.name).unwrap_or_default())
+                    .or_default()
+                    .push(host.clone());
+            }
+            shares.into_iter().collect()
+        };
+        let deadline = Instant::now() + Duration::from_millis(reach.patience_ms);
+        for (step_options, hosts) in shares {
+            self.start_branch(&Attempt { reach: reach.clone(), hosts, step_options, deadline });
+        }
+    }
+
+    fn start_branch(&mut self, attempt: &Attempt) {
+        match Branch::start(attempt, &mut self.context) {
+            Ok(branch) => drop(self.branches.insert(branch.key, branch)),
+            Err(cause) => {
+                let hosts = attempt.hosts.iter().map(|remote| remote.host).collect();
+                self.context.news.push_back(Up::Lost { hosts, cause });
             }
         }
     }
@@ -137,9 +164,13 @@ impl Daemon {
                     self.ranks.remove(&key);
                 }
             }
+            Token::Branch(key, Event::Retry) => {
+                self.retries.remove(&key).iter().for_each(|attempt| self.start_branch(attempt));
+            }
             Token::Branch(key, event) => {
                 let Some(branch) = self.branches.get_mut(&key) else { return };
-                if branch.handle(event, context).is_break() {
+                if let ControlFlow::Break(retry) = branch.handle(event, context) {
+                    self.retries.extend(retry.map(|attempt| (key, attempt)));
                     self.branches.remove(&key);
                 }
             }

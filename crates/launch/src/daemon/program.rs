@@ -17,6 +17,10 @@ use crate::sys::process::{Process, Recipe};
 /// The kernel's limit on the name of a memfd.
 const MEMFD_NAME_BYTES_MAX: usize = 249;
 
+/// These runtimes would keep finished lines in a buffer, which a crash loses.
+const UNBUFFERED: [(&str, &str); 2] =
+    [("PYTHONUNBUFFERED", "1"), ("GFORTRAN_UNBUFFERED_PRECONNECTED", "y")];
+
 pub(super) struct Program {
     path: CString,
     args: Vec<CString>,
@@ -33,7 +37,9 @@ impl Program {
         // Another launcher's link, if rmpirun itself was given one, is not for its ranks.
         let inherited =
             std::env::vars_os().filter(|(name, _)| !name.as_bytes().starts_with(b"PMI_"));
-        let mut env: BTreeMap<_, _> = inherited.chain(app.env.iter().cloned()).collect();
+        let defaults = UNBUFFERED.map(|(name, value)| (name.into(), value.into())).into_iter();
+        let mut env: BTreeMap<_, _> =
+            defaults.chain(inherited).chain(app.env.iter().cloned()).collect();
         let directory = match &app.directory {
             Some(asked) if !asked.is_dir() => {
                 return Err(io::Error::other(format!("there is no directory {}", asked.display())));

@@ -5,13 +5,13 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 
 use super::connection::Connection;
 use super::context::{Context, Event, Token};
-use super::output::{Output, PROMPT_DELAY};
+use super::output::Output;
 use super::program::Program;
 use crate::protocol::link::{FromRank, LINK_VARIABLE, ToRank, Welcome};
 use crate::protocol::stream::Inbox;
@@ -29,6 +29,9 @@ const LINGER: Duration = Duration::from_secs(2);
 
 /// How long an exit status is awaited after the link has closed: it tells more than the closing.
 const STATUS_PATIENCE: Duration = Duration::from_millis(500);
+
+/// A timer for an unfinished line is not worth a second one that is only so much earlier.
+const TIMER_SLACK: Duration = Duration::from_millis(50);
 
 const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
 
@@ -57,8 +60,8 @@ pub(super) struct Rank {
     outputs: Vec<Output>,
     input: Option<Watched<PipeWriter>>,
     unsent_input: Vec<u8>,
-    prompts: bool,
-    prompt_timer_is_set: bool,
+    /// When the earliest timer for an unfinished line is due.
+    prompt_due: Option<Instant>,
     /// It has claimed its link, and has neither finished nor aborted.
     owes_a_farewell: bool,
     stopping: bool,
@@ -83,8 +86,10 @@ impl Rank {
         start.variables.push((LINK_VARIABLE, format!("{LINK_DESCRIPTOR}:{inode}")));
         start.variables.push(context.mark.variable());
 
-        let (stdout, their_stdout) = Output::open(token(Event::Stdout), context)?;
-        let (stderr, their_stderr) = Output::open(token(Event::Stderr), context)?;
+        let is_alone = plan.parent.is_none() && matches!(&plan.apps[..], [app] if app.ranks == 1);
+        let open = |sink, event| Output::open(sink, is_alone, token(event), context);
+        let (stdout, their_stdout) = open(plan.stdout, Event::Stdout)?;
+        let (stderr, their_stderr) = open(plan.stderr, Event::Stderr)?;
         let (their_input, input) =
             (plan.stdin == Stdin::Forwarded { rank }).then(io::pipe).transpose()?.unzip();
         let own_stdin = io::stdin();
@@ -111,7 +116,6 @@ impl Rank {
             link: Some(link),
             outputs: vec![stdout, stderr],
             input,
-            prompts: plan.prompts,
             ..Self::default()
         })
     }
@@ -171,7 +175,7 @@ impl Rank {
             Event::Stdout => self.read_output(Stream::Stdout, context),
             Event::Stderr => self.read_output(Stream::Stderr, context),
             Event::Prompt => self.show_prompts(context),
-            Event::Beat => {}
+            Event::Beat | Event::Retry => {}
         }
     }
 
@@ -247,19 +251,21 @@ impl Rank {
         let output = &mut self.outputs[stream as usize];
         let lines = output.read(&mut context.buffer);
         context.output(self.job, self.rank, stream, lines);
-        if self.prompts && !self.prompt_timer_is_set && output.waited().is_some() {
-            self.prompt_timer_is_set = true;
-            context.set_timer(PROMPT_DELAY, Token::Rank(self.key, Event::Prompt));
+        if let Some(patience) = output.patience()
+            && self.prompt_due.is_none_or(|due| Instant::now() + patience + TIMER_SLACK < due)
+        {
+            self.prompt_due = Some(Instant::now() + patience);
+            context.set_timer(patience, Token::Rank(self.key, Event::Prompt));
         }
     }
 
     fn show_prompts(&mut self, context: &mut Context) {
-        self.prompt_timer_is_set = false;
+        self.prompt_due = None;
         for stream in STREAMS {
             // The rest of the line may be in the pipe.
             self.read_output(stream, context);
             let output = &mut self.outputs[stream as usize];
-            if !context.output_is_paused() && output.waited() >= Some(PROMPT_DELAY) {
+            if !context.output_is_paused() && output.patience() == Some(Duration::ZERO) {
                 context.output(self.job, self.rank, stream, output.take_unfinished());
             }
         }
@@ -268,8 +274,7 @@ impl Rank {
     /// Passes on all that has been printed so far, even while output is paused.
     fn flush_output(&mut self, context: &mut Context) {
         for (output, stream) in self.outputs.iter_mut().zip(STREAMS) {
-            let mut bytes = output.drain(&mut context.buffer);
-            bytes.append(&mut output.take_unfinished());
+            let bytes = output.drain(&mut context.buffer);
             context.output(self.job, self.rank, stream, bytes);
         }
     }

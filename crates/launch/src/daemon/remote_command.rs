@@ -9,12 +9,13 @@ use super::{DAEMON_FLAG, SRUN_DAEMON_FLAG};
 use crate::protocol::tree::{Reach, Remote};
 
 /// Settings of the enclosing job or step that would reshape the daemons' step or its streams.
-const SRUN_DEFAULTS: [&str; 14] = [
+const SRUN_DEFAULTS: [&str; 15] = [
     "SLURM_CPUS_PER_TASK",
     "SLURM_CPU_BIND",
     "SLURM_DISTRIBUTION",
     "SLURM_EXACT",
-    "SLURM_GPUS_PER_TASK",
+    "SLURM_GPUS",
+    "SLURM_GPU_BIND",
     "SLURM_LABELIO",
     "SLURM_NTASKS_PER_",
     "SLURM_STDERRMODE",
@@ -35,7 +36,11 @@ pub(super) struct RemoteCommand {
 
 impl RemoteCommand {
     /// Over ssh it starts the first of `hosts`, and through srun all of them.
-    pub(super) fn new(reach: &Reach, hosts: &[Remote]) -> io::Result<Self> {
+    pub(super) fn new(
+        reach: &Reach,
+        hosts: &[Remote],
+        step_options: &[String],
+    ) -> io::Result<Self> {
         let mut env: Vec<_> = std::env::vars_os().collect();
         let Some(ssh) = &reach.ssh else {
             let is_default = |name: &OsStr| {
@@ -43,7 +48,11 @@ impl RemoteCommand {
             };
             env.retain(|(name, _)| !is_default(name));
             let daemon = reach.daemon.clone().map_or_else(std::env::current_exe, Ok)?;
-            return Ok(Self { args: srun(&daemon, hosts), env, preamble: Vec::new() });
+            return Ok(Self {
+                args: srun(&daemon, hosts, step_options),
+                env,
+                preamble: Vec::new(),
+            });
         };
         let (command, preamble) = match &reach.daemon {
             Some(path) => {
@@ -71,7 +80,7 @@ impl RemoteCommand {
     }
 }
 
-fn srun(daemon: &Path, hosts: &[Remote]) -> Vec<OsString> {
+fn srun(daemon: &Path, hosts: &[Remote], further: &[String]) -> Vec<OsString> {
     let names: Vec<&str> = hosts.iter().map(|remote| remote.name.as_str()).collect();
     let options = [
         "srun",
@@ -90,7 +99,8 @@ fn srun(daemon: &Path, hosts: &[Remote]) -> Vec<OsString> {
         "--kill-on-bad-exit=1",
     ]
     .map(OsString::from);
-    options.into_iter().chain([daemon.into(), SRUN_DAEMON_FLAG.into()]).collect()
+    let further = further.iter().map(Into::into);
+    options.into_iter().chain(further).chain([daemon.into(), SRUN_DAEMON_FLAG.into()]).collect()
 }
 
 /// A command that reads a daemon of `bytes` from stdin, and runs it with no file left behind.

@@ -6,19 +6,19 @@
 use std::collections::HashMap;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::os::fd::AsFd;
 use std::sync::mpsc;
 
+use rustix::fs::FileType;
+
 use super::mailbox::{Letter, Sender};
+use super::output_files::{Author, OutputFiles};
 use crate::cli::Options;
-use crate::protocol::tree::Stream;
+use crate::protocol::tree::{Sink, Stream};
 use crate::sys;
 
 /// A host is told of its written output in steps of this much, a fraction of its allowance.
 const CREDIT_STEP_BYTES: usize = 256 << 10;
-
-/// A job, and a rank in it.
-type Author = (usize, usize);
 
 struct Piece {
     /// Both are `None` for the launcher's own lines.
@@ -35,6 +35,7 @@ pub(super) struct Console {
     writers: [Option<mpsc::Sender<Piece>>; 2],
     /// Both streams go to one place, so they share a writer and its idea of the open line.
     merged: bool,
+    all_to_stdout: bool,
     unwritten_pieces: usize,
     uncredited_bytes: HashMap<usize, usize>,
 }
@@ -45,25 +46,50 @@ impl Console {
         let merged = rustix::fs::fstat(io::stdout()).map(identity)
             == rustix::fs::fstat(io::stderr()).map(identity);
         let pen =
-            Pen { tag: options.tag_output, directory: options.output_dir.clone(), open_line: None };
-        let uncredited_bytes = HashMap::new();
-        Self { pen, mail, writers: [None, None], merged, unwritten_pieces: 0, uncredited_bytes }
+            Pen { tag: options.tag_output, files: options.output_files.clone(), open_line: None };
+        Self {
+            pen,
+            mail,
+            writers: [None, None],
+            merged,
+            all_to_stdout: options.merge_streams,
+            unwritten_pieces: 0,
+            uncredited_bytes: HashMap::new(),
+        }
     }
 
-    /// Empties the files of `--output-dir`, so that none is left over from another run.
+    /// Empties the ranks' files, so that none is left over from another run.
     pub(super) fn prepare(&self, job: usize, size: usize) -> Result<(), String> {
-        let Some(directory) = &self.pen.directory else { return Ok(()) };
-        let create = || {
-            std::fs::create_dir_all(directory)?;
-            let files = (0..size).flat_map(|rank| [(rank, Stream::Stdout), (rank, Stream::Stderr)]);
-            files
-                .map(|(rank, stream)| file(directory, (job, rank), stream))
-                .try_for_each(|path| File::create(path).map(drop))
-        };
-        create().map_err(|error| format!("cannot write in {}: {error}", directory.display()))
+        for (files, stream) in self.pen.files.iter().zip([Stream::Stdout, Stream::Stderr]) {
+            let Some(files) = files else { continue };
+            for path in (0..size).map(|rank| files.path((job, rank), stream)) {
+                let made = path.parent().map_or(Ok(()), std::fs::create_dir_all);
+                made.and_then(|()| File::create(&path))
+                    .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Where the ranks' `stream` ends up.
+    pub(super) fn sink(&self, stream: Stream) -> Sink {
+        let (stdout, stderr, stream) = (io::stdout(), io::stderr(), self.destination(stream));
+        let own = if stream == Stream::Stdout { stdout.as_fd() } else { stderr.as_fd() };
+        let kind = rustix::fs::fstat(own).map(|stat| FileType::from_raw_mode(stat.st_mode));
+        match (&self.pen.files[stream as usize], rustix::termios::tcgetwinsize(own)) {
+            (Some(_), _) => Sink::File,
+            (_, Ok(size)) => Sink::Terminal { rows: size.ws_row, columns: size.ws_col },
+            _ if matches!(kind, Ok(FileType::Fifo | FileType::Socket)) => Sink::Pipe,
+            _ => Sink::File,
+        }
+    }
+
+    fn destination(&self, stream: Stream) -> Stream {
+        if self.all_to_stdout { Stream::Stdout } else { stream }
     }
 
     pub(super) fn print(&mut self, host: usize, author: Author, stream: Stream, bytes: Vec<u8>) {
+        let stream = self.destination(stream);
         self.write(Piece { host: Some(host), author: Some(author), stream, bytes });
     }
 
@@ -104,22 +130,31 @@ impl Console {
 #[derive(Clone)]
 struct Pen {
     tag: bool,
-    directory: Option<PathBuf>,
+    /// By stream.
+    files: [Option<OutputFiles>; 2],
     /// Who wrote last, if they left their line unfinished.
     open_line: Option<(Option<Author>, Stream)>,
 }
 
 impl Pen {
     fn write(&mut self, piece: &Piece, mail: &Sender) {
-        let outcome = match (&self.directory, piece.author, piece.stream) {
-            (Some(directory), Some(author), stream) => {
-                let file = OpenOptions::new().append(true).open(file(directory, author, stream));
-                file.and_then(|mut file| file.write_all(&piece.bytes))
-            }
-            (_, _, Stream::Stdout) => sys::write_all(io::stdout(), &self.lay_out(piece)),
-            (_, _, Stream::Stderr) => sys::write_all(io::stderr(), &self.lay_out(piece)),
-        };
+        let outcome = self.deliver(piece);
         mail.post(Letter::Written { host: piece.host, bytes: piece.bytes.len(), outcome });
+    }
+
+    fn deliver(&mut self, piece: &Piece) -> io::Result<()> {
+        if let Some((files, author)) = self.files[piece.stream as usize].as_ref().zip(piece.author)
+        {
+            let path = files.path(author, piece.stream);
+            OpenOptions::new().append(true).open(path)?.write_all(&piece.bytes)?;
+            if files.replace_usual_output() {
+                return Ok(());
+            }
+        }
+        match piece.stream {
+            Stream::Stdout => sys::write_all(io::stdout(), &self.lay_out(piece)),
+            Stream::Stderr => sys::write_all(io::stderr(), &self.lay_out(piece)),
+        }
     }
 
     /// Adds tags, and ends a line that somebody else left open.
@@ -143,10 +178,4 @@ impl Pen {
         }
         text
     }
-}
-
-fn file(directory: &Path, (job, rank): Author, stream: Stream) -> PathBuf {
-    let job = if job == 0 { String::new() } else { format!("job.{job}.") };
-    let stream = if stream == Stream::Stdout { "stdout" } else { "stderr" };
-    directory.join(format!("{job}rank.{rank}.{stream}"))
 }

@@ -15,7 +15,7 @@ use crate::daemon::{find_program, original_of_preloaded};
 use crate::node_map::NodeMap;
 use crate::placement::Placement;
 use crate::protocol::stream::MESSAGE_BYTES_MAX;
-use crate::protocol::tree::{App, Down, Plan, ROOT, Reach, Stdin};
+use crate::protocol::tree::{App, Down, Plan, ROOT, Reach, Stdin, Stream};
 use crate::rank::{Command, Network};
 use crate::{hosts, sys};
 
@@ -32,6 +32,23 @@ const NEVER_EXPORTED: [&str; 8] = [
     "PMI_",
     "SLURM",
     "KRB5CCNAME",
+];
+
+/// Variables that describe a Slurm job, which the daemons' step would replace with its own.
+const OF_SLURM_JOB: [&str; 13] = [
+    "SLURM_CPUS_PER_",
+    "SLURM_DISTRIBUTION",
+    "SLURM_GPUS_PER_",
+    "SLURM_JOB_CPUS_PER_NODE",
+    "SLURM_JOB_NAME",
+    "SLURM_JOB_NODELIST",
+    "SLURM_JOB_NUM_NODES",
+    "SLURM_NNODES",
+    "SLURM_NODELIST",
+    "SLURM_NPROCS",
+    "SLURM_NTASKS",
+    "SLURM_TASKS_PER_NODE",
+    "SLURM_TRES_PER_TASK",
 ];
 
 impl Head {
@@ -91,7 +108,8 @@ impl Head {
             binding: Binding::Unbound,
             report_bindings: false,
             stdin: Stdin::Nobody,
-            prompts: self.options.output_dir.is_none() && io::stdout().is_terminal(),
+            stdout: self.console.sink(Stream::Stdout),
+            stderr: self.console.sink(Stream::Stderr),
             parent: None,
         })
     }
@@ -102,6 +120,7 @@ impl Head {
         };
         let exported = std::env::vars_os().filter(|(name, _)| {
             among(&ALWAYS_EXPORTED, name)
+                || (hosts::in_slurm_allocation() && among(&OF_SLURM_JOB, name))
                 || (self.options.export_all && !among(&NEVER_EXPORTED, name))
         });
         let mut app = App {

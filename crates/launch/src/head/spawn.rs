@@ -27,10 +27,10 @@ impl Head {
         if commands.is_empty() || commands.iter().any(|command| command.ranks == 0) {
             return Err("a spawn needs at least one command, and each at least one rank".into());
         }
+        let known = hosts::Known::new(self.shared_hosts.as_deref().unwrap_or_default());
         let demand = |command: &Command| {
             let hosts = command.hosts.as_deref().map(hosts::parse_list).transpose()?;
-            let known = self.shared_hosts.as_deref().unwrap_or_default();
-            let hosts = hosts.map(|hosts| hosts::choose(hosts, known));
+            let hosts = hosts.map(|hosts| known.complete(hosts));
             Ok(Demand { ranks: Some(command.ranks), hosts })
         };
         let demands = commands.iter().map(demand).collect::<Result<_, String>>()?;

@@ -22,6 +22,13 @@ pub(crate) fn parse_list(text: &str) -> Result<Vec<Host>, String> {
     if hosts.is_empty() { Err(format!("`{text}` names no host")) } else { Ok(hosts) }
 }
 
+impl Host {
+    /// From a batch system's two words.
+    pub(super) fn parse(name: &str, slots: &str) -> Result<Self, String> {
+        Ok(Self::with_slots(&check_name(name, "host")?, parse_slots(slots)?))
+    }
+}
+
 /// An error comes with its line's number.
 fn parse_hostfile(text: &str) -> Result<Vec<Host>, (usize, String)> {
     let mut mentions = Vec::new();

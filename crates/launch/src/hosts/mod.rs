@@ -1,13 +1,19 @@
 //! Lists of hosts: from the command line, a hostfile, or the batch system.
 
+mod batch;
 mod hostfile;
+mod rankfile;
 mod slurm;
 
 use std::collections::HashMap;
 use std::net::IpAddr;
-use std::path::Path;
 
+pub(crate) use batch::allocation;
 pub(crate) use hostfile::{parse_list, read_hostfile};
+pub(crate) use rankfile::read_rankfile;
+pub(crate) use slurm::{
+    is_in_allocation as in_slurm_allocation, step_options as slurm_step_options,
+};
 
 use crate::sys;
 
@@ -22,11 +28,14 @@ pub(crate) struct Host {
     pub(crate) stated: bool,
     /// A limit that `--oversubscribe` does not lift.
     pub(crate) slots_max: Option<usize>,
+    /// The CPUs that a job has there, if its slots count tasks. They are then the limit.
+    pub(crate) cpus: Option<usize>,
 }
 
 impl Host {
     pub(crate) fn bare(name: &str) -> Self {
-        Self { name: name.to_owned(), user: None, slots: 1, stated: false, slots_max: None }
+        let name = name.to_owned();
+        Self { name, user: None, slots: 1, stated: false, slots_max: None, cpus: None }
     }
 
     fn with_slots(name: &str, slots: usize) -> Self {
@@ -51,35 +60,28 @@ pub(crate) fn merge(mentions: impl IntoIterator<Item = Host>) -> Vec<Host> {
         };
         host.slots = host.slots.saturating_add(mention.slots);
         host.stated |= mention.stated;
+        host.cpus = host.cpus.zip(mention.cpus).map(|(a, b)| a.saturating_add(b));
         host.slots_max = host.slots_max.zip(mention.slots_max).map(|(a, b)| a.saturating_add(b));
     }
     hosts
 }
 
-/// Gives each bare host of `chosen` the slots and user that `pool` has for it.
-pub(crate) fn choose(chosen: Vec<Host>, pool: &[Host]) -> Vec<Host> {
-    let pool: HashMap<_, _> =
-        pool.iter().map(|host| (host.name.to_ascii_lowercase(), host)).collect();
-    let complete = |host: Host| match pool.get(&host.name.to_ascii_lowercase()) {
-        Some(&known) if host == Host::bare(&host.name) => known.clone(),
-        _ => host,
-    };
-    chosen.into_iter().map(complete).collect()
-}
+/// The hosts of a hostfile or an allocation, by name.
+pub(crate) struct Known<'a>(HashMap<String, &'a Host>);
 
-pub(crate) fn in_slurm_allocation() -> bool {
-    ["SLURM_JOB_ID", "SLURM_JOB_NODELIST"].iter().all(|name| std::env::var_os(name).is_some())
-}
-
-/// The hosts that Slurm or PBS has allocated to this process's job.
-pub(crate) fn allocation() -> Result<Option<Vec<Host>>, String> {
-    if in_slurm_allocation() {
-        return slurm::allocation().map(Some);
+impl<'a> Known<'a> {
+    pub(crate) fn new(hosts: &'a [Host]) -> Self {
+        Self(hosts.iter().map(|host| (host.name.to_ascii_lowercase(), host)).collect())
     }
-    let Some(path) = std::env::var_os("PBS_NODEFILE") else { return Ok(None) };
-    let hosts =
-        read_hostfile(Path::new(&path)).map_err(|error| format!("PBS_NODEFILE: {error}"))?;
-    Ok(Some(hosts.into_iter().map(|host| Host { stated: true, ..host }).collect()))
+
+    /// Gives each bare host of `chosen` the slots and user that are known for it.
+    pub(crate) fn complete(&self, chosen: Vec<Host>) -> Vec<Host> {
+        let complete = |host: Host| match self.0.get(&host.name.to_ascii_lowercase()) {
+            Some(&known) if host == Host::bare(&host.name) => known.clone(),
+            _ => host,
+        };
+        chosen.into_iter().map(complete).collect()
+    }
 }
 
 /// Decided without a name lookup. A name that it does not know is simply reached over ssh.

@@ -1,24 +1,78 @@
 //! The hosts of a Slurm allocation.
 
-use super::Host;
+use std::collections::HashMap;
+use std::env;
+use std::process::Command;
+
+use super::{Host, merge};
 
 /// Bounds what a short list can expand to.
 const HOSTS_MAX: usize = 1 << 20;
 
+pub(crate) fn is_in_allocation() -> bool {
+    let is_set = |name| env::var_os(name).is_some();
+    // Under salloc a heterogeneous job has only its parts' lists.
+    is_set("SLURM_JOB_ID") && (is_set("SLURM_JOB_NODELIST") || is_set("SLURM_HET_SIZE"))
+}
+
 pub(super) fn allocation() -> Result<Vec<Host>, String> {
-    let list = std::env::var("SLURM_JOB_NODELIST").unwrap_or_default();
-    let names = expand_names(&list).ok_or(format!("cannot read SLURM_JOB_NODELIST, `{list}`"))?;
-    // Inside a step the first describes only that step's nodes.
-    let counts = ["SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"]
-        .into_iter()
-        .filter_map(|name| expand_counts(&std::env::var(name).ok()?))
-        .find(|counts| counts.len() == names.len());
-    Ok(match counts {
-        Some(counts) => {
-            names.iter().zip(counts).map(|(name, n)| Host::with_slots(name, n)).collect()
+    let parts = parts().map(hosts_of_part).collect::<Result<Vec<_>, _>>()?;
+    Ok(merge(parts.concat()))
+}
+
+/// By host, the options that a step needs there to have all that the job has.
+pub(crate) fn step_options() -> HashMap<String, Vec<String>> {
+    let mut options = HashMap::<_, Vec<_>>::new();
+    for part in parts().flatten() {
+        for host in hosts_of_part(Some(part)).unwrap_or_default() {
+            options.entry(host.name).or_default().push(format!("--het-group={part}"));
         }
-        None => names.iter().map(|name| Host::bare(name)).collect(),
-    })
+    }
+    // A step inherits a count of GPUs for the job or for each task, which does not suit one task on
+    // each of some nodes. No variable says how many each node has.
+    if env::vars_os().any(|(name, _)| name.as_encoded_bytes().starts_with(b"SLURM_GPUS")) {
+        let job = env::var_os("SLURM_JOB_ID").unwrap_or_default();
+        let details = Command::new("scontrol").args(["-d", "show", "job"]).arg(job).output();
+        let details = details.map(|output| output.stdout).unwrap_or_default();
+        for (names, resources) in String::from_utf8_lossy(&details).lines().filter_map(resources) {
+            for name in names {
+                options.entry(name).or_default().push(format!("--gres={resources}"));
+            }
+        }
+    }
+    options
+}
+
+/// Reads `Nodes=a[1-2] CPU_IDs=0-3 Mem=0 GRES=gpu:a100:2(IDX:0,3),nic:1`.
+fn resources(line: &str) -> Option<(Vec<String>, String)> {
+    let field = |key| line.split_whitespace().find_map(|word| word.strip_prefix(key));
+    let outside_brackets = field("GRES=")?.split(['(', ')']).step_by(2).collect::<String>();
+    let resources = Some(outside_brackets).filter(|it| !it.is_empty()).unwrap_or("none".into());
+    Some((expand_names(field("Nodes=")?)?, resources))
+}
+
+/// An ordinary job is `None`.
+fn parts() -> impl Iterator<Item = Option<usize>> {
+    let count = env::var("SLURM_HET_SIZE").ok().and_then(|count| count.parse::<u8>().ok());
+    (0..count.unwrap_or(1).max(1).into()).map(move |part| count.and(Some(part)))
+}
+
+fn hosts_of_part(part: Option<usize>) -> Result<Vec<Host>, String> {
+    let suffix = part.map(|part| format!("_HET_GROUP_{part}")).unwrap_or_default();
+    let read = |name| env::var(format!("{name}{suffix}")).unwrap_or_default();
+    let list = read("SLURM_JOB_NODELIST");
+    let names =
+        expand_names(&list).ok_or(format!("cannot read SLURM_JOB_NODELIST{suffix}, `{list}`"))?;
+    // Inside a step the tasks are only those of its nodes.
+    let [tasks, cpus] = ["SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"]
+        .map(|name| expand_counts(&read(name)).filter(|counts| counts.len() == names.len()));
+    let host = |(index, name): (usize, &String)| match tasks.as_ref().or(cpus.as_ref()) {
+        Some(slots) => {
+            Host { cpus: cpus.as_ref().map(|it| it[index]), ..Host::with_slots(name, slots[index]) }
+        }
+        None => Host::bare(name),
+    };
+    Ok(names.iter().enumerate().map(host).collect())
 }
 
 /// Reads `a[01-03,7],b,r[1-2]n[1-2]`.
@@ -90,6 +144,17 @@ mod tests {
         {
             assert_eq!(expand_names(bad), None, "{bad}");
         }
+    }
+
+    #[test]
+    fn a_nodes_resources_lose_their_indices() {
+        let line = "   Nodes=a[1-2] CPU_IDs=0-3 Mem=0 GRES=gpu:a100:2(IDX:0,3),nic:1";
+        assert_eq!(
+            resources(line),
+            Some((vec!["a1".into(), "a2".into()], "gpu:a100:2,nic:1".into()))
+        );
+        assert_eq!(resources("Nodes=b CPU_IDs=0 Mem=0 GRES=").unwrap().1, "none");
+        assert_eq!(resources("JOB_GRES=gpu:3"), None);
     }
 
     #[test]

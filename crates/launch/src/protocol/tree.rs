@@ -94,6 +94,17 @@ messages! {
     }
 }
 
+messages! {
+    /// Where a stream ends up.
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    pub(crate) enum Sink {
+        0 => File,
+        /// Somebody may be watching.
+        1 => Pipe,
+        2 => Terminal { rows: u16, columns: u16 },
+    }
+}
+
 record! {
     /// A whole job. Every daemon gets the same plan, and picks out its own ranks.
     #[derive(Clone, Debug, PartialEq)]
@@ -110,8 +121,8 @@ record! {
         pub binding: Binding,
         pub report_bindings: bool,
         pub stdin: Stdin,
-        /// Output goes to a terminal, so a line left unfinished is shown after a moment.
-        pub prompts: bool,
+        pub stdout: Sink,
+        pub stderr: Sink,
         pub parent: Option<String>,
     }
 }

@@ -16,6 +16,16 @@ use super::LinkError;
 use crate::protocol::link::LINK_VARIABLE;
 use crate::sys::raw;
 
+/// What other launchers tell a process its rank by. They give no size, so the first cannot know.
+const FOREIGN_RANKS: [&str; 6] = [
+    "PMIX_RANK",
+    "PALS_RANKID",
+    "ALPS_APP_PE",
+    "FLUX_TASK_RANK",
+    "JSM_NAMESPACE_RANK",
+    "MPIRUN_RANK",
+];
+
 /// A launcher's socket, now closed on `exec`.
 pub(super) enum Inherited {
     Rmpirun(OwnedFd),
@@ -75,6 +85,7 @@ fn descends_from_a_rank() -> bool {
 /// Several tasks of a launcher that we cannot talk to would each be a world of one.
 fn refuse_foreign_launchers() -> Result<(), LinkError> {
     let several = |name| env::var(name).ok()?.parse::<usize>().ok().filter(|&tasks| tasks > 1);
+    let is_later_rank = |name: &str| env::var(name).is_ok_and(|rank| rank.parse() != Ok(0_usize));
     let advice = if let Some(tasks) = several("SLURM_STEP_NUM_TASKS") {
         format!(
             "srun started {tasks} tasks without PMI, so they cannot find each other: use `srun \
@@ -84,6 +95,12 @@ fn refuse_foreign_launchers() -> Result<(), LinkError> {
         format!(
             "Open MPI's mpirun started {tasks} processes, which cannot find each other through \
              it: use rmpirun (or unset OMPI_COMM_WORLD_SIZE to run each on its own)"
+        )
+    } else if let Some(name) = FOREIGN_RANKS.into_iter().find(|name| is_later_rank(name)) {
+        format!(
+            "{name} says that this is one of several processes, but their launcher offers no PMI-1 \
+             through which they could find each other: use rmpirun (or unset {name} to run each on \
+             its own)"
         )
     } else if env::var_os("PMI_PORT").is_some() {
         "this launcher offers PMI on a port: drop mpiexec's -pmi-port, or use rmpirun".to_owned()

@@ -8,6 +8,9 @@ use crate::protocol::link::{BIG_ENDIAN, VERSION, Welcome};
 use crate::protocol::wire::messages;
 use crate::sys;
 
+/// Holds how many ranks the hosts have room for: `MPI_UNIVERSE_SIZE`.
+pub const UNIVERSE_VARIABLE: &str = "RMPI_UNIVERSE_SIZE";
+
 /// A job, as one of its ranks sees it.
 #[derive(Clone)]
 #[non_exhaustive]

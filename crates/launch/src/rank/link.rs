@@ -70,7 +70,12 @@ impl Link {
         if CLAIMED.swap(true, Ordering::Relaxed) {
             return Err(LinkError::AlreadyClaimed);
         }
-        match claim::inherited()? {
+        let inherited = claim::inherited()?;
+        // When one rank fails the others are killed, with whatever their buffers hold.
+        if inherited.is_some() {
+            raw::buffer_c_streams_by_line();
+        }
+        match inherited {
             None => Ok(None),
             Some(Inherited::Rmpirun(socket)) => Self::greet(Channel::new(socket)).map(Some),
             Some(Inherited::Pmi(socket)) => {

@@ -24,10 +24,10 @@ mod unmanaged;
 
 pub use crate::liveness::silence_timeout;
 pub use error::LinkError;
-pub use job::{Fabrics, Job};
+pub use job::{Fabrics, Job, UNIVERSE_VARIABLE};
 pub use link::{Link, Notice};
 pub use network::Network;
-pub use spawn::Command;
+pub use spawn::{Command, hosts_in_file};
 
 pub(crate) use self::job::setting;
 pub(crate) use self::network::{parse_interfaces, parse_ports};

@@ -1,8 +1,9 @@
 //! What a rank asks for when it starts a new job.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use crate::hosts::{Host, read_hostfile};
 use crate::protocol::wire::record;
 
 record! {
@@ -32,4 +33,14 @@ impl Command {
         let program = program.into();
         Self { program, ranks, args: Vec::new(), env: Vec::new(), hosts: None, directory: None }
     }
+}
+
+/// A hostfile's hosts, as [`Command::hosts`] takes them.
+pub fn hosts_in_file(path: &Path) -> Result<String, String> {
+    let spelled = |Host { name, user, slots, stated, .. }: Host| {
+        let user = user.map(|user| user + "@").unwrap_or_default();
+        let name = if name.contains(':') { format!("[{name}]") } else { name };
+        if stated || slots > 1 { format!("{user}{name}:{slots}") } else { user + &name }
+    };
+    Ok(Vec::from_iter(read_hostfile(path)?.into_iter().map(spelled)).join(","))
 }

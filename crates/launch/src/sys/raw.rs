@@ -3,7 +3,7 @@
 //! Rules:
 //! 1. A descriptor named by number is only duplicated or flagged, never closed or owned, so a wrong
 //!    number can take nothing from its owner.
-//! 2. The other calls pass no pointers to data.
+//! 2. The other calls pass no pointers but to C's own streams.
 #![allow(unsafe_code)]
 
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
@@ -39,6 +39,22 @@ pub(crate) fn session_of(process: Pid) -> i32 {
 pub(crate) fn flush_c_streams() {
     // SAFETY: rule 2; null means every stream.
     unsafe { libc::fflush(std::ptr::null_mut()) };
+}
+
+/// Has C's `printf` write each line as it ends, and a prompt before `scanf` waits, as on a terminal.
+pub(crate) fn buffer_c_streams_by_line() {
+    unsafe extern "C" {
+        static mut stdin: *mut libc::FILE;
+        static mut stdout: *mut libc::FILE;
+    }
+    // SAFETY: rule 2. Without a new buffer, glibc and musl only change a stream's mode, under its lock
+    // or by one store.
+    unsafe {
+        libc::fflush(stdout);
+        for stream in [stdin, stdout] {
+            libc::setvbuf(stream, std::ptr::null_mut(), libc::_IOLBF, 0);
+        }
+    }
 }
 
 /// Has `handler` called when the process exits of its own accord.

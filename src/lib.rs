@@ -43,6 +43,8 @@ mod error;
 pub mod fabric;
 mod file;
 mod observe;
+#[doc(hidden)]
+pub mod offload_support;
 mod p2p;
 mod rma;
 mod sys;

@@ -7,7 +7,8 @@ use std::path::Path;
 use std::str::FromStr;
 
 use lexopt::Arg::{Long, Short};
-use rmpi::{Error, Result};
+use lexopt::ValueExt;
+use rmpi::{Comm, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::output::{check_replaceable, check_writable};
@@ -40,15 +41,29 @@ pub struct Options {
     pub plot: Option<OsString>,
     pub checkpoint: Option<OsString>,
     pub restart: Option<OsString>,
+    pub device: Option<String>,
 }
 
 impl Options {
-    /// `None` if there is nothing to do but print the help, which this does.
-    pub fn from_command_line() -> Result<Option<Self>> {
+    /// `None` if there is nothing to do but print the help, which this does. There is a `--device`
+    /// if there are `devices` to choose from. Every rank calls it.
+    pub fn from_command_line(world: &Comm, devices: &[&str]) -> Result<Option<Self>> {
+        // Only rank 0 reads the command line, so a mistake in it is reported once.
+        let parsed = (world.rank() == 0).then(|| Self::read(devices)).transpose()?;
+        world.broadcast_object(0, parsed)
+    }
+
+    fn read(devices: &[&str]) -> Result<Option<Self>> {
         let parsed =
-            Self::parse().map_err(|error| Error::other(format!("{error} (see --help)")))?;
+            Self::parse(devices).map_err(|error| Error::other(format!("{error} (see --help)")))?;
         let Some(options) = &parsed else {
             println!("{USAGE}");
+            if !devices.is_empty() {
+                let devices = devices.join(", ");
+                println!(
+                    "  --device KIND      sweep on one of {devices} [default: the best device]"
+                );
+            }
             return Ok(None);
         };
         options.check_files()?;
@@ -75,7 +90,7 @@ impl Options {
         Ok(())
     }
 
-    fn parse() -> Result<Option<Self>, lexopt::Error> {
+    fn parse(devices: &[&str]) -> Result<Option<Self>, lexopt::Error> {
         let mut options = Self { tolerance: 1e-9, iterations: 100_000, ..Self::default() };
         let mut words = lexopt::Parser::from_env();
         while let Some(word) = words.next()? {
@@ -96,6 +111,10 @@ impl Options {
                 Long("plot") => options.plot = Some(words.value()?),
                 Long("checkpoint") => options.checkpoint = Some(words.value()?),
                 Long("restart") => options.restart = Some(words.value()?),
+                Long("device") if !devices.is_empty() => match words.value()?.string()? {
+                    kind if devices.contains(&&kind[..]) => options.device = Some(kind),
+                    other => Err(format!("--device takes {}, not {other:?}", devices.join(", ")))?,
+                },
                 Short('h') | Long("help") => return Ok(None),
                 other => return Err(other.unexpected()),
             }

@@ -15,8 +15,8 @@ pub struct Solver {
     /// How the square's rows and columns are shared out.
     pub rows: Partition,
     pub columns: Partition,
-    halo: Halo<f64>,
-    block: Block,
+    pub halo: Halo<f64>,
+    pub block: Block,
 }
 
 impl Solver {
@@ -89,16 +89,16 @@ fn ends(length: usize) -> impl Iterator<Item = usize> {
 }
 
 /// One rank's share of the square.
-struct Block {
+pub struct Block {
     /// Row by row, in a frame of ghosts: the rank's own rows and columns count from 1. At the
     /// square's edges the frame holds the boundary values.
-    cells: Vec<f64>,
-    height: usize,
-    width: usize,
+    pub cells: Vec<f64>,
+    pub height: usize,
+    pub width: usize,
     /// The colour of the first cell.
-    parity: usize,
+    pub parity: usize,
     /// How far an update overshoots. This value converges fastest.
-    omega: f64,
+    pub omega: f64,
 }
 
 impl Block {

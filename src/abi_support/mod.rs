@@ -15,7 +15,7 @@ pub use self::collective::{Collective, Neighborhood, Side};
 pub use self::operator::Operator;
 pub use self::rank::*;
 pub use crate::data::op::reducer::{Elementwise, Reducer};
-pub use crate::data::raw::{Data, Label, Layout, Memory, Run};
+pub use crate::data::raw::{Data, Label, Layout, Memory, Opener, Run};
 pub use crate::data::{Joiner, Shape};
 pub use crate::engine::recycle::List;
 pub use crate::file::{AccessMode, Coordination, FileTransfer, FileView, ParallelFile, Start};

@@ -37,6 +37,7 @@ mod select;
 mod tests;
 
 pub(crate) use self::algorithm::object::reduce_object;
+pub(crate) use self::algorithm::pattern::bracket::Bracket;
 pub use self::call::Root;
 pub(crate) use self::call::entry::{
     allgather, allgather_among, alltoall, alltoall_sparse, barrier, broadcast,

@@ -129,7 +129,9 @@ impl Comm {
     ) -> Result<Status> {
         let (mut copy, original) = (Vec::new(), buffer.region());
         original.pack(0..original.bytes(), &mut copy);
+        original.finish()?;
         let out = Region::of(&copy).labelled(original.element());
+        drop(original);
         let (send, receive) =
             ((to.into(), send_tag, out), (from.into(), recv_tag.into(), buffer.region_mut()));
         self.endpoint().send_and_receive(send, receive)

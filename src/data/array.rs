@@ -56,4 +56,5 @@ impl<T: Element, S: DataMut<Elem = T>, D: Dimension> Writable for ArrayBase<S, D
     }
 }
 
-impl<T: Element, D: Dimension> OnHeap for Array<T, D> {}
+// SAFETY: it holds its elements in a vector.
+unsafe impl<T: Element, D: Dimension> OnHeap for Array<T, D> {}

@@ -1,24 +1,32 @@
 //! The types that a program can send from and receive into.
+#![allow(unsafe_code)]
 
 use std::sync::Arc;
 
 use super::element::{Element, ElementType};
 use super::region::{Region, RegionMut};
 
-/// The working halves of the public traits. Nobody outside can name them, which seals those.
+/// The working halves of the public traits. Only `offload_support` names them outside.
 pub(crate) mod sealed {
     use super::{Region, RegionMut};
 
+    /// Makes a type a [`Buffer`](crate::Buffer).
     pub trait Readable {
+        /// Its memory, for one operation.
         fn region(&self) -> Region<'_>;
     }
 
+    /// Makes a type a [`BufferMut`](crate::BufferMut).
     pub trait Writable {
+        /// Its memory, for one operation.
         fn region_mut(&mut self) -> RegionMut<'_>;
     }
 
+    /// Makes a type an [`OwnedBuffer`](crate::OwnedBuffer).
+    ///
+    /// # Safety
     /// The elements stay where they are when the buffer moves.
-    pub trait OnHeap {}
+    pub unsafe trait OnHeap {}
 }
 
 /// Something to send: a slice, array, `Vec`, `Box<[T]>` or `Arc<[T]>` of [`Element`]s,
@@ -85,10 +93,14 @@ writable!([T: Element] [T], [T: Element, const N: usize] [T; N], [T: Element] Ve
 readable!([T: Element] Arc<[T]>, [] bytes::Bytes);
 single!(u8, i8, u16, i16, u32, i32, u64, i64, u128, i128, usize, isize, f32, f64, bool, char);
 
-impl<T: Element> sealed::OnHeap for Vec<T> {}
-impl<T: Element> sealed::OnHeap for Box<[T]> {}
-impl<T: Element> sealed::OnHeap for Arc<[T]> {}
-impl sealed::OnHeap for bytes::Bytes {}
+// SAFETY: it holds its elements by a pointer.
+unsafe impl<T: Element> sealed::OnHeap for Vec<T> {}
+// SAFETY: it holds its elements by a pointer.
+unsafe impl<T: Element> sealed::OnHeap for Box<[T]> {}
+// SAFETY: it holds its elements by a pointer.
+unsafe impl<T: Element> sealed::OnHeap for Arc<[T]> {}
+// SAFETY: it holds its elements by a pointer.
+unsafe impl sealed::OnHeap for bytes::Bytes {}
 
 impl<B: sealed::Readable + ?Sized> sealed::Readable for &B {
     #[inline]
@@ -114,7 +126,8 @@ impl<B: sealed::Writable + ?Sized> sealed::Writable for &mut B {
 /// Bytes that are announced as another type.
 pub(crate) struct Labelled(pub(crate) Vec<u8>, pub(crate) ElementType);
 
-impl sealed::OnHeap for Labelled {}
+// SAFETY: it holds its elements by a pointer.
+unsafe impl sealed::OnHeap for Labelled {}
 
 impl sealed::Readable for Labelled {
     fn region(&self) -> Region<'_> {

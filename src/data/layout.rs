@@ -95,20 +95,13 @@ impl<T: Element> Layout<T> {
 
     /// Its elements of `values`, to send. Fails if `values` is too short.
     pub fn view<'a>(&self, values: &'a [T]) -> Result<View<'a, T>> {
-        self.check_fits(values)?;
-        Ok(View { values, shape: self.shape.clone() })
+        Ok(View { values, shape: self.shape_to_read(values.len())? })
     }
 
     /// Its elements of `values`, to receive into. Fails if `values` is too short, or if the layout
     /// names an element twice.
     pub fn view_mut<'a>(&self, values: &'a mut [T]) -> Result<ViewMut<'a, T>> {
-        self.check_fits(values)?;
-        if let Some(index) = self.repeated {
-            return Err(Error::Argument(format!(
-                "the layout names element {index} twice, so it can only be sent from"
-            )));
-        }
-        Ok(ViewMut { values, shape: self.shape.clone() })
+        Ok(ViewMut { shape: self.shape_to_write(values.len())?, values })
     }
 
     /// Its shape, and an index that it names twice if there is one.
@@ -116,15 +109,25 @@ impl<T: Element> Layout<T> {
         (&self.shape, self.repeated)
     }
 
-    fn check_fits(&self, values: &[T]) -> Result<()> {
-        if values.len() >= self.extent {
-            return Ok(());
+    /// Its shape, for sending from a slice of `length` elements.
+    pub(crate) fn shape_to_read(&self, length: usize) -> Result<Arc<Shape>> {
+        if length >= self.extent {
+            return Ok(self.shape.clone());
         }
         Err(Error::Argument(format!(
-            "the layout needs a slice of {} elements, but this one has {}",
-            self.extent,
-            values.len()
+            "the layout needs a slice of {} elements, but this one has {length}",
+            self.extent
         )))
+    }
+
+    /// The same, for receiving into one.
+    pub(crate) fn shape_to_write(&self, length: usize) -> Result<Arc<Shape>> {
+        let shape = self.shape_to_read(length)?;
+        self.repeated.map_or(Ok(shape), |index| {
+            Err(Error::Argument(format!(
+                "the layout names element {index} twice, so it can only be sent from"
+            )))
+        })
     }
 }
 

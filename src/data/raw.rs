@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use crate::data::{Element, ElementType, Region, RegionMut, Shape};
+use crate::data::{Element, ElementType, Region, RegionMut, Shape, Transfer};
 
 /// The element type that a message announces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +25,7 @@ impl Label {
 
 /// Where a buffer's bytes lie, relative to its address: a [`Shape`] that messages share.
 #[derive(Clone, Debug)]
-pub struct Layout(pub(crate) Arc<Shape>);
+pub struct Layout(pub Arc<Shape>);
 
 impl From<Shape> for Layout {
     fn from(shape: Shape) -> Self {
@@ -109,17 +109,26 @@ impl Data for Memory {
 impl From<Run> for Memory {
     #[inline]
     fn from(Run { start, bytes, label }: Run) -> Self {
-        Self { base: start, bytes, shape: None, label }
+        Self { base: start, bytes, scatter: None, label }
     }
 }
 
+/// Opens foreign memory for one operation, which writes it if the argument is true.
+pub type Opener = Box<dyn Fn(bool) -> Box<dyn Transfer> + Send + Sync>;
+
+#[derive(Clone)]
+enum Scatter {
+    Shape(Arc<Shape>),
+    Foreign(Arc<Opener>),
+}
+
 /// A buffer that no borrow protects.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Memory {
     base: *mut u8,
     bytes: usize,
     /// `None`: `bytes` in a row from `base`, which is not null.
-    shape: Option<Arc<Shape>>,
+    scatter: Option<Scatter>,
     label: Label,
 }
 
@@ -131,7 +140,7 @@ unsafe impl Sync for Memory {}
 impl Memory {
     /// No bytes.
     pub const EMPTY: Self =
-        Self { base: std::ptr::dangling_mut(), bytes: 0, shape: None, label: Label::BYTES };
+        Self { base: std::ptr::dangling_mut(), bytes: 0, scatter: None, label: Label::BYTES };
 
     /// `bytes` in a row.
     ///
@@ -150,10 +159,20 @@ impl Memory {
     #[inline(always)]
     pub unsafe fn laid_out(base: *mut u8, Layout(shape): Layout, label: Label) -> Self {
         if !shape.is_contiguous() {
-            return Self { base, bytes: shape.bytes(), shape: Some(shape), label };
+            return Self {
+                base,
+                bytes: shape.bytes(),
+                scatter: Some(Scatter::Shape(shape)),
+                label,
+            };
         }
         // SAFETY: the caller's promise.
         unsafe { Self::contiguous(base.wrapping_offset(shape.span().start), shape.bytes(), label) }
+    }
+
+    /// So many `bytes` of a device's, and at least one.
+    pub fn foreign(open: Opener, bytes: usize, label: Label) -> Self {
+        Self { bytes, scatter: Some(Scatter::Foreign(Arc::new(open))), label, ..Self::EMPTY }
     }
 
     /// The length of the packed form.
@@ -165,25 +184,32 @@ impl Memory {
     /// Copies the packed form to `packed`, which has its length.
     pub fn pack_into(&self, packed: &mut [u8]) {
         assert_eq!(packed.len(), self.bytes);
-        self.source().pack_into(0, packed);
+        let source = self.source();
+        source.pack_into(0, packed);
+        insist(source.finish());
     }
 
     /// Overwrites the start of the packed form with that of `from`, as much as both have. The two
     /// must share no byte.
     pub fn copy_from(&self, from: &Self) {
-        self.sink().copy_from(&from.source());
+        let (mut sink, source) = (self.sink(), from.source());
+        sink.copy_from(&source);
+        insist(source.finish().and(sink.finish()));
     }
 
     /// The packed form.
     pub fn to_vec(&self) -> Vec<u8> {
-        let mut packed = Vec::new();
-        self.source().pack(0..self.bytes, &mut packed);
+        let (mut packed, source) = (Vec::new(), self.source());
+        source.pack(0..self.bytes, &mut packed);
+        insist(source.finish());
         packed
     }
 
     /// Overwrites the start of the packed form with `packed`.
     pub fn unpack(&self, packed: &[u8]) {
-        self.sink().unpack(0, packed);
+        let mut sink = self.sink();
+        sink.unpack(0, packed);
+        insist(sink.finish());
     }
 
     #[inline]
@@ -194,16 +220,17 @@ impl Memory {
     /// Its first byte, if it is contiguous.
     #[inline]
     pub(crate) fn start(&self) -> Option<*mut u8> {
-        self.shape.is_none().then_some(self.base)
+        self.scatter.is_none().then_some(self.base)
     }
 
     #[inline(always)]
     pub(crate) fn source(&self) -> Region<'static> {
         // SAFETY: the rule.
         let region = unsafe {
-            match &self.shape {
+            match &self.scatter {
                 None => Region::of(std::slice::from_raw_parts(self.base, self.bytes)),
-                Some(shape) => Region::from_raw(self.base, shape),
+                Some(Scatter::Shape(shape)) => Region::from_raw(self.base, shape),
+                Some(Scatter::Foreign(open)) => Region::foreign::<u8>(open(false), self.bytes),
             }
         };
         region.labelled(self.label.0)
@@ -213,11 +240,26 @@ impl Memory {
     pub(crate) fn sink(&self) -> RegionMut<'static> {
         // SAFETY: the rule.
         let region = unsafe {
-            match &self.shape {
+            match &self.scatter {
                 None => RegionMut::of(std::slice::from_raw_parts_mut(self.base, self.bytes)),
-                Some(shape) => RegionMut::from_raw(self.base, shape),
+                Some(Scatter::Shape(shape)) => RegionMut::from_raw(self.base, shape),
+                Some(Scatter::Foreign(open)) => RegionMut::foreign::<u8>(open(true), self.bytes),
             }
         };
         region.labelled(self.label.0)
     }
+}
+
+impl std::fmt::Debug for Memory {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { base, bytes, label, .. } = self;
+        write!(f, "{bytes} bytes of {label:?} at {base:?}")
+    }
+}
+
+/// A device has failed in the middle of a call that has no way back, such as a collective that other
+/// ranks are in. Ending the job is better than passing on wrong data.
+#[inline]
+fn insist(outcome: crate::Result<()>) {
+    outcome.unwrap_or_else(|error| panic!("{error}"));
 }

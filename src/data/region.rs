@@ -5,6 +5,8 @@
 //! 1. For `'a`, every run of the region is initialised and readable; for a [`RegionMut`] it is also
 //!    writable, and nobody else uses it.
 //! 2. Whoever writes to a [`RegionMut`] calls [`RegionMut::repair`] before its elements are used.
+//!
+//! A region of foreign memory has no runs. It is never contiguous, and its [`Transfer`] moves the data.
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
@@ -13,15 +15,25 @@ use std::sync::Arc;
 
 use super::copy::copy_bytes;
 use super::element::{Element, ElementType, Repair, repair_for};
+use super::foreign::Transfer;
 use super::kernel;
 use super::shape::Shape;
+use crate::Result;
+
+/// How a region that is not one run lies.
+#[derive(Clone)]
+enum Scatter {
+    Shape(Arc<Shape>),
+    /// Boxed twice, which keeps every region a word shorter.
+    Foreign(Arc<Box<dyn Transfer>>),
+}
 
 #[derive(Clone)]
 struct Runs {
     base: *mut u8,
     bytes: usize,
     /// `None`: `bytes` in a row from `base`.
-    shape: Option<Arc<Shape>>,
+    scatter: Option<Scatter>,
     element: ElementType,
 }
 
@@ -35,24 +47,39 @@ impl Runs {
         let bytes = shape.bytes();
         match shape.is_contiguous() {
             true if bytes == 0 => {
-                Self { base: std::ptr::dangling_mut(), bytes, shape: None, element }
+                Self { base: std::ptr::dangling_mut(), bytes, scatter: None, element }
             }
-            true => {
-                Self { base: base.wrapping_offset(shape.span().start), bytes, shape: None, element }
-            }
-            false => Self { base, bytes, shape: Some(shape.clone()), element },
+            true => Self {
+                base: base.wrapping_offset(shape.span().start),
+                bytes,
+                scatter: None,
+                element,
+            },
+            false => Self { base, bytes, scatter: Some(Scatter::Shape(shape.clone())), element },
         }
+    }
+
+    fn foreign(transfer: Box<dyn Transfer>, bytes: usize, element: ElementType) -> Self {
+        let scatter = (bytes > 0).then(|| Scatter::Foreign(Arc::new(transfer)));
+        Self { base: std::ptr::dangling_mut(), bytes, scatter, element }
+    }
+
+    #[inline]
+    fn transfer(&self) -> Option<&dyn Transfer> {
+        if let Some(Scatter::Foreign(transfer)) = &self.scatter { Some(&***transfer) } else { None }
     }
 
     /// The start of `packed`, if the region is contiguous.
     #[inline]
     fn start_of(&self, packed: &Range<usize>) -> Option<*mut u8> {
         assert!(packed.start <= packed.end && packed.end <= self.bytes);
-        self.shape.is_none().then(|| self.base.wrapping_add(packed.start))
+        self.scatter.is_none().then(|| self.base.wrapping_add(packed.start))
     }
 }
 
-const NO_SHAPE: &str = "a region without a shape is contiguous";
+const NO_SHAPE: &str = "a region that is not scattered is contiguous";
+/// A copy between a foreign region and a scattered one passes through so much of the host's memory.
+const DETOUR_BYTES_MAX: usize = 64 << 10;
 
 /// Memory to send from.
 #[derive(Clone)]
@@ -66,7 +93,7 @@ impl<'a> Region<'a> {
     pub(crate) fn of<T: Element>(values: &'a [T]) -> Self {
         let (base, bytes) = (values.as_ptr().cast_mut().cast(), size_of_val(values));
         Self {
-            runs: Runs { base, bytes, shape: None, element: ElementType::of::<T>() },
+            runs: Runs { base, bytes, scatter: None, element: ElementType::of::<T>() },
             borrow: PhantomData,
         }
     }
@@ -86,6 +113,27 @@ impl<'a> Region<'a> {
             runs: Runs::shaped(base.cast_mut().cast(), shape, ElementType::of::<T>()),
             borrow: PhantomData,
         }
+    }
+
+    /// The `bytes` of elements that `transfer` reads.
+    pub fn foreign<T: Element>(transfer: Box<dyn Transfer>, bytes: usize) -> Self {
+        Self { runs: Runs::foreign(transfer, bytes, ElementType::of::<T>()), borrow: PhantomData }
+    }
+
+    /// `None` for the host's own memory.
+    #[inline]
+    pub(crate) fn transfer(&self) -> Option<&dyn Transfer> {
+        self.runs.transfer()
+    }
+
+    /// Waits for the kernels that were queued on foreign memory, and fails if one did.
+    pub(crate) fn wait_until_ready(&self) -> Result<()> {
+        self.transfer().map_or(Ok(()), |transfer| transfer.is_ready(true).map(drop))
+    }
+
+    /// Fails if something could not be read from foreign memory.
+    pub(crate) fn finish(&self) -> Result<()> {
+        self.transfer().map_or(Ok(()), Transfer::finish)
     }
 
     /// The same bytes, announced as another type.
@@ -117,7 +165,7 @@ impl<'a> Region<'a> {
     pub(crate) fn as_slice(&self) -> Option<&[u8]> {
         // SAFETY: rule 1.
         self.runs
-            .shape
+            .scatter
             .is_none()
             .then(|| unsafe { std::slice::from_raw_parts(self.runs.base, self.runs.bytes) })
     }
@@ -125,10 +173,13 @@ impl<'a> Region<'a> {
     /// Fills `into` with the packed form from `offset` on.
     #[inline]
     pub(crate) fn pack_into(&self, offset: usize, into: &mut [u8]) {
-        match &self.runs.shape {
+        match &self.runs.scatter {
             None => copy_bytes(into, &self.as_slice().expect(NO_SHAPE)[offset..][..into.len()]),
             // SAFETY: rule 1.
-            Some(shape) => unsafe { kernel::pack(shape, self.runs.base, offset, into) },
+            Some(Scatter::Shape(shape)) => unsafe {
+                kernel::pack(shape, self.runs.base, offset, into)
+            },
+            Some(Scatter::Foreign(transfer)) => transfer.read(offset, into),
         }
     }
 
@@ -155,7 +206,7 @@ impl<'a> RegionMut<'a> {
     #[inline]
     pub(crate) fn of<T: Element>(values: &'a mut [T]) -> Self {
         let (base, bytes) = (values.as_mut_ptr().cast(), size_of_val(values));
-        Self::holding::<T>(Runs { base, bytes, shape: None, element: ElementType::of::<T>() })
+        Self::holding::<T>(Runs { base, bytes, scatter: None, element: ElementType::of::<T>() })
     }
 
     /// The part of `values` that `shape` picks, unless it reaches outside. Its runs must be whole
@@ -171,6 +222,23 @@ impl<'a> RegionMut<'a> {
     /// Rule 1, for the runs of `shape` from `base`, which are whole elements.
     pub(crate) unsafe fn from_raw<T: Element>(base: *mut T, shape: &Arc<Shape>) -> Self {
         Self::holding::<T>(Runs::shaped(base.cast(), shape, ElementType::of::<T>()))
+    }
+
+    /// The `bytes` of elements that `transfer` writes.
+    pub fn foreign<T: Element + bytemuck::Pod>(transfer: Box<dyn Transfer>, bytes: usize) -> Self {
+        let runs = Runs::foreign(transfer, bytes, ElementType::of::<T>());
+        Self { repair: None, ..Self::holding::<T>(runs) }
+    }
+
+    /// `None` for the host's own memory.
+    #[inline]
+    pub(crate) fn transfer(&self) -> Option<&dyn Transfer> {
+        self.runs.transfer()
+    }
+
+    /// Passes on what was written for foreign memory, and fails if that cannot be done.
+    pub(crate) fn finish(&self) -> Result<()> {
+        self.transfer().map_or(Ok(()), Transfer::finish)
     }
 
     #[inline]
@@ -214,7 +282,7 @@ impl<'a> RegionMut<'a> {
 
     #[inline]
     pub(crate) fn is_contiguous(&self) -> bool {
-        self.runs.shape.is_none()
+        self.runs.scatter.is_none()
     }
 
     /// All of it, if it is contiguous and any bytes are valid in it.
@@ -235,23 +303,39 @@ impl<'a> RegionMut<'a> {
     /// Writes `from` at `position` of the packed form.
     #[inline]
     pub(crate) fn unpack(&mut self, position: usize, from: &[u8]) {
-        if let Some(shape) = &self.runs.shape {
+        match &self.runs.scatter {
+            None => {
+                copy_bytes(self.slice_mut(position..position + from.len()).expect(NO_SHAPE), from)
+            }
             // SAFETY: rules 1 and 2.
-            return unsafe { kernel::unpack(shape, self.runs.base, position, from) };
+            Some(Scatter::Shape(shape)) => unsafe {
+                kernel::unpack(shape, self.runs.base, position, from)
+            },
+            Some(Scatter::Foreign(transfer)) => transfer.write(position, from),
         }
-        copy_bytes(self.slice_mut(position..position + from.len()).expect(NO_SHAPE), from);
     }
 
     /// Overwrites the start of the packed form with that of `from`, as much as both have.
     pub(crate) fn copy_from(&mut self, from: &Region<'_>) {
         let bytes = from.bytes().min(self.bytes());
-        match (&self.runs.shape, &from.runs.shape) {
+        match (&self.runs.scatter, &from.runs.scatter) {
             (_, None) => self.unpack(0, &from.as_slice().expect(NO_SHAPE)[..bytes]),
             (None, _) => from.pack_into(0, self.slice_mut(0..bytes).expect(NO_SHAPE)),
             // SAFETY: rules 1 and 2.
-            (Some(ours), Some(theirs)) => unsafe {
+            (Some(Scatter::Shape(ours)), Some(Scatter::Shape(theirs))) => unsafe {
                 kernel::copy(ours, self.runs.base, theirs, from.runs.base)
             },
+            _ => self.copy_through_host(from, bytes),
+        }
+    }
+
+    #[cold]
+    fn copy_through_host(&mut self, from: &Region<'_>, bytes: usize) {
+        let mut detour = vec![0; bytes.min(DETOUR_BYTES_MAX)];
+        for start in (0..bytes).step_by(DETOUR_BYTES_MAX) {
+            let piece = &mut detour[..DETOUR_BYTES_MAX.min(bytes - start)];
+            from.pack_into(start, piece);
+            self.unpack(start, piece);
         }
     }
 
@@ -262,7 +346,7 @@ impl<'a> RegionMut<'a> {
     }
 
     fn repair_with(&mut self, repair: Repair, bytes: usize) -> bool {
-        let (Runs { base, shape, .. }, mut all_valid) = (&self.runs, true);
+        let (Runs { base, scatter, .. }, mut all_valid) = (&self.runs, true);
         let bytes = bytes.next_multiple_of(self.element_bytes).min(self.bytes());
         let mut visit = |offset: isize, bytes: usize| {
             // SAFETY: rule 1.
@@ -270,8 +354,9 @@ impl<'a> RegionMut<'a> {
                 unsafe { std::slice::from_raw_parts_mut(base.wrapping_offset(offset), bytes) };
             all_valid &= repair(run);
         };
-        match shape {
-            Some(shape) => shape.for_each_run(0..bytes, visit),
+        match scatter {
+            Some(Scatter::Shape(shape)) => shape.for_each_run(0..bytes, visit),
+            Some(Scatter::Foreign(_)) => unreachable!("any bytes are valid in foreign memory"),
             None => visit(0, bytes),
         }
         all_valid

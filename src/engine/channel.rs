@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use super::frame::{Frame, Header, PAYLOAD_BYTES_MAX};
 use super::operation::{OpId, Operations};
 use crate::Error;
+use crate::data::Transfer;
 use crate::fabric::router::Router;
 use crate::fabric::{Body, Peer};
 
@@ -39,6 +40,14 @@ pub(crate) enum Payload {
     Packed(Vec<u8>),
 }
 
+/// Whether a send's memory can be read without waiting for a device's kernel. Its receiver may have
+/// been promised the message, so after a failure there is no way on with that peer.
+#[inline]
+pub(super) fn is_ready(transfer: Option<&dyn Transfer>) -> io::Result<bool> {
+    let unreadable = |error| io::Error::other(format!("a message for it cannot be read: {error}"));
+    transfer.map_or(Ok(true), |transfer| transfer.is_ready(false).map_err(unreadable))
+}
+
 pub(crate) struct Outgoing {
     /// `None` for the rest of the frame before it.
     header: Option<Header>,
@@ -64,6 +73,11 @@ impl Outgoing {
             Payload::Packed(bytes) => bytes,
         };
         Some([self.header(), payload])
+    }
+
+    /// The way to its payload, if that is in foreign memory.
+    fn transfer<'a>(&self, operations: &'a Operations) -> Option<&'a dyn Transfer> {
+        if let Payload::Of(id, _) = self.payload { operations[id].transfer() } else { None }
     }
 
     fn header(&self) -> &[u8] {
@@ -377,6 +391,12 @@ impl Channels {
         }
     }
 
+    /// Whether a frame waits for a device, which has no way to end a sleep.
+    pub(super) fn awaits_device(&self, operations: &Operations) -> bool {
+        let channels = self.backlogged.iter().filter_map(|&peer| self.get(peer));
+        channels.filter_map(|it| it.frames.front()?.transfer(operations)).next().is_some()
+    }
+
     /// The `index`th peer that has frames to send.
     pub(super) fn backlogged(&self, index: usize) -> Option<Peer> {
         self.backlogged.get(index).copied()
@@ -404,6 +424,9 @@ impl Channels {
         if self.to(peer).frames.is_empty() && !self.cut_frame(peer) {
             return Ok(false);
         }
+        if !is_ready(self.to(peer).frames[0].transfer(operations))? {
+            return Ok(false);
+        }
         let (taken, has_room) = match router.capabilities(peer).writes_in_place {
             true => self.write_in_place(operations, router, peer),
             false => self.write_gathered(operations, router, peer)?,
@@ -429,6 +452,10 @@ impl Channels {
         };
         let mut joined = SmallVec::<[u8; JOINED_BYTES_MAX]>::new();
         while let Some(frame) = frames.next() {
+            // Foreign memory is asked whether it is ready once its frame is the first.
+            if total > 0 && frame.transfer(operations).is_some() {
+                break;
+            }
             let next_parts = frames.peek().and_then(|next| short_parts(next));
             let (taken, bytes) = match (short_parts(frame), next_parts) {
                 (Some(parts), Some(_)) => {

@@ -1,5 +1,6 @@
 //! The frames that engines exchange, and their encoding: a header of four to seven words in the
-//! machine's byte order, then a payload for [`Frame::Eager`], [`Frame::Data`] and [`Frame::Active`].
+//! machine's byte order, then a payload for [`Frame::Eager`], [`Frame::Data`], [`Frame::ClearToLand`]
+//! and [`Frame::Active`].
 //!
 //! Only `Eager` and `RequestToSend` are matched against receives. The rest name an operation by index
 //! and generation, never by address.
@@ -60,6 +61,12 @@ pub(crate) enum Frame {
         offset: usize,
         bytes: usize,
     },
+    /// A clear to send all of it, from a receiver whose memory is foreign. The payload is a
+    /// [`Landing`](crate::data::Landing), to which the sender may copy in place of sending `Data`.
+    ClearToLand {
+        send: OpId,
+        receive: OpId,
+    },
     Data {
         receive: OpId,
         offset: usize,
@@ -106,6 +113,7 @@ const PADDED_EAGER: u8 = LONG | 4;
 const PADDED_DATA: u8 = LONG | 5;
 /// Its header has so many words beyond the short one as the fourth byte says.
 const ACTIVE: u8 = 9;
+const CLEAR_TO_LAND: u8 = 10;
 
 #[derive(Clone, Copy)]
 pub(super) struct Header([u64; LONG_HEADER_BYTES / 8]);
@@ -200,6 +208,9 @@ impl Frame {
                 0,
                 0,
             ],
+            Self::ClearToLand { send, receive } => {
+                [first(CLEAR_TO_LAND, 0), send.encode(), receive.encode(), 0, 0, 0, 0]
+            }
             Self::Data { receive, offset, bytes } => {
                 [first(DATA, bytes), receive.encode(), offset as u64, 0, 0, 0, 0]
             }
@@ -254,6 +265,7 @@ impl Frame {
             DATA | PADDED_DATA => {
                 Self::Data { receive: op(1), offset: words[2] as usize, bytes: payload_bytes }
             }
+            CLEAR_TO_LAND => Self::ClearToLand { send: op(1), receive: op(2) },
             DONE => Self::Done { receive: op(1), bytes: words[2] as usize },
             CREDIT => Self::Credit { bytes: words[1] as usize },
             PING => Self::Ping,

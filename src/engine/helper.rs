@@ -152,6 +152,9 @@ impl Helper {
             engine.engine.unlocked(std::thread::yield_now);
             return Next::Again;
         }
+        if engine.awaits_device() {
+            return Next::Tick;
+        }
         if !engine.prepare_to_park() {
             engine.router.unpark();
             return Next::Again;

@@ -8,6 +8,7 @@ use super::matching::{Envelope, Key};
 use super::operation::{OpId, Operation, Operations, Phase};
 use super::receive::{Body, Matcher, Message};
 use super::rendezvous::Rendezvous;
+use crate::data::Landing;
 use crate::fabric::Peer;
 
 const UNASKED: Violation = "data that no receive asked for";
@@ -40,6 +41,12 @@ enum Position {
         envelope: Envelope,
         payload: Vec<u8>,
         left: usize,
+    },
+    /// In the landing that a receive offers to a send.
+    Landing {
+        send: OpId,
+        receive: OpId,
+        known: Vec<u8>,
     },
     /// In an active message, whose handler has had the payload up to `at`.
     Active {
@@ -203,6 +210,16 @@ impl Inbound {
                 }
                 return Ok(piece.len());
             }
+            Position::Landing { send, receive, known } => {
+                let piece = &bytes[..bytes.len().min(size_of::<Landing>() - known.len())];
+                known.extend_from_slice(piece);
+                if let Ok(landing) = Landing::try_from(&known[..]) {
+                    let pair = (*send, *receive);
+                    *position = Position::BetweenFrames;
+                    to.rendezvous.handle_clear_to_land(to.transfers, peer, pair, &landing)?;
+                }
+                return Ok(piece.len());
+            }
             &mut Position::Active { header, at } => {
                 let piece = &bytes[..bytes.len().min(header.payload_bytes as usize - at)];
                 *position = to.handle_active(peer, header, at, piece)?;
@@ -260,6 +277,9 @@ impl Destinations<'_> {
                     (offset, bytes),
                 )?;
             }
+            Frame::ClearToLand { send, receive } => {
+                return Ok(Position::Landing { send, receive, known: Vec::new() });
+            }
             Frame::Data { receive, .. } | Frame::Done { receive, .. }
                 if !operations.is_in_phase(receive, peer, Phase::Receiving) =>
             {
@@ -272,7 +292,12 @@ impl Destinations<'_> {
                     .then_some(Position::Matched { receive, offset, left: bytes })
                     .ok_or(UNASKED);
             }
-            Frame::Done { receive, bytes } => operations.settle(receive, bytes),
+            Frame::Done { receive, bytes } => {
+                if let Some(transfer) = operations[receive].transfer() {
+                    transfer.has_landed();
+                }
+                operations.settle(receive, bytes);
+            }
             Frame::Retract { send } => matcher.handle_retract(transfers, peer, send),
             Frame::Retracted { send } => Rendezvous::handle_retracted(operations, peer, send),
             Frame::Active(header) if header.payload_bytes > 0 => {

@@ -1,5 +1,6 @@
 //! What the engine and the layers above it tell a profiler.
 
+use std::ops::Range;
 use std::panic::Location;
 use std::sync::OnceLock;
 use std::thread::ThreadId;
@@ -36,6 +37,10 @@ pub(crate) trait Observer: Send + Sync {
     fn matched(&self, name: Name, passage: Passage);
     /// The program has made a collective call.
     fn count_collective(&self);
+    /// Whether it keeps a timeline.
+    fn keeps_events(&self) -> bool;
+    /// A device has worked on `name`, at `times` on the rank's clock. It has the `track` to itself.
+    fn add_slice(&self, track: &str, name: Name, fields: String, times: Range<u64>);
 }
 
 /// Part of a call, which lasts until this is dropped.

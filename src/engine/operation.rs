@@ -13,7 +13,7 @@ use std::task::Waker;
 use super::context_id::ContextId;
 use super::matching::{Envelope, Key, Place};
 use crate::Error;
-use crate::data::{Allocated, ElementType, Region, RegionMut, invalid_elements};
+use crate::data::{Allocated, ElementType, Region, RegionMut, Transfer, invalid_elements};
 use crate::fabric::{ExposedRegion, Grant, Peer, RemoteKey, RemoteMemory};
 
 /// Names an operation. A stale or forged one names nothing.
@@ -181,6 +181,16 @@ impl Operation {
         }
     }
 
+    /// The way to its memory, if that is foreign.
+    #[inline]
+    pub(super) fn transfer(&self) -> Option<&dyn Transfer> {
+        match &self.memory {
+            Memory::Source(region) => region.transfer(),
+            Memory::Sink(region) => region.transfer(),
+            _ => None,
+        }
+    }
+
     /// Appends part of a send's payload to `to`.
     pub(super) fn pack(&self, part: Range<usize>, to: &mut Vec<u8>) {
         match &self.memory {
@@ -329,10 +339,12 @@ impl Operation {
         }
         if matches!(&self.memory, Memory::Sink(sink) if sink.is_contiguous()) {
             // It owns nothing, and this spares the commonest case a copy and a call.
-            std::mem::forget(std::mem::replace(&mut self.memory, Memory::Nothing));
-        } else if let Memory::Allocated(allocated) =
-            std::mem::replace(&mut self.memory, Memory::Nothing)
-        {
+            return std::mem::forget(std::mem::replace(&mut self.memory, Memory::Nothing));
+        }
+        if let Some(Err(error)) = self.transfer().map(Transfer::finish) {
+            self.note_error(Box::new(error));
+        }
+        if let Memory::Allocated(allocated) = std::mem::replace(&mut self.memory, Memory::Nothing) {
             self.completion.output = Some(allocated.into_vec());
         }
     }

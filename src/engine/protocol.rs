@@ -43,7 +43,7 @@ impl Protocol {
                 channels: Channels::new(job_size),
             },
             matcher: Matcher::new(me),
-            rendezvous: Rendezvous::new(me, router.remote_memories()),
+            rendezvous: Rendezvous::new(me, router.remote_memories(), router.neighbors()),
             inbound: Inbound::default(),
             handler: None,
             name_peer: Box::new(|peer| format!("rank {}", peer.index())),
@@ -131,8 +131,11 @@ impl Protocol {
         region: Region<'static>,
     ) -> Result<Option<OpId>> {
         let peer = send.peer;
+        // A device that is known to have failed costs no peer.
+        region.finish()?;
         if !self.transfers.channels.to(peer).is_lost() {
             if peer == self.me {
+                region.wait_until_ready()?;
                 match self.send_to_self(send, &region) {
                     Ok(id) => return Ok(id),
                     Err(violation) => self.reject(peer, violation),

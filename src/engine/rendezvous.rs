@@ -11,15 +11,19 @@
 //!
 //! The lower rank always starts at the front, whichever way the message goes. Buffers that two ranks
 //! use again and again then keep each half in one core's cache.
+//!
+//! Within a node, a receiver whose memory is a device's offers a *landing* there. A sender whose
+//! device can reach it copies the message over, and the payload never comes to the host.
 #![allow(unsafe_code)]
 
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::channel::{Stream, Transfers};
+use super::channel::{Outgoing, Payload, Stream, Transfers};
 use super::frame::{Frame, Violation};
 use super::operation::{OpId, Operations, Phase};
+use crate::data::Landing;
 use crate::fabric::{Copied, Peer, RemoteKey, RemoteMemory};
 use crate::sys::cpu::PAGE_BYTES;
 use crate::tuning::Tuning;
@@ -131,13 +135,19 @@ impl SingleCopy {
 pub(super) struct Rendezvous {
     me: Peer,
     remotes: Vec<Arc<dyn RemoteMemory>>,
+    /// The peers on this node, ascending. Only they are trusted with a landing.
+    neighbors: Vec<Peer>,
     /// Oldest first.
     copies: VecDeque<SingleCopy>,
 }
 
 impl Rendezvous {
-    pub(super) fn new(me: Peer, remotes: Vec<Arc<dyn RemoteMemory>>) -> Self {
-        Self { me, remotes, copies: VecDeque::new() }
+    pub(super) fn new(me: Peer, remotes: Vec<Arc<dyn RemoteMemory>>, neighbors: Vec<Peer>) -> Self {
+        Self { me, remotes, neighbors, copies: VecDeque::new() }
+    }
+
+    pub(super) fn is_neighbor(&self, peer: Peer) -> bool {
+        self.neighbors.binary_search(&peer).is_ok()
     }
 
     pub(super) fn remote_memory(&self, peer: Peer) -> Option<&Arc<dyn RemoteMemory>> {
@@ -162,6 +172,12 @@ impl Rendezvous {
         }
         let op = &mut operations[receive];
         let bytes = if op.sink().is_some() { op.completion().bytes } else { 0 };
+        if let Some(transfer) = op.transfer().filter(|_| bytes > 0 && self.is_neighbor(peer))
+            && let Some(landing) = transfer.landing(bytes)
+        {
+            let (frame, landing) = (Frame::ClearToLand { send, receive }, landing.into());
+            return channels.queue(peer, Outgoing::new(frame, Payload::Packed(landing), None));
+        }
         let is_one_slice = bytes > 0 && op.sink().is_some_and(|sink| sink.is_contiguous());
         let remote = self.remote_memory(peer).filter(|remote| {
             bytes > Tuning::get().attended_frames_bytes_max || !remote.is_attended(peer)
@@ -234,6 +250,31 @@ impl Rendezvous {
             channels.queue_stream(operations, peer, Stream { send, receive, range });
         }
         operations.settle(send, 1);
+        Ok(())
+    }
+
+    #[cold]
+    pub(super) fn handle_clear_to_land(
+        &self,
+        transfers: &mut Transfers,
+        peer: Peer,
+        (send, receive): (OpId, OpId),
+        landing: &Landing,
+    ) -> Result<(), Violation> {
+        if !transfers.operations.is_in_phase(send, peer, Phase::Requested)
+            || !self.is_neighbor(peer)
+        {
+            return Err(UNREQUESTED);
+        }
+        let op = &mut transfers.operations[send];
+        let bytes = op.completion().bytes;
+        if !op.transfer().is_some_and(|transfer| transfer.copy_to(landing)) {
+            return Self::handle_clear_to_send(transfers, peer, (send, receive), (0, bytes));
+        }
+        op.set_phase(Phase::Cleared);
+        // An empty part of the send's memory holds the frame back until the copy is done.
+        let (frame, payload) = (Frame::Done { receive, bytes }, Payload::Of(send, 0..0));
+        transfers.channels.queue(peer, Outgoing::new(frame, payload, Some(send)));
         Ok(())
     }
 

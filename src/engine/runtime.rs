@@ -82,6 +82,11 @@ impl Runtime {
     pub(crate) fn recorder(&self) -> Option<&dyn Observer> {
         self.observer.get().map(Arc::as_ref)
     }
+
+    /// The recorder, for something that may outlive the rank's communicators.
+    pub(crate) fn shared_recorder(&self) -> Option<Arc<dyn Observer>> {
+        self.observer.get().cloned()
+    }
 }
 
 /// The engine, locked. Dropping it wakes whoever has to know of what happened.

@@ -2,7 +2,7 @@
 
 use std::io::{self, IoSlice};
 
-use super::channel::{Channel, Outgoing, Payload, Transfers};
+use super::channel::{Channel, Outgoing, Payload, Transfers, is_ready};
 use super::frame::Frame;
 use super::matching::Envelope;
 use super::operation::{Memory, OpId, Operations, Origin, Phase};
@@ -48,7 +48,13 @@ impl Send {
         let (transport, slice) = (router.capabilities(peer), region.as_slice());
         let eager_bytes_max = transport.eager_bytes_max;
         let channel = channels.to(peer);
-        if bytes > eager_bytes_max || !channel.has_credit_for(bytes) || mode == Mode::Synchronous {
+        let wants_landing =
+            region.transfer().is_some_and(|it| it.wants_landing() && rendezvous.is_neighbor(peer));
+        if bytes > eager_bytes_max
+            || !channel.has_credit_for(bytes)
+            || mode == Mode::Synchronous
+            || wants_landing
+        {
             let send = self.insert(operations, Phase::Requested, region);
             let is_never_eager = bytes > eager_bytes_max.min(channels.credit_bytes());
             let remote = rendezvous.remote_memory(peer).filter(|_| is_never_eager);
@@ -63,7 +69,8 @@ impl Send {
             && bytes <= COALESCED_BYTES_MAX
             && !channel.begins_burst(poll);
         let mut header = Frame::Eager { envelope, bytes }.encode();
-        if channel.is_clear() && !coalesces {
+        let is_ready = is_ready(region.transfer())?;
+        if channel.is_clear() && !coalesces && is_ready {
             if let (Some(payload), false) = (slice, transport.writes_in_place) {
                 header.pad_for(payload);
             }
@@ -88,6 +95,7 @@ impl Send {
         if transport.gains_by_coalescing
             && bytes <= COALESCED_BYTES_MAX
             && operations[send].source().is_none()
+            && is_ready
         {
             let mut packed = channels.spare_buffer();
             operations[send].pack(0..bytes, &mut packed);

@@ -346,6 +346,11 @@ impl Engine {
         moved
     }
 
+    /// Whether the engine has to be polled, since a frame waits for a device.
+    pub(super) fn awaits_device(&self) -> bool {
+        self.protocol.channels().awaits_device(self.protocol.operations())
+    }
+
     /// Asks to be woken for any news, and returns whether a sleep may follow.
     pub(super) fn prepare_to_park(&mut self) -> bool {
         self.router.prepare_to_park() && self.tasks.prepare_to_park()

@@ -1,6 +1,7 @@
 //! The wait function: spin, yield, then sleep until any transport has news.
 
 use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Duration;
 
 use smallvec::SmallVec;
 
@@ -12,6 +13,9 @@ use super::runtime::Entered;
 use super::state::Engine;
 use crate::Result;
 use crate::sys::poll::{wait_readable, wait_readable_through_signals};
+
+/// A wait sleeps only after milliseconds, so looking at a device this often adds a tenth at most.
+const DEVICE_NAP: Duration = Duration::from_micros(150);
 
 type Condition<'a> = &'a mut dyn FnMut(&mut Engine) -> bool;
 
@@ -88,6 +92,10 @@ impl Entered<'_> {
                 Pause::Yield(since) => {
                     engine.yield_core();
                     engine.attendance.pacing.has_yielded(since);
+                }
+                Pause::Sleep if engine.awaits_device() => {
+                    engine.share_news();
+                    engine.engine.unlocked(|| std::thread::sleep(DEVICE_NAP));
                 }
                 Pause::Sleep => {
                     if engine.sleep_in(describe, is_over) {

@@ -111,6 +111,12 @@ impl Router {
         self.routes.get(peer.index()).copied().unwrap_or(Route::None)
     }
 
+    /// The peers that shared memory reaches, ascending.
+    pub(crate) fn neighbors(&self) -> Vec<Peer> {
+        let peers = (0..self.routes.len()).map(Peer::new);
+        peers.filter(|&peer| matches!(self.route(peer), Route::Shm(_))).collect()
+    }
+
     pub(crate) fn reaches(&self, peer: Peer) -> bool {
         self.route(peer) != Route::None
     }

@@ -118,12 +118,15 @@ impl Transfer {
     fn try_write(&self, file: &Opened, from: &Region<'_>) -> Result<()> {
         let call = self.call(file, [Kind::FileWrite, Kind::FileWriteOrdered])?;
         let access = file.disk.check_writable().and(self.access(file, call, from.bytes())?);
-        let directly = |access: io::Result<Access<'_>>| file.disk.write(&access?, from);
+        let access = from.wait_until_ready().map_err(io::Error::other).and(access);
+        let was_read = |()| from.finish().map_err(io::Error::other);
+        let directly =
+            |access: io::Result<Access<'_>>| file.disk.write(&access?, from).and_then(was_read);
         let Some(call) = call else { return file.group.local_error("write", directly(access)) };
 
         let offered = offer(file, &access, WRITTEN_RUN_BYTES_MIN).cloned();
         let outcome = match TwoPhase::propose(call, &file.disk, offered.as_ref())? {
-            Some(two_phase) if offered.is_some() => two_phase.write(from)?,
+            Some(two_phase) if offered.is_some() => two_phase.write(from)?.and_then(was_read),
             Some(two_phase) => two_phase.write(from)?.and_then(|()| directly(access)),
             None => directly(access),
         };
@@ -151,6 +154,7 @@ impl Transfer {
                 let cause = format!("the file has {size} bytes, but the read needs {end}");
                 return Err(io::Error::new(ErrorKind::UnexpectedEof, cause));
             }
+            into.finish().map_err(io::Error::other)?;
             if !into.repair(read) {
                 let cause = format!("it holds bytes that are no valid {}", into.element());
                 return Err(io::Error::new(ErrorKind::InvalidData, cause));

@@ -79,6 +79,7 @@ impl Endpoint<'_> {
         let Some(send) = self.address(to, tag, region.element(), Mode::Blocking)? else {
             return Ok(());
         };
+        region.wait_until_ready()?;
         // `--check` does not make it synchronous. If it is not done at once, revoking it moves it
         // to the heap.
         let send = Send { mode: Mode::Blocking, ..send };

@@ -10,4 +10,5 @@ pub(crate) use self::cart::Grid;
 pub use self::dims::dims_create;
 pub(crate) use self::dims::fill_dims;
 pub use self::graph::Graph;
+pub(crate) use self::halo::Cells;
 pub use self::halo::{Flight, Halo};

@@ -8,7 +8,7 @@ use std::path::Path;
 use self::modules::{Crate, Mention, Segments, Target};
 
 /// Lowest first.
-const LAYERS: [&str; 16] = [
+const LAYERS: [&str; 17] = [
     "error",
     "sys",
     "tuning",
@@ -25,6 +25,7 @@ const LAYERS: [&str; 16] = [
     "observe",
     "world",
     "abi_support",
+    "offload_support",
 ];
 /// The crates that make system calls, which only `sys` may name.
 const SYSTEM_CRATES: [&str; 2] = ["libc", "rustix"];

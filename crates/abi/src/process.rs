@@ -66,6 +66,7 @@ impl Lifecycle {
             None => rmpi::Comm::clone(self.owned.insert(rmpi::init()?)),
         };
         abi_support::name_sites_with(function_at);
+        cuda::watch_libraries();
         Ok(PROCESS.get_or_init(|| Process { driver: abi_support::driver(&world), world }))
     }
 

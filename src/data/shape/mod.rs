@@ -10,6 +10,7 @@
 //! needs to resume.
 
 mod join;
+mod table;
 #[cfg(test)]
 mod tests;
 mod walk;
@@ -18,6 +19,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use self::join::Joiner;
+pub use self::table::Row;
 pub(super) use self::walk::{Batch, Strided};
 
 /// So many runs or nodes are copied into the list that takes them in, where they can merge with

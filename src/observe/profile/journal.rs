@@ -12,13 +12,20 @@ pub(super) fn label_of(name: Name) -> Label {
     Label { name: name.text.into(), site: site.unwrap_or_default(), is_span: name.is_span }
 }
 
+/// A line of the timeline. The launcher takes each for a thread.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Track {
+    Thread(ThreadId),
+    Device(String),
+}
+
 #[derive(Default)]
 pub(super) struct Journal {
     /// `None` if no trace is wanted.
     room: Option<usize>,
     dropped: u64,
     labels: HashMap<Name, u32>,
-    threads: HashMap<ThreadId, u32>,
+    threads: HashMap<Track, u32>,
     /// What has not been uploaded yet.
     fresh: Records,
 }
@@ -34,16 +41,31 @@ impl Journal {
 
     /// Keeps an event of this thread, which `make` gives from the numbers of thread and name.
     pub(super) fn note(&mut self, name: Name, make: impl FnOnce(u32, u32) -> Event) {
+        if self.room.is_some() {
+            self.note_on(Track::Thread(std::thread::current().id()), name, make);
+        }
+    }
+
+    /// The same for any track.
+    pub(super) fn note_on(
+        &mut self,
+        track: Track,
+        name: Name,
+        make: impl FnOnce(u32, u32) -> Event,
+    ) {
         let room = match &mut self.room {
             None => return,
             Some(0) => return self.dropped += 1,
             Some(room) => room,
         };
-        let (me, Records { labels, threads, events, .. }) =
-            (std::thread::current(), &mut self.fresh);
+        let Records { labels, threads, events, .. } = &mut self.fresh;
         let (next_thread, next_label) = (self.threads.len() as u32, self.labels.len() as u32);
-        let thread = *self.threads.entry(me.id()).or_insert_with(|| {
-            threads.push(me.name().map_or_else(|| format!("thread {next_thread}"), Into::into));
+        let thread = *self.threads.entry(track).or_insert_with_key(|track| {
+            let name = match track {
+                Track::Thread(_) => std::thread::current().name().map(Into::into),
+                Track::Device(name) => Some(name.clone()),
+            };
+            threads.push(name.unwrap_or_else(|| format!("thread {next_thread}")));
             next_thread
         });
         let label = *self.labels.entry(name).or_insert_with(|| {

@@ -2,13 +2,14 @@
 //!
 //! Its lock may be taken under the engine's, and nothing runs under it but this module.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::ThreadId;
 
 use foldhash::HashMap;
 use rmpi_launch::profile::{Event, Passage, Records, SiteTotals, Timing, Totals, Traffic, now_ns};
 
-use super::journal::{Journal, label_of};
+use super::journal::{Journal, Track, label_of};
 use crate::engine::{Name, Observer, Timed};
 
 /// The slice that spans a rank's whole run.
@@ -124,10 +125,6 @@ impl Recorder {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn keeps_events(&self) -> bool {
-        self.state().journal.has_room()
-    }
-
     pub(super) fn enter_span(&self, name: Name, fields: &str) {
         self.state().begin(name, fields);
     }
@@ -196,6 +193,17 @@ impl Observer for Recorder {
 
     fn count_collective(&self) {
         self.state().totals.collectives += 1;
+    }
+
+    fn keeps_events(&self) -> bool {
+        self.state().journal.has_room()
+    }
+
+    fn add_slice(&self, track: &str, name: Name, fields: String, Range { start, end }: Range<u64>) {
+        let (journal, track) = (&mut self.state().journal, Track::Device(track.into()));
+        let begin = |thread, label| Event::Begin { time: start, thread, label, fields };
+        journal.note_on(track.clone(), name, begin);
+        journal.note_on(track, name, |thread, label| Event::End { time: end, thread, label });
     }
 
     fn end(&self, timed: &Timed<'_>) {

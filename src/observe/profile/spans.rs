@@ -12,7 +12,7 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 
 use super::{FallbackSubscriber, Recorder, YieldToProgram};
-use crate::engine::Name;
+use crate::engine::{Name, Observer};
 
 /// A span's fields are cut off here, however much their `Debug` would print.
 const FIELDS_BYTES_MAX: usize = 200;

@@ -8,6 +8,7 @@ use rmpi_launch::rank::Link;
 use tokio::sync::Notify;
 
 use super::Recorder;
+use crate::engine::Observer;
 use crate::{Error, Result};
 
 /// A longer period loses more of a killed rank's records; a shorter one disturbs a running rank more.

@@ -235,6 +235,27 @@ impl<'c> Round<'c> {
         send.await
     }
 
+    /// Makes all these sends and receives at once, on regions of any kind, and waits for them.
+    pub(crate) fn exchange_regions<'b>(
+        &self,
+        sends: impl IntoIterator<Item = (usize, Region<'b>)>,
+        receives: impl IntoIterator<Item = (usize, RegionMut<'b>)>,
+    ) -> Result<()>
+    where
+        'c: 'b,
+    {
+        let (runtime, mut steps) = (self.context.runtime(), Vec::new());
+        for (from, region) in receives {
+            let (bytes, wanted) = (Some(region.bytes()), self.wanted(Some(from))?);
+            steps.push((BorrowGuard::receive(runtime, wanted, Target::Buffer(region)), bytes));
+        }
+        for (to, region) in sends {
+            let (send, _) = self.outgoing(Mode::Blocking, to, &[])?;
+            steps.push((BorrowGuard::send(runtime, send, region, true)?, None));
+        }
+        steps.iter_mut().try_for_each(|(guard, bytes)| self.conclude(guard.wait()?, *bytes))
+    }
+
     /// Receives a message of any length.
     pub(crate) async fn recv_vec(&self, from: usize) -> Result<Vec<u8>> {
         Ok(self.post_recv_vec(Some(from))?.await?.1)

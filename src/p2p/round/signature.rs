@@ -46,6 +46,7 @@ kinds! {
     Scan = 22 "scan",
     Exscan = 23 "exscan",
     ExactSum = 24 "exact_sum",
+    OnDevices = 32 "a collective on devices",
     BroadcastObject = 40 "broadcast_object" rooted,
     GatherObject = 41 "gather_object" rooted,
     ScatterObject = 42 "scatter_object" rooted,

@@ -7,11 +7,13 @@ mod slots;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::Location;
+use std::sync::{Arc, OnceLock};
 
-use self::neighbor::Neighbor;
+pub(crate) use self::neighbor::Cells;
+use self::neighbor::{Neighbor, Places};
 use super::cart::Cart;
 use crate::data::ghosts::{self, Axis, Patch};
-use crate::data::{Element, ElementType};
+use crate::data::{Element, ElementType, Joiner, Shape};
 use crate::engine::Wait;
 use crate::op::Max;
 use crate::p2p::Site;
@@ -30,6 +32,8 @@ pub struct Halo<T> {
     /// With the ghosts.
     grid_shape: Vec<usize>,
     neighbors: Vec<Neighbor<T>>,
+    /// All the edges and all the ghosts, for a grid that is packed elsewhere.
+    joined: OnceLock<[Arc<Shape>; 2]>,
     /// Where the exchange started that has yet to be waited for.
     started_at: Option<Site>,
 }
@@ -111,11 +115,16 @@ impl<const D: usize> Cart<D> {
         let rooms = shapes.iter().map(|(rank, [out, back])| (*rank, out.bytes().max(back.bytes())));
         let comm = Comm::dup(self)?;
         let links = link::connect(&comm, &Vec::from_iter(rooms), ElementType::of::<T>())?;
-        let neighbor = |((rank, shapes), link)| Neighbor::new(&comm, rank, shapes, link);
+        let (mut edges_end, mut ghosts_end) = (0, 0);
+        let neighbor = |((rank, [edges, ghosts]), link): ((_, [Shape; 2]), _)| {
+            let places = [Places::new(edges, &mut edges_end), Places::new(ghosts, &mut ghosts_end)];
+            Neighbor::new(&comm, rank, places, link)
+        };
         Ok(Halo {
             neighbors: shapes.into_iter().zip(links).map(neighbor).collect(),
             comm,
             grid_shape: shape.map(|length| length + 2 * width).into(),
+            joined: OnceLock::new(),
             started_at: None,
         })
     }
@@ -171,12 +180,31 @@ impl<T: Element> Halo<T> {
     /// If the last exchange was never finished, this waits for it first, and discards its ghosts.
     #[track_caller]
     pub fn start(&mut self, grid: &[T]) -> Result<Flight<'_, T>> {
-        self.check_length(grid)?;
+        self.check_length(grid.len())?;
+        self.start_from(grid, Cells::Grid)
+    }
+
+    /// Where the edges and the ghosts lie in a grid of `length` cells, as [`Cells::Packed`] has them.
+    pub(crate) fn shapes(&self, length: usize) -> Result<&[Arc<Shape>; 2]> {
+        let join = |side: fn(&Neighbor<T>) -> &Places| {
+            let mut joiner = Joiner::default();
+            for neighbor in &self.neighbors {
+                joiner.push(side(neighbor).among(Cells::Grid)).expect("they fit in memory");
+            }
+            Arc::new(joiner.finish())
+        };
+        self.check_length(length)?;
+        Ok(self.joined.get_or_init(|| [join(|it| &it.edges), join(|it| &it.ghosts)]))
+    }
+
+    #[track_caller]
+    #[inline]
+    pub(crate) fn start_from(&mut self, grid: &[T], cells: Cells) -> Result<Flight<'_, T>> {
         self.wait()?;
         self.started_at = Some(Location::caller());
         let Self { comm, neighbors, .. } = self;
         for neighbor in &mut *neighbors {
-            neighbor.post_to_link(comm, grid);
+            neighbor.post_to_link(comm, grid, cells);
         }
         let mut linked = neighbors.iter().filter_map(Neighbor::link).peekable();
         if let (Some(node), Some(_)) = (comm.context.rank_state().node(), linked.peek()) {
@@ -186,7 +214,7 @@ impl<T: Element> Halo<T> {
             neighbor.post_receive(comm)?;
         }
         for neighbor in neighbors {
-            neighbor.post_send(comm, grid)?;
+            neighbor.post_send(comm, grid, cells)?;
         }
         Ok(Flight { halo: self })
     }
@@ -227,14 +255,13 @@ impl<T: Element> Halo<T> {
         Ok(())
     }
 
-    fn check_length(&self, grid: &[T]) -> Result<()> {
+    fn check_length(&self, length: usize) -> Result<()> {
         let (shape, cells) = (&self.grid_shape, self.grid_shape.iter().product::<usize>());
-        if grid.len() == cells {
+        if length == cells {
             return Ok(());
         }
         Err(Error::Argument(format!(
-            "the halo is for a grid of {cells} cells ({shape:?} with its ghosts), but this one has {}",
-            grid.len()
+            "the halo is for a grid of {cells} cells ({shape:?} with its ghosts), but this one has {length}"
         )))
     }
 }
@@ -258,8 +285,18 @@ impl<T: Element> Flight<'_, T> {
     /// Waits for the neighbors' edges, and writes them to the ghosts of `grid`.
     #[track_caller]
     pub fn finish(self, grid: &mut [T]) -> Result<()> {
-        self.halo.check_length(grid)?;
+        self.halo.check_length(grid.len())?;
+        self.finish_into(grid, Cells::Grid)
+    }
+
+    pub(crate) fn plan(&self) -> &Halo<T> {
+        self.halo
+    }
+
+    #[track_caller]
+    #[inline]
+    pub(crate) fn finish_into(self, grid: &mut [T], cells: Cells) -> Result<()> {
         self.halo.wait()?;
-        self.halo.neighbors.iter().try_for_each(|neighbor| neighbor.fill_ghosts(grid))
+        self.halo.neighbors.iter().try_for_each(|neighbor| neighbor.fill_ghosts(grid, cells))
     }
 }

@@ -10,11 +10,39 @@ use crate::{Comm, Request, Result, Status};
 
 const CHECKED: &str = "the grid has the plan's length";
 
+/// What the slice that an exchange is given holds.
+#[derive(Clone, Copy)]
+pub(crate) enum Cells {
+    Grid,
+    /// Only the edges or the ghosts, neighbor after neighbor.
+    Packed,
+}
+
+/// Where some cells lie, in either kind of slice.
+pub(super) struct Places([Arc<Shape>; 2]);
+
+impl Places {
+    /// They come at `packed_end` of the packed form, which this moves on.
+    pub(super) fn new(in_grid: Shape, packed_end: &mut usize) -> Self {
+        let packed = Shape::run(*packed_end as isize, in_grid.bytes()).expect(CHECKED);
+        *packed_end += in_grid.bytes();
+        Self([in_grid, packed].map(Arc::new))
+    }
+
+    pub(super) fn among(&self, cells: Cells) -> &Arc<Shape> {
+        &self.0[cells as usize]
+    }
+
+    fn bytes(&self) -> usize {
+        self.0[0].bytes()
+    }
+}
+
 /// A rank to trade with, in however many directions it lies.
 pub(super) struct Neighbor<T> {
     rank: usize,
-    edges: Arc<Shape>,
-    ghosts: Arc<Shape>,
+    pub(super) edges: Places,
+    pub(super) ghosts: Places,
     route: Route<T>,
 }
 
@@ -33,10 +61,10 @@ struct Messages<T> {
     receiving: Option<Request<(Vec<T>, Status)>>,
 }
 
-/// `buffer`, or else a new one for `shape`.
-fn take_buffer<T: Element>(buffer: &mut Vec<T>, shape: &Shape) -> Vec<T> {
+/// `buffer`, or else a new one for `places`.
+fn take_buffer<T: Element>(buffer: &mut Vec<T>, places: &Places) -> Vec<T> {
     match buffer.is_empty() {
-        true => bytemuck::zeroed_vec(shape.bytes() / size_of::<T>()),
+        true => bytemuck::zeroed_vec(places.bytes() / size_of::<T>()),
         false => mem::take(buffer),
     }
 }
@@ -49,10 +77,10 @@ impl<T: Element> Neighbor<T> {
     pub(super) fn new(
         comm: &Comm,
         rank: usize,
-        [edges, ghosts]: [Shape; 2],
+        [edges, ghosts]: [Places; 2],
         link: Option<Link>,
     ) -> Self {
-        let buffer = |shape| take_buffer(&mut Vec::new(), shape);
+        let buffer = |places| take_buffer(&mut Vec::new(), places);
         let route = match link {
             Some(link) => Route::Shared(link),
             None if rank == comm.rank() => Route::Own(buffer(&edges)),
@@ -61,7 +89,7 @@ impl<T: Element> Neighbor<T> {
                 Route::Messages(Messages { edges, ghosts, sending: None, receiving: None })
             }
         };
-        Self { rank, edges: Arc::new(edges), ghosts: Arc::new(ghosts), route }
+        Self { rank, edges, ghosts, route }
     }
 
     #[inline]
@@ -71,9 +99,10 @@ impl<T: Element> Neighbor<T> {
 
     /// The first step of an exchange, if the neighbor has a link. It has yet to be woken.
     #[track_caller]
-    pub(super) fn post_to_link(&mut self, comm: &Comm, grid: &[T]) {
+    pub(super) fn post_to_link(&mut self, comm: &Comm, grid: &[T], cells: Cells) {
         if let Self { edges, route: Route::Shared(link), .. } = self {
             let _timed = link.record_send(&comm.context, Location::caller(), edges.bytes());
+            let edges = edges.among(cells);
             link.slots.post(|slot| edges.gather(bytes_of(grid), &mut slot[..edges.bytes()]));
         }
     }
@@ -87,13 +116,13 @@ impl<T: Element> Neighbor<T> {
     }
 
     #[track_caller]
-    pub(super) fn post_send(&mut self, comm: &Comm, grid: &[T]) -> Result<()> {
+    pub(super) fn post_send(&mut self, comm: &Comm, grid: &[T], cells: Cells) -> Result<()> {
         match &mut self.route {
             Route::Shared(_) => {}
-            Route::Own(buffer) => pack(grid, &self.edges, buffer),
+            Route::Own(buffer) => pack(grid, self.edges.among(cells), buffer),
             Route::Messages(Messages { edges, sending, .. }) => {
                 let mut buffer = take_buffer(edges, &self.edges);
-                pack(grid, &self.edges, &mut buffer);
+                pack(grid, self.edges.among(cells), &mut buffer);
                 *sending = Some(comm.isend(self.rank, TAG, buffer)?);
             }
         }
@@ -118,8 +147,8 @@ impl<T: Element> Neighbor<T> {
     }
 
     /// The last step of an exchange, once all has arrived.
-    pub(super) fn fill_ghosts(&self, grid: &mut [T]) -> Result<()> {
-        let mut ghosts = RegionMut::shaped(grid, &self.ghosts).expect(CHECKED);
+    pub(super) fn fill_ghosts(&self, grid: &mut [T], cells: Cells) -> Result<()> {
+        let mut ghosts = RegionMut::shaped(grid, self.ghosts.among(cells)).expect(CHECKED);
         match &self.route {
             Route::Own(buffer) | Route::Messages(Messages { ghosts: buffer, .. }) => {
                 ghosts.copy_from(&Region::of(buffer))

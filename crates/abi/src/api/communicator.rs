@@ -61,7 +61,7 @@ pub fn comm_get_info(comm: Comm, info_used: Out<Info>) -> Result<()> {
     for key in Communicator::HINTS.iter().filter(|key| !key.ends_with("_kinds")) {
         hints.set(key.as_bytes(), &hints.get(key.as_bytes()).unwrap_or(b"false".into()));
     }
-    hints.set(b"mpi_memory_alloc_kinds", super::session::MEMORY_KINDS.as_bytes());
+    hints.set(b"mpi_memory_alloc_kinds", cuda::memory_kinds().as_bytes());
     info_used.set(Handle::new(hints))
 }
 

@@ -41,7 +41,7 @@ fn open(comm: Comm, filename: Text, mode: i32, info: Info, fh: Out<File>) -> Res
     fh.set(FILE_NULL)?;
     let (comm, path, hints) = (comm.get()?, OpenFile::path_of(filename)?, Hints::new());
     hints.adopt(info, HINTS)?;
-    hints.set(b"mpi_memory_alloc_kinds", super::session::MEMORY_KINDS.as_bytes());
+    hints.set(b"mpi_memory_alloc_kinds", cuda::memory_kinds().as_bytes());
     if (1..MAX_INFO_VAL as usize).contains(&path.as_os_str().len()) {
         hints.set(b"filename", path.as_os_str().as_bytes());
     }

@@ -130,10 +130,10 @@ pub fn reduce_local(
 ) -> Result<()> {
     let (left, right) = (inbuf.memory(count, datatype)?, inoutbuf.memory(count, datatype)?);
     match **op.get()? {
-        Reduction::Custom { function, .. } => {
+        Reduction::Custom { function, .. } if !inbuf.is_on_device() && !inoutbuf.is_on_device() => {
             function.apply(inbuf, inoutbuf, count, datatype.get()?)
         }
-        Reduction::Predefined => op.on(datatype)?.prepend(&left, &right),
+        _ => op.on(datatype)?.prepend(&left, &right),
     }
     Ok(())
 }

@@ -4,8 +4,6 @@ use crate::error::BoundHandler;
 use crate::prelude::*;
 use crate::process;
 
-/// The kinds of memory that buffers may lie in.
-pub(super) const MEMORY_KINDS: &str = "mpi,system";
 const PROCESS_SETS: [&str; 2] = ["mpi://WORLD", "mpi://SELF"];
 
 pub fn session_init(info: Info, errhandler: Errhandler, session: Out<Session>) -> Result<()> {
@@ -23,7 +21,8 @@ pub fn session_finalize(session: InOut<Session>) -> Result<()> {
 
 pub fn session_get_info(session: Session, info_used: Out<Info>) -> Result<()> {
     session.get()?;
-    let hints = [("thread_level", "MPI_THREAD_MULTIPLE"), ("mpi_memory_alloc_kinds", MEMORY_KINDS)];
+    let hints =
+        [("thread_level", "MPI_THREAD_MULTIPLE"), ("mpi_memory_alloc_kinds", cuda::memory_kinds())];
     info_used.set(Handle::new(Hints::of(&hints)))
 }
 

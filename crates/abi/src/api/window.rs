@@ -171,7 +171,7 @@ pub fn win_set_info(win: Win, info: Info) -> Result<()> {
 
 pub fn win_get_info(win: Win, info_used: Out<Info>) -> Result<()> {
     let hints = win.get()?.hints.duplicate();
-    hints.set(b"mpi_memory_alloc_kinds", super::session::MEMORY_KINDS.as_bytes());
+    hints.set(b"mpi_memory_alloc_kinds", cuda::HOST_MEMORY_KINDS.as_bytes());
     info_used.set(Handle::new(hints))
 }
 

@@ -1,7 +1,8 @@
 //! Buffers, which a count and a datatype turn into the core's [`Memory`].
 
-use rmpi::abi_support::{Label, Layout, Memory, Run};
+use rmpi::abi_support::{Label, Layout, Memory, Run, Shape};
 
+use crate::object::datatype::too_large;
 use crate::prelude::*;
 
 const IN_PLACE: usize = 1;
@@ -22,6 +23,10 @@ impl Buffer {
 
     pub fn address(self) -> usize {
         self.0.addr()
+    }
+
+    pub fn is_on_device(self) -> bool {
+        cuda::home_of(self.0.addr()).is_some()
     }
 
     /// For handing back to the program.
@@ -55,6 +60,10 @@ impl Buffer {
         let Some(layout) = self.layout_at(offset, count, datatype)? else {
             return Ok(Memory::EMPTY);
         };
+        let origin = self.0.addr().wrapping_add_signed(offset as isize);
+        if let Some(home) = cuda::home_of(origin.wrapping_add_signed(layout.0.span().start)) {
+            return cuda::memory(home, origin, layout, datatype.label());
+        }
         let base = std::ptr::with_exposed_provenance_mut::<u8>(self.0.expose_provenance());
         // SAFETY: rule 1.
         Ok(unsafe {
@@ -62,7 +71,7 @@ impl Buffer {
         })
     }
 
-    /// `count` elements of `datatype`, if they plainly lie in one run.
+    /// `count` elements of `datatype`, if they plainly lie in one run of the host's memory.
     #[inline]
     pub fn plain(self, count: Count, datatype: &Type) -> Option<Run> {
         self.plain_at(0, count, datatype)
@@ -75,6 +84,9 @@ impl Buffer {
             return None;
         }
         let (start, each) = (self.0.wrapping_offset(offset as isize), datatype.dense_bytes()?);
+        if cuda::home_of(start.addr()).is_some() {
+            return None;
+        }
         // SAFETY: rule 1.
         Some(unsafe { Run::new(start, each * count as usize, datatype.label()) })
     }
@@ -104,6 +116,17 @@ impl Buffer {
     ) -> Result<R> {
         match (length, self.0.addr() > IN_PLACE) {
             (0, _) => Ok(work(&mut [])),
+            (_, true) if let Some(home) = cuda::home_of(self.0.addr()) => {
+                let run = Shape::run(offset as isize, length).ok_or_else(too_large)?;
+                let memory = cuda::memory(home, self.0.addr(), run.into(), Label::BYTES)?;
+                let before = memory.to_vec();
+                let mut bytes = before.clone();
+                let result = work(&mut bytes);
+                if bytes != before {
+                    memory.unpack(&bytes);
+                }
+                Ok(result)
+            }
             (_, true) => {
                 // SAFETY: rule 1.
                 Ok(work(unsafe { std::slice::from_raw_parts_mut(self.0.add(offset), length) }))
@@ -118,6 +141,9 @@ impl Address {
     pub fn memory(self, bytes: usize) -> Result<Memory> {
         if self.0 == 0 && bytes > 0 {
             return fail!(ERR_BASE, "the base is null, but the size is {bytes}");
+        }
+        if bytes > 0 && cuda::home_of(self.0).is_some() {
+            return fail!(ERR_BASE, "a window cannot lie in a CUDA device's memory");
         }
         // SAFETY: rule 1.
         Ok(unsafe { Memory::contiguous(self.pointer().cast(), bytes, Label::BYTES) })

@@ -14,6 +14,7 @@
 mod buffer;
 mod callback;
 mod conversion;
+pub mod cuda;
 mod exports;
 mod handle;
 mod pointer;

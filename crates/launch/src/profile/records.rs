@@ -97,7 +97,8 @@ record! {
 }
 
 messages! {
-    /// A rank's events are in the order of their times, and none is kept after one was dropped.
+    /// A rank's events come in the order of their times, but for a device's, which come late. None
+    /// is kept after one was dropped.
     #[derive(Clone, Debug, PartialEq)]
     pub enum Event {
         0 => Begin { time: u64, thread: u32, label: u32, fields: String },
@@ -165,6 +166,10 @@ impl Run {
             let (_, thread, label) = event.basics();
             thread < self.threads.len() && label < self.labels.len()
         };
+        let time = |event: &Event| event.basics().0;
+        let earliest = records.events.iter().map(time).min().unwrap_or(u64::MAX);
+        let settled = self.events.partition_point(|event| time(event) <= earliest);
         self.events.extend(records.events.into_iter().filter(is_sound));
+        self.events[settled..].sort_by_key(time);
     }
 }

@@ -161,6 +161,13 @@ EXPORT Result cuStreamSynchronize(void* stream) {
     return wait_for_stream(lock, stream);
 }
 
+EXPORT Result cuStreamQuery(void* handle) {
+    NEED_CONTEXT();
+    auto stream = find_stream(handle);
+    REQUIRE(stream, INVALID_HANDLE);
+    return stream->reached(stream->end()) ? SUCCESS : NOT_READY;
+}
+
 EXPORT Result cuStreamWaitEvent(void* stream, void* handle, unsigned flags) {
     NEED_CONTEXT();
     auto event = events.find(handle);

@@ -7,7 +7,7 @@ use rmpi::Result;
 use rmpi::offload_support::{Shape, element_code};
 
 use crate::Source;
-use crate::backend::{Function, Passed};
+use crate::backend::{Function, Lane, Passed};
 use crate::builtin::{Table, share_out};
 use crate::memory::{Device, Scratch};
 use crate::meter::Label;
@@ -62,6 +62,12 @@ impl Selection {
         })?;
         let walk = Some(Walk { kernel, table, origin: span.offset as isize - reach.start });
         Ok(Self { device: device.clone(), span, walk, bytes: shape.bytes() })
+    }
+
+    /// Fails if the last kernel on the bytes is known to have.
+    pub(crate) fn check_last_kernel(&self) -> Result<()> {
+        let last = self.span.block.last().filter(|last| last.lane() == Lane::Compute);
+        last.map_or(Ok(()), |last| last.test().map(drop).map_err(|cause| self.device.error(cause)))
     }
 
     /// Room for the packed form, unless it is in place.

@@ -49,12 +49,14 @@ pub(crate) struct Outgoing {
 impl Outgoing {
     pub(crate) fn open(selection: Selection) -> Box<dyn Transfer> {
         let is_rank = selection.device.is_rank();
-        let chunk_bytes = if is_rank { selection.bytes } else { CHUNK_BYTES_MAX };
+        let chunk_bytes = if is_rank { selection.bytes.max(1) } else { CHUNK_BYTES_MAX };
         let outgoing = Self { selection, chunk_bytes, state: Mutex::default() };
-        // A rank's memory comes by messages, which cannot be sent under the engine's lock.
-        if is_rank && chunk_bytes > 0 {
-            let _ = outgoing.is_ready(true);
-        }
+        let _ = match is_rank {
+            // A rank's memory comes by messages, which cannot be sent under the engine's lock.
+            true => outgoing.is_ready(true).map(drop),
+            // Found now, a failure costs only this send, and not the peer.
+            false => outgoing.attempt(|_| outgoing.selection.check_last_kernel()),
+        };
         Box::new(outgoing)
     }
 

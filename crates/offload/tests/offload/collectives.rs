@@ -2,7 +2,7 @@
 
 use rmpi::op::{BitwiseXor, LogicalXor, Max, Min, Op, Product, Sum};
 use rmpi::{Comm, Result};
-use rmpi_offload::{Plain, Target};
+use rmpi_offload::{Plain, Server, Target};
 
 use crate::harness::{Kind, assert_fails, job, job_on_nodes, numbers};
 use crate::kernels::kernel;
@@ -100,8 +100,6 @@ fn ranks_that_disagree_are_told(kind: Kind) {
             &["ranks disagree"],
         );
         assert_fails(values.broadcast(world, 2), &["rank 2 is out of range"]);
-        let count = [2, 200_000][world.rank()];
-        assert_fails(values.part_mut(..count)?.allreduce(world, Sum), &["ranks disagree"]);
         Ok(())
     });
 }
@@ -124,4 +122,16 @@ fn a_halo_fills_the_ghosts_that_the_hosts_does(kind: Kind) {
             Ok(())
         });
     }
+}
+
+#[test]
+fn a_rank_with_short_data_is_told_of_one_with_long() {
+    let outcome = rmpi::local(3, |world| {
+        let clients = world.split(world.rank() / 2, 0)?;
+        let Some(&count) = [2, 200_000].get(world.rank()) else {
+            return Server::new().serve(&world, 0..2);
+        };
+        Target::rank(&world, 2)?.zeroed::<f64>(count)?.allreduce(&clients, Sum)
+    });
+    assert_fails(outcome, &["ranks disagree on a collective call"]);
 }

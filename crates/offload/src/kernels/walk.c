@@ -2,9 +2,15 @@
 
 typedef struct { long start, offset, stride, count, item_bytes, first, rows; } Row;
 
-#define MOVE(TYPE) \
-    for (long done = 0; done < length; done += sizeof(TYPE)) \
-        *(GLOBAL TYPE *)(destination + done) = *(GLOBAL const TYPE *)(source + done)
+// `length` bytes, whose units are `step` apart on the scattered side.
+#define MOVE(TYPE) do { \
+    GLOBAL const TYPE *source = (GLOBAL const TYPE *)(from + (packs ? place + within : at)); \
+    GLOBAL TYPE *destination = (GLOBAL TYPE *)(to + (packs ? at : place + within)); \
+    long units = length / (long)sizeof(TYPE), apart = step / (long)sizeof(TYPE); \
+    if (apart == 1) for (long k = 0; k < units; k++) destination[k] = source[k]; \
+    else if (packs) for (long k = 0; k < units; k++) destination[k] = source[k * apart]; \
+    else for (long k = 0; k < units; k++) destination[k * apart] = source[k]; \
+} while (0)
 
 KERNEL void walk(GLOBAL const char *from, GLOBAL char *to, GLOBAL const Row *rows, long origin,
                  long bytes, long span, int unit, int packs) {
@@ -25,12 +31,12 @@ KERNEL void walk(GLOBAL const char *from, GLOBAL char *to, GLOBAL const Row *row
             row = low;
             within -= rows[row].start;
         }
-        // And along that node's runs.
+        // And along that node's runs. Those of one unit each, as in a column, make one loop.
         long count = rows[row].count, run = rows[row].item_bytes, stride = rows[row].stride;
+        long step = unit;
+        if (run == unit) run *= count - item, count = item + 1, step = stride;
         for (; item < count && at < end; item++, place += stride, within = 0) {
             long length = run - within < end - at ? run - within : end - at;
-            GLOBAL const char *source = from + (packs ? place + within : at);
-            GLOBAL char *destination = to + (packs ? at : place + within);
             if (unit == 16) MOVE(uint4);
             else if (unit == 8) MOVE(long);
             else if (unit == 4) MOVE(int);

@@ -15,7 +15,8 @@ pub use crate::data::op::reducer::{Elementwise, Reducer};
 use crate::data::op::{Op, operator_name};
 use crate::data::{ElementType, object};
 pub use crate::data::{
-    Landing, OnHeap, Readable, Region, RegionMut, Row, Shape, Transfer, Writable,
+    FOREIGN_PIECE_BYTES, Landing, OnHeap, Readable, Region, RegionMut, Row, Shape, Transfer,
+    Writable,
 };
 use crate::engine::{Observer, name_call};
 use crate::p2p::round::{Kind, Round, Signature};

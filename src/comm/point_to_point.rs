@@ -2,7 +2,7 @@
 
 use super::Comm;
 use crate::Result;
-use crate::data::{Buffer, BufferMut, Element, ElementType, OwnedBuffer, Region};
+use crate::data::{Buffer, BufferMut, Element, ElementType, OwnedBuffer};
 use crate::engine::Mode;
 use crate::p2p::{Endpoint, Message, Request, Scope, Source, Status, Tag};
 
@@ -127,11 +127,8 @@ impl Comm {
         recv_tag: impl Into<Tag>,
         buffer: &mut (impl Buffer + BufferMut + ?Sized),
     ) -> Result<Status> {
-        let (mut copy, original) = (Vec::new(), buffer.region());
-        original.pack(0..original.bytes(), &mut copy);
-        original.finish()?;
-        let out = Region::of(&copy).labelled(original.element());
-        drop(original);
+        let mut copy = Vec::new();
+        let out = buffer.region().copy_into(&mut copy)?;
         let (send, receive) =
             ((to.into(), send_tag, out), (from.into(), recv_tag.into(), buffer.region_mut()));
         self.endpoint().send_and_receive(send, receive)

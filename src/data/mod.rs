@@ -26,7 +26,7 @@ pub(crate) use self::bytes::{BytesMut, bytes_of, invalid_elements};
 pub(crate) use self::copy::{copy_bytes, copy_from_memory, copy_to_memory};
 pub use self::element::Element;
 pub(crate) use self::element::ElementType;
-pub use self::foreign::{Landing, Transfer};
+pub use self::foreign::{FOREIGN_PIECE_BYTES, Landing, Transfer};
 pub(crate) use self::handover::{Handover, copy_for_another_core};
 pub use self::layout::{Layout, View, ViewMut};
 pub use self::partition::Partition;

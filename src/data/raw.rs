@@ -113,7 +113,8 @@ impl From<Run> for Memory {
     }
 }
 
-/// Opens foreign memory for one operation, which writes it if the argument is true.
+/// Opens foreign memory for one operation, which writes it if the argument is true. Dropping the
+/// transfer must finish it, and must not let a failure pass that nobody has been told of.
 pub type Opener = Box<dyn Fn(bool) -> Box<dyn Transfer> + Send + Sync>;
 
 #[derive(Clone)]
@@ -184,32 +185,25 @@ impl Memory {
     /// Copies the packed form to `packed`, which has its length.
     pub fn pack_into(&self, packed: &mut [u8]) {
         assert_eq!(packed.len(), self.bytes);
-        let source = self.source();
-        source.pack_into(0, packed);
-        insist(source.finish());
+        self.source().pack_into(0, packed);
     }
 
     /// Overwrites the start of the packed form with that of `from`, as much as both have. The two
     /// must share no byte.
     pub fn copy_from(&self, from: &Self) {
-        let (mut sink, source) = (self.sink(), from.source());
-        sink.copy_from(&source);
-        insist(source.finish().and(sink.finish()));
+        self.sink().copy_from(&from.source());
     }
 
     /// The packed form.
     pub fn to_vec(&self) -> Vec<u8> {
-        let (mut packed, source) = (Vec::new(), self.source());
-        source.pack(0..self.bytes, &mut packed);
-        insist(source.finish());
+        let mut packed = Vec::new();
+        self.source().pack(0..self.bytes, &mut packed);
         packed
     }
 
     /// Overwrites the start of the packed form with `packed`.
     pub fn unpack(&self, packed: &[u8]) {
-        let mut sink = self.sink();
-        sink.unpack(0, packed);
-        insist(sink.finish());
+        self.sink().unpack(0, packed);
     }
 
     #[inline]
@@ -255,11 +249,4 @@ impl std::fmt::Debug for Memory {
         let Self { base, bytes, label, .. } = self;
         write!(f, "{bytes} bytes of {label:?} at {base:?}")
     }
-}
-
-/// A device has failed in the middle of a call that has no way back, such as a collective that other
-/// ranks are in. Ending the job is better than passing on wrong data.
-#[inline]
-fn insist(outcome: crate::Result<()>) {
-    outcome.unwrap_or_else(|error| panic!("{error}"));
 }

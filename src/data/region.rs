@@ -126,11 +126,6 @@ impl<'a> Region<'a> {
         self.runs.transfer()
     }
 
-    /// Waits for the kernels that were queued on foreign memory, and fails if one did.
-    pub(crate) fn wait_until_ready(&self) -> Result<()> {
-        self.transfer().map_or(Ok(()), |transfer| transfer.is_ready(true).map(drop))
-    }
-
     /// Fails if something could not be read from foreign memory.
     pub(crate) fn finish(&self) -> Result<()> {
         self.transfer().map_or(Ok(()), Transfer::finish)
@@ -181,6 +176,12 @@ impl<'a> Region<'a> {
             },
             Some(Scatter::Foreign(transfer)) => transfer.read(offset, into),
         }
+    }
+
+    /// The same message, from `copy`.
+    pub(crate) fn copy_into(self, copy: &mut Vec<u8>) -> Result<Region<'_>> {
+        self.pack(0..self.bytes(), copy);
+        self.finish().map(|()| Region::of(copy).labelled(self.element()))
     }
 
     /// Appends `packed` to `to`.

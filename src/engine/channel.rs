@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::frame::{Frame, Header, PAYLOAD_BYTES_MAX};
 use super::operation::{OpId, Operations};
 use crate::Error;
-use crate::data::Transfer;
+use crate::data::{FOREIGN_PIECE_BYTES, Transfer};
 use crate::fabric::router::Router;
 use crate::fabric::{Body, Peer};
 
@@ -40,12 +40,12 @@ pub(crate) enum Payload {
     Packed(Vec<u8>),
 }
 
-/// Whether a send's memory can be read without waiting for a device's kernel. Its receiver may have
+/// Whether `part` of a send's memory can be read without waiting for a device. Its receiver may have
 /// been promised the message, so after a failure there is no way on with that peer.
 #[inline]
-pub(super) fn is_ready(transfer: Option<&dyn Transfer>) -> io::Result<bool> {
+pub(super) fn is_fetched(transfer: Option<&dyn Transfer>, part: Range<usize>) -> io::Result<bool> {
     let unreadable = |error| io::Error::other(format!("a message for it cannot be read: {error}"));
-    transfer.map_or(Ok(true), |transfer| transfer.is_ready(false).map_err(unreadable))
+    transfer.map_or(Ok(true), |transfer| transfer.fetch(part).map_err(unreadable))
 }
 
 pub(crate) struct Outgoing {
@@ -421,11 +421,15 @@ impl Channels {
         router: &mut Router,
         peer: Peer,
     ) -> io::Result<bool> {
-        if self.to(peer).frames.is_empty() && !self.cut_frame(peer) {
+        if self.to(peer).frames.is_empty() && !self.cut_frame(operations, peer) {
             return Ok(false);
         }
-        if !is_ready(self.to(peer).frames[0].transfer(operations))? {
-            return Ok(false);
+        let Channel { frames, front_bytes_sent, .. } = self.to(peer);
+        if let Payload::Of(id, range) = &frames[0].payload {
+            let unsent = range.start + front_bytes_sent.saturating_sub(frames[0].header().len());
+            if !is_fetched(operations[*id].transfer(), unsent..range.end)? {
+                return Ok(false);
+            }
         }
         let (taken, has_room) = match router.capabilities(peer).writes_in_place {
             true => self.write_in_place(operations, router, peer),
@@ -452,7 +456,7 @@ impl Channels {
         };
         let mut joined = SmallVec::<[u8; JOINED_BYTES_MAX]>::new();
         while let Some(frame) = frames.next() {
-            // Foreign memory is asked whether it is ready once its frame is the first.
+            // Foreign memory is fetched once its frame is the first.
             if total > 0 && frame.transfer(operations).is_some() {
                 break;
             }
@@ -523,12 +527,14 @@ impl Channels {
     }
 
     /// Moves the next piece of the oldest stream into the queue of frames.
-    fn cut_frame(&mut self, peer: Peer) -> bool {
+    fn cut_frame(&mut self, operations: &Operations, peer: Peer) -> bool {
         let channel = self.to(peer);
         let Some(Stream { send, receive, range }) = channel.streams.pop_front() else {
             return false;
         };
-        let end = range.end.min(range.start + PAYLOAD_BYTES_MAX);
+        let bytes_max =
+            operations[send].transfer().map_or(PAYLOAD_BYTES_MAX, |_| FOREIGN_PIECE_BYTES);
+        let end = range.end.min(range.start + bytes_max);
         let frame = Frame::Data { receive, offset: range.start, bytes: end - range.start };
         let settles = (end == range.end).then_some(send);
         channel.frames.push_back(Outgoing::new(

@@ -81,6 +81,8 @@ pub(crate) enum Phase {
     Posted(Place),
     /// A receive that has its match.
     Receiving,
+    /// A receive that has all its message, which a device has yet to take.
+    Uploading,
     /// A nonblocking collective.
     Running,
     Done,
@@ -325,9 +327,10 @@ impl Operation {
         }
     }
 
-    /// Takes its memory away from the engine and from its peer.
+    /// Takes its memory away from the engine and from its peer. Unless it `waits`, it returns false
+    /// if a device is not done with that, and must be called again.
     #[inline(always)]
-    fn release_memory(&mut self) {
+    fn release_memory(&mut self, waits: bool) -> bool {
         self.exposed = None;
         let (bytes, is_receiving) = (self.completion.bytes, self.phase == Phase::Receiving);
         if is_receiving
@@ -339,14 +342,19 @@ impl Operation {
         }
         if matches!(&self.memory, Memory::Sink(sink) if sink.is_contiguous()) {
             // It owns nothing, and this spares the commonest case a copy and a call.
-            return std::mem::forget(std::mem::replace(&mut self.memory, Memory::Nothing));
+            std::mem::forget(std::mem::replace(&mut self.memory, Memory::Nothing));
+            return true;
         }
-        if let Some(Err(error)) = self.transfer().map(Transfer::finish) {
-            self.note_error(Box::new(error));
+        if let Some(transfer) = self.transfer() {
+            if !waits && !transfer.flush() {
+                return false;
+            }
+            transfer.finish().unwrap_or_else(|error| self.note_error(Box::new(error)));
         }
         if let Memory::Allocated(allocated) = std::mem::replace(&mut self.memory, Memory::Nothing) {
             self.completion.output = Some(allocated.into_vec());
         }
+        true
     }
 }
 
@@ -358,6 +366,8 @@ pub(crate) struct Operations {
     unfinished: usize,
     /// How many are awaited by futures of the program's.
     awaited: usize,
+    /// Those that have been [`Phase::Uploading`].
+    uploading: Vec<OpId>,
     deferred: VecDeque<Deferred>,
     /// Something has happened that a sleeping thread may be waiting for.
     has_news: bool,
@@ -455,14 +465,37 @@ impl Operations {
     /// It must be in no queue of receives, and no queued frame may refer to it.
     #[inline]
     pub(super) fn complete(&mut self, id: OpId) {
-        self.unfinished -= 1;
         self.has_news = true;
         let op = &mut self[id];
-        op.release_memory();
+        if !op.release_memory(false) {
+            op.phase = Phase::Uploading;
+            return self.uploading.push(id);
+        }
         op.phase = Phase::Done;
-        if op.is_detached || op.waiter.is_some() {
+        let is_awaited = op.is_detached || op.waiter.is_some();
+        self.unfinished -= 1;
+        if is_awaited {
             self.announce_completion(id);
         }
+    }
+
+    #[inline]
+    pub(super) fn has_uploads(&self) -> bool {
+        !self.uploading.is_empty()
+    }
+
+    /// Completes the receives that their devices have taken, and returns whether there were any.
+    #[cold]
+    pub(super) fn end_uploads(&mut self) -> bool {
+        let before = self.unfinished;
+        for id in std::mem::take(&mut self.uploading) {
+            match self.get(id).filter(|op| op.phase == Phase::Uploading) {
+                Some(op) if op.transfer().is_none_or(Transfer::flush) => self.complete(id),
+                Some(_) => self.uploading.push(id),
+                None => {}
+            }
+        }
+        self.unfinished < before
     }
 
     /// As [`complete`](Self::complete), with `error`.
@@ -541,15 +574,18 @@ impl Operations {
         let Some(op) = self.get_mut(id) else { return false };
         let loses_message = match op.phase {
             Phase::Done => op.completion.error.is_none(),
-            phase => phase == Phase::Receiving,
+            phase => matches!(phase, Phase::Receiving | Phase::Uploading),
         };
-        if op.phase == Phase::Receiving {
-            op.release_memory();
+        if matches!(op.phase, Phase::Receiving | Phase::Uploading) {
+            op.release_memory(true);
         } else if matches!(op.memory, Memory::Source(_) | Memory::Shared(_)) {
             let mut copy = Vec::new();
             op.pack(0..op.completion.bytes, &mut copy);
             op.exposed = None;
-            op.memory = Memory::Copied(copy);
+            // Foreign memory that has failed is touched no more, and stays to fail its frames.
+            if op.transfer().is_none_or(|transfer| transfer.finish().is_ok()) {
+                op.memory = Memory::Copied(copy);
+            }
         }
         self.detach(id);
         loses_message

@@ -101,7 +101,9 @@ impl Protocol {
     /// Whether something can move without news from a peer.
     #[inline]
     pub(super) fn has_own_work(&self) -> bool {
-        self.channels().has_backlog() || self.rendezvous.has_copies()
+        self.channels().has_backlog()
+            || self.rendezvous.has_copies()
+            || self.operations().has_uploads()
     }
 
     /// Whether something has happened that a sleeping thread may be waiting for, or has to act on.
@@ -135,7 +137,11 @@ impl Protocol {
         region.finish()?;
         if !self.transfers.channels.to(peer).is_lost() {
             if peer == self.me {
-                region.wait_until_ready()?;
+                let mut fetched = Vec::new();
+                let region = match region.transfer() {
+                    Some(_) => region.copy_into(&mut fetched)?,
+                    None => region,
+                };
                 match self.send_to_self(send, &region) {
                     Ok(id) => return Ok(id),
                     Err(violation) => self.reject(peer, violation),
@@ -285,7 +291,10 @@ impl Protocol {
     /// Flushes, and copies one chunk. Returns whether anything moved.
     pub(super) fn do_own_work(&mut self, router: &mut Router) -> bool {
         // First, so that a sender hears of a transfer before this rank is busy with its own half.
-        let flushed = self.flush(router);
+        let mut flushed = self.flush(router);
+        if self.operations().has_uploads() {
+            flushed |= self.operations_mut().end_uploads();
+        }
         if !self.rendezvous.has_copies() {
             return flushed;
         }

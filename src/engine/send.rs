@@ -2,7 +2,7 @@
 
 use std::io::{self, IoSlice};
 
-use super::channel::{Channel, Outgoing, Payload, Transfers, is_ready};
+use super::channel::{Channel, Outgoing, Payload, Transfers, is_fetched};
 use super::frame::Frame;
 use super::matching::Envelope;
 use super::operation::{Memory, OpId, Operations, Origin, Phase};
@@ -69,8 +69,8 @@ impl Send {
             && bytes <= COALESCED_BYTES_MAX
             && !channel.begins_burst(poll);
         let mut header = Frame::Eager { envelope, bytes }.encode();
-        let is_ready = is_ready(region.transfer())?;
-        if channel.is_clear() && !coalesces && is_ready {
+        let is_fetched = is_fetched(region.transfer(), 0..bytes)?;
+        if channel.is_clear() && !coalesces && is_fetched {
             if let (Some(payload), false) = (slice, transport.writes_in_place) {
                 header.pad_for(payload);
             }
@@ -95,7 +95,7 @@ impl Send {
         if transport.gains_by_coalescing
             && bytes <= COALESCED_BYTES_MAX
             && operations[send].source().is_none()
-            && is_ready
+            && is_fetched
         {
             let mut packed = channels.spare_buffer();
             operations[send].pack(0..bytes, &mut packed);

@@ -37,7 +37,9 @@ impl Unmet {
             Phase::Sending | Phase::Requested | Phase::Cleared => {
                 Some(Self::Send(op.origin(), op.peer()))
             }
-            Phase::Posted(_) | Phase::Receiving => Some(Self::Receive(op.origin(), op.peer())),
+            Phase::Posted(_) | Phase::Receiving | Phase::Uploading => {
+                Some(Self::Receive(op.origin(), op.peer()))
+            }
             Phase::Running => Some(Self::Steps(op.origin())),
         }
     }

@@ -346,9 +346,10 @@ impl Engine {
         moved
     }
 
-    /// Whether the engine has to be polled, since a frame waits for a device.
+    /// Whether the engine has to be polled, since a frame or a receive waits for a device.
     pub(super) fn awaits_device(&self) -> bool {
-        self.protocol.channels().awaits_device(self.protocol.operations())
+        let operations = self.protocol.operations();
+        operations.has_uploads() || self.protocol.channels().awaits_device(operations)
     }
 
     /// Asks to be woken for any news, and returns whether a sleep may follow.

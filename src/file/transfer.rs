@@ -118,7 +118,7 @@ impl Transfer {
     fn try_write(&self, file: &Opened, from: &Region<'_>) -> Result<()> {
         let call = self.call(file, [Kind::FileWrite, Kind::FileWriteOrdered])?;
         let access = file.disk.check_writable().and(self.access(file, call, from.bytes())?);
-        let access = from.wait_until_ready().map_err(io::Error::other).and(access);
+        let access = from.finish().map_err(io::Error::other).and(access);
         let was_read = |()| from.finish().map_err(io::Error::other);
         let directly =
             |access: io::Result<Access<'_>>| file.disk.write(&access?, from).and_then(was_read);

@@ -79,7 +79,12 @@ impl Endpoint<'_> {
         let Some(send) = self.address(to, tag, region.element(), Mode::Blocking)? else {
             return Ok(());
         };
-        region.wait_until_ready()?;
+        // A device is waited for here, and not under the engine's lock.
+        let mut fetched = Vec::new();
+        let region = match region.transfer() {
+            Some(_) => region.copy_into(&mut fetched)?,
+            None => region,
+        };
         // `--check` does not make it synchronous. If it is not done at once, revoking it moves it
         // to the heap.
         let send = Send { mode: Mode::Blocking, ..send };

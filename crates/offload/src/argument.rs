@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::backend::Passed;
 use crate::launch::Launch;
-use crate::{Part, PartMut, Plain, Resident};
+use crate::{Part, PartMut, Plain, Resident, Slice};
 
 /// One argument of a launch. Its borrow lasts for `'a` if the launch writes to the host's memory, and
 /// otherwise only for the call.
@@ -82,28 +82,34 @@ impl<'a, 'b: 'a, T: Plain> Argument<'a> for InOut<'b, T> {
     }
 }
 
-impl<T: Plain> Argument<'_> for &Resident<T> {
+impl<T: Plain> Argument<'_> for &Slice<T> {
     fn pass(self, launch: &mut Launch<'_, '_>) -> Result<()> {
         launch.push_resident(&self.device, &self.span, element_code::<T>(), false)
     }
 }
 
-impl<T: Plain> Argument<'_> for &mut Resident<T> {
+impl<T: Plain> Argument<'_> for &mut Slice<T> {
     fn pass(self, launch: &mut Launch<'_, '_>) -> Result<()> {
         launch.push_resident(&self.device, &self.span, element_code::<T>(), true)
     }
 }
 
-impl<T: Plain> Argument<'_> for Part<'_, T> {
-    fn pass(self, launch: &mut Launch<'_, '_>) -> Result<()> {
-        (&*self).pass(launch)
-    }
+macro_rules! as_slices {
+    ($($holder:ty, |$it:pat_param| $slice:expr;)*) => {$(
+        impl<T: Plain> Argument<'_> for $holder {
+            fn pass(self, launch: &mut Launch<'_, '_>) -> Result<()> {
+                let $it = self;
+                $slice.pass(launch)
+            }
+        }
+    )*};
 }
 
-impl<T: Plain> Argument<'_> for PartMut<'_, T> {
-    fn pass(mut self, launch: &mut Launch<'_, '_>) -> Result<()> {
-        (&mut *self).pass(launch)
-    }
+as_slices! {
+    &Resident<T>, |it| &**it;
+    &mut Resident<T>, |it| &mut **it;
+    Part<'_, T>, |it| &*it;
+    PartMut<'_, T>, |mut it| &mut *it;
 }
 
 impl<T: Serialize + ?Sized> Argument<'_> for Object<&T> {

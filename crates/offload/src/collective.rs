@@ -19,7 +19,7 @@ use crate::builtin::share_out;
 use crate::meter::Label;
 use crate::queue::{Span, Turn};
 use crate::view::{incoming, outgoing};
-use crate::{Plain, Resident, Source};
+use crate::{Plain, Resident, Slice, Source};
 
 /// Below this, two copies around the host's collective are quicker than a message for each rank.
 const ON_DEVICES_BYTES_MIN: usize = 1 << 20;
@@ -87,7 +87,7 @@ impl Team {
 }
 
 /// All ranks of a communicator make these calls, with their data on targets of any kind.
-impl<T: Plain> Resident<T> {
+impl<T: Plain> Slice<T> {
     /// [`Comm::allreduce_in_place`], with the same bits. For long data a predefined operator on numbers
     /// runs on the devices.
     #[track_caller]
@@ -106,7 +106,7 @@ impl<T: Plain> Resident<T> {
             for team in teams() {
                 let own = self.cut(team.slice(team.own))?;
                 let scratch = self.device.scratch(team.ranks.len() * own.span.bytes)?;
-                let parts = Self::new(&self.device, Span::clone(&scratch));
+                let parts = Resident::new(&self.device, Span::clone(&scratch));
                 self.trade(
                     steps,
                     team,
@@ -164,7 +164,7 @@ impl<T: Plain> Resident<T> {
         let scratch = self.device.scratch(self.span.bytes)?;
         self.device.copy(&self.span, &scratch, Label::here("alltoall"))?;
         let (input, slice) =
-            (Self::new(&self.device, Span::clone(&scratch)), |member| team.slice(member));
+            (Resident::new(&self.device, Span::clone(&scratch)), |member| team.slice(member));
         core::collective::<T>(comm, |steps| input.trade(steps, &team, slice, self, slice))
     }
 

@@ -7,9 +7,9 @@ use rmpi::{Flight, Halo, Result};
 use crate::meter::Label;
 use crate::queue::Turn;
 use crate::walk::Selection;
-use crate::{Plain, Resident};
+use crate::{Plain, Slice};
 
-impl<T: Plain> Resident<T> {
+impl<T: Plain> Slice<T> {
     /// [`Halo::exchange`] on this grid. Later kernels see its ghosts.
     #[track_caller]
     pub fn exchange(&mut self, halo: &mut Halo<T>) -> Result<()> {

@@ -7,14 +7,11 @@ use rmpi::{Error, Result};
 use smallvec::SmallVec;
 
 use crate::backend::Passed;
-use crate::memory::{Device, Scratch};
+use crate::memory::{Device, Scratch, UNSTAGED_BYTES_MIN};
 use crate::meter::Label;
 use crate::queue::{Block, Span, Turn};
 use crate::signal::{Decode, Signal};
 use crate::{Extent, Kernel};
-
-/// A blocking launch copies a shorter input to a stage too, which is quicker than waiting for it.
-const UNSTAGED_BYTES_MIN: usize = 256 << 10;
 
 /// A launch whose arguments are being gathered. Its outputs are borrowed for `'a`.
 pub struct Launch<'a, 'k> {
@@ -141,6 +138,7 @@ impl<'a, 'k> Launch<'a, 'k> {
             signal.add(device.copy(scratch, home, label)?);
         }
         for (scratch, into) in self.outputs {
+            device.trim();
             match self.blocks {
                 true => device.download(&scratch, into, label)?,
                 false => signal.add_download(&scratch, into, label)?,

@@ -57,7 +57,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use self::argument::{Argument, Arguments, In, InOut, Object, Out, Value};
 pub use self::backend::rank::{Call, ObjectMut, Parameter, Parameters, Server};
 pub use self::kernel::{Extent, Kernel, Program, Source};
-pub use self::resident::{Plain, Resident};
+pub use self::resident::{Plain, Resident, Slice};
 pub use self::signal::Signal;
 pub use self::split::Split;
 pub use self::target::{Api, Target};

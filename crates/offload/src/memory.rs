@@ -12,7 +12,7 @@ use bytemuck::{Pod, Zeroable};
 use rmpi::Result;
 use rmpi::offload_support::Landing;
 
-use crate::backend::{Backend, Pinned};
+use crate::backend::{Backend, Family, Pinned};
 use crate::builtin::Builtins;
 use crate::locked;
 use crate::meter::Label;
@@ -20,6 +20,8 @@ use crate::queue::{Block, Mark, Queue, Span, Turn};
 
 /// What each kind of pool keeps when it is not in use.
 const KEPT_BYTES_MAX: usize = 256 << 20;
+/// Copying less to a stage is quicker than one more wait for the device.
+pub(crate) const UNSTAGED_BYTES_MIN: usize = 256 << 10;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(256))]
@@ -58,11 +60,13 @@ fn size_class(bytes: usize) -> usize {
 struct Pool<T> {
     spare: BTreeMap<usize, VecDeque<T>>,
     bytes: usize,
+    /// The size that came back last, which a loop will want again.
+    latest: usize,
 }
 
 impl<T> Default for Pool<T> {
     fn default() -> Self {
-        Self { spare: BTreeMap::new(), bytes: 0 }
+        Self { spare: BTreeMap::new(), bytes: 0, latest: 0 }
     }
 }
 
@@ -75,12 +79,15 @@ impl<T> Pool<T> {
 
     fn put(&mut self, bytes: usize, spare: T) {
         self.spare.entry(bytes).or_default().push_back(spare);
-        self.bytes += bytes;
+        (self.bytes, self.latest) = (self.bytes + bytes, bytes);
     }
 
-    /// Gives up what is beyond the limit and idle, but nothing of the size that is `wanted` now.
-    fn trim(&mut self, wanted: usize, is_idle: fn(&mut T) -> bool) -> Vec<T> {
-        let mut surplus = Vec::new();
+    /// Gives up what is beyond the limit and idle, but nothing of the latest size.
+    fn trim(&mut self, is_idle: fn(&mut T) -> bool) -> Vec<T> {
+        let (mut surplus, wanted) = (Vec::new(), self.latest);
+        if self.bytes <= KEPT_BYTES_MAX {
+            return surplus;
+        }
         for (&bytes, spare) in self.spare.iter_mut().filter(|(bytes, _)| **bytes != wanted) {
             while self.bytes > KEPT_BYTES_MAX
                 && let Some(idle) = spare.pop_front_if(is_idle)
@@ -164,10 +171,59 @@ impl Device {
         self.allocate_block(bytes).or_else(again).map_err(no_room)
     }
 
+    /// Frees the spare memory that is beyond the limit. That may wait for kernels, so it is not for
+    /// the engine's lock.
+    pub(crate) fn trim(&self) {
+        let stages = locked(&self.stages).trim(Staging::is_idle);
+        let scratch = locked(&self.scratch).trim(is_idle);
+        drop((stages, scratch));
+    }
+
+    /// Copies `from` to the device, and waits for that.
+    pub(crate) fn upload(self: &Arc<Self>, from: &[u8], to: &Span, label: Label<'_>) -> Result<()> {
+        if !self.prepare_copy(to)? {
+            return self.upload_directly(from, to, label);
+        }
+        let mut stage = self.stage(from.len())?;
+        stage.bytes()?.copy_from_slice(from);
+        self.wait(&stage.upload(to, label)?)
+    }
+
+    /// The way back.
+    pub(crate) fn download(
+        self: &Arc<Self>,
+        from: &Span,
+        to: &mut [u8],
+        label: Label<'_>,
+    ) -> Result<()> {
+        if !self.prepare_copy(from)? {
+            return self.download_directly(from, to, label);
+        }
+        let mut stage = self.stage(to.len())?;
+        self.wait(&stage.download(from, Turn::Following, label)?)?;
+        to.copy_from_slice(stage.bytes()?);
+        Ok(())
+    }
+
+    /// Returns whether a blocking copy takes a stage. With memory that is not pinned, CUDA waits for
+    /// earlier kernels within its call, where it would hold up other threads' commands.
+    fn prepare_copy(&self, span: &Span) -> Result<bool> {
+        match (self.traits().family, span.bytes < UNSTAGED_BYTES_MIN) {
+            (Family::Cuda, false) => {
+                span.block.last().map_or(Ok(()), |last| self.wait(&last)).map(|()| false)
+            }
+            (family, _) => Ok(family == Family::Cuda),
+        }
+    }
+
     /// Its commands come after those of its last user.
     pub(crate) fn scratch(self: &Arc<Self>, bytes: usize) -> Result<Scratch> {
         let capacity = size_class(bytes);
         let spare = locked(&self.scratch).take(capacity, |_| true);
+        // OpenCL goes on after a failure, but not on the memory that it was in.
+        let has_failed = |block: &Arc<Block>| block.last().is_some_and(|last| last.test().is_err());
+        let spare =
+            spare.filter(|block| self.traits().family != Family::OpenCl || !has_failed(block));
         let block = spare.map_or_else(|| self.block(capacity), Ok)?;
         Ok(Scratch { span: Span::all_of(block).cut(0, bytes), device: self.clone() })
     }
@@ -182,6 +238,7 @@ impl Device {
 
     /// The same, but a program that is far ahead of its device waits for a stage to come free.
     pub(crate) fn stage_in_turn(self: &Arc<Self>, bytes: usize) -> Result<Stage> {
+        self.trim();
         let mut stages = locked(&self.stages);
         let is_full = stages.bytes > KEPT_BYTES_MAX;
         let Some(mut staging) = stages.take(size_class(bytes), |_| is_full) else {
@@ -241,10 +298,7 @@ impl Deref for Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        let (block, mut pool) = (&self.span.block, locked(&self.device.scratch));
-        pool.put(block.bytes, block.clone());
-        let _surplus = pool.trim(block.bytes, is_idle);
-        drop(pool);
+        locked(&self.device.scratch).put(self.span.block.bytes, self.span.block.clone());
     }
 }
 
@@ -290,13 +344,9 @@ impl Stage {
 
 impl Drop for Stage {
     fn drop(&mut self) {
-        let (Some(staging), mut pool) = (self.staging.take(), locked(&self.device.stages)) else {
-            return;
-        };
-        let capacity = staging.capacity;
-        pool.put(capacity, staging);
-        let _surplus = pool.trim(capacity, Staging::is_idle);
-        drop(pool);
+        if let Some(staging) = self.staging.take() {
+            locked(&self.device.stages).put(staging.capacity, staging);
+        }
     }
 }
 

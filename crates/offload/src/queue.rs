@@ -181,10 +181,16 @@ impl Queue {
 
     /// Waits for `mark`, and fails too if earlier work has, which no signal has reported.
     pub(crate) fn wait(&self, mark: &Mark) -> Result<()> {
-        let outcome = mark.wait().and_then(|()| self.take_unreported().map_or(Ok(()), Err));
+        mark.event().claim(true);
+        let outcome = mark.wait();
         self.meter.iter().for_each(Meter::collect);
-        outcome.map_err(|cause| self.error(cause))?;
-        locked(&self.unreported).take().map_or(Ok(()), Err)
+        match (outcome, self.take_unreported()) {
+            (Ok(()), None) => locked(&self.unreported).take().map_or(Ok(()), Err),
+            (Err(cause), Some(earlier)) if cause != earlier => {
+                Err(self.error(format_args!("{cause}; and before that, {earlier}")))
+            }
+            (Err(cause), _) | (_, Some(cause)) => Err(self.error(cause)),
+        }
     }
 
     /// Has the next [`wait`](Self::wait) fail.
@@ -245,13 +251,18 @@ impl Queue {
         unsafe { self.issue(turn, &[&from.block], &[], command, label) }
     }
 
-    pub(crate) fn upload(&self, from: &[u8], to: &Span, label: Label<'_>) -> Result<()> {
+    pub(crate) fn upload_directly(&self, from: &[u8], to: &Span, label: Label<'_>) -> Result<()> {
         assert_eq!(from.len(), to.bytes);
         // SAFETY: rule 2.
         self.wait(&unsafe { self.start_upload(from.as_ptr(), to, label) }?)
     }
 
-    pub(crate) fn download(&self, from: &Span, to: &mut [u8], label: Label<'_>) -> Result<()> {
+    pub(crate) fn download_directly(
+        &self,
+        from: &Span,
+        to: &mut [u8],
+        label: Label<'_>,
+    ) -> Result<()> {
         assert_eq!(from.bytes, to.len());
         // SAFETY: rule 2.
         self.wait(&unsafe { self.start_download(from, to.as_mut_ptr(), Turn::Following, label) }?)
@@ -300,6 +311,10 @@ impl Queue {
         let mut copies = SmallVec::<[Mark; 4]>::new();
         // A rank runs all its commands in order.
         for last in blocks.iter().filter(|_| !self.is_rank()).filter_map(|block| block.last()) {
+            // OpenCL's failures show in no later command, and asking it costs nothing.
+            if self.traits().family == Family::OpenCl {
+                last.test().map_err(|cause| self.error(cause))?;
+            }
             if last.lane() == Lane::Copy {
                 copies.extend((!last.0.is_done.load(Acquire)).then_some(last));
             } else if lane == Lane::Copy && !last.test().map_err(|cause| self.error(cause))? {

@@ -2,18 +2,21 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
+use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use cudarc::driver::sys::{self, CUcontext, CUmemorytype, CUpointer_attribute, CUresult};
 use rmpi::abi_support::Opener;
-use rmpi::offload_support::{Shape, Transfer};
+use rmpi::offload_support::{Landing, Shape, Transfer};
 use rmpi::{Error, Result};
 
 use crate::backend::cuda::Cuda;
 use crate::backend::cuda::driver::{self, Context};
 use crate::locked;
 use crate::memory::Device;
-use crate::message::{Failed, Incoming, Outgoing};
+use crate::message::{Incoming, Outgoing};
 use crate::queue::{Block, Queue, Span};
 use crate::walk::Selection;
 
@@ -103,11 +106,76 @@ impl Home {
             let earlier = cuda.default_stream_event().map_err(|cause| device.error(cause));
             // SAFETY: the event is CUDA's.
             let follow = |event: Box<_>| unsafe { device.follow(&[&*event], &[&block]) };
-            match earlier.and_then(|event| event.map(follow).transpose()) {
-                Err(error) => Box::new(Failed(error)),
-                Ok(_) if is_written => Incoming::open(selection.clone(), true),
-                Ok(_) => Outgoing::open(selection.clone()),
-            }
+            let opened =
+                earlier.and_then(|event| event.map(follow).transpose()).map(|_| match is_written {
+                    true => Incoming::open(selection.clone(), true),
+                    false => Outgoing::open(selection.clone()),
+                });
+            Box::new(Insisting { opened, is_reported: AtomicBool::new(false) })
         }))
+    }
+}
+
+/// Ends the process if a failure has gone unreported, as in a put, which has no way to return one.
+struct Insisting {
+    opened: Result<Box<dyn Transfer>>,
+    is_reported: AtomicBool,
+}
+
+impl Insisting {
+    fn report<T>(&self, call: impl FnOnce(&dyn Transfer) -> Result<T>) -> Result<T> {
+        let outcome = self.opened.as_deref().map_err(Error::clone).and_then(call);
+        outcome.inspect_err(|_| self.is_reported.store(true, Relaxed))
+    }
+
+    fn insist(&self) {
+        if !self.is_reported.load(Relaxed) && !std::thread::panicking() {
+            self.finish().unwrap_or_else(|error| panic!("{error}"));
+        }
+    }
+}
+
+impl Transfer for Insisting {
+    fn fetch(&self, packed: Range<usize>) -> Result<bool> {
+        self.report(|it| it.fetch(packed))
+    }
+
+    fn read(&self, offset: usize, into: &mut [u8]) {
+        self.opened.iter().for_each(|it| it.read(offset, into));
+        self.insist();
+    }
+
+    fn write(&self, offset: usize, from: &[u8]) {
+        self.opened.iter().for_each(|it| it.write(offset, from));
+    }
+
+    fn flush(&self) -> bool {
+        self.opened.iter().all(|it| it.flush())
+    }
+
+    fn finish(&self) -> Result<()> {
+        self.report(|it| it.finish())
+    }
+
+    fn wants_landing(&self) -> bool {
+        self.opened.iter().any(|it| it.wants_landing())
+    }
+
+    fn landing(&self, bytes: usize) -> Option<Landing> {
+        self.opened.as_ref().ok()?.landing(bytes)
+    }
+
+    fn copy_to(&self, landing: &Landing) -> bool {
+        self.opened.iter().any(|it| it.copy_to(landing))
+    }
+
+    fn has_landed(&self) {
+        self.opened.iter().for_each(|it| it.has_landed());
+    }
+}
+
+impl Drop for Insisting {
+    fn drop(&mut self) {
+        self.insist();
     }
 }

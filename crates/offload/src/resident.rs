@@ -3,7 +3,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::{Bound, RangeBounds};
+use std::ops::{Bound, Deref, DerefMut, RangeBounds};
 use std::sync::Arc;
 
 use bytemuck::Pod;
@@ -26,22 +26,43 @@ impl<T: Element + Pod> Plain for T {}
 /// [`Target::resident`](crate::Target::resident) makes them.
 ///
 /// They are a [`Buffer`](rmpi::Buffer) for any send, receive or file, and so are their
-/// [parts](Self::part) and [views](Self::view). Whatever uses them comes after what was queued on them
-/// before.
-pub struct Resident<T> {
+/// [parts](Slice::part) and [views](Slice::view). Whatever uses them comes after what was queued on them
+/// before. The methods are those of [`Slice`].
+pub struct Resident<T>(Slice<T, [(); 0]>);
+
+/// What [`Resident`] data and its parts dereference to, as a vector does to a slice.
+// It has no size, so that a part cannot be swapped out of its borrow.
+pub struct Slice<T, Tail: ?Sized = [()]> {
     pub(crate) span: Span,
     pub(crate) device: Arc<Device>,
     element: PhantomData<T>,
+    _tail: Tail,
 }
 
 // SAFETY: the elements are on the target.
 unsafe impl<T> OnHeap for Resident<T> {}
 
-impl<T: Plain> Resident<T> {
+impl<T> Resident<T> {
     pub(crate) fn new(device: &Arc<Device>, span: Span) -> Self {
-        Self { span, device: device.clone(), element: PhantomData }
+        Self(Slice { span, device: device.clone(), element: PhantomData, _tail: [] })
     }
+}
 
+impl<T> Deref for Resident<T> {
+    type Target = Slice<T>;
+
+    fn deref(&self) -> &Slice<T> {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for Resident<T> {
+    fn deref_mut(&mut self) -> &mut Slice<T> {
+        &mut self.0
+    }
+}
+
+impl<T: Plain> Slice<T> {
     /// How many elements there are.
     pub fn len(&self) -> usize {
         self.span.bytes / size_of::<T>()
@@ -57,7 +78,7 @@ impl<T: Plain> Resident<T> {
     }
 
     /// Another handle on some of the elements.
-    pub(crate) fn cut(&self, range: impl RangeBounds<usize>) -> Result<Self> {
+    pub(crate) fn cut(&self, range: impl RangeBounds<usize>) -> Result<Resident<T>> {
         let start = match range.start_bound() {
             Bound::Included(&start) => start,
             Bound::Excluded(&before) => before.saturating_add(1),
@@ -73,7 +94,7 @@ impl<T: Plain> Resident<T> {
                 self.refuse(format_args!("{start}..{end} is no part of {} elements", self.len()))
             );
         }
-        Ok(Self::new(
+        Ok(Resident::new(
             &self.device,
             self.span.cut(start * size_of::<T>(), (end - start) * size_of::<T>()),
         ))
@@ -171,6 +192,12 @@ impl<T: Plain> Resident<T> {
 }
 
 impl<T> fmt::Debug for Resident<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
+    }
+}
+
+impl<T> fmt::Debug for Slice<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} bytes on {}", self.span.bytes, self.device.traits().name)
     }

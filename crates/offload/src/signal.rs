@@ -59,6 +59,7 @@ impl<'a> Signal<'a> {
     }
 
     pub(crate) fn add(&mut self, mark: Mark) {
+        mark.event().claim(true);
         self.marks.push(mark);
     }
 
@@ -97,7 +98,9 @@ impl<'a> Signal<'a> {
         let marks = std::mem::take(&mut self.marks);
         let (downloads, objects) =
             (std::mem::take(&mut self.downloads), std::mem::take(&mut self.objects));
-        marks.iter().try_for_each(|mark| mark.wait()).map_err(|cause| self.device.error(cause))?;
+        if let Some(failed) = marks.iter().find(|mark| mark.wait().is_err()) {
+            return self.device.wait(failed);
+        }
         for (mut stage, into) in downloads {
             into.copy_from_slice(stage.bytes()?);
         }
@@ -138,7 +141,7 @@ impl Drop for Signal<'_> {
         let (marks, writes) =
             (self.marks.clone(), !self.downloads.is_empty() || !self.objects.is_empty());
         if !writes || std::thread::panicking() {
-            return marks.iter().for_each(|mark| mark.event().abandon());
+            return marks.iter().for_each(|mark| mark.event().claim(false));
         }
         if let Err(error) = self.finish() {
             self.device.report_later(error);

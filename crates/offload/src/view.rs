@@ -9,13 +9,19 @@ use rmpi::{Layout, Result};
 
 use crate::message::{Incoming, Outgoing};
 use crate::walk::Selection;
-use crate::{Plain, Resident};
+use crate::{Plain, Resident, Slice};
 
 /// A range of resident data, which serves wherever the whole does.
 #[derive(Debug)]
 pub struct Part<'a, T>(Resident<T>, PhantomData<&'a Resident<T>>);
 
-/// The same, to be written.
+/// The same, to be written. It cannot be made to outlive its borrow:
+///
+/// ```compile_fail,E0277
+/// fn escape(one: &mut rmpi_offload::Resident<u8>, other: &mut rmpi_offload::Resident<u8>) {
+///     std::mem::swap(&mut *one.part_mut(..).unwrap(), &mut **other);
+/// }
+/// ```
 #[derive(Debug)]
 pub struct PartMut<'a, T>(Resident<T>, PhantomData<&'a mut Resident<T>>);
 
@@ -25,7 +31,7 @@ pub struct View<'a, T>(Selection, PhantomData<&'a Resident<T>>);
 /// The same, to be received into.
 pub struct ViewMut<'a, T>(Selection, PhantomData<&'a mut Resident<T>>);
 
-impl<T: Plain> Resident<T> {
+impl<T: Plain> Slice<T> {
     /// The elements in `range`, unless that reaches outside.
     pub fn part(&self, range: impl RangeBounds<usize>) -> Result<Part<'_, T>> {
         Ok(Part(self.cut(range)?, PhantomData))
@@ -50,23 +56,23 @@ impl<T: Plain> Resident<T> {
 }
 
 impl<T> Deref for Part<'_, T> {
-    type Target = Resident<T>;
+    type Target = Slice<T>;
 
-    fn deref(&self) -> &Resident<T> {
+    fn deref(&self) -> &Slice<T> {
         &self.0
     }
 }
 
 impl<T> Deref for PartMut<'_, T> {
-    type Target = Resident<T>;
+    type Target = Slice<T>;
 
-    fn deref(&self) -> &Resident<T> {
+    fn deref(&self) -> &Slice<T> {
         &self.0
     }
 }
 
 impl<T> DerefMut for PartMut<'_, T> {
-    fn deref_mut(&mut self) -> &mut Resident<T> {
+    fn deref_mut(&mut self) -> &mut Slice<T> {
         &mut self.0
     }
 }
@@ -94,6 +100,7 @@ macro_rules! buffers {
 
 buffers! { Readable, region, &Self, Region, outgoing:
     Resident<T>, |it| it.selection();
+    Slice<T>, |it| it.selection();
     Part<'_, T>, |it| it.selection();
     PartMut<'_, T>, |it| it.selection();
     View<'_, T>, |it| it.0.clone();
@@ -102,6 +109,7 @@ buffers! { Readable, region, &Self, Region, outgoing:
 
 buffers! { Writable, region_mut, &mut Self, RegionMut, incoming:
     Resident<T>, |it| it.selection();
+    Slice<T>, |it| it.selection();
     PartMut<'_, T>, |it| it.selection();
     ViewMut<'_, T>, |it| it.0.clone();
 }

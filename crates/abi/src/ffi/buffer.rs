@@ -1,5 +1,7 @@
 //! Buffers, which a count and a datatype turn into the core's [`Memory`].
 
+use std::ops::Range;
+
 use rmpi::abi_support::{Label, Layout, Memory, Run, Shape};
 
 use crate::object::datatype::too_large;
@@ -61,8 +63,18 @@ impl Buffer {
             return Ok(Memory::EMPTY);
         };
         let origin = self.0.addr().wrapping_add_signed(offset as isize);
-        if let Some(home) = cuda::home_of(origin.wrapping_add_signed(layout.0.span().start)) {
-            return cuda::memory(home, origin, layout, datatype.label());
+        let Range { start, end } = layout.0.span();
+        match [start, end - 1].map(|by| cuda::home_of(origin.wrapping_add_signed(by))) {
+            [None, None] => {}
+            [Some(home), Some(same)] if home == same => {
+                return cuda::memory(home, origin, layout, datatype.label());
+            }
+            _ => {
+                return fail!(
+                    ERR_BUFFER,
+                    "only a part of the buffer is in one CUDA device's memory"
+                );
+            }
         }
         let base = std::ptr::with_exposed_provenance_mut::<u8>(self.0.expose_provenance());
         // SAFETY: rule 1.

@@ -2,7 +2,7 @@
 //!
 //! CUDA's runtime loads the driver in its first call, which often comes after `MPI_Init`. Any other
 //! program must not pay for that, so each buffer looks only at one word of the dynamic loader's: the
-//! link from the library that was last at `MPI_Init` to a later one.
+//! link from the last library that is known to a later one.
 
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -26,6 +26,10 @@ static WATCHED: AtomicPtr<AtomicUsize> = AtomicPtr::new((&raw const ALWAYS).cast
 static IS_LOADED: AtomicBool = AtomicBool::new(false);
 /// How many libraries had ever been loaded at the last look.
 static LOADS_SEEN: AtomicU64 = AtomicU64::new(0);
+/// How often the loader has been asked, and has had no driver.
+static VAIN_LOOKS: AtomicU64 = AtomicU64::new(0);
+/// Watching a library keeps it loaded, so a later one is watched only once asking has cost 0.1 ms.
+const VAIN_LOOKS_MAX: u64 = 4096;
 
 /// Calls `visit` with each library's path and the count of loads, while it returns true.
 fn for_each_library<F: FnMut(&CStr, u64) -> bool>(mut visit: F) {
@@ -93,8 +97,14 @@ pub(super) fn home_of(address: usize) -> Option<Home> {
     #[cold]
     #[inline(never)]
     fn ask(address: usize) -> Option<Home> {
-        // SAFETY: the driver is loaded.
-        is_loaded().then(|| unsafe { Home::of(address) })?
+        if is_loaded() {
+            // SAFETY: the driver is loaded.
+            return unsafe { Home::of(address) };
+        }
+        if VAIN_LOOKS.fetch_add(1, Relaxed) % VAIN_LOOKS_MAX == VAIN_LOOKS_MAX - 1 {
+            watch_libraries();
+        }
+        None
     }
     // SAFETY: the word stays valid, and the loader writes it whole.
     if unsafe { &*WATCHED.load(Relaxed) }.load(Relaxed) == 0 { None } else { ask(address) }

@@ -108,8 +108,8 @@ pub(crate) trait Event: Send + Sync {
     /// When the command ran, on the host's clock, if the backend was opened to be timed.
     fn times(&self) -> Option<Range<u64>>;
 
-    /// Nobody will ask for its outcome, so a failure has to show elsewhere.
-    fn abandon(&self) {}
+    /// Says whether somebody will ask for its outcome. At first nobody will.
+    fn claim(&self, _is_claimed: bool) {}
 
     /// The rank that has run a launch, and the objects that it has written, in the arguments' order.
     fn take_objects(&self) -> (usize, Vec<Vec<u8>>) {
@@ -206,8 +206,8 @@ pub(crate) trait Backend: Send + Sync {
     /// Lets queued commands reach the target, and events come back.
     fn progress(&self) {}
 
-    /// The first failure of a command whose event was [abandoned](Event::abandon). A device needs
-    /// none, since its failure shows in every later command.
+    /// The first failure of a command whose event nobody has [claimed](Event::claim). A device needs
+    /// none, since its failure shows in the later commands on that memory.
     fn take_unreported(&self) -> Option<String> {
         None
     }

@@ -1,11 +1,11 @@
 //! A receive's way into a device.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use rmpi::offload_support::{Landing, Transfer};
+use rmpi::offload_support::{FOREIGN_PIECE_BYTES, Landing, Transfer};
 use rmpi::{Error, Result};
 
-use super::CHUNK_BYTES_MAX;
 use crate::locked;
 use crate::memory::{Scratch, Stage};
 use crate::meter::Label;
@@ -42,6 +42,7 @@ pub(crate) struct Incoming {
 
 impl Incoming {
     pub(crate) fn open(selection: Selection, waits: bool) -> Box<dyn Transfer> {
+        selection.device.trim();
         Box::new(Self { selection, waits, state: Mutex::default() })
     }
 
@@ -65,8 +66,8 @@ impl Incoming {
 }
 
 impl Transfer for Incoming {
-    fn is_ready(&self, _: bool) -> Result<bool> {
-        Ok(true)
+    fn fetch(&self, _: Range<usize>) -> Result<bool> {
+        unreachable!("a receive's memory is only written")
     }
 
     fn read(&self, _: usize, _: &mut [u8]) {
@@ -86,7 +87,7 @@ impl Transfer for Incoming {
             }
             while !from.is_empty() {
                 if state.chunk.is_none() {
-                    let stage = device.stage(CHUNK_BYTES_MAX.min(total - offset))?;
+                    let stage = device.stage(FOREIGN_PIECE_BYTES.min(total - offset))?;
                     state.chunk = Some(Chunk { start: offset, bytes: 0, stage });
                 }
                 let chunk = state.chunk.as_mut().expect("it was just made");
@@ -103,16 +104,24 @@ impl Transfer for Incoming {
         });
     }
 
-    fn finish(&self) -> Result<()> {
-        self.attempt(|state| {
+    fn flush(&self) -> bool {
+        let _ = self.attempt(|state| {
             self.upload(state)?;
             if let Some(Some(packed)) = state.packed.take() {
                 state.last =
                     Some(self.selection.unpack(&packed.cut(0, state.end), Label::MESSAGES)?);
             }
-            let last = state.last.take().filter(|_| self.waits);
-            last.map_or(Ok(()), |last| self.selection.device.wait(&last))
-        })
+            Ok(())
+        });
+        !self.waits || locked(&self.state).last.as_ref().is_none_or(Mark::has_ended)
+    }
+
+    fn finish(&self) -> Result<()> {
+        self.flush();
+        // Even after a failure, the program may free its buffer once the receive has ended.
+        let last = locked(&self.state).last.take().filter(|_| self.waits);
+        let outcome = last.map_or(Ok(()), |last| last.wait());
+        self.attempt(|_| outcome.map_err(|cause| self.selection.device.error(cause)))
     }
 
     fn landing(&self, bytes: usize) -> Option<Landing> {

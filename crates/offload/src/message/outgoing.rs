@@ -5,10 +5,9 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use rmpi::offload_support::{Landing, Transfer};
+use rmpi::offload_support::{FOREIGN_PIECE_BYTES, Landing, Transfer};
 use rmpi::{Error, Result};
 
-use super::CHUNK_BYTES_MAX;
 use crate::backend::Family;
 use crate::locked;
 use crate::memory::{Scratch, Stage};
@@ -49,14 +48,16 @@ pub(crate) struct Outgoing {
 impl Outgoing {
     pub(crate) fn open(selection: Selection) -> Box<dyn Transfer> {
         let is_rank = selection.device.is_rank();
-        let chunk_bytes = if is_rank { selection.bytes.max(1) } else { CHUNK_BYTES_MAX };
+        let chunk_bytes = if is_rank { selection.bytes.max(1) } else { FOREIGN_PIECE_BYTES };
         let outgoing = Self { selection, chunk_bytes, state: Mutex::default() };
-        let _ = match is_rank {
+        let device = &outgoing.selection.device;
+        device.trim();
+        let _ = outgoing.attempt(|state| match is_rank {
             // A rank's memory comes by messages, which cannot be sent under the engine's lock.
-            true => outgoing.is_ready(true).map(drop),
+            true => outgoing.request(state, 0).and_then(|()| device.wait(&state.chunks[0].mark)),
             // Found now, a failure costs only this send, and not the peer.
-            false => outgoing.attempt(|_| outgoing.selection.check_last_kernel()),
-        };
+            false => outgoing.selection.check_last_kernel(),
+        });
         Box::new(outgoing)
     }
 
@@ -74,7 +75,8 @@ impl Outgoing {
         Ok(self.selection.packed(state.packed.as_ref().expect("it has begun")).clone())
     }
 
-    fn fetch(&self, state: &mut State, start: usize) -> Result<()> {
+    /// Has the device copy the chunk from `start` on.
+    fn request(&self, state: &mut State, start: usize) -> Result<()> {
         let range = start..self.selection.bytes.min(start + self.chunk_bytes);
         let from = self.packed(state)?.cut(start, range.len());
         // Later chunks must not wait for a kernel that has been queued since, and only reads.
@@ -85,42 +87,41 @@ impl Outgoing {
         Ok(())
     }
 
-    /// Makes the first chunk the one that holds `offset`, and asks for those after it.
-    fn advance(&self, state: &mut State, offset: usize) -> Result<()> {
-        while let Some(mut passed) = state.chunks.pop_front_if(|it| !it.range.contains(&offset)) {
+    fn has_come(&self, mark: &Mark) -> Result<bool> {
+        mark.test().map_err(|cause| self.selection.device.error(cause))
+    }
+
+    /// Makes the first chunk the one in which `part` starts. Once that has come, it asks for the rest of
+    /// `part`, and for some chunks beyond.
+    fn advance(&self, state: &mut State, part: Range<usize>) -> Result<()> {
+        while let Some(mut passed) = state.chunks.pop_front_if(|it| !it.range.contains(&part.start))
+        {
             passed.stage.bytes()?;
         }
         if state.chunks.is_empty() {
-            self.fetch(state, offset - offset % self.chunk_bytes)?;
+            self.request(state, part.start - part.start % self.chunk_bytes)?;
         }
-        if !state.has_begun {
-            self.selection.device.wait(&state.chunks[0].mark)?;
-            state.has_begun = true;
-        }
+        state.has_begun = state.has_begun || self.has_come(&state.chunks[0].mark)?;
         while let Some(next) = state.chunks.back().map(|last| last.range.end)
+            && state.has_begun
             && next < self.selection.bytes
-            && state.chunks.len() < CHUNKS_AHEAD_MAX
+            && (next < part.end || state.chunks.len() < CHUNKS_AHEAD_MAX)
         {
-            self.fetch(state, next)?;
+            self.request(state, next)?;
         }
         Ok(())
     }
 }
 
 impl Transfer for Outgoing {
-    fn is_ready(&self, waits: bool) -> Result<bool> {
-        let has_come =
-            |mark: &Mark| mark.test().map_err(|cause| self.selection.device.error(cause));
-        self.attempt(|state| match &state.landing {
-            Some(landing) => has_come(landing),
-            None if state.has_begun => Ok(true),
-            None => {
-                if state.chunks.is_empty() {
-                    self.fetch(state, 0)?;
-                }
-                let is_ready = waits || has_come(&state.chunks[0].mark)?;
-                if is_ready { self.advance(state, 0).map(|()| true) } else { Ok(false) }
+    fn fetch(&self, part: Range<usize>) -> Result<bool> {
+        self.attempt(|state| {
+            if let Some(landing) = &state.landing {
+                return self.has_come(landing);
             }
+            self.advance(state, part.clone())?;
+            let last = state.chunks.iter().find(|chunk| chunk.range.end >= part.end);
+            last.map_or(Ok(false), |last| self.has_come(&last.mark))
         })
     }
 
@@ -128,12 +129,12 @@ impl Transfer for Outgoing {
         let outcome = self.attempt(|state| {
             let mut done = 0;
             while done < into.len() {
-                self.advance(state, offset + done)?;
+                self.advance(state, offset + done..offset + done + 1)?;
                 let Chunk { range, stage, .. } = &mut state.chunks[0];
                 let rest = &stage.bytes()?[offset + done - range.start..];
                 let count = rest.len().min(into.len() - done);
                 into[done..][..count].copy_from_slice(&rest[..count]);
-                done += count;
+                (done, state.has_begun) = (done + count, true);
             }
             Ok(())
         });

@@ -25,7 +25,7 @@ struct Slot {
     outcome: Option<Outcome<()>>,
     objects: Vec<Vec<u8>>,
     times: Range<u64>,
-    is_abandoned: bool,
+    is_claimed: bool,
 }
 
 /// Where a download goes.
@@ -107,7 +107,7 @@ impl Link {
         let (mut slot, began) = (locked(&awaited.slot), awaited.queued_ns.max(*ended_ns));
         *ended_ns = now_ns().min(began.saturating_add(took_ns));
         slot.times = began..*ended_ns;
-        if let (Err(cause), true) = (&outcome, slot.is_abandoned) {
+        if let (Err(cause), false) = (&outcome, slot.is_claimed) {
             mail.unreported.get_or_insert_with(|| cause.clone());
         }
         slot.outcome = Some(outcome.map(|objects| slot.objects = objects));
@@ -171,11 +171,11 @@ impl Event for Pending {
         Some(locked(&self.slot).times.clone())
     }
 
-    fn abandon(&self) {
+    fn claim(&self, is_claimed: bool) {
         let mut mail = locked(&self.link.mail);
         let mut slot = locked(&self.slot);
-        slot.is_abandoned = true;
-        if let Some(Err(cause)) = &slot.outcome {
+        slot.is_claimed = is_claimed;
+        if let (Some(Err(cause)), false) = (&slot.outcome, is_claimed) {
             mail.unreported.get_or_insert_with(|| cause.clone());
         }
     }
@@ -267,7 +267,9 @@ impl Backend for Client {
     }
 
     fn find(&self, name: &str) -> Outcome<Box<dyn Function>> {
-        self.link.post(&Request::Find { name: name.into() }, None, None)?.wait()?;
+        let finding = self.link.post(&Request::Find { name: name.into() }, None, None)?;
+        finding.claim(true);
+        finding.wait()?;
         Ok(Box::new(Named(name.into())))
     }
 }

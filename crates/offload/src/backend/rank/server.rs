@@ -206,21 +206,29 @@ fn walk(call: &mut Call<'_>) -> Result<()> {
     type Arguments<'a> = (&'a [u8], &'a mut [u8], &'a [Row], i64, i64, i64, i32, i32);
     let (from, to, rows, origin, bytes, _, _, packs): Arguments<'_> = call.arguments()?;
     let (mut at, end) = (0, bytes as usize);
-    for_each_run(rows, &rows[0], origin, &mut |place, bytes| {
+    for_each_run(rows, (&rows[0], 0), origin, &mut |place, bytes| {
         let (place, bytes) = (place as usize, bytes.min(end - at));
         let (source, destination) = if packs == 1 { (place, at) } else { (at, place) };
         to[destination..][..bytes].copy_from_slice(&from[source..][..bytes]);
         at += bytes;
+        bytes > 0
     });
     Ok(())
 }
 
-fn for_each_run(rows: &[Row], row: &Row, origin: i64, visit: &mut impl FnMut(i64, usize)) {
-    for item in 0..row.count {
+/// Goes on while `visit` returns true, and returns whether it has.
+fn for_each_run(
+    rows: &[Row],
+    (row, depth): (&Row, usize),
+    origin: i64,
+    visit: &mut impl FnMut(i64, usize) -> bool,
+) -> bool {
+    assert!(depth < 64 && row.count > 0, "the table is no layout's");
+    (0..row.count).all(|item| {
         let place = origin.wrapping_add(row.offset).wrapping_add(row.stride.wrapping_mul(item));
         match &rows[row.first as usize..][..row.rows as usize] {
             [] => visit(place, row.item_bytes as usize),
-            parts => parts.iter().for_each(|part| for_each_run(rows, part, place, visit)),
+            parts => parts.iter().all(|part| for_each_run(rows, (part, depth + 1), place, visit)),
         }
-    }
+    })
 }

@@ -71,6 +71,11 @@ pub fn check_other_rank(comm: &Comm, rank: usize) -> Result<()> {
     Ok(())
 }
 
+/// Runs `work` on a thread that takes none of the program's signals.
+pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
+    Ok(crate::sys::thread::spawn_deaf(name, work).map(drop)?)
+}
+
 /// The cores on which this thread may run, ascending.
 pub fn allowed_cores() -> Vec<usize> {
     crate::sys::affinity::allowed_cores()

@@ -55,8 +55,8 @@ impl Queue {
         if had_thread {
             return self.arrived.notify_one();
         }
-        let (queue, builder) = (self.clone(), std::thread::Builder::new().name("rmpi file".into()));
-        if builder.spawn(move || queue.work(LINGER_TIME)).is_err() {
+        let queue = self.clone();
+        if crate::sys::thread::spawn_deaf("rmpi file", move || queue.work(LINGER_TIME)).is_err() {
             // The other ranks count on this call, so this thread makes it rather than fail.
             self.work(Duration::ZERO);
         }

@@ -7,10 +7,11 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 
 use bytemuck::{Pod, Zeroable};
 use rustix::net::{
-    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
+    self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
 };
 
+use super::local_socket::{LocalSocket, address_of};
 use super::random::random;
 
 /// Travels with a descriptor, and says what it is for.
@@ -25,20 +26,11 @@ pub(crate) struct Address {
 }
 
 pub(crate) struct Receiver {
-    socket: OwnedFd,
+    socket: LocalSocket,
     address: Address,
 }
 
-fn open_socket() -> io::Result<OwnedFd> {
-    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-    Ok(net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, flags, None)?)
-}
-
 impl Address {
-    fn of_socket(self) -> io::Result<SocketAddrUnix> {
-        Ok(SocketAddrUnix::new_abstract_name(format!("rmpi-window-{:x}", self.name).as_bytes())?)
-    }
-
     pub(crate) fn send(self, file: BorrowedFd<'_>, digest: &Digest) -> io::Result<()> {
         let (mut room, files) =
             ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [file]);
@@ -46,7 +38,7 @@ impl Address {
         control.push(SendAncillaryMessage::ScmRights(&files));
         let parts = [IoSlice::new(bytemuck::bytes_of(&self.secret)), IoSlice::new(digest)];
         // Unread datagrams count against their sender, so each has a socket of its own.
-        let (socket, to) = (open_socket()?, self.of_socket()?);
+        let (socket, to) = (LocalSocket::open()?, address_of(self.name));
         net::sendmsg_addr(socket, &to, &parts, &mut control, SendFlags::NOSIGNAL)?;
         Ok(())
     }
@@ -54,9 +46,8 @@ impl Address {
 
 impl Receiver {
     pub(crate) fn open() -> io::Result<Self> {
-        let (socket, address) = (open_socket()?, random::<Address>()?);
-        net::bind(&socket, &address.of_socket()?)?;
-        Ok(Self { socket, address })
+        let (socket, name) = LocalSocket::named()?;
+        Ok(Self { socket, address: Address { name, secret: random()? } })
     }
 
     pub(crate) fn address(&self) -> Address {

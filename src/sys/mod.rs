@@ -7,6 +7,7 @@ pub(crate) mod errno;
 pub(crate) mod file;
 pub(crate) mod handover;
 pub(crate) mod limits;
+pub(crate) mod local_socket;
 pub(crate) mod memory;
 pub(crate) mod poll;
 pub(crate) mod random;

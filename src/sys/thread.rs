@@ -1,7 +1,9 @@
 //! This process's threads, as `/proc` shows them, and their signal masks.
 #![allow(unsafe_code)]
 
-use std::mem::MaybeUninit;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::JoinHandle;
 use std::{fs, io};
 
 use rustix::process::{PTracer, Pid, set_ptracer};
@@ -47,17 +49,44 @@ pub(crate) fn ticks_used(id: u32) -> Option<u64> {
     fields.map(|ticks| ticks.parse::<u64>().ok()).sum()
 }
 
-/// Adds `mask`, in the form of [`Status::blocked_signals`], to this thread's.
-pub(crate) fn block_signals(mask: u64) {
-    let mut set = MaybeUninit::<libc::sigset_t>::uninit();
-    // SAFETY: `sigemptyset` initialises the set, and the calls keep no pointer to it.
+/// Adds `mask`, in the form of [`Status::blocked_signals`], to this thread's, and gives what it had.
+pub(crate) fn block_signals(mask: u64) -> libc::sigset_t {
+    // SAFETY: all zeroes is an empty set, and the calls keep no pointer to one.
     unsafe {
-        libc::sigemptyset(set.as_mut_ptr());
+        let (mut set, mut before) = (std::mem::zeroed(), std::mem::zeroed());
         for bit in (0..64).filter(|bit| mask >> bit & 1 == 1) {
-            libc::sigaddset(set.as_mut_ptr(), bit + 1);
+            libc::sigaddset(&mut set, bit + 1);
         }
-        libc::pthread_sigmask(libc::SIG_BLOCK, set.as_ptr(), std::ptr::null_mut());
+        libc::pthread_sigmask(libc::SIG_BLOCK, &set, &mut before);
+        before
     }
+}
+
+/// The signals that [`spawn_deaf`] leaves as they are. At first, those of a thread's own faults.
+static SPARED: AtomicU64 = AtomicU64::new(
+    1 << (libc::SIGSEGV - 1)
+        | 1 << (libc::SIGBUS - 1)
+        | 1 << (libc::SIGFPE - 1)
+        | 1 << (libc::SIGILL - 1)
+        | 1 << (libc::SIGSYS - 1),
+);
+
+/// From now on, [`spawn_deaf`] leaves these signals as they are too.
+pub(crate) fn spare_signals(mask: u64) {
+    SPARED.fetch_or(mask, Relaxed);
+}
+
+/// Starts a thread that takes none of the program's signals, which that may block in order to wait for
+/// them.
+pub(crate) fn spawn_deaf<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<JoinHandle<T>> {
+    let before = block_signals(!SPARED.load(Relaxed));
+    let thread = std::thread::Builder::new().name(name.into()).spawn(work);
+    // SAFETY: it keeps no pointer to the set.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut()) };
+    thread
 }
 
 /// Under Yama, lets `tracer` and its descendants copy to and from this process. Without Yama they

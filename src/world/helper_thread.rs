@@ -10,6 +10,8 @@ use tokio::sync::oneshot;
 
 use super::log::Log;
 use crate::engine::Runtime;
+use crate::observe::diagnosis::HELPER_THREAD_NAME;
+use crate::sys::thread::spawn_deaf;
 
 /// Takes tasks already, and runs them once it is started.
 pub(super) struct IdleHelper(Option<Reactor>);
@@ -30,17 +32,15 @@ impl IdleHelper {
 
     pub(super) fn start(mut self, runtime: Arc<Runtime>, log: Log) -> io::Result<HelperThread> {
         let (tasks, (stop, stopped)) = (self.tasks().clone(), oneshot::channel());
-        let thread = std::thread::Builder::new()
-            .name(crate::observe::diagnosis::HELPER_THREAD_NAME.into())
-            .spawn(move || {
-                let _log = log.enter();
-                self.0.take().expect("it is idle").block_on(async {
-                    tokio::select! {
-                        _ = stopped => {}
-                        () = runtime.help() => {}
-                    }
-                });
-            })?;
+        let thread = spawn_deaf(HELPER_THREAD_NAME, move || {
+            let _log = log.enter();
+            self.0.take().expect("it is idle").block_on(async {
+                tokio::select! {
+                    _ = stopped => {}
+                    () = runtime.help() => {}
+                }
+            });
+        })?;
         Ok(HelperThread { tasks, running: Some((stop, thread)) })
     }
 }

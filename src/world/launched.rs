@@ -122,6 +122,9 @@ impl World {
             .map_or_else(Job::alone, |link| Ok(link.job().clone()))
             .map_err(link_error)?;
         let node_memory = link.as_mut().and_then(Link::take_node_memory);
+        if let Some(link) = &link {
+            crate::sys::local_socket::adopt(link.local_sockets().map_err(link_error)?);
+        }
         job.tracer_pid.into_iter().for_each(allow_tracer);
 
         let uploader = link.as_ref().map_or(Ok(None), Uploader::from_environment)?;

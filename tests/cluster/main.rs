@@ -10,3 +10,4 @@ mod slurm;
 mod ssh;
 #[path = "../support/mod.rs"]
 mod support;
+mod surroundings;

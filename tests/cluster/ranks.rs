@@ -64,7 +64,7 @@ fn with_no_working_address_those_tried_are_listed() {
     on_rig("ssh", || {
         add_bridge("docker0", "172.17.0.1/16");
         add_bridge("island0", "10.88.0.$i/24");
-        let mut job = over_ssh("-H h1,h2 --interface docker0,island0 --timeout 30");
+        let mut job = over_ssh("-H h1,h2 --interface docker0,island0 --timeout 60");
         job.arg(program("rank-probe")).run().fails(1, &["172.17.0.1:", "10.88.0."]);
     });
 }

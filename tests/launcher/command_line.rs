@@ -185,6 +185,11 @@ fn the_descriptor_limit_is_raised_or_else_named() {
     };
     under("-Sn 64").succeeds();
     under("-n 64").fails(126, &["ulimit -n"]);
+    // Enough for one rank, but below the number of its link.
+    let mut one = command("sh");
+    one.args(["-c", "ulimit -n 48; exec \"$0\" -n 1 true", RMPIRUN])
+        .run()
+        .fails(126, &["ulimit -n"]);
 }
 
 #[test]

@@ -92,9 +92,14 @@ fn a_wrappers_child_is_the_rank_but_a_ranks_child_is_not() {
 }
 
 #[test]
-fn a_closed_link_is_an_error_and_no_world_of_one() {
-    let script = "exec 50>&-; exec \"$0\" describe";
-    rmpirun("-n 2 bash -c").arg(script).arg(probe()).run().fails(9, &["close_fds"]);
+fn a_closed_link_is_fetched_again_or_else_is_an_error_and_no_world_of_one() {
+    let closing =
+        |script| rmpirun("-n 2 bash -c").arg(format!("exec 50>&-; {script}")).arg(probe()).run();
+    for script in [r#"exec "$0" describe"#, r#"("$0" describe); true"#] {
+        assert_eq!(closing(script).succeeds().column("size"), "2 2");
+    }
+    closing(r#""$0" describe; "$0" describe"#).fails(9, &["close_fds"]);
+    closing(r#"RMPI_LINK_SPARE=${RMPI_LINK_SPARE%%:*}:0:0 "$0" describe"#).fails(9, &["close_fds"]);
 }
 
 #[test]

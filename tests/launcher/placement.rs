@@ -247,3 +247,16 @@ fn ranks_run_where_the_report_says() {
         );
     }
 }
+
+/// Quadratic work would be far beyond the deadline.
+#[test]
+fn a_long_app_file_meets_a_long_hostfile() {
+    const LINES: usize = 100_000;
+    let scratch = Scratch::new();
+    let hostfile =
+        scratch.file("hosts", String::from_iter((0..LINES).map(|host| format!("h{host}\n"))));
+    let app_file = scratch.file("apps", "-n 2 x\n".repeat(LINES));
+    let mut job = rmpirun("--dry-run --oversubscribe --hostfile");
+    let placed = hosts(job.arg(hostfile).arg("--app").arg(app_file).run());
+    assert!(placed.split(' ').eq((0..2 * LINES).map(|rank| format!("h{}", rank % LINES))));
+}

@@ -18,6 +18,10 @@ fn main() -> io::Result<()> {
         println!("cargo::rerun-if-changed={input}");
     }
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,{SONAME}");
+    // Registering a thread's destructors with glibc takes the loader's lock, which a library's
+    // constructor holds while it waits for our helper. With this name unresolved, std uses pthread
+    // keys instead, and their destructors need the library to stay loaded.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,--wrap=__cxa_thread_atexit_impl,-z,nodelete");
     // For the test in which a Rust program hosts a C library.
     println!("cargo::rustc-link-arg-tests=-Wl,--export-dynamic-symbol=*MPI_*");
     cc::Build::new().file("src/ffi/wide_float.c").compile("wide_float");

@@ -10,6 +10,7 @@ use crate::prelude::*;
 pub struct Process {
     pub world: rmpi::Comm,
     pub driver: Driver,
+    id: u32,
 }
 
 /// Where `MPI_COMM_WORLD` is in its life.
@@ -66,8 +67,11 @@ impl Lifecycle {
             None => rmpi::Comm::clone(self.owned.insert(rmpi::init()?)),
         };
         abi_support::name_sites_with(function_at);
-        cuda::watch_libraries();
-        Ok(PROCESS.get_or_init(|| Process { driver: abi_support::driver(&world), world }))
+        Ok(PROCESS.get_or_init(|| Process {
+            driver: abi_support::driver(&world),
+            world,
+            id: std::process::id(),
+        }))
     }
 
     fn finish(&mut self) -> Result<()> {
@@ -113,6 +117,10 @@ pub fn has_sessions() -> bool {
 
 /// A process that exits with MPI still in use does not wait: the launcher ends the job for it.
 extern "C" fn finish_at_exit() {
+    // A forked child runs its parent's exit handlers too, but has no helper thread and is no rank.
+    if PROCESS.get().is_some_and(|process| process.id != std::process::id()) {
+        return;
+    }
     let mut life = LIFECYCLE.lock();
     if life.open_sessions == 0
         && !matches!(life.phase, Phase::Running { .. })

@@ -27,3 +27,5 @@ mod sys;
 
 #[doc(hidden)]
 pub use cli::main;
+#[doc(hidden)]
+pub use sys::affinity::CpuMask;

@@ -1,5 +1,7 @@
 //! Which host, or virtual node, each rank runs on. It needs to know nothing of the hosts' insides.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use crate::hosts::Host;
 use crate::node_map::{RANKS_MAX, number_densely};
 
@@ -38,11 +40,62 @@ pub(crate) struct Placement {
 pub(crate) struct Pool {
     hosts: Vec<Host>,
     given: Vec<usize>,
+    /// Made by the first program, so that each costs only as much as its own ranks.
+    room: Option<Room>,
+}
+
+/// What a pool can still take.
+#[derive(Default)]
+struct Room {
+    /// By host: how many ranks it gets unasked, and how many at most.
+    fair: Vec<usize>,
+    most: Vec<usize>,
+    /// The hosts below the first, and by how many ranks in all.
+    unfilled: BTreeSet<usize>,
+    fair_ranks: u128,
+    /// The hosts below the second, each after its ranks beyond the first.
+    emptiest_first: BTreeSet<(usize, usize)>,
+}
+
+impl Room {
+    /// Counts `host` as having been `given` so many ranks, or with `is_counted` false undoes that.
+    fn count(&mut self, host: usize, given: usize, is_counted: bool) {
+        let (lack, excess) =
+            (self.fair[host].saturating_sub(given), given.saturating_sub(self.fair[host]));
+        if is_counted {
+            self.fair_ranks += lack as u128;
+            self.unfilled.extend((lack > 0).then_some(host));
+            self.emptiest_first.extend((given < self.most[host]).then_some((excess, host)));
+        } else {
+            self.fair_ranks -= lack as u128;
+            self.unfilled.remove(&host);
+            self.emptiest_first.remove(&(excess, host));
+        }
+    }
+
+    /// Deals `ranks` to the hosts in turns, as far as they are `fair`, and spreads what is left evenly
+    /// over those that allow it.
+    fn deal(&mut self, given: &mut [usize], ranks: usize, turn: usize) -> Vec<usize> {
+        let mut taken = Vec::with_capacity(ranks);
+        for is_fair in [true, false] {
+            let hosts: Vec<usize> = match is_fair {
+                true => self.unfilled.iter().copied().take(ranks).collect(),
+                false => {
+                    self.emptiest_first.iter().map(|it| it.1).take(ranks - taken.len()).collect()
+                }
+            };
+            hosts.iter().for_each(|&host| self.count(host, given[host], false));
+            let (turn, limits) = if is_fair { (turn, &self.fair) } else { (1, &self.most) };
+            deal(given, (hosts.clone(), turn), limits, ranks, &mut taken);
+            hosts.iter().for_each(|&host| self.count(host, given[host], true));
+        }
+        taken
+    }
 }
 
 impl Pool {
     pub(crate) fn new(hosts: Vec<Host>, given: impl Fn(&Host) -> usize) -> Self {
-        Self { given: hosts.iter().map(given).collect(), hosts }
+        Self { given: hosts.iter().map(given).collect(), hosts, room: None }
     }
 
     /// How many ranks a host gets unasked.
@@ -61,13 +114,26 @@ impl Pool {
         by_cpus.max(self.slots(index, rules))
     }
 
-    /// The index of each rank's host.
+    fn measure(&self, rules: &Rules) -> Room {
+        let most = |(index, host): (usize, &Host)| match host.stated && !rules.oversubscribe {
+            true => self.limit(index, rules),
+            false => host.slots_max.unwrap_or(if host.slots == 0 { 0 } else { usize::MAX }),
+        };
+        let fair = |index| rules.per_node.unwrap_or(self.slots(index, rules));
+        let (fair, most) = (
+            (0..self.hosts.len()).map(fair).collect(),
+            self.hosts.iter().enumerate().map(most).collect(),
+        );
+        let mut room = Room { fair, most, ..Room::default() };
+        self.given.iter().enumerate().for_each(|(host, &given)| room.count(host, given, true));
+        room
+    }
+
+    /// The index of each rank's host. All calls have the same `rules`.
     fn take(&mut self, ranks: Option<usize>, rules: &Rules) -> Result<Vec<usize>, String> {
-        let all = 0..self.hosts.len();
-        let fair: Vec<usize> =
-            all.clone().map(|index| rules.per_node.unwrap_or(self.slots(index, rules))).collect();
-        let room = all.clone().map(|index| fair[index].saturating_sub(self.given[index]));
-        let room = room.fold(0, usize::saturating_add);
+        let measured = self.room.take().unwrap_or_else(|| self.measure(rules));
+        let left = self.room.insert(measured);
+        let room = left.fair_ranks.try_into().unwrap_or(usize::MAX);
         let ranks = check_size(ranks.unwrap_or(room.max(1)), self.hosts.len())?;
         if let Some(per_node) = rules.per_node.filter(|_| ranks > room) {
             let hosts = self.hosts.len();
@@ -76,19 +142,7 @@ impl Pool {
             ));
         }
 
-        let mut taken = Vec::with_capacity(ranks);
-        let turn = rules.turn.unwrap_or(usize::MAX);
-        deal(&mut self.given, (all.clone().collect(), turn), &fair, ranks, &mut taken);
-        // What is left is spread evenly, over the hosts that allow it.
-        let most: Vec<usize> = (all.clone())
-            .map(|index| match &self.hosts[index] {
-                host if host.stated && !rules.oversubscribe => self.limit(index, rules),
-                host => host.slots_max.unwrap_or(if host.slots == 0 { 0 } else { usize::MAX }),
-            })
-            .collect();
-        let mut emptiest_first: Vec<usize> = all.clone().collect();
-        emptiest_first.sort_by_key(|&index| self.given[index].saturating_sub(fair[index]));
-        deal(&mut self.given, (emptiest_first, 1), &most, ranks, &mut taken);
+        let taken = left.deal(&mut self.given, ranks, rules.turn.unwrap_or(usize::MAX));
 
         let remedy = if rules.oversubscribe { "raise max_slots" } else { "add --oversubscribe" };
         let each = rules.width.map(|width| format!(" of {width} slots each")).unwrap_or_default();
@@ -100,7 +154,7 @@ impl Pool {
             let slots: usize = self.hosts.iter().map(limit).sum();
             return Err(format!("{wanted} ranks{each} exceed the hosts' {slots} slots: {remedy}"));
         }
-        if let Some(&index) = taken.iter().find(|&&index| self.given[index] > most[index]) {
+        if let Some(&index) = taken.iter().find(|&&index| self.given[index] > left.most[index]) {
             let (given, Host { name, slots, cpus, .. }) = (self.given[index], &self.hosts[index]);
             let slots = cpus.unwrap_or(*slots);
             return Err(format!(
@@ -108,7 +162,7 @@ impl Pool {
             ));
         }
         match rules.numbering_turn.or(rules.turn.is_none().then_some(usize::MAX)) {
-            Some(turn) => Ok(renumbered(&taken, self.hosts.len(), turn)),
+            Some(turn) => Ok(renumbered(&taken, turn)),
             None => Ok(taken),
         }
     }
@@ -133,13 +187,14 @@ fn deal(
     }
 }
 
-/// As many ranks on each of so many `hosts`, numbered a `turn` at a time.
-fn renumbered(host_of_rank: &[usize], hosts: usize, turn: usize) -> Vec<usize> {
-    let (mut counts, mut taken) = (vec![0; hosts], Vec::new());
-    host_of_rank.iter().for_each(|&host| counts[host] += 1);
-    let turns = ((0..hosts).collect(), turn);
-    deal(&mut vec![0; hosts], turns, &counts, host_of_rank.len(), &mut taken);
-    taken
+/// As many ranks on each host, numbered a `turn` at a time.
+fn renumbered(host_of_rank: &[usize], turn: usize) -> Vec<usize> {
+    let (mut counts, mut taken) = (BTreeMap::<_, usize>::new(), Vec::new());
+    host_of_rank.iter().for_each(|&host| *counts.entry(host).or_default() += 1);
+    let (hosts, counts): (Vec<usize>, Vec<usize>) = counts.into_iter().unzip();
+    let turns = ((0..hosts.len()).collect(), turn);
+    deal(&mut vec![0; hosts.len()], turns, &counts, host_of_rank.len(), &mut taken);
+    taken.into_iter().map(|index| hosts[index]).collect()
 }
 
 /// Programs without hosts of their own share `shared`, or else this machine with its `cpus`.

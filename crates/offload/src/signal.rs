@@ -125,7 +125,7 @@ impl Future for Signal<'_> {
             let (marks, waker) =
                 (self.marks.clone(), Arc::new(Mutex::new(context.waker().clone())));
             let shared = waker.clone();
-            std::thread::Builder::new().name("rmpi-signal".into()).spawn(move || {
+            rmpi::offload_support::spawn("rmpi-signal", move || {
                 marks.into_iter().for_each(|mark| _ = mark.wait());
                 let waker = locked(&shared).clone();
                 waker.wake();

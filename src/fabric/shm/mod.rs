@@ -1,6 +1,7 @@
 //! The transport within a node: rings and bounce buffers in one memfd, and single copies between
 //! address spaces.
 
+mod backing;
 mod claim;
 mod detour;
 mod exposed;

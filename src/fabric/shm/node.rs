@@ -24,9 +24,8 @@ pub(crate) struct Node {
 
 impl Node {
     pub(super) fn join(file: impl AsFd, me: usize, ranks: usize) -> io::Result<Self> {
-        let random: [u64; 2] = random()?;
         let (segment, doorbell, cookie) =
-            (Segment::map(file, ranks)?, Doorbell::new(random[0])?, Box::new(random[1]));
+            (Segment::map(file, ranks)?, Doorbell::new()?, Box::new(random::<u64>()?));
 
         // `pid` publishes the version. Peers use the rest only after a frame or an announcement of
         // sleep.

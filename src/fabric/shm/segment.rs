@@ -15,6 +15,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use super::backing;
 use super::claim::Claim;
 use super::ring::{Ring, Slot};
 use super::senders::Senders;
@@ -53,6 +54,12 @@ pub(super) struct RankHeader {
     /// Nonzero once a process has taken this local rank.
     pub(super) is_taken: AtomicU32,
 }
+
+// The first one's padding ends with the word that `backing` uses.
+const _: () = assert!(
+    size_of::<RankHeader>() == backing::PREFIX_BYTES
+        && std::mem::offset_of!(RankHeader, is_taken) < 64
+);
 
 impl RankHeader {
     /// The rank must have written to this one before.
@@ -145,9 +152,8 @@ impl Segment {
         let buffers_at = place(ranks * BOUNCE_AREA_BYTES);
         let arenas_at = place(ranks * ARENA_BYTES);
 
-        memory::grow_file(file.as_fd(), bytes)?;
         Ok(Self {
-            mapping: Mapping::new(Some(file.as_fd()), bytes)?,
+            mapping: backing::map(file.as_fd(), bytes)?,
             ranks,
             ring_slots,
             direction_bytes,

@@ -88,10 +88,11 @@ impl Route {
 }
 
 /// A listener hangs up when strangers crowd it, and may learn of this job a moment after this
-/// rank learnt of it.
+/// rank learnt of it. A link that is down for a while leaves no route to it.
 fn may_pass(cause: &io::Error) -> bool {
     use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
     matches!(cause.kind(), BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof)
+        || matches!(cause.kind(), ErrorKind::HostUnreachable | ErrorKind::NetworkUnreachable)
         || cause.get_ref().and_then(|inner| inner.downcast_ref()) == Some(&Refusal::UnknownJob)
 }
 

@@ -57,6 +57,7 @@ pub(crate) struct ThreadScan {
 impl ThreadScan {
     /// For a job that this thread begins.
     pub(crate) fn new() -> Arc<Self> {
+        thread::spare_signals(ALL_MARKS);
         let creator_name =
             thread::status(kernel_thread_id()).ok().flatten().map(|thread| thread.name);
         Arc::new(Self { latest: Mutex::default(), creator_name })

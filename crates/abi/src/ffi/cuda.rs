@@ -28,7 +28,7 @@ static IS_LOADED: AtomicBool = AtomicBool::new(false);
 static LOADS_SEEN: AtomicU64 = AtomicU64::new(0);
 /// How often the loader has been asked, and has had no driver.
 static VAIN_LOOKS: AtomicU64 = AtomicU64::new(0);
-/// Watching a library keeps it loaded, so a later one is watched only once asking has cost 0.1 ms.
+/// Watching a library keeps it loaded, so one is watched only once asking has cost 0.1 ms.
 const VAIN_LOOKS_MAX: u64 = 4096;
 
 /// Calls `visit` with each library's path and the count of loads, while it returns true.
@@ -72,7 +72,7 @@ fn is_loaded() -> bool {
 }
 
 /// From now on a buffer costs two loads, until the program loads another library.
-pub fn watch_libraries() {
+fn watch_libraries() {
     let (mut last, mut has_driver) = (CString::default(), false);
     for_each_library(|path, _| {
         (last, has_driver) = (path.into(), has_driver || is_driver(path));

@@ -1,6 +1,7 @@
 //! C programs, built with `rmpicc` and run under `rmpirun`.
 
 mod host;
+mod process;
 mod wrapper;
 
 use std::path::{Path, PathBuf};

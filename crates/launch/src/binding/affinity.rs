@@ -6,7 +6,6 @@ use std::str::FromStr;
 use super::Level;
 use super::topology::{Cpu, Topology, format_list, group, parse_list};
 use crate::protocol::wire::{messages, record};
-use crate::sys;
 
 /// Socket, core and thread.
 const DEPTH: usize = 3;
@@ -199,6 +198,6 @@ impl ThreadPlaces {
             let text = format!("there is no place {thread} among {}", self.0.len());
             io::Error::new(io::ErrorKind::InvalidInput, text)
         })?;
-        Ok(rustix::thread::sched_setaffinity(None, &sys::cpu_mask(cpus))?)
+        crate::CpuMask::of(cpus).apply()
     }
 }

@@ -21,13 +21,14 @@ impl Connection {
         Self { socket, queue: VecDeque::new(), sent: 0 }
     }
 
-    /// Sends a new socket's first frame, with a descriptor.
-    pub(super) fn open(
+    /// Sends a frame with a descriptor. A child that is behind in its reading gets only the frame.
+    pub(super) fn send_with(
         &mut self,
         frame: &[u8],
         attached: Option<BorrowedFd<'_>>,
     ) -> io::Result<()> {
-        let sent = socket::send(&self.socket, frame, attached)?;
+        let sent =
+            if self.queue.is_empty() { socket::send(&self.socket, frame, attached)? } else { 0 };
         if sent < frame.len() {
             self.send(frame[sent..].into());
         }

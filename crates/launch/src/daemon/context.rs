@@ -3,12 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use super::strays::Mark;
+use crate::protocol::spare::{Spare, network_namespace};
 use crate::protocol::tree::{Stream, Up};
 use crate::sys::poller::{Poller, Watched};
+use crate::sys::{self, socket};
 
 /// The most output that may be in flight to the head; beyond it the ranks' pipes are not read.
 /// Control messages share the tree's links with output, so they never wait behind more than this.
@@ -22,6 +24,8 @@ pub(crate) enum Token {
     Signals,
     /// Some rank has printed.
     Outputs,
+    /// Some process asks for a rank's link.
+    Spare,
     Rank(u64, Event),
     Branch(u64, Event),
 }
@@ -58,6 +62,7 @@ impl From<Token> for u64 {
             Token::Owner => 0,
             Token::Signals => 1,
             Token::Outputs => 2,
+            Token::Spare => 5,
             Token::Rank(key, event) => key << 16 | (event as u64) << 8 | 3,
             Token::Branch(key, event) => key << 16 | (event as u64) << 8 | 4,
         }
@@ -71,6 +76,7 @@ impl From<u64> for Token {
             0 => Token::Owner,
             1 => Token::Signals,
             2 => Token::Outputs,
+            5 => Token::Spare,
             3 => Token::Rank(key, event),
             _ => Token::Branch(key, event),
         }
@@ -83,6 +89,8 @@ pub(super) struct Context {
     /// Scratch space for reads.
     pub(super) buffer: Vec<u8>,
     pub(super) mark: Mark,
+    pub(super) spare: Spare,
+    pub(super) spare_socket: Watched<OwnedFd>,
     poller: Poller,
     /// The ranks' pipes have a poller of their own, so that one call pauses them all.
     outputs: Watched<Poller>,
@@ -93,7 +101,13 @@ pub(super) struct Context {
 
 impl Context {
     pub(super) fn new(host: usize, poller: &Poller) -> io::Result<Self> {
+        let [name, secret] = [sys::random()?, sys::random()?].map(u64::from_ne_bytes);
+        let (spare, spare_socket) =
+            (Spare { name, secret, network: network_namespace() }, socket::datagram()?);
+        rustix::net::bind(&spare_socket, &spare.address()?)?;
         Ok(Self {
+            spare,
+            spare_socket: poller.watch(spare_socket, Token::Spare.into())?,
             host,
             news: VecDeque::new(),
             buffer: vec![0; 64 << 10],

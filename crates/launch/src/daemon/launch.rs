@@ -15,6 +15,7 @@ use crate::protocol::link::{BIG_ENDIAN, VERSION, Welcome};
 use crate::protocol::tree::{End, Plan, Up, processor_name};
 use crate::rank::Fabrics;
 use crate::sys;
+use crate::sys::process::LINK_DESCRIPTOR;
 
 /// One of this host's ranks.
 struct LocalRank {
@@ -160,7 +161,7 @@ impl Share<'_> {
 
 /// Refuses, before it has started any, more ranks than the daemon could watch.
 fn check_descriptors(ranks: usize) -> io::Result<()> {
-    let needed = (ranks * DESCRIPTORS_PER_RANK + 32) as u64;
+    let needed = (ranks * DESCRIPTORS_PER_RANK + 32).max(LINK_DESCRIPTOR as usize + 1) as u64;
     match rustix::process::getrlimit(Resource::Nofile).current {
         Some(limit) if limit < needed => Err(io::Error::other(format!(
             "{ranks} ranks on one host need {needed} descriptors, and the limit is {limit}: raise \

@@ -7,6 +7,7 @@ mod branch;
 mod connection;
 mod context;
 mod framing;
+mod handlers;
 mod launch;
 mod output;
 mod program;
@@ -30,9 +31,11 @@ use self::branch::{Attempt, Branch};
 use self::context::{Context, Event};
 use self::rank::Rank;
 use crate::hosts::slurm_step_options;
+use crate::protocol::spare::Request;
 use crate::protocol::tree::{Down, Reach, Remote, Up};
 use crate::protocol::wire::Message;
 use crate::sys::poller::Poller;
+use crate::sys::socket;
 
 /// How long the daemons below have to exit once told, before their ssh or srun is ended.
 const FAREWELL_PATIENCE: Duration = Duration::from_secs(2);
@@ -97,6 +100,12 @@ impl Daemon {
                 .filter(|found| (found.job, found.rank) == (job, rank))
                 .for_each(|found| found.send(message.encode().into())),
             Down::Signal { signal } => self.signal(signal),
+            Down::SignalHandlers { signal } => {
+                handlers::signal_handlers(
+                    &Vec::from_iter(ranks.filter_map(|it| it.group())),
+                    signal,
+                );
+            }
             Down::Stop { job, signal, grace_ms } => ranks
                 .filter(|rank| job.is_none_or(|job| job == rank.job))
                 .for_each(|rank| rank.stop(signal, Duration::from_millis(grace_ms), context)),
@@ -157,6 +166,12 @@ impl Daemon {
         let context = &mut self.context;
         match token {
             Token::Outputs => context.ready_outputs().into_iter().for_each(|one| self.handle(one)),
+            Token::Spare => {
+                let (mut request, mut asker) = (Request::default(), None);
+                let _ = socket::receive(&context.spare_socket, &mut request, &mut asker);
+                let link = self.ranks.values().find_map(|rank| rank.link_for(&request, context));
+                asker.zip(link).map(|(asker, link)| socket::send(asker, &[0], Some(link)));
+            }
             Token::Rank(key, event) => {
                 let Some(rank) = self.ranks.get_mut(&key) else { return };
                 rank.handle(event, context);

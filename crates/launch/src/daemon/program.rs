@@ -100,7 +100,7 @@ impl Program {
             directory: self.directory.as_deref(),
             stdio,
             link: Some(link),
-            cpus: cpus.map(sys::cpu_mask),
+            cpus: cpus.map(crate::CpuMask::of),
             orphan_signal: libc::SIGKILL,
         })
     }

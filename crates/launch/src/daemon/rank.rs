@@ -8,21 +8,24 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
+use rustix::process::Pid;
 
 use super::connection::Connection;
 use super::context::{Context, Event, Token};
 use super::output::Output;
 use super::program::Program;
 use crate::protocol::link::{FromRank, LINK_VARIABLE, ToRank, Welcome};
+use crate::protocol::spare::SPARE_VARIABLE;
 use crate::protocol::stream::Inbox;
 use crate::protocol::tree::{End, Plan, Stdin, Stream, Up};
 use crate::protocol::wire::Message;
 use crate::sys::poller::Watched;
 use crate::sys::process::{LINK_DESCRIPTOR, Process};
+use crate::sys::socket;
 
-/// The descriptors that the daemon holds for a rank: its link, stdout, stderr and pidfd, and both
-/// ends of the pipe that signals it if the daemon dies.
-pub(super) const DESCRIPTORS_PER_RANK: usize = 6;
+/// The descriptors that the daemon holds for a rank: stdout, stderr and pidfd, and both ends of its
+/// link and of the pipe that signals it if the daemon dies.
+pub(super) const DESCRIPTORS_PER_RANK: usize = 7;
 
 /// How long a rank's descendants, such as a `tee`, may go on printing after it has exited.
 const LINGER: Duration = Duration::from_secs(2);
@@ -55,6 +58,8 @@ pub(super) struct Rank {
     exit: Option<Watched<OwnedFd>>,
     _image: Option<Rc<OwnedFd>>,
     link: Option<Connection>,
+    /// The rank's own end and its inode, until it is claimed.
+    unclaimed: Option<(UnixStream, u64)>,
     inbox: Inbox,
     pulse: Option<Watched<OwnedFd>>,
     outputs: Vec<Output>,
@@ -81,9 +86,13 @@ impl Rank {
         let token = |event| Token::Rank(key, event);
         let (ours, theirs) = UnixStream::pair()?;
         let mut link = Connection::new(context.watch(ours.into(), token(Event::Link))?);
-        link.open(&ToRank::Welcome { welcome: Box::new(start.welcome) }.encode(), start.memory)?;
+        link.send_with(
+            &ToRank::Welcome { welcome: Box::new(start.welcome) }.encode(),
+            start.memory,
+        )?;
         let inode = rustix::fs::fstat(&theirs)?.st_ino;
         start.variables.push((LINK_VARIABLE, format!("{LINK_DESCRIPTOR}:{inode}")));
+        start.variables.push((SPARE_VARIABLE, context.spare.to_string()));
         start.variables.push(context.mark.variable());
 
         let is_alone = plan.parent.is_none() && matches!(&plan.apps[..], [app] if app.ranks == 1);
@@ -114,6 +123,7 @@ impl Rank {
             exit: Some(context.watch(exit, token(Event::Exit))?),
             _image: program.image.clone(),
             link: Some(link),
+            unclaimed: Some((theirs, inode)),
             outputs: vec![stdout, stderr],
             input,
             ..Self::default()
@@ -137,6 +147,16 @@ impl Rank {
         if let Some(process) = &self.process {
             process.signal(signal);
         }
+    }
+
+    pub(super) fn group(&self) -> Option<Pid> {
+        self.process.as_ref().map(Process::group)
+    }
+
+    /// The rank's end of its link, if that is what `request` is for.
+    pub(super) fn link_for(&self, request: &[u8], context: &Context) -> Option<BorrowedFd<'_>> {
+        let (link, inode) = self.unclaimed.as_ref()?;
+        (request == context.spare.request(*inode)).then(|| link.as_fd())
     }
 
     pub(super) fn stop(&mut self, signal: i32, grace: Duration, context: &mut Context) {
@@ -233,7 +253,13 @@ impl Rank {
 
     fn relay(&mut self, message: FromRank, context: &mut Context) {
         match message {
-            FromRank::Hello { .. } => self.owes_a_farewell = true,
+            FromRank::Hello { .. } => (self.owes_a_farewell, self.unclaimed) = (true, None),
+            FromRank::AskSocket => {
+                let (frame, socket) = (ToRank::Socket.encode(), socket::datagram().ok());
+                let attached = socket.as_ref().map(AsFd::as_fd);
+                // A rank that has gone shows as the end of what it sends.
+                return self.link.iter_mut().for_each(|link| _ = link.send_with(&frame, attached));
+            }
             FromRank::Finish => self.owes_a_farewell = false,
             FromRank::Abort { .. } => {
                 self.owes_a_farewell = false;

@@ -72,7 +72,7 @@ fn relay(
             match Token::from(token) {
                 Token::Owner if !uplink.read(&mut daemon.context.buffer)? => return Ok(()),
                 Token::Signals => match signals.next() {
-                    Some(signal) if signals::ends_job(signal) => {
+                    Some(signal) if signals::ends_job(signal) || signals::is_users(signal) => {
                         daemon
                             .context
                             .news

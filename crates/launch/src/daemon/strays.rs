@@ -49,7 +49,7 @@ impl Mark {
     }
 }
 
-fn processes_of_this_session() -> impl Iterator<Item = Pid> {
+pub(super) fn processes_of_this_session() -> impl Iterator<Item = Pid> {
     let session = raw::session_of(rustix::process::getpid());
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     let pids = entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));

@@ -18,7 +18,7 @@ mod watch;
 use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use self::console::Console;
 use self::ending::Ending;
@@ -39,6 +39,9 @@ use crate::rank::{Fabrics, Network};
 use crate::sys;
 use crate::sys::poller::{Poller, Watched};
 use crate::sys::signals::{self, Signals};
+
+/// A scheduler signals every daemon, and maybe the head too. Within this time all that is one signal.
+const ECHO_TIME: Duration = Duration::from_secs(2);
 
 /// Runs `rmpirun`'s job, and returns its exit code.
 pub(crate) fn run(
@@ -88,6 +91,8 @@ struct Head {
     jobs_launched: usize,
     ending: Ending,
     watch: Watch,
+    /// By signal: when it last went to the ranks, and whether a daemon had received it.
+    passed_on: BTreeMap<i32, (Instant, bool)>,
     /// With `--report` or `--trace`, until they are written.
     profile: Option<Profile>,
 }
@@ -103,6 +108,7 @@ impl Head {
             console: Console::new(&options, mailbox.source.sender()),
             ending: Ending::new(options.timeout),
             watch: Watch::default(),
+            passed_on: BTreeMap::new(),
             profile: (options.report || options.trace.is_some()).then(Profile::new),
             signals: None,
             stdin: None,
@@ -159,6 +165,7 @@ impl Head {
                 self.console.print(host, (job, rank), stream, bytes);
             }
             Up::InputTaken => self.stdin.iter().for_each(StdinReader::read_on),
+            Up::Signalled { signal, .. } if signals::is_users(signal) => self.pass_on(signal, true),
             Up::Signalled { host, signal } => {
                 let who = format!("the daemon on {}", self.roster.name(host));
                 self.interrupt(&who, signal);
@@ -184,6 +191,22 @@ impl Head {
         }
     }
 
+    /// Gives the ranks SIGUSR1 or SIGUSR2, which a daemon or the head itself has received.
+    fn pass_on(&mut self, signal: i32, is_from_daemon: bool) {
+        let is_echo = |&(at, was_from_daemon): &(Instant, bool)| {
+            (is_from_daemon || was_from_daemon) && at.elapsed() < ECHO_TIME
+        };
+        if self.passed_on.get(&signal).is_some_and(is_echo) {
+            return;
+        }
+        self.passed_on.insert(signal, (Instant::now(), is_from_daemon));
+        let order = match signal == libc::SIGUSR1 && self.open_pictures() {
+            true => Down::SignalHandlers { signal },
+            false => Down::Signal { signal },
+        };
+        self.daemon.obey(order);
+    }
+
     fn read_signals(&mut self) {
         while let Some(signal) = self.signals.as_ref().and_then(|signals| signals.source.next()) {
             match signal {
@@ -195,7 +218,7 @@ impl Head {
                     let _ = rustix::process::kill_process(rustix::process::getpid(), stop);
                 }
                 libc::SIGTTIN => {}
-                libc::SIGUSR1 if self.open_pictures() => {}
+                _ if signals::is_users(signal) => self.pass_on(signal, false),
                 _ => self.daemon.obey(Down::Signal { signal }),
             }
         }

@@ -77,6 +77,7 @@ impl Head {
             FromRank::AskClock { asked } => {
                 self.tell_rank(number, rank, ToRank::Clock { asked, told: now_ns() });
             }
+            FromRank::AskSocket => {}
             FromRank::Records { records } => self.hear_records(number, rank, *records),
             FromRank::Spawn { request, commands, directory, parent } => {
                 let caller = Caller { job: number, rank, request };

@@ -54,6 +54,8 @@ messages! {
         4 => Inquiry { inquiry: Inquiry },
         /// The head's time when it heard [`FromRank::AskClock`].
         5 => Clock { asked: u64, told: u64 },
+        /// The answer to [`FromRank::AskSocket`], with the socket attached if one could be made.
+        6 => Socket,
     }
 }
 
@@ -72,5 +74,7 @@ messages! {
         /// `asked` is the rank's time, which comes back with the answer.
         6 => AskClock { asked: u64 },
         7 => Records { records: Box<Records> },
+        /// For a datagram socket of the daemon's network namespace. The daemon itself answers.
+        8 => AskSocket,
     }
 }

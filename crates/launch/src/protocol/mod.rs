@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod fuzz;
 pub(crate) mod link;
+pub(crate) mod spare;
 pub(crate) mod stream;
 #[cfg(test)]
 mod tests;

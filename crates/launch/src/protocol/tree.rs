@@ -37,6 +37,8 @@ messages! {
         9 => Input { host: usize, bytes: Vec<u8> },
         /// The parent is alive. It goes no further.
         10 => Beat { timeout_ms: u64 },
+        /// As `Signal`, for only those of the ranks' processes that are ready for it.
+        11 => SignalHandlers { signal: i32 },
     }
 }
 

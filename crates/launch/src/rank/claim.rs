@@ -2,19 +2,21 @@
 //!
 //! A launcher's variables are inherited by every descendant, so they prove nothing: the rank is the
 //! process that also holds the descriptor. One that lacks it is either the child of a rank, and a
-//! world of one, or a rank whose wrapper closed it, which must not run as a world of one unnoticed.
+//! world of one, or a rank whose wrapper closed it, which asks rmpirun's daemon for it again.
 //! To tell them apart, a rank holds an abstract socket named after its process id.
 
 use std::env;
-use std::os::fd::{OwnedFd, RawFd};
+use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::os::unix::net::{SocketAddr, UnixDatagram, UnixStream};
 
+use rustix::event::PollFlags;
 use rustix::fs::FileType;
 
 use super::LinkError;
 use crate::protocol::link::LINK_VARIABLE;
-use crate::sys::raw;
+use crate::protocol::spare::Spare;
+use crate::sys::{raw, socket};
 
 /// What other launchers tell a process its rank by. They give no size, so the first cannot know.
 const FOREIGN_RANKS: [&str; 6] = [
@@ -37,7 +39,10 @@ pub(super) fn inherited() -> Result<Option<Inherited>, LinkError> {
     let (variable, found) = if let Ok(number) = env::var("PMI_FD") {
         ("PMI_FD", take_socket(&number, None).map(Inherited::Pmi))
     } else if let Ok(value) = env::var(LINK_VARIABLE) {
-        let socket = value.split_once(':').and_then(|(fd, inode)| take_socket(fd, Some(inode)));
+        let socket = value.split_once(':').and_then(|(fd, inode)| {
+            take_socket(fd, Some(inode))
+                .or_else(|| (!descends_from_a_rank()).then(|| ask_daemon(inode))?)
+        });
         (LINK_VARIABLE, socket.map(Inherited::Rmpirun))
     } else {
         return refuse_foreign_launchers().map(|()| None);
@@ -65,6 +70,17 @@ fn take_socket(number: &str, inode: Option<&str>) -> Option<OwnedFd> {
         raw::close_on_exec(number);
         socket
     })
+}
+
+/// The link with this `inode`, unless it has been claimed or the daemon cannot be reached.
+fn ask_daemon(inode: &str) -> Option<OwnedFd> {
+    let (spare, (ours, theirs)) = (Spare::from_environment()?, UnixStream::pair().ok()?);
+    let (asking, mut link) = (socket::datagram().ok()?, None);
+    rustix::net::connect(&asking, &spare.address().ok()?).ok()?;
+    socket::send_all(&asking, &spare.request(inode.parse().ok()?), Some(theirs.as_fd())).ok()?;
+    drop(theirs);
+    socket::wait(&ours, PollFlags::IN).ok()?;
+    socket::receive(&ours, &mut [0], &mut link).ok().and(link)
 }
 
 fn mark(pid: u32) -> std::io::Result<SocketAddr> {

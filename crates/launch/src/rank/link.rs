@@ -15,6 +15,7 @@ use super::{Command, Job, LinkError, pmi};
 use crate::diagnosis::{Inquiry, Report};
 use crate::profile::{Records, RoundTrip, now_ns};
 use crate::protocol::link::{ADDRESS_BYTES_MAX, BIG_ENDIAN, FromRank, ToRank, VERSION};
+use crate::protocol::spare::{Spare, network_namespace};
 use crate::sys::{raw, socket};
 
 /// The PMI key of a rank's address, as released programs spell it.
@@ -22,6 +23,9 @@ const ADDRESS_KEY: &str = "card";
 
 /// How long an abort waits for another thread to let go of stdout.
 const FLUSH_PATIENCE: Duration = Duration::from_millis(500);
+
+/// Enough for a doorbell, and for all neighbors of a halo plan at once.
+const LOCAL_SOCKETS: usize = 32;
 
 /// News from the launcher.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -123,6 +127,26 @@ impl Link {
         self.node_memory.take()
     }
 
+    /// Unix datagram sockets of the launcher's network namespace, if this rank is in another. Only
+    /// those reach the abstract names of the node's other ranks. It comes before all notices.
+    pub fn local_sockets(&self) -> Result<Vec<OwnedFd>, LinkError> {
+        let is_apart = |spare: Spare| spare.network != network_namespace();
+        let (Launcher::Rmpirun(channel), true) =
+            (&self.launcher, Spare::from_environment().is_some_and(is_apart))
+        else {
+            return Ok(Vec::new());
+        };
+        let ask = |_| {
+            channel.send(&FromRank::AskSocket, None)?;
+            let mut socket = None;
+            while channel.receive::<ToRank>(&mut socket)? != ToRank::Socket {}
+            socket.ok_or_else(|| {
+                LinkError::Setup("rmpirun is out of descriptors: raise `ulimit -n`".into())
+            })
+        };
+        (0..LOCAL_SOCKETS).map(ask).collect()
+    }
+
     /// Publishes this rank's address, of at most 4 KiB, and returns those of all ranks in order.
     ///
     /// It blocks. All ranks call it once, before anybody waits for notices, or none does.
@@ -175,7 +199,7 @@ impl Link {
             ToRank::Clock { asked, told } => {
                 Ok(Notice::Clock(RoundTrip { asked, told, answered: now_ns() }))
             }
-            ToRank::Welcome { .. } | ToRank::Addresses { .. } => {
+            ToRank::Welcome { .. } | ToRank::Addresses { .. } | ToRank::Socket => {
                 Err(LinkError::Protocol("a message out of turn".into()))
             }
         };

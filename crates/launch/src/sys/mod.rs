@@ -1,5 +1,6 @@
 //! What the launcher asks of Linux. All of the crate's `unsafe` is under this module.
 
+pub(crate) mod affinity;
 pub(crate) mod poller;
 pub(crate) mod process;
 pub(crate) mod raw;
@@ -13,7 +14,6 @@ use rustix::event::PollFlags;
 use rustix::fs::MemfdFlags;
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit};
-use rustix::thread::CpuSet;
 
 /// This machine's name, without a lookup.
 pub(crate) fn hostname() -> String {
@@ -49,14 +49,7 @@ pub(crate) fn raise_descriptor_limit() {
 
 /// The CPUs that this thread may run on, in rising order.
 pub(crate) fn allowed_cpus() -> io::Result<Vec<usize>> {
-    let mask = rustix::thread::sched_getaffinity(None)?;
-    Ok((0..CpuSet::MAX_CPU).filter(|&cpu| mask.is_set(cpu)).collect())
-}
-
-pub(crate) fn cpu_mask(cpus: &[usize]) -> CpuSet {
-    let mut mask = CpuSet::new();
-    cpus.iter().filter(|&&cpu| cpu < CpuSet::MAX_CPU).for_each(|&cpu| mask.set(cpu));
-    mask
+    Ok(affinity::CpuMask::of_this_thread()?.cpus())
 }
 
 /// Writes everything, even to a descriptor that somebody else has made nonblocking.
@@ -76,6 +69,7 @@ pub(crate) fn write_all(descriptor: impl AsFd, mut bytes: &[u8]) -> io::Result<(
 pub(crate) fn explain(error: &io::Error) -> String {
     match Errno::from_io_error(error) {
         Some(Errno::MFILE) => format!("{error}: raise the hard limit of `ulimit -n`"),
+        Some(Errno::FBIG) => format!("{error}: raise `ulimit -f`"),
         Some(Errno::NFILE) => format!("{error}: raise the sysctl fs.file-max"),
         Some(Errno::AGAIN) => format!("{error}: raise `ulimit -u` or the cgroup's pids.max"),
         Some(Errno::NOEXEC) => format!("{error}: it is for another machine, or lacks a #! line"),

@@ -18,8 +18,8 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::atomic::{AtomicI32, Ordering};
 
 use rustix::process::{Pid, PidfdFlags, WaitId, WaitIdOptions};
-use rustix::thread::CpuSet;
 
+use super::affinity::CpuMask;
 use super::signals::{self, Blocked};
 use crate::protocol::tree::End;
 
@@ -37,7 +37,7 @@ pub(crate) struct Recipe<'a> {
     pub(crate) stdio: [BorrowedFd<'a>; 3],
     /// Becomes [`LINK_DESCRIPTOR`].
     pub(crate) link: Option<BorrowedFd<'a>>,
-    pub(crate) cpus: Option<CpuSet>,
+    pub(crate) cpus: Option<CpuMask>,
     /// What the child's process group is sent if this process dies.
     pub(crate) orphan_signal: c_int,
 }
@@ -74,6 +74,10 @@ impl Process {
     pub(crate) fn signal(&self, signal: c_int) {
         // SAFETY: it takes no pointers.
         unsafe { libc::kill(-self.pid.as_raw_pid(), signal) };
+    }
+
+    pub(crate) fn group(&self) -> Pid {
+        self.pid
     }
 
     /// How the leader ended, if it has.
@@ -160,7 +164,7 @@ fn exec(child: &Child<'_>) -> io::Result<std::convert::Infallible> {
         rustix::process::chdir(directory)?;
     }
     if let Some(cpus) = &recipe.cpus {
-        rustix::thread::sched_setaffinity(None, cpus)?;
+        cpus.apply()?;
     }
     let link = recipe.link.map(|link| (LINK_DESCRIPTOR, link));
     // SAFETY: rules 2 and 3. The child has descriptors and handlers of its own, and both lists are

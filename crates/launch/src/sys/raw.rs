@@ -35,6 +35,17 @@ pub(crate) fn session_of(process: Pid) -> i32 {
     unsafe { libc::getsid(process.as_raw_pid()) }
 }
 
+/// The process's group, likewise.
+pub(crate) fn group_of(process: Pid) -> i32 {
+    // SAFETY: rule 2.
+    unsafe { libc::getpgid(process.as_raw_pid()) }
+}
+
+pub(crate) fn kill(process: Pid, signal: i32) {
+    // SAFETY: rule 2.
+    unsafe { libc::kill(process.as_raw_pid(), signal) };
+}
+
 /// Writes out what C's `printf` has buffered.
 pub(crate) fn flush_c_streams() {
     // SAFETY: rule 2; null means every stream.

@@ -87,6 +87,11 @@ pub(crate) fn ends_job(signal: i32) -> bool {
     matches!(signal, SIGINT | SIGTERM | SIGHUP | SIGQUIT)
 }
 
+/// Whether `signal` means what a program wants it to.
+pub(crate) fn is_users(signal: i32) -> bool {
+    matches!(signal, SIGUSR1 | SIGUSR2)
+}
+
 /// Such as `signal 9 (SIGKILL)`.
 pub(crate) fn describe(signal: i32) -> String {
     let name = match signal {

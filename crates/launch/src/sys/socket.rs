@@ -7,8 +7,8 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::retry_on_intr;
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags,
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags,
+    SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
 };
 
 /// Sends what fits without blocking.
@@ -70,4 +70,10 @@ pub(crate) fn receive(
 pub(crate) fn wait(descriptor: impl AsFd, readiness: PollFlags) -> io::Result<()> {
     retry_on_intr(|| rustix::event::poll(&mut [PollFd::new(&descriptor, readiness)], None))?;
     Ok(())
+}
+
+/// A unix datagram socket that does not block.
+pub(crate) fn datagram() -> io::Result<OwnedFd> {
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    Ok(rustix::net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, flags, None)?)
 }

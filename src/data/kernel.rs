@@ -4,6 +4,7 @@
 //! names as a destination; all are initialised, and none is both.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::{ptr, slice};
 
@@ -203,7 +204,11 @@ pub(super) unsafe fn copy(to: &Shape, to_base: *mut u8, from: &Shape, from_base:
     if were_alike {
         return;
     }
-    let (bytes, mut bounce) = (to.bytes().min(from.bytes()), [0; BOUNCE_BYTES]);
+    // Not on the stack, of which a C program's thread may have only twice as much.
+    thread_local!(static BOUNCE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
+    let (bytes, mut bounce) =
+        (to.bytes().min(from.bytes()), BOUNCE.try_with(Cell::take).unwrap_or_default());
+    bounce.resize(BOUNCE_BYTES, 0);
     for position in (0..bytes).step_by(BOUNCE_BYTES) {
         let piece = &mut bounce[..BOUNCE_BYTES.min(bytes - position)];
         // SAFETY: the rule.
@@ -212,4 +217,5 @@ pub(super) unsafe fn copy(to: &Shape, to_base: *mut u8, from: &Shape, from_base:
             unpack(to, to_base, position, piece);
         }
     }
+    let _ = BOUNCE.try_with(|kept| kept.set(bounce));
 }

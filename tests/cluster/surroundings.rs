@@ -46,8 +46,9 @@ fn a_link_that_is_down_at_the_first_connection_is_tried_again() {
 fn scancel_signals_each_rank_that_handles_it_once() {
     on_rig("slurm", || {
         let scratch = Scratch::new();
-        // Odd ranks have a wrapper that catches it. The program itself would die of it.
-        let rank = r#"[ $((RMPI_RANK % 2)) = 0 ] || trap 'echo caught $RMPI_RANK' USR1
+        // Odd ranks have a wrapper that catches it. The program itself does not.
+        let rank = r#"[ $((RMPI_RANK % 2)) = 0 ] && exec "$1" wait
+            trap 'echo caught $RMPI_RANK' USR1
             "$1" wait & until wait; do :; done"#;
         let (wrapper, probe) = (scratch.file("rank", rank), program("rank-probe"));
         let script = format!(

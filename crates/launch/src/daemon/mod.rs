@@ -6,6 +6,7 @@
 mod branch;
 mod connection;
 mod context;
+mod echo;
 mod framing;
 mod handlers;
 mod launch;

@@ -7,6 +7,7 @@ use std::time::Instant;
 use rustix::event::PollFlags;
 use rustix::io::Errno;
 
+use super::echo::Echoes;
 use super::{Daemon, Token, framing};
 use crate::liveness::Vigil;
 use crate::protocol::stream::Inbox;
@@ -45,13 +46,17 @@ fn relay(
     poller: &Poller,
     signals: &Signals,
 ) -> io::Result<()> {
+    let mut echoes = Echoes::default();
     loop {
+        std::iter::from_fn(|| echoes.release()).for_each(|order| daemon.obey(order));
         while let Some(order) = uplink.inbox.next().map_err(io::Error::other)? {
             match order {
                 Down::Beat { timeout_ms } => uplink.vigil.hear_beat(timeout_ms),
                 order => {
                     uplink.vigil.is_excused |= order == Down::Signal { signal: libc::SIGSTOP };
-                    daemon.obey(order);
+                    let order =
+                        if uplink.slurm_name.is_some() { echoes.hold(order) } else { Some(order) };
+                    order.into_iter().for_each(|order| daemon.obey(order));
                 }
             }
         }
@@ -67,12 +72,16 @@ fn relay(
         let mut room = room.transpose()?;
         room.iter_mut().for_each(|stdout| stdout.want(false, true));
 
-        let deadline = [daemon.deadline(), uplink.vigil.deadline()].into_iter().flatten().min();
+        let deadline = [daemon.deadline(), uplink.vigil.deadline(), echoes.deadline()]
+            .into_iter()
+            .flatten()
+            .min();
         for token in poller.wait(deadline)? {
             match Token::from(token) {
                 Token::Owner if !uplink.read(&mut daemon.context.buffer)? => return Ok(()),
                 Token::Signals => match signals.next() {
                     Some(signal) if signals::ends_job(signal) || signals::is_users(signal) => {
+                        echoes.receive(signal);
                         daemon
                             .context
                             .news

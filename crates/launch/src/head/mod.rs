@@ -18,7 +18,7 @@ mod watch;
 use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use self::console::Console;
 use self::ending::Ending;
@@ -38,10 +38,7 @@ use crate::protocol::tree::{Down, ROOT, Up};
 use crate::rank::{Fabrics, Network};
 use crate::sys;
 use crate::sys::poller::{Poller, Watched};
-use crate::sys::signals::{self, Signals};
-
-/// A scheduler signals every daemon, and maybe the head too. Within this time all that is one signal.
-const ECHO_TIME: Duration = Duration::from_secs(2);
+use crate::sys::signals::{self, ECHO_TIME, Signals};
 
 /// Runs `rmpirun`'s job, and returns its exit code.
 pub(crate) fn run(

@@ -107,6 +107,10 @@ impl Link {
             return Err(LinkError::AlreadyClaimed);
         };
         let job = Job::from_welcome(*welcome)?;
+        // `scancel --signal` reaches the ranks of a step without passing their daemon.
+        if std::env::var_os("SLURM_JOB_ID").is_some() {
+            crate::sys::signals::ignore_by_default(libc::SIGUSR1);
+        }
         let wrapped = job.tracer_pid != Some(std::os::unix::process::parent_id());
         let pulse = wrapped.then(std::io::pipe).transpose()?;
         let hello = FromRank::Hello { version: VERSION, big_endian: BIG_ENDIAN };

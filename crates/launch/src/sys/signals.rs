@@ -8,8 +8,12 @@ use std::io;
 use std::mem::zeroed;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::ptr::{null, null_mut};
+use std::time::Duration;
 
 use libc::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGUSR1, SIGUSR2};
+
+/// A scheduler signals every daemon, and maybe the head too. Within this time all that is one signal.
+pub(crate) const ECHO_TIME: Duration = Duration::from_secs(2);
 
 /// The signals that the launcher passes on or ends with.
 pub(crate) struct Signals(OwnedFd);
@@ -53,10 +57,22 @@ impl AsFd for Signals {
 
 /// Whether `signal` is ignored, as `nohup` arranges for `SIGHUP`.
 pub(super) fn is_ignored(signal: i32) -> bool {
+    has_action(signal, libc::SIG_IGN)
+}
+
+/// Keeps `signal` from killing a program that has not asked for it. That may still do so.
+pub(crate) fn ignore_by_default(signal: i32) {
+    if has_action(signal, libc::SIG_DFL) {
+        // SAFETY: it installs no handler.
+        unsafe { libc::signal(signal, libc::SIG_IGN) };
+    }
+}
+
+fn has_action(signal: i32, handler: libc::sighandler_t) -> bool {
     // SAFETY: the module's rule; all zeroes is a valid `sigaction`.
     unsafe {
         let mut action: libc::sigaction = zeroed();
-        libc::sigaction(signal, null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+        libc::sigaction(signal, null(), &mut action) == 0 && action.sa_sigaction == handler
     }
 }
 

@@ -29,6 +29,8 @@
 //! | launching | [`Target::run`], [`Target::launch`], [`Argument`], [`Signal`] |
 //! | data that stays on a device, and goes into messages | [`Resident`] |
 //! | loops and shared work | [`Target::repeat_until`], [`Split`] |
+// A backend that is left out leaves some of what all share unused.
+#![cfg_attr(not(all(feature = "cuda", feature = "opencl")), allow(dead_code, unused_imports))]
 
 mod argument;
 mod backend;

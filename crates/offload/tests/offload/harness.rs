@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::mpsc::{self, RecvTimeoutError};
 
 use rmpi::{Comm, Options, Result};
@@ -13,7 +14,7 @@ use crate::kernels;
 /// If it is set, ranks are processes.
 const PROCESSES: &str = "OFFLOAD_TEST_PROCESSES";
 /// In such a process: which of its test's jobs it is a rank of.
-const JOB: &str = "OFFLOAD_TEST_JOB";
+pub const JOB: &str = "OFFLOAD_TEST_JOB";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -26,6 +27,15 @@ pub enum Kind {
 pub fn program(name: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("RMPI_BINARIES").expect("tests/run sets RMPI_BINARIES"))
         .join(name)
+}
+
+/// A launcher whose ranks run this test, but only its job with this `number`.
+pub fn this_test_again(ranks: usize, per_node: usize, number: &str) -> Command {
+    let mut job = command(program("rmpirun"));
+    job.args(format!("-n {ranks} -npernode {per_node} --bind-to none").split(' '));
+    job.arg(std::env::current_exe().unwrap()).arg(std::thread::current().name().unwrap());
+    job.args(["--exact", "--include-ignored", "--nocapture"]).env(JOB, number);
+    job
 }
 
 /// Runs `main` on so many ranks, `per_node` to a node.
@@ -41,14 +51,7 @@ pub fn ranks(
             std::process::exit((rmpi::run(main) != std::process::ExitCode::SUCCESS).into());
         }
     } else if std::env::var_os(PROCESSES).is_some() {
-        let mut job = command(program("rmpirun"));
-        job.args(format!("-n {ranks} -npernode {per_node} --bind-to none").split(' '));
-        job.arg(std::env::current_exe().unwrap()).arg(std::thread::current().name().unwrap());
-        let output = job
-            .args(["--exact", "--include-ignored", "--nocapture"])
-            .env(JOB, number)
-            .run()
-            .succeeds();
+        let output = this_test_again(ranks, per_node, &number).run().succeeds();
         assert_eq!(output.stdout.matches("running 1 test").count(), ranks);
     } else {
         let (options, (done, outcome)) =

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use rmpi_testkit::{Run, command};
 
-use crate::harness::{Kind, program};
+use crate::harness::{JOB, Kind, job, program, this_test_again};
 
 mod rank {
     macro_rules! with_programs {
@@ -139,6 +139,32 @@ fn a_missing_device_names_the_rank_and_the_cause(kind: Kind) {
     let cause =
         if kind == Kind::Cuda { "CUDA_ERROR_NO_DEVICE" } else { "no OpenCL driver is installed" };
     job.run().fails(1, &["rank 0 on", "has no target", cause]);
+}
+
+#[test]
+#[ignore = "needs CUDA"]
+fn on_cuda_long_data_reaches_the_host_only_between_nodes() {
+    if std::env::var_os(JOB).is_some() {
+        return job(Kind::Cuda, 2, |world, target| {
+            target.zeroed::<f32>(1 << 20)?.allreduce(world, rmpi::op::Sum)
+        });
+    }
+    let report = |per_node| {
+        this_test_again(2, per_node, "0").env("RMPI_OFFLOAD_REPORT", "1").run().succeeds().stderr
+    };
+    let (within, between) = (report(2), report(1));
+    assert!(
+        within.matches("1 kernels").count() == 2 && !within.contains("from the target"),
+        "{within}"
+    );
+    assert_eq!(between.matches("4194304 bytes from the target").count(), 2, "{between}");
+}
+
+#[test]
+#[ignore = "needs a machine whose only CUDA driver is the stand-in"]
+fn with_no_driver_the_library_is_named() {
+    let mut job = sor_offload(Kind::Cuda, "-n 2", "");
+    job.env_remove("LD_LIBRARY_PATH").run().fails(1, &["has no target", "libcuda.so.1"]);
 }
 
 #[test]

@@ -10,7 +10,6 @@ use super::place::BufferInfo;
 use super::transfer::{ShortRead, Transfer};
 use super::{AccessMode, Coordination, Place, Pointer};
 use crate::data::{Region, RegionMut};
-use crate::p2p::round::Kind;
 use crate::{Buffer, BufferMut, Comm, OwnedBuffer, Request, Result};
 
 /// How [`Comm::open_file`] opens a file. All but `Read` allow both reading and writing.
@@ -201,8 +200,7 @@ impl File {
     /// collective call, and no [`sync`](Self::sync).
     #[track_caller]
     pub fn close(self) -> Result<()> {
-        self.0.close(None)?;
-        self.0.check_writes(self.0.begin_collective(Kind::FileClose)?, "close")
+        self.0.close(None)
     }
 
     #[track_caller]

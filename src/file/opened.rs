@@ -129,7 +129,7 @@ impl Opened {
         call.agree(action, self.failed_write.get().map_or(Ok(()), earlier))
     }
 
-    /// Ends the ranks' use of it. Rank 0 then removes `doomed`.
+    /// Ends the ranks' use of it. Rank 0 then removes `doomed`. It fails if any write or sync has.
     #[track_caller]
     pub(super) fn close(&self, doomed: Option<&Path>) -> Result<()> {
         let call = self.begin_collective(Kind::FileClose)?;
@@ -137,7 +137,8 @@ impl Opened {
         if let Some(path) = doomed {
             call.on_root("delete", || std::fs::remove_file(path))?;
         }
-        flushed
+        flushed?;
+        self.check_writes(self.begin_collective(Kind::FileClose)?, "close")
     }
 
     #[track_caller]

@@ -207,7 +207,10 @@ static void handlers_and_a_full_disk(void) {
     blamed = MPI_FILE_NULL;
     OK(MPI_File_iwrite(file, &rank, 1, MPI_INT, &request));
     CHECK(MPI_Wait(&request, IGNORE) == MPI_ERR_NO_SPACE && blamed == file);
-    OK(MPI_File_close(&file));
+    CHECK(MPI_File_close(&file) == MPI_ERR_IO && file == MPI_FILE_NULL);
+    OK(MPI_File_open(WORLD, "/dev/full", MPI_MODE_WRONLY, NO_INFO, &file));
+    if (rank == 0) MPI_File_write(file, &rank, 1, MPI_INT, IGNORE);
+    CHECK(MPI_File_close(&file) == MPI_ERR_IO);
 }
 
 int main(int count, char **words) {

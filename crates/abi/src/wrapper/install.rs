@@ -8,8 +8,14 @@ use super::{HEADER, LIBRARY};
 
 const PROGRAMS: [&str; 3] = ["rmpirun", "rmpicc", "rmpicxx"];
 /// The names under which build systems look for an MPI.
-const ALIASES: [(&str, &str); 4] =
-    [("mpiexec", "rmpirun"), ("mpirun", "rmpirun"), ("mpicc", "rmpicc"), ("mpicxx", "rmpicxx")];
+const ALIASES: [(&str, &str); 6] = [
+    ("mpiexec", "rmpirun"),
+    ("mpirun", "rmpirun"),
+    ("mpicc", "rmpicc"),
+    ("mpicxx", "rmpicxx"),
+    ("mpic++", "rmpicxx"),
+    ("mpiCC", "rmpicxx"),
+];
 /// It finds its prefix from its own place, so the prefix can be moved.
 const PKG_CONFIG: &str = concat!(
     "prefix=${pcfiledir}/../..\n",

@@ -1,5 +1,6 @@
 //! The compiler wrappers. They find the header and the library from where they lie themselves.
 
+mod flag;
 mod install;
 
 use std::ffi::{OsStr, OsString};
@@ -9,6 +10,8 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, io};
+
+use self::flag::{Flag, Part};
 
 const LIBRARY: &str = "lib/libmpi_abi.so.1";
 const HEADER: &str = "include/mpi.h";
@@ -52,20 +55,37 @@ fn run(name: &str, variable: &str, compiler: &str) -> io::Result<()> {
             return install::install(binaries, &prefix, arguments[1].as_ref());
         }
         [Some("--install"), ..] => return Err(io::Error::other("--install takes one directory")),
-        [Some("-showme:compile" | "--showme:compile")] => return show(&compile),
-        [Some("-showme:link" | "--showme:link")] => return show(&link),
         _ => {}
     }
-    let is_show = |argument: &mut OsString| {
-        ["-show", "-showme", "--showme"].iter().any(|flag| argument == flag)
-    };
-    let only_show = arguments.extract_if(.., is_show).count() > 0;
-    let links = arguments != ["-v"]
+    let flags: Vec<_> = arguments.iter().filter_map(|argument| Flag::parse(argument)).collect();
+    arguments.retain(|argument| Flag::parse(argument).is_none());
+    let (mut chosen, mut part, mut only_show, mut links) =
+        (env::var(variable).ok(), None, false, true);
+    for flag in flags {
+        match flag {
+            Flag::Show => only_show = true,
+            Flag::ShowCompiling => (only_show, links) = (true, false),
+            Flag::ShowPart(asked) => part = Some(asked),
+            Flag::Compiler(compiler) => chosen = Some(compiler),
+        }
+    }
+    links &= arguments != ["-v"]
         && !arguments.iter().any(|argument| STOPS_EARLY.iter().any(|flag| argument == flag));
 
-    let chosen = env::var(variable).ok().filter(|chosen| !chosen.trim().is_empty());
+    let chosen = chosen.filter(|chosen| !chosen.trim().is_empty());
     let mut line: Vec<OsString> =
         chosen.as_deref().unwrap_or(compiler).split_whitespace().map(Into::into).collect();
+    if let Some(part) = part {
+        return show(&match part {
+            Part::Compiler => line,
+            Part::CompileFlags => compile,
+            Part::LinkFlags => link,
+            Part::IncludeDirectories => vec![prefix.join("include").into()],
+            Part::LibraryDirectories => vec![prefix.join("lib").into()],
+            Part::Libraries => vec!["mpi_abi".into()],
+            Part::Version => vec!["rmpi".into(), env!("CARGO_PKG_VERSION").into()],
+        });
+    }
     line.extend(compile.into_iter().chain(arguments).chain(if links { link } else { Vec::new() }));
     if only_show {
         return show(&line);
@@ -109,6 +129,8 @@ Compiles and links an MPI program. {variable} names the compiler.
   -show             print the command instead of running it
   --showme:compile  print the flags for compiling
   --showme:link     print the flags for linking
+  --showme:PART     print command, incdirs, libdirs, libs or version
+  -cc=COMPILER      use this compiler
   --install PREFIX  copy rmpirun, the wrappers, mpi.h, the library and a pkg-config file there"
     )
 }

@@ -13,6 +13,18 @@ fn show_prints_a_command_that_a_shell_can_run() {
 }
 
 #[test]
+fn the_query_flags_of_other_wrappers_are_answered() {
+    let ask = |flags: &[&str]| succeed(timed(RMPICC).env_remove("RMPI_CC").args(flags));
+    let [include, lib] = ["--showme:incdirs", "-showme:libdirs"].map(|flag| ask(&[flag]));
+    assert_eq!(ask(&["-show-compile-info"]), format!("-I{include}"));
+    assert_eq!(ask(&["-compile_info", "-cc=gcc"]), format!("gcc -I{include}"));
+    assert!(ask(&["-O2", "--showme:link"]).starts_with(&format!("-L{}", lib.trim())));
+    assert_eq!(ask(&["-link-info"]), ask(&["-show"]));
+    assert_eq!([ask(&["--showme:libs"]), ask(&["--showme:command"])], ["mpi_abi\n", "cc\n"]);
+    assert!(ask(&["--showme:version"]).contains(env!("CARGO_PKG_VERSION")));
+}
+
+#[test]
 fn rmpicxx_builds_a_cpp_program() {
     let program = scratch("cpp").join("program");
     let mut compiler = timed(env!("CARGO_BIN_EXE_rmpicxx"));
@@ -37,6 +49,7 @@ fn an_installed_prefix_can_be_moved_and_serves_pkg_config() {
     succeed(timed(RMPICC).arg("--install").arg(&first));
     std::fs::rename(first, &prefix).unwrap();
     assert_eq!(std::fs::read(prefix.join("bin/mpirun")).unwrap(), b"another MPI's");
+    assert!(succeed(timed(prefix.join("bin/mpic++")).arg("--help")).contains("rmpicxx"));
 
     let flags = succeed(
         timed("pkg-config")

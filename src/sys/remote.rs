@@ -17,6 +17,12 @@ pub(crate) struct Identity {
     pub(crate) cookie: u64,
 }
 
+/// Valgrind does not see another process write here, and would take those bytes for uninitialised.
+pub(crate) fn is_under_valgrind() -> bool {
+    std::env::var_os("LD_PRELOAD")
+        .is_some_and(|list| list.to_string_lossy().contains("/vgpreload_"))
+}
+
 /// Another process, or this one. Once the kernel has refused a copy, it is not asked again.
 #[derive(Default)]
 pub(crate) struct Process(AtomicI32);

@@ -38,7 +38,8 @@ impl Node {
         header.doorbell.store(doorbell.name(), Relaxed);
         header.protocol_version.store(PROTOCOL_VERSION.into(), Relaxed);
         header.pid.store(std::process::id(), SeqCst);
-        header.cookie.store(*cookie, Relaxed);
+        // A cookie that proves nothing keeps the peers from copying to and from this process.
+        header.cookie.store(*cookie ^ u64::from(crate::sys::remote::is_under_valgrind()), Relaxed);
         header.cookie_address.store((&raw const *cookie).expose_provenance() as u64, Relaxed);
         let node = Self { segment, doorbell, me, _cookie: cookie };
         node.check_versions()?;

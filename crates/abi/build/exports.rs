@@ -50,24 +50,30 @@ fn line(index: usize, function: &Function, shortcuts: &[String]) -> String {
     let signature = format!("({declared}) -> {result}");
     let exports = ["MPI", "PMPI"].map(|prefix| {
         format!(
-            "#[unsafe(no_mangle)] extern \"C\" fn {prefix}_{name}{signature} {{ {name}({passed}) }}"
+            "#[unsafe(no_mangle)] extern \"C-unwind\" fn {prefix}_{name}{signature} {{ {name}({passed}) }}"
         )
     });
     let define = |name: &str, body: &str| {
-        format!("#[inline(never)] extern \"C\" fn {name}{signature} {{ {body} }}")
+        format!("#[inline(never)] extern \"C-unwind\" fn {name}{signature} {{ {body} }}")
     };
     let short = name.trim_end_matches("_c").to_lowercase();
+    let body = stopping_panics(&body);
     let definitions = if shortcuts.contains(&short) {
         let all = arguments(&[&function.parameters[..], &function.extras].concat(), function);
         let (done, general) = (checked("done"), format!("general_{name}"));
-        let tried = format!(
-            "match shortcut::{short}({all}) {{ Some(done) => {done}, None => {general}({passed}) }}"
-        );
+        let tried = stopping_panics(&format!("shortcut::{short}({all})"));
+        let tried =
+            format!("match {tried} {{ Some(done) => {done}, None => {general}({passed}) }}");
         define(name, &tried) + &define(&general, &body)
     } else {
         define(name, &body)
     };
     format!("{definitions} {}\n", exports.join(" "))
+}
+
+/// A macro would give the call the line of its own definition.
+fn stopping_panics(call: &str) -> String {
+    format!("{{ let stop = StopPanic; let it = {call}; std::mem::forget(stop); it }}")
 }
 
 fn has_handler(kind: &Kind) -> bool {

@@ -15,7 +15,9 @@ fn outcome(code: i32, callback: &str) -> Result<()> {
 /// A reduction operator.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct UserFunction(Option<unsafe extern "C" fn(*mut u8, *mut u8, *mut i64, *mut Datatype)>);
+pub struct UserFunction(
+    Option<unsafe extern "C-unwind" fn(*mut u8, *mut u8, *mut i64, *mut Datatype)>,
+);
 
 const _: () = assert!(cfg!(target_endian = "little"), "a short length is also read as an int");
 
@@ -45,7 +47,7 @@ impl UserFunction {
 /// An error handler.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct ErrhandlerFunction(Option<unsafe extern "C" fn(*mut usize, *mut i32, ...)>);
+pub struct ErrhandlerFunction(Option<unsafe extern "C-unwind" fn(*mut usize, *mut i32, ...)>);
 
 pub type CommErrhandlerFunction = ErrhandlerFunction;
 pub type FileErrhandlerFunction = ErrhandlerFunction;
@@ -88,8 +90,14 @@ impl CopyFunction {
         state: Address,
         value: Address,
     ) -> Result<Option<Address>> {
-        type Copy =
-            unsafe extern "C" fn(usize, i32, Address, Address, *mut Address, *mut i32) -> i32;
+        type Copy = unsafe extern "C-unwind" fn(
+            usize,
+            i32,
+            Address,
+            Address,
+            *mut Address,
+            *mut i32,
+        ) -> i32;
         if self.0.addr() <= 1 {
             return Ok((self.0.addr() == 1).then_some(value));
         }
@@ -107,7 +115,7 @@ impl CopyFunction {
 /// Deletes an attribute.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct DeleteFunction(Option<unsafe extern "C" fn(usize, i32, Address, Address) -> i32>);
+pub struct DeleteFunction(Option<unsafe extern "C-unwind" fn(usize, i32, Address, Address) -> i32>);
 
 pub type CommDeleteAttrFunction = DeleteFunction;
 pub type TypeDeleteAttrFunction = DeleteFunction;
@@ -124,7 +132,7 @@ impl DeleteFunction {
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct GrequestQueryFunction(Option<unsafe extern "C" fn(Address, *mut Status) -> i32>);
+pub struct GrequestQueryFunction(Option<unsafe extern "C-unwind" fn(Address, *mut Status) -> i32>);
 
 impl GrequestQueryFunction {
     pub fn call(self, state: Address, status: &mut Status) -> Result<()> {
@@ -135,7 +143,7 @@ impl GrequestQueryFunction {
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct GrequestFreeFunction(Option<unsafe extern "C" fn(Address) -> i32>);
+pub struct GrequestFreeFunction(Option<unsafe extern "C-unwind" fn(Address) -> i32>);
 
 impl GrequestFreeFunction {
     pub fn call(self, state: Address) -> Result<()> {
@@ -146,7 +154,7 @@ impl GrequestFreeFunction {
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct GrequestCancelFunction(Option<unsafe extern "C" fn(Address, i32) -> i32>);
+pub struct GrequestCancelFunction(Option<unsafe extern "C-unwind" fn(Address, i32) -> i32>);
 
 impl GrequestCancelFunction {
     pub fn call(self, state: Address, is_complete: bool) -> Result<()> {

@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use crate::prelude::*;
 
-type Convert<N> = unsafe extern "C" fn(*mut c_void, Datatype, N, *mut u8, Offset, Address) -> i32;
+type Convert<N> =
+    unsafe extern "C-unwind" fn(*mut c_void, Datatype, N, *mut u8, Offset, Address) -> i32;
 
 fn outcome(code: i32, callback: &str) -> Result<()> {
     if code != SUCCESS {
@@ -53,7 +54,9 @@ impl ConversionFunction {
 /// Gives the size of a value in a file.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct DatarepExtentFunction(Option<unsafe extern "C" fn(Datatype, *mut Aint, Address) -> i32>);
+pub struct DatarepExtentFunction(
+    Option<unsafe extern "C-unwind" fn(Datatype, *mut Aint, Address) -> i32>,
+);
 
 impl DatarepExtentFunction {
     pub fn is_null(self) -> bool {

@@ -9,6 +9,17 @@ use crate::{api, shortcut};
 /// By line of `mpi_functions.rs`.
 const NAMES: &[&str] = &include!(concat!(env!("OUT_DIR"), "/mpi_names.rs"));
 
+/// It is dropped only by unwinding. An exception from a C++ callback may pass, but a panic may not.
+struct StopPanic;
+
+impl Drop for StopPanic {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            std::process::abort();
+        }
+    }
+}
+
 include!(concat!(env!("OUT_DIR"), "/mpi_functions.rs"));
 
 /// The MPI function that made a call which the core recorded at `site`.

@@ -8,7 +8,8 @@
 //! 3. A callback has the type that `mpi.h` gives it.
 //!
 //! What a method lends as `'static` is valid for the call. Code that keeps it longer must copy it,
-//! or [`share`](Object::share) it. A panic ends the process, as in any `extern "C"` function.
+//! or [`share`](Object::share) it. A panic ends the process, and an exception that a C++ callback
+//! throws unwinds to the caller.
 #![allow(unsafe_code)]
 
 mod buffer;

@@ -40,12 +40,12 @@ pub fn name_of_operator<T, O: Op<T>>(_: &O) -> &'static str {
 
 /// An object as a message holds it.
 pub fn encode<T: Serialize + ?Sized>(object: &T) -> Result<Vec<u8>> {
-    object::encode(object)
+    object::encode(object, None)
 }
 
 /// The way back, for bytes that rank `from` sent.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8], from: usize) -> Result<T> {
-    object::decode(bytes, from)
+    Ok(object::decode(bytes, from, std::panic::Location::caller())?.0)
 }
 
 /// Where `layout` lies in `length` elements, unless it cannot be used so.

@@ -10,8 +10,8 @@ use crate::p2p::{Request, Source, Status, Tag};
 /// # Objects
 ///
 /// These carry any serde type that bincode supports: all but untagged and internally tagged enums,
-/// and flattened or conditionally skipped fields. A message does not name its Rust type. Bytes that
-/// do not decode as the receiver's type, or are left over, are
+/// and flattened or conditionally skipped fields. Only under `--check` does a message name its Rust
+/// type. Bytes that do not decode as the receiver's type, or are left over, are
 /// [`Error::InvalidData`](crate::Error::InvalidData), and the message is consumed.
 ///
 /// Decoding trusts no length in a message. It also refuses an object that nests so deeply (thousands

@@ -1,8 +1,11 @@
 //! Serde objects as messages.
 
+use std::panic::Location;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::Site;
 use super::borrow::{Destination, Flight};
 use super::endpoint::{Endpoint, Source, Tag};
 use super::message::Message;
@@ -13,13 +16,17 @@ use crate::engine::{Memory, Mode, OpId};
 use crate::{Error, Result};
 
 impl Endpoint<'_> {
+    fn encode(self, object: &(impl Serialize + ?Sized)) -> Result<Vec<u8>> {
+        object::encode(object, self.context().is_checked().then_some(self.site()))
+    }
+
     pub(crate) fn send_object(
         self,
         to: Option<usize>,
         tag: u32,
         object: &(impl Serialize + ?Sized),
     ) -> Result<()> {
-        let bytes = object::encode(object)?;
+        let bytes = self.encode(object)?;
         self.send(to, tag, Region::of(&bytes).labelled(ElementType::OBJECT), Mode::Blocking)
     }
 
@@ -28,7 +35,7 @@ impl Endpoint<'_> {
         from: Source,
         tag: Tag,
     ) -> Result<(T, Status)> {
-        decode(self.receive_vec(from, tag, ElementType::OBJECT)?)
+        decode(self.receive_vec(from, tag, ElementType::OBJECT)?, self.site())
     }
 
     pub(crate) fn start_send_object(
@@ -37,7 +44,7 @@ impl Endpoint<'_> {
         tag: u32,
         object: &(impl Serialize + ?Sized),
     ) -> Result<Request<()>> {
-        let bytes = Labelled(object::encode(object)?, ElementType::OBJECT);
+        let bytes = Labelled(self.encode(object)?, ElementType::OBJECT);
         let to = Destination { rank, tag, mode: Mode::Nonblocking };
         Flight::send_encoded(self, to, bytes).map(Request)
     }
@@ -48,7 +55,8 @@ impl Endpoint<'_> {
         from: Source,
         tag: Tag,
     ) -> Result<Request<(T, Status)>> {
-        let (id, build) = (self.post_object_receive(from, tag)?, |done| decode(into_vec(done)?));
+        let id = self.post_object_receive(from, tag)?;
+        let build = |done, site| decode(into_vec(done)?, site);
         Ok(Request(Flight::of_unsized_receive(self.runtime(), id, self.site(), build)))
     }
 
@@ -61,14 +69,19 @@ impl Endpoint<'_> {
 
 impl Message {
     /// Receives it as an object, as [`Comm::recv_object`](crate::Comm::recv_object) does.
+    #[track_caller]
     pub fn recv_object<T: DeserializeOwned>(self) -> Result<T> {
         let status = self.status();
-        Ok(decode((self.receive_vec(ElementType::OBJECT)?, status))?.0)
+        Ok(decode((self.receive_vec(ElementType::OBJECT)?, status), Location::caller())?.0)
     }
 }
 
-fn decode<T: DeserializeOwned>((bytes, status): (Vec<u8>, Status)) -> Result<(T, Status)> {
-    Ok((object::decode(&bytes, status.source.ok_or_else(from_null_peer)?)?, status))
+fn decode<T: DeserializeOwned>(
+    (bytes, status): (Vec<u8>, Status),
+    site: Site,
+) -> Result<(T, Status)> {
+    let (object, bytes) = object::decode(&bytes, status.source.ok_or_else(from_null_peer)?, site)?;
+    Ok((object, Status { count: bytes, bytes, ..status }))
 }
 
 fn from_null_peer() -> Error {

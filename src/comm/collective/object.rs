@@ -3,12 +3,15 @@
 //! An object travels as its encoding and a last byte. A rank that has none to give sends why, so
 //! every call runs to its end on every rank, and leaves nothing behind for the next.
 
+use std::panic::Location;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::check;
 use crate::collective::{self, Input, Intent, Output};
 use crate::data::object;
+use crate::p2p::Site;
 use crate::p2p::round::Kind;
 use crate::{Comm, Error, Result};
 
@@ -33,11 +36,12 @@ impl Comm {
         root: usize,
         object: Option<T>,
     ) -> Result<T> {
+        let site = Location::caller();
         let no_object = || Error::Argument("the root of broadcast_object gave None".into());
         let mut own = (self.rank() == root).then(|| object.ok_or_else(no_object));
-        let mut encoding = own.as_mut().map(|own| self.pack(own)).unwrap_or_default();
+        let mut encoding = own.as_mut().map(|own| self.pack(own, site)).unwrap_or_default();
         self.run(intent(Kind::BroadcastObject, root), Input::InPlace, Output::Vec(&mut encoding))?;
-        own.unwrap_or_else(|| unpack(&encoding, root))
+        own.unwrap_or_else(|| unpack(&encoding, root, site))
     }
 
     /// Gives the root every rank's `object`, in rank order.
@@ -55,12 +59,13 @@ impl Comm {
         root: usize,
         object: &T,
     ) -> Result<Option<Vec<T>>> {
-        let mut own = Ok(object);
-        let encoding = self.pack(&mut own);
+        let (mut own, site) = (Ok(object), Location::caller());
+        let encoding = self.pack(&mut own, site);
         let encodings =
             self.run_for_parts(intent(Kind::GatherObject, root), Input::of(&encoding))?;
         own?;
-        let objects = encodings.iter().enumerate().map(|(from, encoding)| unpack(encoding, from));
+        let objects =
+            encodings.iter().enumerate().map(|(from, encoding)| unpack(encoding, from, site));
         (self.rank() == root).then(|| objects.collect()).transpose()
     }
 
@@ -80,10 +85,11 @@ impl Comm {
         root: usize,
         objects: impl IntoIterator<Item = T>,
     ) -> Result<T> {
+        let site = Location::caller();
         let encoded = (self.rank() == root).then(|| {
             let objects = Vec::from_iter(objects);
             check::one_for_each_rank("objects", objects.len(), self.size())?;
-            objects.iter().map(encoding_of).collect::<Result<Vec<_>>>()
+            objects.iter().map(|object| self.encoding_of(object, site)).collect::<Result<Vec<_>>>()
         });
         let (encodings, failure) = match encoded.transpose() {
             Ok(encodings) => (encodings.unwrap_or_default(), None),
@@ -91,7 +97,7 @@ impl Comm {
         };
         let encoding =
             self.run_for_vec(intent(Kind::ScatterObject, root), Input::Apart(&encodings))?;
-        failure.map_or_else(|| unpack(&encoding, root), Err)
+        failure.map_or_else(|| unpack(&encoding, root, site), Err)
     }
 
     /// Combines every rank's `object`, and gives the root the result.
@@ -115,22 +121,30 @@ impl Comm {
         mut combine: impl FnMut(T, T) -> T,
     ) -> Result<Option<T>> {
         let combine = |left: Result<T>, right: Result<T>| Ok(combine(left?, right?));
-        let intent = intent(Kind::ReduceObject, root);
+        let (intent, site) = (intent(Kind::ReduceObject, root), Location::caller());
         let signature = intent.check(&self.context).map(|()| intent.signature(&self.context))?;
         let subtotal = collective::blocking(&self.context, signature, async |round| {
-            let pack = |subtotal: &mut Result<T>| self.pack(subtotal);
+            let pack = |subtotal: &mut Result<T>| self.pack(subtotal, site);
+            let unpack = |encoding: &[u8], from| unpack(encoding, from, site);
             collective::reduce_object(round, root, Ok(object), combine, pack, unpack).await
         })??;
         Ok((self.rank() == root).then_some(subtotal))
     }
 
     /// The encoding for `outcome`, which becomes an error if its object cannot be serialized.
-    fn pack<T: Serialize>(&self, outcome: &mut Result<T>) -> Vec<u8> {
-        outcome.as_ref().map_err(Error::clone).and_then(encoding_of).unwrap_or_else(|error| {
+    fn pack<T: Serialize>(&self, outcome: &mut Result<T>, site: Site) -> Vec<u8> {
+        let encode = |object| self.encoding_of(object, site);
+        outcome.as_ref().map_err(Error::clone).and_then(encode).unwrap_or_else(|error| {
             let encoding = self.failure_notice(&error);
             *outcome = Err(error);
             encoding
         })
+    }
+
+    fn encoding_of<T: Serialize>(&self, object: &T, site: Site) -> Result<Vec<u8>> {
+        let mut encoding = object::encode(object, self.context.is_checked().then_some(site))?;
+        encoding.push(HOLDS_OBJECT);
+        Ok(encoding)
     }
 
     /// The encoding that stands for an object that this rank could not give.
@@ -153,15 +167,9 @@ fn intent(kind: Kind, root: usize) -> Intent {
     Intent::moving::<u8>(kind).root(root)
 }
 
-fn encoding_of<T: Serialize>(object: &T) -> Result<Vec<u8>> {
-    let mut encoding = object::encode(object)?;
-    encoding.push(HOLDS_OBJECT);
-    Ok(encoding)
-}
-
-fn unpack<T: DeserializeOwned>(encoding: &[u8], from: usize) -> Result<T> {
+fn unpack<T: DeserializeOwned>(encoding: &[u8], from: usize, site: Site) -> Result<T> {
     match encoding {
-        [bytes @ .., HOLDS_OBJECT] => object::decode(bytes, from),
+        [bytes @ .., HOLDS_OBJECT] => Ok(object::decode(bytes, from, site)?.0),
         [text @ .., _] | text => Err(Error::InvalidData(String::from_utf8_lossy(text).into())),
     }
 }

@@ -1,8 +1,10 @@
 //! Serde objects as bytes. This is the only module that knows of bincode.
 
 mod limited;
+mod note;
 
 use std::any::type_name;
+use std::panic::Location;
 
 use bincode::config::{Configuration, Fixint, LittleEndian, legacy};
 use bincode::error::{DecodeError, EncodeError};
@@ -15,17 +17,40 @@ use crate::{Error, Result};
 /// Integers of fixed width are the quicker, and make more wrong types show as a wrong length.
 const FORMAT: Configuration<LittleEndian, Fixint> = legacy();
 
-pub(crate) fn encode<T: Serialize + ?Sized>(object: &T) -> Result<Vec<u8>> {
-    bincode::serde::encode_to_vec(object, FORMAT)
-        .map_err(|error| cannot_encode(type_name::<T>(), error))
+/// `checked_at` is the call's site under `--check`.
+pub(crate) fn encode<T: Serialize + ?Sized>(
+    object: &T,
+    checked_at: Option<&Location<'_>>,
+) -> Result<Vec<u8>> {
+    let mut bytes = bincode::serde::encode_to_vec(object, FORMAT)
+        .map_err(|error| cannot_encode(type_name::<T>(), error))?;
+    checked_at.inspect(|site| note::append(&mut bytes, type_name::<T>(), site));
+    Ok(bytes)
 }
 
-/// Decodes all of `bytes`, which rank `from` sent.
-pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8], from: usize) -> Result<T> {
+/// Decodes all of `bytes`, which rank `from` sent, for the call at `site`. It also gives how many
+/// were the object's own.
+pub(crate) fn decode<T: DeserializeOwned>(
+    bytes: &[u8],
+    from: usize,
+    site: &Location<'_>,
+) -> Result<(T, usize)> {
     let limits = Limits::for_message(bytes.len());
     match bincode::serde::seed_decode_from_slice(limits.seed::<T>(), bytes, FORMAT) {
-        Ok((object, used)) if used == bytes.len() => Ok(object),
-        failed => Err(cannot_decode(type_name::<T>(), bytes.len(), from, failed.map(|it| it.1))),
+        Ok((object, used)) if used == bytes.len() => Ok((object, used)),
+        outcome => {
+            let (own, note) = note::split(bytes).unzip();
+            note.inspect(|note| note.compare(from, type_name::<T>(), site));
+            let own_bytes = own.unwrap_or(bytes).len();
+            let failure = match outcome {
+                Ok((object, used)) if used == own_bytes => return Ok((object, used)),
+                Ok((_, used)) if used > own_bytes => {
+                    Err(DecodeError::UnexpectedEnd { additional: used - own_bytes })
+                }
+                failed => failed.map(|(_, used)| used),
+            };
+            Err(cannot_decode(type_name::<T>(), own_bytes, from, failure))
+        }
     }
 }
 

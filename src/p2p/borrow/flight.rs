@@ -145,6 +145,8 @@ enum Output<T> {
     Received(Held<T>, usize, fn(&mut T) -> &mut Status),
     /// The engine holds the memory, and this makes the result of it.
     Built(fn(Completion) -> Result<T>),
+    /// The same, with where its receive was posted.
+    Decoded(fn(Completion, Site) -> Result<T>, Site),
     /// Bytes to send that the program never sees.
     Encoded(Held<Labelled>, fn() -> T),
 }
@@ -177,9 +179,10 @@ impl<T> Flight<T> {
         runtime: &Arc<Runtime>,
         id: OpId,
         site: Site,
-        build: fn(Completion) -> Result<T>,
+        build: fn(Completion, Site) -> Result<T>,
     ) -> Self {
-        Self(State::Flying(Operation::new(runtime, id, OnDrop::Cancel(site)), Output::Built(build)))
+        let operation = Operation::new(runtime, id, OnDrop::Cancel(site));
+        Self(State::Flying(operation, Output::Decoded(build, site)))
     }
 
     /// `None` unless it is under way.
@@ -238,6 +241,7 @@ impl<T> Flight<T> {
                     Ok(value)
                 }
                 Output::Built(build) => build(completion),
+                Output::Decoded(build, site) => build(completion, site),
                 Output::Encoded(_, done) => checked(completion).map(|_| done()),
             },
             _ => Err(already_spent()),

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::borrow::Borrow;
+use std::ops::Range;
 use std::slice;
 use std::sync::Arc;
 
@@ -24,6 +25,11 @@ pub enum Side {
     Cut(Memory, List<usize>),
     /// A buffer for each rank or neighbor.
     Blocks(List<Memory>),
+    /// A rank's own block in a gather, which is shorter than its place on the side that receives.
+    /// It travels with the rest of that place.
+    Padded(Memory),
+    /// Buffers that each receive only so many bytes.
+    Cropped(List<Memory>, usize),
 }
 
 impl Side {
@@ -31,8 +37,23 @@ impl Side {
     fn buffers(&self) -> &[Memory] {
         match self {
             Self::InPlace => &[],
-            Self::Whole(memory) | Self::Cut(memory, _) => slice::from_ref(memory),
-            Self::Blocks(blocks) => blocks,
+            Self::Whole(memory) | Self::Cut(memory, _) | Self::Padded(memory) => {
+                slice::from_ref(memory)
+            }
+            Self::Blocks(blocks) | Self::Cropped(blocks, _) => blocks,
+        }
+    }
+
+    /// The buffer that holds this rank's block, and where that lies in its packed form.
+    fn own_place(&self, context: &Context) -> (&Memory, Range<usize>) {
+        let rank = context.rank();
+        match self {
+            Self::Whole(all) => {
+                let bytes = all.bytes() / context.remote_size();
+                (all, rank * bytes..(rank + 1) * bytes)
+            }
+            Self::Cut(all, starts) => (all, starts[rank]..starts[rank + 1]),
+            _ => (&self.buffers()[rank], 0..self.buffers()[rank].bytes()),
         }
     }
 
@@ -45,7 +66,7 @@ impl Side {
     #[inline]
     pub fn block_bytes(&self, block: usize) -> Option<usize> {
         match self {
-            Self::InPlace | Self::Whole(_) => None,
+            Self::InPlace | Self::Whole(_) | Self::Padded(_) | Self::Cropped(..) => None,
             Self::Cut(_, starts) => Some(starts.get(block + 1)? - starts[block]),
             Self::Blocks(blocks) => blocks.get(block).map(Memory::bytes),
         }
@@ -157,6 +178,14 @@ impl Collective {
         Ok(Ticket(started.spawn(&comm.context, steps)))
     }
 
+    /// The buffers that it only reads on `comm`, and those that it may write.
+    pub fn buffers(&self, comm: &Comm) -> [&[Memory]; 2] {
+        match [self.send.buffers(), self.receive.buffers()] {
+            [_, broadcast] if self.is_source(&comm.context) => [broadcast, &[]],
+            both => both,
+        }
+    }
+
     /// Its element type is the one that all its buffers have, if any. Empty ones say nothing.
     #[inline(always)]
     fn intent(&self) -> Intent {
@@ -229,6 +258,11 @@ impl Collective {
                 let Stage { packed, starts, .. } = stage.insert(Stage::copy_of(blocks));
                 Input::Placed(packed, Places::Starts(starts, 1))
             }
+            Side::Padded(own) => {
+                let (room, place) = self.receive.own_place(context);
+                Input::Whole(&stage.insert(Stage::padded(own, room, place)).packed)
+            }
+            Side::Cropped(..) => unreachable!("only the side that receives is cropped"),
         }
     }
 
@@ -251,6 +285,10 @@ impl Collective {
                 let Stage { packed, starts, .. } = stage.insert(self.output_stage(context));
                 Output::Placed(BytesMut::new(packed), Places::Starts(starts, 1))
             }),
+            Side::Cropped(blocks, bytes) => {
+                Output::of(&mut stage.insert(Stage::cropped(blocks, *bytes)).packed)
+            }
+            Side::Padded(_) => unreachable!("only the side that sends is padded"),
         }
     }
 

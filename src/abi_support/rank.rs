@@ -1,5 +1,7 @@
 //! Facts about a rank and its communicators that Rust programs have in types, or do not need.
 
+pub use crate::context::Callers;
+pub use crate::engine::leniency::forgive_c_calls;
 pub use crate::engine::{SiteNamer, name_sites_with};
 use crate::p2p::untyped::{Driver, Endpoint};
 use crate::topology::Grid;
@@ -14,6 +16,17 @@ pub fn endpoint(comm: &Comm) -> Endpoint<'_> {
 /// The engine of the rank that holds `comm`.
 pub fn driver(comm: &Comm) -> Driver {
     Driver(comm.context.runtime().clone())
+}
+
+/// Whether the rank runs under `--check`.
+#[inline]
+pub fn is_checked(comm: &Comm) -> bool {
+    comm.context.is_checked()
+}
+
+/// Tells the deadlock detector which of the rank's threads may make calls.
+pub fn declare_callers(comm: &Comm, callers: Callers) {
+    comm.context.rank_state().declare_callers(callers);
 }
 
 /// Ends the job for `cause`, which completes the sentence "rank 3 ...".

@@ -7,6 +7,7 @@
 //! 3. An operation takes the blocks that it writes once, and reads them through those slices only.
 #![allow(unsafe_code)]
 
+use std::ops::Range;
 use std::slice;
 
 use super::{List, Memory};
@@ -63,10 +64,16 @@ pub(super) struct Stage<'m> {
 impl<'m> Stage<'m> {
     /// One that the call must fill.
     pub(super) fn blank(blocks: &'m [Memory]) -> Self {
+        Self::cropped(blocks, usize::MAX)
+    }
+
+    /// The same for the first `bytes_max` of each block.
+    #[inline]
+    pub(super) fn cropped(blocks: &'m [Memory], bytes_max: usize) -> Self {
         let mut starts = List::with_capacity(blocks.len() + 1);
         starts.push(0);
         for (index, block) in blocks.iter().enumerate() {
-            let end = starts[index] + block.bytes();
+            let end = starts[index] + block.bytes().min(bytes_max);
             starts.push(end);
         }
         Self { blocks, packed: Scratch::new(starts[blocks.len()]), starts }
@@ -80,10 +87,19 @@ impl<'m> Stage<'m> {
         stage
     }
 
+    /// The part `place` of `room`, with `short` over its start.
+    #[cold]
+    pub(super) fn padded(short: &Memory, room: &Memory, place: Range<usize>) -> Self {
+        let mut packed = Scratch::new(place.len());
+        room.source().pack_into(place.start, &mut packed);
+        short.pack_into(&mut packed[..short.bytes()]);
+        Self { blocks: &[], packed, starts: List::default() }
+    }
+
     /// Makes what was written here appear in the program's memory.
     pub(super) fn write_back(&self) {
-        for (block, &start) in self.blocks.iter().zip(self.starts.iter()) {
-            block.unpack(&self.packed[start..][..block.bytes()]);
+        for (block, &[start, end]) in self.blocks.iter().zip(self.starts.array_windows()) {
+            block.unpack(&self.packed[start..end]);
         }
     }
 }

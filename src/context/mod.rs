@@ -19,9 +19,10 @@ use self::extension::Extension;
 pub(crate) use self::members::Members;
 pub(crate) use self::neighbors::Neighbors;
 pub(crate) use self::node_map::NodeMap;
+pub use self::rank_state::Callers;
 pub(crate) use self::rank_state::{RankState, Started, Supervisor};
 use self::series::Calls;
-pub(crate) use self::series::{Recollection, Series, place_in_series};
+pub(crate) use self::series::{Recollection, Series, is_apart, place_in_series};
 use crate::engine::{ContextId, Runtime};
 use crate::fabric::Peer;
 use crate::{Error, Result};
@@ -43,6 +44,7 @@ pub(crate) struct Context {
     noun: &'static str,
     calls: Calls,
     extension: Extension,
+    checks: Extension,
 }
 
 impl Context {
@@ -71,6 +73,7 @@ impl Context {
             noun: "communicator",
             calls: Calls::default(),
             extension: Extension::default(),
+            checks: Extension::default(),
         }
     }
 
@@ -141,6 +144,11 @@ impl Context {
     #[inline]
     pub(crate) fn rank_state(&self) -> &Arc<RankState> {
         &self.rank_state
+    }
+
+    /// What `--check` remembers of its collective calls.
+    pub(crate) fn checks(&self) -> &Extension {
+        &self.checks
     }
 
     /// See [`RankState::is_checked`].

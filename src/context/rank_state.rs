@@ -39,12 +39,25 @@ pub(crate) trait Supervisor: Send + Sync {
     }
 }
 
+/// Which of a rank's threads may make calls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Callers {
+    /// As in every Rust program.
+    #[default]
+    AnyThread,
+    /// The program has promised so.
+    MainThread,
+    /// It has asked for no threads, but such programs often call from them all the same.
+    Undeclared,
+}
+
 pub(crate) struct RankState {
     runtime: Arc<Runtime>,
     job: Arc<Job>,
     supervisor: Arc<dyn Supervisor>,
     node: Option<Arc<Node>>,
     is_checked: bool,
+    callers: Mutex<Callers>,
     directory: Arc<Directory>,
     foreign_network: Arc<ForeignNetwork>,
     registry: Registry,
@@ -84,6 +97,7 @@ impl RankState {
             supervisor,
             node,
             is_checked,
+            callers: Mutex::default(),
             directory,
             foreign_network: Arc::new(foreign),
             registry: Registry::default(),
@@ -113,6 +127,14 @@ impl RankState {
     /// `--check`: standard sends are synchronous, and collectives are compared before they run.
     pub(crate) fn is_checked(&self) -> bool {
         self.is_checked
+    }
+
+    pub(crate) fn callers(&self) -> Callers {
+        *lock(&self.callers)
+    }
+
+    pub(crate) fn declare_callers(&self, callers: Callers) {
+        *lock(&self.callers) = callers;
     }
 
     pub(crate) fn directory(&self) -> &Directory {

@@ -40,6 +40,11 @@ pub(crate) fn place_in_series(sequence: u32) -> u32 {
     sequence & COUNT_MASK
 }
 
+/// Whether the call with this number is of [`Series::Apart`].
+pub(crate) fn is_apart(sequence: u32) -> bool {
+    sequence >> COUNT_BITS == Series::Apart as u32
+}
+
 impl Calls {
     /// Makes `count` the place of the main series' next call.
     pub(super) fn skip_to(&self, count: u32) {
@@ -58,6 +63,11 @@ impl Calls {
     /// The sequence number of the main series' next call.
     pub(crate) fn next(&self) -> u32 {
         self.0[Series::Main as usize].begun.load(Relaxed) & COUNT_MASK
+    }
+
+    /// How many calls have begun in both series. It wraps.
+    pub(crate) fn begun(&self) -> u32 {
+        self.0.iter().fold(0, |sum, calls| sum.wrapping_add(calls.begun.load(Relaxed)))
     }
 
     pub(crate) fn recall(&self, sequence: u32) -> Recollection {

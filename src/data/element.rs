@@ -16,7 +16,7 @@ impl<T: NoUninit + CheckedBitPattern + Zeroable + Send + Sync + 'static> Element
 pub(crate) struct ElementType(u32);
 
 /// Names and sizes by code. Codes travel between programs, so only append.
-const PRIMITIVES: [(&str, usize); 15] = [
+const PRIMITIVES: [(&str, usize); 19] = [
     ("bytes", 1),
     ("i8", 1),
     ("u16", 2),
@@ -32,6 +32,10 @@ const PRIMITIVES: [(&str, usize); 15] = [
     ("bool", 1),
     ("char", 4),
     ("a serialized object", 1),
+    ("80-bit floats (long double on x86-64)", 16),
+    ("128-bit floats (long double on aarch64)", 16),
+    ("structs with 80-bit floats (long double on x86-64)", 1),
+    ("structs with 128-bit floats (long double on aarch64)", 1),
 ];
 const FIRST_OPAQUE: u32 = 64;
 
@@ -39,6 +43,11 @@ impl ElementType {
     /// `u8`, which matches every type.
     pub(crate) const BYTES: Self = Self(0);
     pub(crate) const OBJECT: Self = Self(14);
+    /// C's two formats of `long double`, and the mixed structs that hold one.
+    pub(crate) const X87: Self = Self(15);
+    pub(crate) const QUAD: Self = Self(16);
+    pub(crate) const WITH_X87: Self = Self(17);
+    pub(crate) const WITH_QUAD: Self = Self(18);
     pub(crate) const BITS: u32 = 24;
     const CODE_MAX: u32 = (1 << Self::BITS) - 1;
 
@@ -76,6 +85,25 @@ impl ElementType {
     #[inline]
     pub(crate) fn agrees_with(self, other: Self) -> bool {
         self == other || self == Self::BYTES || other == Self::BYTES
+    }
+
+    /// As [`agrees_with`](Self::agrees_with), for C's wide floats too. They match whatever their
+    /// bytes alone would, except the other format.
+    pub(crate) fn resembles(self, other: Self) -> bool {
+        let stored = |element| match element {
+            Self::X87 => (Self::of::<[u8; 16]>(), Some(Self::X87)),
+            Self::QUAD => (Self::of::<[u8; 16]>(), Some(Self::QUAD)),
+            Self::WITH_X87 => (Self::BYTES, Some(Self::X87)),
+            Self::WITH_QUAD => (Self::BYTES, Some(Self::QUAD)),
+            _ => (element, None),
+        };
+        let ((one, format), (other, other_format)) = (stored(self), stored(other));
+        one.agrees_with(other) && format.zip(other_format).is_none_or(|(one, other)| one == other)
+    }
+
+    /// Whether they are the signed and the unsigned integers of one size.
+    pub(crate) fn differs_in_sign(self, other: Self) -> bool {
+        self.0 ^ other.0 == 1 && self.0 < 10
     }
 
     /// Whether any bytes make a value of this type.

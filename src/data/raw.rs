@@ -5,6 +5,8 @@
 //! sent, or uses those that are received into.
 #![allow(unsafe_code)]
 
+use std::hash::Hasher;
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::data::{Element, ElementType, Region, RegionMut, Shape, Transfer};
@@ -16,6 +18,15 @@ pub struct Label(pub(crate) ElementType);
 impl Label {
     /// Matches every type.
     pub const BYTES: Self = Self(ElementType::BYTES);
+
+    /// The 80-bit floats that are `long double` on x86-64.
+    pub const X87: Self = Self(ElementType::X87);
+    /// IEEE's 128-bit floats, which are `long double` on aarch64.
+    pub const QUAD: Self = Self(ElementType::QUAD);
+    /// Mixed values with some of [`X87`](Self::X87).
+    pub const WITH_X87: Self = Self(ElementType::WITH_X87);
+    /// Mixed values with some of [`QUAD`](Self::QUAD).
+    pub const WITH_QUAD: Self = Self(ElementType::WITH_QUAD);
 
     /// The label of a Rust buffer of `T`.
     pub fn of<T: Element>() -> Self {
@@ -204,6 +215,34 @@ impl Memory {
     /// Overwrites the start of the packed form with `packed`.
     pub fn unpack(&self, packed: &[u8]) {
         self.sink().unpack(0, packed);
+    }
+
+    /// Visits the addresses of its bytes, unless they are a device's.
+    pub fn for_each_run(&self, mut visit: impl FnMut(Range<usize>)) {
+        let mut visit = |offset: isize, bytes: usize| {
+            let start = self.base.addr().wrapping_add_signed(offset);
+            visit(start..start + bytes);
+        };
+        match &self.scatter {
+            _ if self.bytes == 0 => {}
+            None => visit(0, self.bytes),
+            Some(Scatter::Shape(shape)) => shape.for_each_run(0..self.bytes, visit),
+            Some(Scatter::Foreign(_)) => {}
+        }
+    }
+
+    /// Feeds the packed form to `hasher`, unless it is a device's.
+    pub fn hash_contents(&self, hasher: &mut impl Hasher) {
+        const PIECE_BYTES: usize = 64 << 10;
+        if matches!(self.scatter, Some(Scatter::Foreign(_))) {
+            return;
+        }
+        let (source, mut piece) = (self.source(), Vec::new());
+        for start in (0..self.bytes).step_by(PIECE_BYTES) {
+            piece.clear();
+            source.pack(start..self.bytes.min(start + PIECE_BYTES), &mut piece);
+            hasher.write(&piece);
+        }
     }
 
     #[inline]

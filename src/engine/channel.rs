@@ -278,6 +278,14 @@ impl Channels {
         self.by_peer.iter_mut().flatten().for_each(|channel| channel.close(error.clone()));
     }
 
+    /// It changes with every eager message that is sent or consumed.
+    pub(super) fn credit_digest(&self) -> u64 {
+        let channels = self.by_peer.iter().flatten();
+        channels
+            .map(|it| it.credit as u64 + ((it.credit_owed as u64) << 32))
+            .fold(0, u64::wrapping_add)
+    }
+
     /// All the credit that a sender has with one receiver.
     pub(super) fn credit_bytes(&self) -> usize {
         self.credit_bytes

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use super::context_id::ContextId;
+use super::leniency::takes_elements;
 use super::matching::{Envelope, Key, Place};
 use crate::Error;
 use crate::data::{Allocated, ElementType, Region, RegionMut, Transfer, invalid_elements};
@@ -306,7 +307,9 @@ impl Operation {
             Memory::Unsized(expected, _) => (*expected, expected.bytes()),
             _ => return Ok(()),
         };
-        if bytes > 0 && !(element.agrees_with(expected) && bytes.is_multiple_of(element_bytes)) {
+        let agrees =
+            || element.agrees_with(expected) || takes_elements(self.origin.site, element, expected);
+        if bytes > 0 && !(agrees() && bytes.is_multiple_of(element_bytes)) {
             let sent = match element == ElementType::BYTES {
                 true => format!("{bytes} bytes"),
                 false => element.to_string(),

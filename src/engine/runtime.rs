@@ -35,6 +35,7 @@ pub(crate) struct Runtime {
     pub(super) helper_call: Notify,
     /// Rings when a sleep on the transports has become a long one.
     pub(super) quiet: Notify,
+    pub(super) tested_in_vain: Notify,
     /// The engine's observer, for those who do not hold the lock.
     observer: OnceLock<Arc<dyn Observer>>,
 }
@@ -53,6 +54,7 @@ impl Runtime {
             nudge: Event::new()?,
             helper_call: Notify::new(),
             quiet: Notify::new(),
+            tested_in_vain: Notify::new(),
             observer: OnceLock::new(),
         }))
     }
@@ -128,7 +130,11 @@ impl Entered<'_> {
         let mut moved = false;
         for _ in 0..DRAIN_ROUNDS_MAX {
             moved |= self.run_deferred();
-            if enough(self) || (moved && self.runtime.engine.is_wanted()) || !self.progress() {
+            if enough(self) || (moved && self.runtime.engine.is_wanted()) {
+                break;
+            }
+            if !self.progress() {
+                self.vain.polls += 1;
                 break;
             }
             moved = true;

@@ -1,6 +1,7 @@
 //! What a rank sees to before it says that it has finished, so that once all have, every message
 //! is with its receiver, which reports those that nobody received.
 
+use super::matching::Key;
 use super::need::{Need, Wait};
 use super::operation::{OpId, Phase};
 use super::runtime::Entered;
@@ -8,9 +9,10 @@ use crate::fabric::Peer;
 use crate::{Error, Result};
 
 impl Entered<'_> {
-    /// Waits for the nonblocking collectives whose requests were dropped.
-    pub(crate) fn finish_collectives(&mut self) -> Result<()> {
+    /// Waits for the nonblocking collectives whose requests were dropped, but for those `left`.
+    pub(crate) fn finish_collectives(&mut self, left: fn(Key) -> bool) -> Result<()> {
         let unfinished = self.protocol.operations().unfinished();
+        let unfinished = unfinished.filter(|(_, op)| !left(op.origin().key));
         let running: Vec<OpId> =
             unfinished.filter(|(_, op)| op.phase() == Phase::Running).map(|(id, _)| id).collect();
         running.into_iter().try_for_each(|id| {

@@ -118,8 +118,11 @@ impl Entered<'_> {
             found.is_some()
         });
         let polls = first_poll..self.polls;
-        if !moved && found.is_none() && self.attendance.pacing.yields_after_vain_test(polls) {
-            self.yield_core();
+        if !moved && found.is_none() {
+            self.count_vain_test();
+            if self.attendance.pacing.yields_after_vain_test(polls) {
+                self.yield_core();
+            }
         }
         found.or_else(|| outcome(self))
     }

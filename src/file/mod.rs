@@ -26,6 +26,7 @@ pub use self::disk::AccessMode;
 pub use self::facade::{File, FileMode};
 pub use self::place::{Place, Pointer};
 pub use self::queue::Coordination;
+pub(crate) use self::queue::THREAD_NAME;
 pub use self::transfer::Start;
 pub use self::untyped::{FileTransfer, ParallelFile};
 pub use self::view::FileView;

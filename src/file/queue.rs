@@ -18,6 +18,7 @@ pub enum Coordination {
     Collective,
 }
 
+pub(crate) const THREAD_NAME: &str = "rmpi file";
 /// A program that starts one call after another should not pay for a thread each.
 const LINGER_TIME: Duration = Duration::from_millis(10);
 
@@ -55,7 +56,7 @@ impl Queue {
         if had_thread {
             return self.arrived.notify_one();
         }
-        let (queue, builder) = (self.clone(), std::thread::Builder::new().name("rmpi file".into()));
+        let (queue, builder) = (self.clone(), std::thread::Builder::new().name(THREAD_NAME.into()));
         if builder.spawn(move || queue.work(LINGER_TIME)).is_err() {
             // The other ranks count on this call, so this thread makes it rather than fail.
             self.work(Duration::ZERO);

@@ -296,6 +296,11 @@ impl Locked<'_> {
         self.0.drain_before_scan(requests);
     }
 
+    /// Whether any thread is in a wait.
+    pub fn has_waiters(&self) -> bool {
+        self.0.has_waiters()
+    }
+
     /// For asking without driving.
     #[inline]
     pub fn tickets(&self) -> Tickets<'_> {

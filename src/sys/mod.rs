@@ -13,5 +13,6 @@ pub(crate) mod random;
 pub(crate) mod remote;
 pub(crate) mod tcp;
 pub(crate) mod thread;
+pub(crate) mod timer;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod x86_copy;

@@ -38,6 +38,17 @@ pub(crate) fn status(id: u32) -> io::Result<Option<Status>> {
     }))
 }
 
+/// Whether a thread sleeps with no time limit until another of this process wakes it.
+pub(crate) fn awaits_sibling(id: u32) -> bool {
+    let call = fs::read_to_string(format!("/proc/self/task/{id}/syscall")).unwrap_or_default();
+    let [number, _, operation, _, "0x0", ..] = Vec::from_iter(call.split(' '))[..] else {
+        return false;
+    };
+    number.parse() == Ok(libc::SYS_futex)
+        && i64::from_str_radix(operation.trim_start_matches("0x"), 16)
+            .is_ok_and(|operation| operation as i32 & libc::FUTEX_PRIVATE_FLAG != 0)
+}
+
 /// The processor time that a thread has used, in the kernel's ticks.
 pub(crate) fn ticks_used(id: u32) -> Option<u64> {
     /// Where `utime` is among the fields after the name; `stime` follows.

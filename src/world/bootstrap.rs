@@ -162,7 +162,7 @@ impl Rank {
     /// Ends the program's part. Only after this may the rank say that it has finished.
     pub(super) fn finish_program(&self) -> Result<()> {
         let mut engine = self.runtime().enter();
-        engine.finish_collectives()?;
+        engine.finish_collectives(crate::p2p::round::calls::may_stay_open)?;
         self.snapshotter.finish();
         engine.confirm_deliveries(self.world.size())
     }

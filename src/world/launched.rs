@@ -19,7 +19,7 @@ use super::watch::watch_here;
 use super::{Failure, Options, run_main};
 use crate::context::{RankState, Started, Supervisor};
 use crate::engine::Runtime;
-use crate::observe::diagnosis::Threads;
+use crate::observe::diagnosis::{Threads, second_runtime};
 use crate::observe::profile::{FallbackSubscriber, Uploader, capture_spans};
 use crate::sys::poll::task;
 use crate::sys::poll::watch_readable;
@@ -116,7 +116,8 @@ pub(super) fn run<'a>(
 
 impl World {
     pub(super) fn join(options: &Options) -> Result<Self> {
-        let mut link = Link::claim().map_err(link_error)?;
+        let mut link =
+            Link::claim().map_err(|error| second_runtime().unwrap_or(link_error(error)))?;
         let job = link
             .as_ref()
             .map_or_else(Job::alone, |link| Ok(link.job().clone()))

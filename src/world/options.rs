@@ -76,7 +76,7 @@ impl Options {
     }
 
     /// Lets a [`local`](Self::local) job go on after a *probable* deadlock, which is then only
-    /// printed: all ranks have waited for 10 s, but some have other threads that could still act.
+    /// printed: all ranks have waited for 10 s, but some poll, or have a timer or other threads.
     /// By default that fails the job. Under a launcher, a job always goes on.
     #[must_use]
     pub fn tolerate_probable_deadlock(self, tolerate: bool) -> Self {

@@ -75,14 +75,17 @@ fn is_right(program: &Program, trial: Trial, (failed, said): &(bool, Option<Stri
     let says = |phrase: &str| said.as_ref().is_none_or(|said| said.contains(phrase));
     let says_all = program.phrases.iter().all(|phrase| says(phrase));
     match (trial.wrong, program.diagnosis, trial.checked) {
-        (false, ..) | (_, Diagnosis::DeadlockWhenChecked, false) => {
+        (false, ..)
+        | (_, Diagnosis::DeadlockWhenChecked | Diagnosis::WarningWhenChecked, false) => {
             !failed && said.as_ref().is_none_or(String::is_empty)
         }
         (_, Diagnosis::Deadlock | Diagnosis::DeadlockWhenChecked, _) => {
             *failed && says("deadlock: ") && says_all && !says("probable")
         }
         (_, Diagnosis::Failure, _) => *failed && says_all,
-        (_, Diagnosis::Warning, _) => !failed && says("warning") && says_all,
+        (_, Diagnosis::Warning | Diagnosis::WarningWhenChecked, _) => {
+            !failed && says("warning") && says_all
+        }
     }
 }
 
@@ -93,9 +96,8 @@ fn try_all(run: Runner, layouts: &[Layout], chosen: fn(&Program) -> bool) {
         for &layout in layouts.iter().filter(differs) {
             let trial = |wrong, checked| (program, Trial { layout, wrong, checked });
             trials.extend([trial(false, false), trial(false, true), trial(true, false)]);
-            trials.extend(
-                (program.diagnosis == Diagnosis::DeadlockWhenChecked).then(|| trial(true, true)),
-            );
+            let needs_check = [Diagnosis::DeadlockWhenChecked, Diagnosis::WarningWhenChecked];
+            trials.extend(needs_check.contains(&program.diagnosis).then(|| trial(true, true)));
         }
     }
     assert!(!trials.is_empty());

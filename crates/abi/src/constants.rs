@@ -62,6 +62,8 @@ constants! {
         LOGICAL4 = 0x2d0, INTEGER4 = 0x2d1, REAL4 = 0x2d2, COMPLEX4 = 0x2d3,
         LOGICAL8 = 0x2d8, INTEGER8 = 0x2d9, REAL8 = 0x2da, COMPLEX8 = 0x2db,
         LOGICAL16 = 0x2e0, INTEGER16 = 0x2e1, REAL16 = 0x2e2, COMPLEX16 = 0x2e3, COMPLEX32 = 0x2eb,
+        // MPI-1's markers, for which the ABI has no values.
+        LB = 0x2fe, UB = 0x2ff,
     }
 
     i32 {

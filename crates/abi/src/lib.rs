@@ -19,6 +19,7 @@
 mod error;
 
 mod api;
+mod check;
 mod embed;
 mod ffi;
 mod guarded;

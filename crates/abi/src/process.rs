@@ -3,8 +3,9 @@
 use std::sync::OnceLock;
 use std::thread::ThreadId;
 
-use rmpi::abi_support::{self, Driver};
+use rmpi::abi_support::{self, Callers, Driver};
 
+use crate::check;
 use crate::prelude::*;
 
 pub struct Process {
@@ -66,14 +67,28 @@ impl Lifecycle {
             None => rmpi::Comm::clone(self.owned.insert(rmpi::init()?)),
         };
         abi_support::name_sites_with(function_at);
+        if !abi_support::is_checked(&world) {
+            abi_support::forgive_c_calls();
+        }
         cuda::watch_libraries();
         Ok(PROCESS.get_or_init(|| Process { driver: abi_support::driver(&world), world }))
     }
 
     fn finish(&mut self) -> Result<()> {
         self.has_finished = true;
+        PROCESS.get().inspect(|process| check::warn_of_leftovers(process.world.rank()));
         Ok(self.owned.take().map_or(Ok(()), rmpi::World::finalize)?)
     }
+}
+
+fn declare_level(world: &rmpi::Comm, thread_level: i32) {
+    check::hold_to_level(thread_level);
+    let callers = match thread_level {
+        THREAD_SINGLE => Callers::Undeclared,
+        THREAD_FUNNELED => Callers::MainThread,
+        _ => Callers::AnyThread,
+    };
+    abi_support::declare_callers(world, callers);
 }
 
 pub fn initialize(thread_level: i32, host: Option<&rmpi::Comm>) -> Result<()> {
@@ -81,7 +96,11 @@ pub fn initialize(thread_level: i32, host: Option<&rmpi::Comm>) -> Result<()> {
     if life.phase != Phase::Before {
         return fail!(ERR_OTHER, "MPI has been initialised already, and can be only once");
     }
-    Communicator::initialize(&life.join(host)?.world);
+    let world = &life.join(host)?.world;
+    Communicator::initialize(world);
+    if !life.had_session {
+        declare_level(world, thread_level);
+    }
     life.phase = Phase::Running { thread_level, main_thread: std::thread::current().id() };
     Ok(())
 }
@@ -95,7 +114,12 @@ pub fn finalize() -> Result<()> {
 
 pub fn open_session() -> Result<()> {
     let mut life = LIFECYCLE.lock();
-    life.join(None)?;
+    let world = &life.join(None)?.world;
+    declare_level(world, THREAD_MULTIPLE);
+    // The standard gives a session no predefined communicators, but other MPIs do.
+    if !abi_support::is_checked(world) {
+        Communicator::initialize(world);
+    }
     life.open_sessions += 1;
     if !std::mem::replace(&mut life.had_session, true) {
         system::at_exit(finish_at_exit);
@@ -105,10 +129,6 @@ pub fn open_session() -> Result<()> {
 
 pub fn close_session() {
     LIFECYCLE.lock().open_sessions -= 1;
-}
-
-pub fn has_sessions() -> bool {
-    LIFECYCLE.lock().had_session
 }
 
 /// A process that exits with MPI still in use does not wait: the launcher ends the job for it.

@@ -15,7 +15,7 @@ type Tried = Option<Result<()>>;
 
 #[inline(always)]
 fn core_of(comm: Comm) -> Option<&'static rmpi::Comm> {
-    comm.find()?.core.get()
+    comm.find()?.core.unchecked()
 }
 
 /// The rank, which is `None` for the null peer, and the tag.
@@ -113,7 +113,7 @@ pub fn isend(
 ) -> Tried {
     let (memory, (to, tag)) = (buf.plain(count, datatype.find()?)?, destination(dest, tag)?);
     let comm = comm.find().filter(|_| !request.is_null())?;
-    Some(match endpoint(comm.core.get()?).start_send(to, tag, &memory, SendMode::Standard) {
+    Some(match endpoint(comm.core.unchecked()?).start_send(to, tag, &memory, SendMode::Standard) {
         Ok(None) => request.set(Operation::DONE),
         Ok(Some(ticket)) => request.set(Operation::flying(comm, Flight::Send(ticket))),
         Err(error) => Err(error.into()),
@@ -133,7 +133,7 @@ pub fn irecv(
 ) -> Tried {
     let (memory, (from, tag)) = (buf.plain(count, datatype.find()?)?, origin(source, tag)?);
     let comm = comm.find().filter(|_| !request.is_null())?;
-    Some(match endpoint(comm.core.get()?).start_receive(from, tag, &memory) {
+    Some(match endpoint(comm.core.unchecked()?).start_receive(from, tag, &memory) {
         Ok(None) => request.set(Operation::flying(comm, Flight::FromNullPeer)),
         Ok(Some(ticket)) => request.set(Operation::flying(comm, Flight::Receive(ticket))),
         Err(error) => Err(error.into()),

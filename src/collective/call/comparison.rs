@@ -3,11 +3,12 @@
 //! It is a barrier whose messages carry the call's signature, so it also keeps a root from leaving
 //! early: a program that relies on that deadlocks.
 
+use super::order::{Trend, compare_origins};
 use crate::Result;
 use crate::p2p::round::Round;
 
 /// Its messages come first in their lane, so they meet none of the algorithm's.
-pub(super) async fn compare_calls(round: Round<'_>) -> Result<()> {
+pub(super) async fn compare_calls(round: Round<'_>, trend: Trend) -> Result<()> {
     // The two groups of an intercommunicator name a root differently, and only some members make
     // a call aside.
     if round.context().is_inter() || round.context().id().is_aside() {
@@ -21,5 +22,5 @@ pub(super) async fn compare_calls(round: Round<'_>) -> Result<()> {
             .await?;
         distance *= 2;
     }
-    Ok(())
+    compare_origins(round, trend).await
 }

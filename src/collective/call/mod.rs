@@ -9,6 +9,7 @@ mod dispatch;
 pub(super) mod entry;
 mod inter;
 mod lengths;
+mod order;
 mod recording;
 mod run;
 mod value;

@@ -6,6 +6,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use super::comparison::compare_calls;
+use super::order::Trend;
 use super::recording::TimedCall;
 use crate::Result;
 use crate::collective::node::queue_of;
@@ -75,8 +76,9 @@ fn spawn(context: &Arc<Context>, header: Header, mut task: Steps) -> OpId {
     let _timed = context.is_observed().then(|| TimedCall::start(context, round));
     if context.is_checked() {
         let started = Started { context: context.clone(), header };
+        let trend = Trend::of_start(context);
         task = Steps::new(|| async move {
-            compare_calls(started.round()).await?;
+            compare_calls(started.round(), trend).await?;
             task.await
         });
     }
@@ -89,7 +91,7 @@ pub(super) fn observe<'c>(context: &'c Context, header: &Header) -> Result<Optio
     let round = Round::new(context, header);
     let timed = TimedCall::start(context, round);
     if context.is_checked() {
-        run_to_end(round, pin!(compare_calls(round)))?;
+        run_to_end(round, pin!(compare_calls(round, Trend::NONE)))?;
     }
     Ok(timed)
 }

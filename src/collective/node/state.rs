@@ -210,9 +210,13 @@ pub(crate) fn audit(world: &Context) -> Result<()> {
         .get::<Arc<Shared>>()
         .and_then(|shared| shared.disagreement.get().copied());
     let state = world.extension().get::<State>();
-    let mut lines = state.into_iter().flat_map(|state| [&state.blocking, &state.nonblocking]);
-    let found =
-        earlier.or_else(|| lines.find_map(|line| inspect(line, |it| it.find_disagreement(true))));
+    // A C program may leave a nonblocking call open that the others never make.
+    let all_make = !crate::engine::leniency::is_lenient();
+    let mut lines =
+        state.into_iter().flat_map(|it| [(&it.blocking, true), (&it.nonblocking, all_make)]);
+    let found = earlier.or_else(|| {
+        lines.find_map(|(line, all_make)| inspect(line, |it| it.find_disagreement(all_make)))
+    });
     found.map_or(Ok(()), |disagreement| Err(disagreement.into_error()))
 }
 

@@ -1,12 +1,15 @@
-//! The messages that a rank still holds once all ranks have finished.
+//! The messages and receives that a rank still holds once all ranks have finished.
 
 use std::collections::BTreeMap;
 
 use super::communicators::Communicators;
+use super::needs::name_site;
 use crate::context::RankState;
-use crate::engine::{Envelope, Key};
+use crate::engine::{ANY, Envelope, Key, Origin, Unmet};
 use crate::fabric::Peer;
-use crate::p2p::round::calls::{describe_their_call, disagreement, is_collective};
+use crate::p2p::round::calls::{
+    describe_their_call, differs_from_own_call, disagreement, is_collective, may_stay_open,
+};
 use crate::{Error, Result};
 
 const KINDS_SHOWN_MAX: usize = 5;
@@ -22,26 +25,62 @@ pub(crate) fn audit_leftovers(rank_state: &RankState) -> Result<()> {
         messages.map(|message| (message.peer, message.envelope, message.bytes)).collect();
     drop(engine);
     unread.map_or(Ok(()), Err)?;
-    if messages.is_empty() {
+    if messages.is_empty() && !rank_state.is_checked() {
         return Ok(());
     }
 
-    let communicators = Communicators::of(rank_state);
+    let (rank, communicators) = (rank_state.job().rank, Communicators::of(rank_state));
+    if rank_state.is_checked() {
+        warn_of_receives(rank_state, &communicators);
+    }
     let (collective, own): (Vec<_>, Vec<_>) =
         messages.into_iter().partition(|(_, envelope, _)| is_collective(envelope.key));
     if !own.is_empty() {
-        eprint!("{}", warning(rank_state.job().rank, &own, &communicators));
+        eprint!("{}", warning(rank, &own, &communicators));
+    }
+    let is_left_open = |&(_, envelope, _): &(Peer, Envelope, usize)| {
+        let context = communicators.get(envelope.key);
+        may_stay_open(envelope.key)
+            && !context.is_some_and(|it| differs_from_own_call(it, envelope))
+    };
+    let (left_open, collective): (Vec<_>, Vec<_>) = collective.into_iter().partition(is_left_open);
+    if let Some(&(peer, envelope, _)) = left_open.first() {
+        let (sender, call) = (communicators.name_peer(peer), describe_their_call(envelope));
+        eprintln!("rmpi: warning: rank {rank} took no part in a nonblocking {call} of {sender}");
     }
     let Some(&(peer, envelope, _)) = collective.first() else { return Ok(()) };
     Err(match communicators.get(envelope.key) {
         Some(context) => disagreement(context, envelope),
         None => Error::Collective {
-            rank: rank_state.job().rank,
+            rank,
             ours: "no such call on a communicator since dropped (--check shows more)".into(),
             other: peer.index(),
             theirs: describe_their_call(envelope),
         },
     })
+}
+
+/// Of those that never got a message.
+fn warn_of_receives(rank_state: &RankState, communicators: &Communicators) {
+    let operations = rank_state.runtime().observe().operations;
+    let receives = operations.into_iter().filter_map(|(unmet, _)| match unmet {
+        Unmet::Receive(Origin { site, key }, peer) if !is_collective(key) => {
+            let sender = peer.map_or("any rank".into(), |peer| communicators.name_peer(peer));
+            let tag = if key.tag == ANY { "any tag".into() } else { format!("tag {}", key.tag) };
+            let (communicator, site) = (communicators.name(key), name_site(site));
+            Some(format!("  irecv from {sender}, {tag}, on {communicator}, at {site}\n"))
+        }
+        _ => None,
+    });
+    let receives: Vec<_> = receives.collect();
+    let (rank, count) = (rank_state.job().rank, receives.len());
+    if count > 0 {
+        let plural = if count == 1 { "" } else { "s" };
+        let shown = receives[..count.min(KINDS_SHOWN_MAX)].concat();
+        eprint!(
+            "rmpi: warning: rank {rank} finished with {count} receive{plural} pending\n{shown}"
+        );
+    }
 }
 
 fn warning(

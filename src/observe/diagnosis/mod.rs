@@ -10,21 +10,48 @@ mod hints;
 mod leftovers;
 mod locks;
 mod needs;
+mod polling;
 mod snapshot;
 mod threads;
 
 use std::time::Instant;
 
-use rmpi_launch::diagnosis::{CHECK_VARIABLE, DeadlockDetector, Finding, Inquiry, Report};
+use rmpi_launch::diagnosis::{
+    CHECK_VARIABLE, DEADLOCK_VARIABLE, DeadlockDetector, Finding, Inquiry, Report,
+};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
 pub(crate) use self::leftovers::audit_leftovers;
 pub(crate) use self::snapshot::Snapshotter;
 pub(crate) use self::threads::{HELPER_THREAD_NAME, ThreadScan, Threads};
+use crate::sys::thread;
 use crate::{Error, Result};
 
-/// Whether `--check` was given.
+/// Whether `--on-deadlock warn` was given.
+fn only_warns() -> bool {
+    std::env::var_os(DEADLOCK_VARIABLE).is_some_and(|setting| setting == "warn")
+}
+
+/// The error for a runtime that cannot join the job, if that is since another in this process has.
+pub(crate) fn second_runtime() -> Option<Error> {
+    let is_helper =
+        |id| thread::status(id).ok().flatten().is_some_and(|it| it.name == HELPER_THREAD_NAME);
+    thread::ids()?.any(is_helper).then(|| {
+        Error::Start(
+            "this process has already joined its job, and a second runtime cannot join again: a \
+             Rust program shares its own with C by linking rmpi-abi and calling mpi_abi::attach"
+                .into(),
+        )
+    })
+}
+
+/// Whether `--check` was given. It also refuses a bad setting for deadlocks.
 pub(crate) fn check_from_environment() -> Result<bool> {
+    let setting = std::env::var_os(DEADLOCK_VARIABLE).unwrap_or_default();
+    if !["", "end", "warn"].iter().any(|known| setting == *known) {
+        let text = format!("{DEADLOCK_VARIABLE} is {setting:?}, but must be end or warn");
+        return Err(Error::Start(text));
+    }
     let setting = std::env::var_os(CHECK_VARIABLE).unwrap_or_default();
     match setting.to_string_lossy().trim() {
         "" | "0" => Ok(false),
@@ -44,6 +71,7 @@ pub(crate) async fn detect_deadlock(
     loop {
         match detector.poll(Instant::now()) {
             Some(Finding::Ask(inquiry)) => ranks.iter().for_each(|rank| _ = rank.send(inquiry)),
+            Some(Finding::Probable(report)) if only_warns() => eprintln!("rmpi: {report}"),
             Some(Finding::Probable(report)) if !is_fatal(&report) => {}
             Some(Finding::Probable(report) | Finding::Deadlock(report)) => return Some(report),
             None => {}

@@ -1,5 +1,6 @@
 //! Snapshots of a rank, for the deadlock detector.
 
+use std::pin::pin;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 
@@ -7,14 +8,17 @@ use rmpi_launch::diagnosis::{Flow, Inquiry, Report, Snapshot, Wait};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::communicators::Communicators;
-use super::hints;
 use super::needs::{Describer, is_step};
+use super::polling::PollWatch;
 use super::threads::Threads;
-use crate::context::{Context, RankState};
+use super::{hints, only_warns};
+use crate::context::{Callers, Context, RankState};
 use crate::engine::{Observation, Runtime, Sleeper, Unmet};
 use crate::fabric::Peer;
+use crate::file;
 use crate::sys::cpu::kernel_thread_id;
-use crate::sys::thread::ticks_used;
+use crate::sys::thread::{self, ticks_used};
+use crate::sys::timer;
 
 /// A rank with a thread for each of many peers would fill the report alone.
 const THREADS_SHOWN_MAX: usize = 4;
@@ -25,6 +29,7 @@ pub(crate) struct Snapshotter {
     world: Weak<Context>,
     rank_state: Weak<RankState>,
     threads: Threads,
+    polls: PollWatch,
     main_thread: AtomicU32,
     has_finished: AtomicBool,
 }
@@ -36,6 +41,7 @@ impl Snapshotter {
             world: Arc::downgrade(world),
             rank_state: Arc::downgrade(world.rank_state()),
             threads,
+            polls: PollWatch::default(),
             main_thread: AtomicU32::new(0),
             has_finished: AtomicBool::new(false),
         })
@@ -61,8 +67,10 @@ impl Snapshotter {
     ) -> Option<()> {
         // Set while the detector takes the rank to be parked. It holds whether the rank had finished.
         let mut reported = None;
+        let mut polls = pin!(self.polls.run(&self.runtime, &self.rank_state));
         loop {
             tokio::select! {
+                () = &mut polls => {}
                 () = self.runtime.fell_quiet() => {
                     let finished = self.has_finished.load(Ordering::Acquire);
                     if reported.replace(finished) != Some(finished) {
@@ -109,12 +117,18 @@ impl Snapshotter {
         let hint =
             || hints::find(rank, needs().chain(awaited(&seen)), &seen.messages, &communicators);
         let lost = seen.lost.as_ref().filter(|(peer, _)| peer.index() < size);
+        let polling = self.polls.look(&rank_state).filter(|_| !finished);
+        let callers = match seen.sleepers.iter().all(|sleeper| is_main(&sleeper)) {
+            true => rank_state.callers(),
+            false => Callers::AnyThread,
+        };
+        let asleep = seen.sleepers.iter().map(|sleeper| sleeper.kernel_id);
         Some(Snapshot {
             activity: seen.activity + computing,
-            parked: seen.is_parked,
+            parked: seen.is_parked || polling.is_some(),
             still,
             open_ended: unmet.any(|unmet| describer.is_open_ended(unmet)),
-            other_threads: if still { count_awake(threads.flatten(), &seen) } else { 0 },
+            other_threads: if still { count_awake(threads.flatten(), &seen, callers) } else { 0 },
             finished,
             sealed,
             checked: rank_state.is_checked(),
@@ -129,22 +143,39 @@ impl Snapshotter {
                 .filter(is_main)
                 .flat_map(|main| describer.lifelines(main))
                 .collect(),
-            waits: describe_waits(&seen, &describer, finished.then_some(main_thread))
-                .into_iter()
-                .chain(communicators.describe_held_locks(&crate::rma::held_locks(&self.runtime)))
-                .collect(),
+            waits: describe_waits(
+                &seen,
+                &describer,
+                finished.then_some(main_thread),
+                polling.is_some(),
+            )
+            .into_iter()
+            .chain(communicators.describe_held_locks(&crate::rma::held_locks(&self.runtime)))
+            .collect(),
             hints: still.then(hint).flatten().into_iter().collect(),
             loss: lost.map(|(_, error)| {
                 format!("{} {error}", rank_state.directory().describe(Peer::new(rank)))
             }),
+            polling,
+            has_timer: Some(still && timer::may_interrupt(asleep)),
+            only_warns: Some(only_warns()),
         })
     }
 }
 
-/// How many of the `threads` are not asleep in rmpi. If they are unknown, one may be.
-fn count_awake(threads: Option<Vec<u32>>, seen: &Observation) -> usize {
+/// How many of the `threads` are not asleep in rmpi, and could act. If they are unknown, one may.
+fn count_awake(threads: Option<Vec<u32>>, seen: &Observation, callers: Callers) -> usize {
     let is_awake = |id: &u32| !seen.sleepers.iter().any(|sleeper| sleeper.kernel_id == *id);
-    let count = threads.map_or(1, |ids| ids.into_iter().filter(is_awake).count());
+    let works_on_files = |id| {
+        let status = thread::status(id);
+        status.is_err() || status.is_ok_and(|it| it.is_some_and(|it| it.name == file::THREAD_NAME))
+    };
+    let may_act = |&id: &u32| match callers {
+        Callers::AnyThread => true,
+        Callers::MainThread => works_on_files(id),
+        Callers::Undeclared => works_on_files(id) || !thread::awaits_sibling(id),
+    };
+    let count = threads.map_or(1, |ids| ids.into_iter().filter(is_awake).filter(may_act).count());
     count.max(usize::from(seen.sleepers.is_empty()))
 }
 
@@ -160,6 +191,7 @@ fn describe_waits(
     seen: &Observation,
     describer: &Describer<'_>,
     finished: Option<u32>,
+    is_polling: bool,
 ) -> Vec<Wait> {
     let plain = |lead: String| Wait { lead, ..Wait::default() };
     let sleepers = seen.sleepers.iter().filter(|sleeper| Some(sleeper.kernel_id) != finished);
@@ -175,7 +207,11 @@ fn describe_waits(
         waits.push(describer.describe_requests("awaiting", awaited(seen)));
     }
     if waits.is_empty() && finished.is_none() {
-        let doing = if seen.waiters > 0 { "communicating" } else { "running outside rmpi" };
+        let doing = match (seen.waiters, is_polling) {
+            (1.., _) => "communicating",
+            (0, true) => "polling with test or iprobe",
+            (0, false) => "running outside rmpi",
+        };
         let requests =
             seen.operations.iter().map(|&(unmet, _)| unmet).filter(|unmet| !is_step(*unmet));
         let pending = describer.describe_requests(&format!("{doing}, with unfinished"), requests);

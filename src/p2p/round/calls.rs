@@ -3,7 +3,7 @@
 use super::SEQUENCE_SHIFT;
 use super::signature::{LENGTH_SHIFT, describe_call};
 use crate::Error;
-use crate::context::{Context, Recollection};
+use crate::context::{Context, Recollection, is_apart};
 use crate::data::ElementType;
 use crate::engine::{Envelope, Key};
 
@@ -16,6 +16,11 @@ pub(crate) fn is_collective(key: Key) -> bool {
 
 pub(crate) fn sequence_of(key: Key) -> u32 {
     key.tag >> SEQUENCE_SHIFT
+}
+
+/// Whether it belongs to a nonblocking call of C's, which a program may leave open at its end.
+pub(crate) fn may_stay_open(key: Key) -> bool {
+    is_collective(key) && is_apart(sequence_of(key))
 }
 
 fn recall(context: &Context, key: Key) -> Recollection {

@@ -16,7 +16,7 @@ use super::borrow::{BorrowGuard, Target, Wanted, transfer};
 use super::endpoint::Pattern;
 use crate::context::{Context, Members, Series};
 use crate::data::{Allocated, ElementType, Region, RegionMut};
-use crate::engine::{ANY, Completion, Envelope, Key, Mode, Origin, Send};
+use crate::engine::{ANY, Completion, Envelope, Key, Mode, Origin, Send, leniency};
 use crate::{Error, Result};
 
 /// A tag is the sequence number, then whether it crosses between two groups, then the lane.
@@ -331,25 +331,33 @@ impl<'c> Round<'c> {
         {
             return Ok(());
         }
-        Err(self.mismatch(other, stamp, element, bytes))
+        self.check_leniently(other, stamp, element, bytes)
     }
 
     #[cold]
-    fn mismatch(
+    fn check_leniently(
         &self,
         other: usize,
         stamp: u64,
         element: ElementType,
         [sent, expected]: [usize; 2],
-    ) -> Error {
-        let signature = self.header.signature;
+    ) -> Result<()> {
+        let Header { signature, site, .. } = *self.header;
+        // Each block of these is one message, so a short one leaves the others as they are.
+        let may_be_short = matches!(signature.kind, Kind::GathervInto | Kind::ScattervInto);
+        if stamp == self.stamp()
+            && (sent == expected || (sent < expected && may_be_short && leniency::forgives(site)))
+            && (sent == 0 || leniency::takes_elements(site, element, signature.element))
+        {
+            return Ok(());
+        }
         let (mut ours, mut theirs) =
             (describe_call(self.stamp(), signature.element), describe_call(stamp, element));
         if stamp == self.stamp() && sent != expected {
             ours += &format!(" expecting {expected} bytes");
             theirs += &format!(" sending {sent} bytes");
         }
-        Error::Collective { rank: self.context.rank(), ours, other, theirs }
+        Err(Error::Collective { rank: self.context.rank(), ours, other, theirs })
     }
 
     #[inline]

@@ -1,6 +1,7 @@
 //! Small wrong programs, each with its correct twin and the diagnosis that it must get.
 #![allow(dead_code, reason = "the tests and the rank that they run each use a part")]
 
+mod checked;
 mod collectives;
 mod leftovers;
 mod point_to_point;
@@ -21,6 +22,8 @@ pub enum Diagnosis {
     Failure,
     /// The job succeeds, with a warning.
     Warning,
+    /// The same under `--check`, and nothing without.
+    WarningWhenChecked,
 }
 
 pub struct Program {
@@ -34,9 +37,15 @@ pub struct Program {
 }
 
 pub fn all() -> impl Iterator<Item = &'static Program> {
-    [point_to_point::PROGRAMS, collectives::PROGRAMS, leftovers::PROGRAMS, windows::PROGRAMS]
-        .into_iter()
-        .flatten()
+    [
+        point_to_point::PROGRAMS,
+        collectives::PROGRAMS,
+        leftovers::PROGRAMS,
+        windows::PROGRAMS,
+        checked::PROGRAMS,
+    ]
+    .into_iter()
+    .flatten()
 }
 
 /// Each row is `NAME on RANKS: DIAGNOSIS [PHRASES] => |world, wrong| BODY;`.

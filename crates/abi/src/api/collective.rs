@@ -96,18 +96,46 @@ impl Party {
         buffer.memory(count.saturating_mul(self.peers as i64), datatype)
     }
 
-    /// Fails unless what this rank sends itself is as long as what it expects.
+    /// What this rank sends itself, if that is less than it expects. The standard forbids that, but
+    /// other MPIs let it pass. Any other difference is an error.
     #[inline(always)]
-    fn check_own(self, sent: Option<usize>, expected: Option<usize>) -> Result<()> {
+    fn short_own(self, sent: Option<usize>, expected: Option<usize>) -> Result<Option<usize>> {
         match sent.zip(expected).filter(|_| !self.is_inter) {
-            Some((one, other)) if one != other => {
-                fail!(
-                    ERR_TRUNCATE,
-                    "this rank's send and receive arguments differ: {one} and {other} bytes"
-                )
+            Some((sent, expected)) if sent == expected => Ok(None),
+            Some((sent, expected)) if sent < expected && !self.comm.core.is_checked() => {
+                Ok(Some(sent))
             }
-            _ => Ok(()),
+            Some((sent, expected)) => Err(own_differs(sent, expected)),
+            None => Ok(None),
         }
+    }
+
+    /// The side that sends `own` to a place of `expected` bytes, among others'.
+    #[inline(always)]
+    fn gathered(self, own: Option<Memory>, expected: Option<usize>) -> Result<Side> {
+        let short = self.short_own(own.as_ref().map(Memory::bytes), expected)?;
+        Ok(own.map_or(Side::InPlace, if short.is_some() { Side::Padded } else { Side::Whole }))
+    }
+
+    /// The side that receives `sent` bytes from this rank, in `own`.
+    #[inline(always)]
+    fn scattered(self, own: Option<Memory>, sent: Option<usize>) -> Result<Side> {
+        Ok(match self.short_own(sent, own.as_ref().map(Memory::bytes))? {
+            Some(sent) => Side::Cropped(own.into_iter().collect(), sent),
+            None => own.into(),
+        })
+    }
+
+    /// The side that receives `count` elements from each peer, where each sends only `bytes`.
+    #[cold]
+    fn cropped(
+        self,
+        bytes: usize,
+        buffer: Buffer,
+        count: Count,
+        datatype: Datatype,
+    ) -> Result<Side> {
+        Ok(Side::Cropped(blocks_at(even_places(self.peers, count), buffer, datatype)?, bytes))
     }
 
     /// A gather or a scatter, with a block for each rank if this is the root.
@@ -119,35 +147,38 @@ impl Party {
         blocks: impl FnOnce() -> Result<Side>,
     ) -> Result<Plan> {
         let blocks = if part.is_root { blocks()? } else { Side::Blocks(Blocks::default()) };
-        self.check_own(own.as_ref().map(Memory::bytes), blocks.block_bytes(self.rank))?;
-        Ok(self.rooted_plan(part, which, own, blocks))
-    }
-
-    /// The same where blocks have one length, on an ordinary communicator.
-    #[inline(always)]
-    fn rooted_even(
-        self,
-        part: Part,
-        which: Which,
-        own: Option<Memory>,
-        all: impl FnOnce() -> Result<Memory>,
-    ) -> Result<Plan> {
-        let all = if part.is_root { all()? } else { Memory::EMPTY };
-        if part.is_root {
-            self.check_own(own.as_ref().map(Memory::bytes), Some(all.bytes() / self.peers))?;
-        }
-        Ok(self.rooted_plan(part, which, own, Side::Whole(all)))
-    }
-
-    /// `all` is the root's side, which in a scatter is the one that sends.
-    #[inline(always)]
-    fn rooted_plan(self, part: Part, which: Which, own: Option<Memory>, all: Side) -> Plan {
+        let place = blocks.block_bytes(self.rank);
         let call = match which {
-            Which::ScatterInto | Which::ScattervInto => Collective::new(which, all, own.into()),
-            _ => Collective::new(which, own.into(), all),
+            Which::ScattervInto => Collective::new(which, blocks, self.scattered(own, place)?),
+            _ => Collective::new(which, self.gathered(own, place)?, blocks),
         };
-        Plan::new(self.comm, call.rooted(part.root))
+        Ok(Plan::new(self.comm, call.rooted(part.root)))
     }
+
+    /// The root's buffer in a call whose blocks have one length, and that length.
+    #[inline(always)]
+    fn whole_at_root(
+        self,
+        part: &Part,
+        buffer: Buffer,
+        count: Count,
+        datatype: Datatype,
+    ) -> Result<(Side, Option<usize>)> {
+        if !part.is_root {
+            return Ok((Side::Whole(Memory::EMPTY), None));
+        }
+        let all = self.whole(buffer, count, datatype)?;
+        let block_bytes = all.bytes() / self.peers;
+        Ok((Side::Whole(all), Some(block_bytes)))
+    }
+}
+
+#[cold]
+fn own_differs(sent: usize, expected: usize) -> Error {
+    error!(
+        ERR_TRUNCATE,
+        "this rank's send and receive arguments differ: {sent} and {expected} bytes"
+    )
 }
 
 /// The counts and displacements of blocks of `count` elements, one after the other.
@@ -256,7 +287,11 @@ pub fn gather(
             even_blocks(party.peers, recvbuf, recvcount, recvtype)
         });
     }
-    party.rooted_even(part, Which::Gather, own, || party.whole(recvbuf, recvcount, recvtype))
+    let (mut all, place) = party.whole_at_root(&part, recvbuf, recvcount, recvtype)?;
+    if let Some(bytes) = party.short_own(own.as_ref().map(Memory::bytes), place)? {
+        all = party.cropped(bytes, recvbuf, recvcount, recvtype)?;
+    }
+    Ok(Plan::new(party.comm, Collective::new(Which::Gather, own.into(), all).rooted(part.root)))
 }
 
 pub fn gatherv(
@@ -296,7 +331,9 @@ pub fn scatter(
             even_blocks(party.peers, sendbuf, sendcount, sendtype)
         });
     }
-    party.rooted_even(part, Which::ScatterInto, own, || party.whole(sendbuf, sendcount, sendtype))
+    let (all, sent) = party.whole_at_root(&part, sendbuf, sendcount, sendtype)?;
+    let call = Collective::new(Which::ScatterInto, all, party.scattered(own, sent)?);
+    Ok(Plan::new(party.comm, call.rooted(part.root)))
 }
 
 pub fn scatterv(
@@ -337,8 +374,8 @@ pub fn allgather(
         ));
     }
     let all = party.whole(recvbuf, recvcount, recvtype)?;
-    party.check_own(own.as_ref().map(Memory::bytes), Some(all.bytes() / party.peers))?;
-    Ok(Plan::new(party.comm, Collective::new(Which::Allgather, own.into(), Side::Whole(all))))
+    let own = party.gathered(own, Some(all.bytes() / party.peers))?;
+    Ok(Plan::new(party.comm, Collective::new(Which::Allgather, own, Side::Whole(all))))
 }
 
 pub fn allgatherv(
@@ -354,8 +391,8 @@ pub fn allgatherv(
     let party = Party::of(comm)?;
     let own = party.own(sendbuf, sendcount, sendtype)?;
     let blocks = uneven_blocks(party.peers, recvbuf, recvcounts, displs, recvtype)?;
-    party.check_own(own.as_ref().map(Memory::bytes), blocks.block_bytes(party.rank))?;
-    Ok(Plan::new(party.comm, Collective::new(Which::AllgathervInto, own.into(), blocks)))
+    let own = party.gathered(own, blocks.block_bytes(party.rank))?;
+    Ok(Plan::new(party.comm, Collective::new(Which::AllgathervInto, own, blocks)))
 }
 
 pub fn alltoall(
@@ -379,8 +416,12 @@ pub fn alltoall(
     }
     let sent = party.own(sendbuf, sendcount.saturating_mul(party.peers as i64), sendtype)?;
     let received = party.whole(recvbuf, recvcount, recvtype)?;
-    party.check_own(sent.as_ref().map(Memory::bytes), Some(received.bytes()))?;
-    Ok(Plan::new(party.comm, Collective::new(Which::Alltoall, sent.into(), Side::Whole(received))))
+    let received =
+        match party.short_own(sent.as_ref().map(Memory::bytes), Some(received.bytes()))? {
+            Some(bytes) => party.cropped(bytes / party.peers, recvbuf, recvcount, recvtype)?,
+            None => Side::Whole(received),
+        };
+    Ok(Plan::new(party.comm, Collective::new(Which::Alltoall, sent.into(), received)))
 }
 
 #[inline(always)]
@@ -391,7 +432,12 @@ fn exchange(
     received: Side,
 ) -> Result<Plan> {
     let sent = if party.is_inter || !sendbuf.is_in_place() { sent()? } else { Side::InPlace };
-    party.check_own(sent.block_bytes(party.rank), received.block_bytes(party.rank))?;
+    let expected = received.block_bytes(party.rank);
+    if let Some((sent, expected)) =
+        party.short_own(sent.block_bytes(party.rank), expected)?.zip(expected)
+    {
+        return Err(own_differs(sent, expected));
+    }
     Ok(Plan::new(party.comm, Collective::new(Which::AlltoallvInto, sent, received)))
 }
 

@@ -93,7 +93,7 @@ pub fn comm_dup_with_info(comm: Comm, info: Info, newcomm: Out<Comm>) -> Result<
     newcomm.set(COMM_NULL)?;
     let core = parent.core()?.dup()?;
     let copy = duplicate_properties(comm, info)?;
-    copy.core.get_or_init(|| core);
+    copy.core.set(core);
     newcomm.set(copy.into_handle())
 }
 
@@ -113,7 +113,7 @@ pub fn comm_idup_with_info(
     request.check().and(newcomm.set(COMM_NULL))?;
     let (duplicating, copy) = (parent.core()?.idup()?, duplicate_properties(comm, info)?);
     newcomm.set(copy.clone().into_handle())?;
-    let fill = async move { duplicating.await.map(|core| _ = copy.core.set(core)) };
+    let fill = async move { duplicating.await.map(|core| copy.core.set(core)) };
     request
         .set(Operation::flying(parent, Flight::Task(parent.endpoint()?.start_task(Box::pin(fill)))))
 }

@@ -40,6 +40,7 @@ pub mod file;
 pub mod file_access;
 pub mod group;
 pub mod info;
+pub mod legacy;
 pub mod neighbor;
 pub mod one_sided;
 pub mod pack;

@@ -1,8 +1,11 @@
 //! Sends, receives and probes.
 
+use std::slice;
+
 use rmpi::abi_support::SendMode::{self, Buffered, Standard, Synchronous};
 
-use crate::object::request::{Flight, Pair, Partitions, Persistent, Work};
+use crate::check;
+use crate::object::request::{Claim, Flight, Pair, Partitions, Persistent, Work};
 use crate::prelude::*;
 
 pub fn send(
@@ -77,6 +80,7 @@ pub fn sendrecv(
 ) -> Result<()> {
     let out = send(sendbuf, sendcount, sendtype, dest, sendtag, comm)?;
     let into = recv(recvbuf, recvcount, recvtype, source, recvtag, comm)?;
+    into.check_overlap()?;
     let (send, receive) = ((out.to, out.tag, &out.memory), (into.from, into.tag, &into.memory));
     status.conclude(out.endpoint.send_and_receive(send, receive))
 }
@@ -176,6 +180,7 @@ pub fn mprobe(
     message.set(set_aside(comm, found, status)?)
 }
 
+#[track_caller]
 pub fn improbe(
     source: i32,
     tag: i32,
@@ -191,6 +196,7 @@ pub fn improbe(
 }
 
 /// Also gives the message's communicator, unless it is from the null peer.
+#[track_caller]
 fn receive_probed(
     buf: Buffer,
     count: Count,
@@ -198,10 +204,12 @@ fn receive_probed(
     message: InOut<Message>,
 ) -> Result<(Option<Ref<Communicator>>, Flight)> {
     let memory = buf.memory(count, datatype)?;
+    let claim = check::is_on().then(|| Claim::new(&[], slice::from_ref(&memory))).transpose()?;
     let probed = message.take()?.0.lock().take();
     let Some((comm, found)) = probed else { return Ok((None, Flight::FromNullPeer)) };
     let ticket = comm.endpoint()?.start_matched_receive(found, &memory);
-    Ok((Some(comm), ticket.map_or(Flight::FromNullPeer, Flight::Receive)))
+    let flight = ticket.map_or(Flight::FromNullPeer, Flight::Receive);
+    Ok((Some(comm), claim.map_or(flight, |claim| claim.watch(flight))))
 }
 
 #[track_caller]
@@ -219,6 +227,7 @@ pub fn mrecv(
     completion.error.map_or(Ok(()), |error| Err(error.through(&owner)))
 }
 
+#[track_caller]
 pub fn imrecv(
     buf: Buffer,
     count: Count,

@@ -133,7 +133,10 @@ pub fn cart_map(
     _periods: Array<i32>,
     newrank: Out<i32>,
 ) -> Result<()> {
-    newrank.set(place_among(comm, axes(ndims, dims, 1)?.1)?.map_or(UNDEFINED, |rank| rank as i32))
+    // Other MPIs take a length of 0 for a grid without ranks.
+    let least = comm.get()?.core.is_checked().into();
+    newrank
+        .set(place_among(comm, axes(ndims, dims, least)?.1)?.map_or(UNDEFINED, |rank| rank as i32))
 }
 
 pub fn cartdim_get(comm: Comm, ndims: Out<i32>) -> Result<()> {

@@ -3,6 +3,7 @@
 use rmpi::abi_support::window::Storage;
 
 use super::errors::{call_handler, get_handler, set_handler};
+use crate::check;
 use crate::prelude::*;
 
 fn bytes_of(size: Aint) -> Result<usize> {
@@ -20,7 +21,8 @@ pub fn win_create(
 ) -> Result<()> {
     win.check()?;
     let storage = Storage::Program(base.memory(bytes_of(size)?)?);
-    win.set(Handle::new(Window::create((storage, base), disp_unit, info, comm)?))
+    let window = Window::create((storage, base), disp_unit, info, comm)?;
+    win.set(check::window_made(Handle::new(window)))
 }
 
 #[track_caller]
@@ -40,7 +42,7 @@ fn allocate(
     let storage = Storage::Allocated { bytes: bytes_of(size)?, alignment, is_shared };
     let window = Window::create((storage, Address(0)), disp_unit, info, comm)?;
     baseptr.set(window.base)?;
-    win.set(Handle::new(window))
+    win.set(check::window_made(Handle::new(window)))
 }
 
 #[track_caller]
@@ -70,7 +72,8 @@ pub fn win_allocate_shared(
 #[track_caller]
 pub fn win_create_dynamic(info: Info, comm: Comm, win: Out<Win>) -> Result<()> {
     win.check()?;
-    win.set(Handle::new(Window::create((Storage::Dynamic, Address(0)), 1, info, comm)?))
+    let window = Window::create((Storage::Dynamic, Address(0)), 1, info, comm)?;
+    win.set(check::window_made(Handle::new(window)))
 }
 
 fn dynamic(win: Win) -> Result<&'static Object<Window>> {
@@ -100,6 +103,7 @@ pub fn win_free(win: InOut<Win>) -> Result<()> {
     window.core.require_no_epoch()?;
     window.attributes.clear(win.get()?.word())?;
     window.core.free()?;
+    check::window_freed(win.get()?);
     win.take().map(drop)
 }
 

@@ -27,8 +27,8 @@ impl Plan {
     #[track_caller]
     pub fn start(&mut self, request: Out<Request>) -> Result<()> {
         request.check()?;
-        let ticket = Collective::start(self.take(), self.comm.core()?)?;
-        request.set(Operation::flying(self.comm, Flight::Task(ticket)))
+        let flight = Flight::of_collective(self.take(), self.comm.core()?)?;
+        request.set(Operation::flying(self.comm, flight))
     }
 
     /// Ranks may start persistent collectives in different orders, so each gets a communicator.

@@ -7,11 +7,40 @@ use rmpi::abi_support::{self, Endpoint};
 
 use super::Adjacency;
 use crate::prelude::*;
-use crate::process;
+use crate::{check, process};
+
+/// The core's communicator. It is unset before `MPI_Init`, and until an `MPI_Comm_idup` is done.
+///
+/// Under `--check` it lies apart, so that every call takes the path of an unset one. The usual path
+/// then needs no test for that option.
+pub struct Core {
+    unchecked: OnceLock<rmpi::Comm>,
+    checked: OnceLock<rmpi::Comm>,
+}
+
+impl Core {
+    pub fn set(&self, core: rmpi::Comm) {
+        let place = if abi_support::is_checked(&core) { &self.checked } else { &self.unchecked };
+        place.get_or_init(|| core);
+    }
+
+    pub fn get(&self) -> Option<&rmpi::Comm> {
+        self.unchecked().or(self.checked.get())
+    }
+
+    #[inline(always)]
+    pub fn unchecked(&self) -> Option<&rmpi::Comm> {
+        self.unchecked.get()
+    }
+
+    #[inline(always)]
+    pub fn is_checked(&self) -> bool {
+        self.checked.get().is_some()
+    }
+}
 
 pub struct Communicator {
-    /// Unset before `MPI_Init`, and until an `MPI_Comm_idup` is done.
-    pub core: OnceLock<rmpi::Comm>,
+    pub core: Core,
     pub topology: Option<Arc<Topology>>,
     /// Worked out of the topology by the first neighbor collective.
     pub adjacency: OnceLock<Box<Adjacency>>,
@@ -57,7 +86,7 @@ impl Communicator {
 
     const fn pending() -> Self {
         Self {
-            core: OnceLock::new(),
+            core: Core { unchecked: OnceLock::new(), checked: OnceLock::new() },
             topology: None,
             adjacency: OnceLock::new(),
             session: None,
@@ -71,13 +100,18 @@ impl Communicator {
     }
 
     pub fn new(core: rmpi::Comm) -> Self {
-        Self { core: core.into(), ..Self::pending() }
+        Self::pending().with_core(core)
+    }
+
+    fn with_core(self, core: rmpi::Comm) -> Self {
+        self.core.set(core);
+        self
     }
 
     /// Gives the predefined ones their ranks.
     pub fn initialize(world: &rmpi::Comm) {
-        WORLD.core.get_or_init(|| world.clone());
-        ALONE.core.get_or_init(|| world.self_comm());
+        WORLD.core.set(world.clone());
+        ALONE.core.set(world.self_comm());
     }
 
     /// The communicator whose handler gets the errors of no object. Before MPI 4.0 it was the
@@ -95,21 +129,29 @@ impl Communicator {
 
     /// The handle of a communicator that was made from this one, or the null handle.
     pub fn derive(&self, core: Option<rmpi::Comm>, topology: Option<Topology>) -> Comm {
-        let derived =
-            |core: rmpi::Comm| Self { core: core.into(), ..self.new_child(topology.map(Arc::new)) };
+        let derived = |core| self.new_child(topology.map(Arc::new)).with_core(core);
         core.map(derived).map_or(COMM_NULL, Handle::new)
     }
 
     #[inline(always)]
     pub fn core(&self) -> Result<&rmpi::Comm> {
-        #[cold]
-        fn unset() -> Error {
-            if process::phase() == process::Phase::Before && !process::has_sessions() {
-                return process::not_initialized();
-            }
-            Error::new(ERR_COMM, format_args!("the communicator awaits MPI_Comm_idup or MPI_Init"))
+        self.core.unchecked().map_or_else(|| self.checked_core(), Ok)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn checked_core(&self) -> Result<&rmpi::Comm> {
+        let process = process::get()?;
+        let is_predefined =
+            [&WORLD, &ALONE].iter().any(|comm| std::ptr::eq::<Self>(&***comm, self));
+        match self.core.get() {
+            Some(core) => check::thread(|| process.driver.lock().has_waiters()).map(|()| core),
+            None if is_predefined => fail!(
+                ERR_COMM,
+                "MPI_COMM_WORLD and MPI_COMM_SELF need MPI_Init, and a session is not enough"
+            ),
+            None => fail!(ERR_COMM, "the communicator awaits MPI_Comm_idup"),
         }
-        self.core.get().ok_or_else(unset)
     }
 
     #[inline]

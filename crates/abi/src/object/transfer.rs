@@ -1,9 +1,11 @@
 //! A send or a receive whose arguments have been checked, in its three forms.
 
+use std::slice;
+
 use rmpi::abi_support::{Endpoint, Memory, SendMode};
 use rmpi::{Any, Source, Tag};
 
-use super::request::{Flight, Persistent, Work};
+use super::request::{Claim, Flight, Persistent, Work};
 use crate::prelude::*;
 
 #[cold]
@@ -78,6 +80,17 @@ impl Sending {
     #[track_caller]
     #[inline]
     pub fn post(&self) -> Result<Flight> {
+        if self.comm.core.is_checked() {
+            return Ok(
+                Claim::new(slice::from_ref(&self.memory), &[])?.watch(self.post_unwatched()?)
+            );
+        }
+        self.post_unwatched()
+    }
+
+    #[track_caller]
+    #[inline]
+    fn post_unwatched(&self) -> Result<Flight> {
         self.check_buffer()?;
         let ticket = self.endpoint.start_send(self.to, self.tag, &self.memory, self.mode)?;
         Ok(match (ticket, self.mode) {
@@ -122,15 +135,36 @@ impl Receiving {
         })
     }
 
+    /// Under `--check`, fails if an open request receives into the same bytes.
+    #[inline]
+    pub fn check_overlap(&self) -> Result<()> {
+        if self.comm.core.is_checked() {
+            Claim::new(&[], slice::from_ref(&self.memory))?;
+        }
+        Ok(())
+    }
+
     #[track_caller]
     #[inline]
     pub fn run(&self, status: StatusOut) -> Result<()> {
+        self.check_overlap()?;
         status.conclude(self.endpoint.receive(self.from, self.tag, &self.memory))
     }
 
     #[track_caller]
     #[inline]
     pub fn post(&self) -> Result<Flight> {
+        if self.comm.core.is_checked() {
+            return Ok(
+                Claim::new(&[], slice::from_ref(&self.memory))?.watch(self.post_unwatched()?)
+            );
+        }
+        self.post_unwatched()
+    }
+
+    #[track_caller]
+    #[inline]
+    fn post_unwatched(&self) -> Result<Flight> {
         let ticket = self.endpoint.start_receive(self.from, self.tag, &self.memory)?;
         Ok(ticket.map_or(Flight::FromNullPeer, Flight::Receive))
     }

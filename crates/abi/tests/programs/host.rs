@@ -42,3 +42,24 @@ fn be_a_rank(library: CString) -> rmpi::Result<()> {
     println!("one runtime");
     world.finalize()
 }
+
+#[test]
+fn a_second_runtime_in_a_rank_says_what_it_is() {
+    if let Some(library) = std::env::var_os(LIBRARY) {
+        let (_world, library) = (rmpi::init().unwrap(), CString::new(library.into_vec()).unwrap());
+        // SAFETY: the handle finds the `MPI_Init` of the shared library that `library.c` is linked
+        // to, which has this type.
+        let init: extern "C" fn(usize, usize) -> i32 = unsafe {
+            let library = libc::dlopen(library.as_ptr(), libc::RTLD_NOW);
+            assert!(!library.is_null());
+            std::mem::transmute(libc::dlsym(library, c"MPI_Init".as_ptr()))
+        };
+        unreachable!("its error is fatal, but it gave {}", init(0, 0));
+    }
+    let mut launcher = launcher();
+    launcher.env(LIBRARY, build("library", "second", &["-shared", "-fPIC"]));
+    launcher.args(["-n", "2", "-x", LIBRARY]).arg(std::env::current_exe().unwrap());
+    let output = launcher.args(["--nocapture", "a_second_runtime"]).output().unwrap();
+    let text = String::from_utf8_lossy(&output.stderr);
+    assert!(!output.status.success() && text.contains("a second runtime cannot join"), "{text}");
+}

@@ -1,6 +1,8 @@
 //! C programs, built with `rmpicc` and run under `rmpirun`.
 
+mod diagnoses;
 mod host;
+mod liberties;
 mod wrapper;
 
 use std::path::{Path, PathBuf};
@@ -63,14 +65,14 @@ fn passes_everywhere(name: &str) {
     }
 }
 
-/// The exit code and all that was printed.
 fn outcome_of(mistake: &str) -> (Option<i32>, String) {
-    let output = launcher()
-        .args(["-n", "2"])
-        .arg(build("mistakes", mistake, &[]))
-        .arg(mistake)
-        .output()
-        .unwrap();
+    outcome(&[], &build("mistakes", mistake, &[]), &[mistake])
+}
+
+/// The exit code of a job of two ranks, and all that was printed.
+fn outcome(flags: &[&str], program: &Path, arguments: &[&str]) -> (Option<i32>, String) {
+    let output =
+        launcher().args(["-n", "2"]).args(flags).arg(program).args(arguments).output().unwrap();
     (output.status.code(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into())
 }
 

@@ -193,6 +193,19 @@ const JOB: &[Flag] = &[
         o.env.push((crate::diagnosis::CHECK_VARIABLE.into(), "1".into()));
         Ok(())
     }),
+    flag(
+        &["--on-deadlock"],
+        "end|warn",
+        "what a deadlock does to the job (default: end)",
+        |o, w| {
+            let action = text(w)?;
+            if !["end", "warn"].contains(&&action[..]) {
+                return Err(format!("`{action}` is neither end nor warn"));
+            }
+            o.env.push((crate::diagnosis::DEADLOCK_VARIABLE.into(), action.into()));
+            Ok(())
+        },
+    ),
     flag(&["--report"], "", "print at exit where each rank's time went", |o, _| {
         set(&mut o.report, true)
     }),

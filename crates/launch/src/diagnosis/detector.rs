@@ -27,7 +27,8 @@ pub enum Finding {
     Ask(Inquiry),
     /// End the job with this report.
     Deadlock(String),
-    /// Show this report of a probable deadlock. A job gets one at most.
+    /// Show this report, of a probable deadlock or of one that is to end nothing. A job gets one at
+    /// most of each.
     Probable(String),
 }
 
@@ -60,6 +61,7 @@ pub struct DeadlockDetector {
     /// For how long the whole job has been seen still, when it last was, and with what activities.
     standstill: Option<(Duration, Instant, Vec<u64>)>,
     has_warned: bool,
+    has_given_verdict: bool,
     picture: Option<Survey>,
 }
 
@@ -77,6 +79,7 @@ impl DeadlockDetector {
             retry_interval: ASK_AGAIN_AFTER,
             standstill: None,
             has_warned: false,
+            has_given_verdict: false,
             picture: None,
         }
     }
@@ -149,7 +152,7 @@ impl DeadlockDetector {
                     Some(loss) => format!("{loss}, and all ranks wait"),
                     None => "deadlock: no rank can ever proceed".into(),
                 };
-                return Some(Finding::Deadlock(report(&headline)));
+                return self.verdict(&ranks, report(&headline));
             }
             if let Some(rank) = inquiry.focus.filter(|&rank| is_unchanged(rank)) {
                 let has_said_all = |other: usize| {
@@ -160,7 +163,7 @@ impl DeadlockDetector {
                 };
                 if is_abandoned(&ranks, rank, has_said_all) {
                     let headline = format!("deadlock: rank {rank} can never proceed");
-                    return Some(Finding::Deadlock(report(&headline)));
+                    return self.verdict(&ranks, report(&headline));
                 }
             }
         } else {
@@ -173,13 +176,21 @@ impl DeadlockDetector {
             }
         }
         self.has_long_stood_still(&ranks, now).then(|| {
-            let doubtful = (0..ranks.len()).filter(|&rank| ranks[rank].other_threads > 0);
-            Finding::Probable(report(&format!(
-                "probable deadlock: nothing has moved for {} s, but other threads of {} could still act",
-                PROBABLE_AFTER.as_secs(),
-                name_ranks(doubtful),
-            )))
+            let (seconds, doubts) = (PROBABLE_AFTER.as_secs(), doubts(&ranks));
+            let headline =
+                format!("probable deadlock: nothing has moved for {seconds} s, but {doubts}");
+            Finding::Probable(report(&headline))
         })
+    }
+
+    /// A lost link ends the job whatever the ranks ask for.
+    fn verdict(&mut self, ranks: &[Snapshot], report: String) -> Option<Finding> {
+        let only_warns = ranks.iter().any(|rank| rank.only_warns == Some(true));
+        if !only_warns || ranks.iter().any(|rank| rank.loss.is_some()) {
+            return Some(Finding::Deadlock(report));
+        }
+        let is_first = !std::mem::replace(&mut self.has_given_verdict, true);
+        is_first.then(|| Finding::Probable(format!("warning: {report}")))
     }
 
     /// Whether to warn of a probable deadlock now. It is true once at most.
@@ -188,7 +199,8 @@ impl DeadlockDetector {
             self.standstill = None;
             return false;
         }
-        let activities: Vec<u64> = ranks.iter().map(|rank| rank.activity).collect();
+        let activities: Vec<u64> =
+            ranks.iter().map(|rank| rank.polling.unwrap_or(rank.activity)).collect();
         self.standstill.take_if(|(.., earlier)| *earlier != activities);
         let (lasted, seen, _) = self.standstill.get_or_insert((Duration::ZERO, now, activities));
         *lasted += COUNTED_GAP_MAX.min(now - std::mem::replace(seen, now));
@@ -214,7 +226,21 @@ impl DeadlockDetector {
     }
 }
 
-/// Only a thread that is not parked could set the job going again. Ranks that have all finished and
+/// Why a standstill may yet end.
+fn doubts(ranks: &[Snapshot]) -> String {
+    let doubt = |before: &str, after: &str, has: fn(&Snapshot) -> bool| {
+        let mut some = (0..ranks.len()).filter(|&rank| has(&ranks[rank])).peekable();
+        some.peek().is_some().then(|| format!("{before} {} {after}", name_ranks(some)))
+    };
+    let doubts = [
+        doubt("other threads of", "could still act", |rank| rank.other_threads > 0),
+        doubt("a timer of", "could still fire", Snapshot::may_be_interrupted),
+        doubt("the polling of", "could still end", |rank| rank.polling.is_some()),
+    ];
+    Vec::from_iter(doubts.into_iter().flatten()).join(", and ")
+}
+
+/// Only a timer, or a thread that does not sleep, could set the job going again. Ranks that have all finished and
 /// need nothing of each other are about to be told so.
 fn stands_still(ranks: &[Snapshot]) -> bool {
     let under_way = ranks.iter().fold(0_u64, |bytes, rank| {
@@ -222,12 +248,14 @@ fn stands_still(ranks: &[Snapshot]) -> bool {
     });
     // The counts never agree again after a lost link, which is reason enough to end a job that waits.
     (under_way == 0 || ranks.iter().any(|rank| rank.loss.is_some()))
-        && ranks.iter().all(|rank| rank.still && !rank.open_ended)
+        && ranks.iter().all(|rank| (rank.still || rank.polling.is_some()) && !rank.open_ended)
         && ranks.iter().any(|rank| !rank.finished || !rank.lifelines.is_empty())
 }
 
 fn is_stuck(ranks: &[Snapshot]) -> bool {
-    stands_still(ranks) && ranks.iter().all(|rank| rank.other_threads == 0)
+    let is_helpless =
+        |rank: &Snapshot| rank.still && rank.other_threads == 0 && !rank.may_be_interrupted();
+    stands_still(ranks) && ranks.iter().all(is_helpless)
 }
 
 /// Whether `rank` waits for ranks that will never act again. Neither its other threads nor the rest
@@ -237,5 +265,6 @@ fn is_abandoned(ranks: &[Snapshot], rank: usize, has_said_all: impl Fn(usize) ->
         ranks.get(other).is_some_and(|other| other.sealed && other.still) && has_said_all(other)
     };
     ranks[rank].still
+        && !ranks[rank].may_be_interrupted()
         && ranks[rank].lifelines.iter().any(|any| !any.is_empty() && any.iter().all(is_gone))
 }

@@ -19,3 +19,5 @@ pub use self::snapshot::{Flow, Inquiry, Need, NeedKind, Report, Snapshot, Wait};
 
 /// Set to 1 by `--check`.
 pub const CHECK_VARIABLE: &str = "RMPI_CHECK";
+/// Set to `end` or `warn` by `--on-deadlock`.
+pub const DEADLOCK_VARIABLE: &str = "RMPI_ON_DEADLOCK";

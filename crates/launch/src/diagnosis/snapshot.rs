@@ -33,7 +33,7 @@ record! {
     pub struct Snapshot {
         /// Equal in two still snapshots only if the rank did nothing between them.
         pub activity: u64,
-        /// A thread sleeps in a wait, or the helper sleeps on unfinished operations.
+        /// A thread sleeps in a wait, the helper sleeps on unfinished operations, or it polls.
         pub parked: bool,
         /// It is parked, and will stay so until another rank or one of its other threads acts.
         pub still: bool,
@@ -60,6 +60,13 @@ record! {
         pub hints: Vec<String>,
         /// It has given up on a rank of its job, in these words.
         pub loss: Option<String>,
+        /// It has lately done nothing but test in vain. Two such numbers are equal only if it has
+        /// sent and received nothing between them.
+        pub polling: Option<u64>,
+        /// It is still, but a timer's signal is to come or is being handled.
+        pub has_timer: Option<bool>,
+        /// It wants a warning in place of the end of a deadlocked job.
+        pub only_warns: Option<bool>,
     }
 }
 
@@ -129,6 +136,10 @@ messages! {
 }
 
 impl Snapshot {
+    pub(super) fn may_be_interrupted(&self) -> bool {
+        self.has_timer == Some(true)
+    }
+
     pub(super) fn needs(&self) -> impl Iterator<Item = &Need> {
         self.waits.iter().flat_map(|wait| &wait.needs)
     }

@@ -99,7 +99,8 @@ impl Head {
                 return self.check_attendance(number);
             }
             End::Exited { code: 0 } => {
-                (1, "exited with code 0 without finishing its part in the job".into())
+                let call = "it never called MPI_Finalize, or in Rust World::finalize";
+                (1, format!("exited with code 0 without finishing its part in the job: {call}"))
             }
             End::Exited { code } => (code, format!("exited with code {code}")),
             End::Killed { signal } => {

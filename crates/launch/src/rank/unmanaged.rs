@@ -52,7 +52,9 @@ impl Unmanaged {
                 && !link.said_finish.load(Ordering::Relaxed)
             {
                 sys::raw::flush_c_streams();
-                let line = format!("{name}: exited without finishing its part in the job\n");
+                let call = "it never called MPI_Finalize, or in Rust World::finalize";
+                let line =
+                    format!("{name}: exited without finishing its part in the job: {call}\n");
                 let _ = sys::write_all(io::stderr(), line.as_bytes());
                 link.pmi.iter().for_each(|pmi| pmi.abort(1));
             }

@@ -80,7 +80,8 @@ impl Basic {
             Number::F32 => Label::of::<f32>(),
             Number::F64 => Label::of::<f64>(),
             Number::F16 => Label::of::<[u8; 2]>(),
-            Number::F128 | Number::LongDouble => Label::of::<[u8; 16]>(),
+            Number::LongDouble if cfg!(target_arch = "x86_64") => Label::X87,
+            Number::F128 | Number::LongDouble => Label::QUAD,
         }
     }
 }

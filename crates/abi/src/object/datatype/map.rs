@@ -1,5 +1,6 @@
 //! Type maps: where a datatype's bytes lie, which values they are, and its bounds.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use rmpi::abi_support::{Joiner, Label, Layout, Shape};
@@ -20,8 +21,9 @@ pub struct TypeMap {
     pub bytes: i64,
     /// From the lower to the upper bound.
     pub bounds: Range<i64>,
-    /// The bounds were set by resizing, and outrank those of data.
-    has_markers: bool,
+    /// Each says that a bound was set, by resizing or by `MPI_LB` or `MPI_UB`, and outranks the data's.
+    has_lower_marker: bool,
+    has_upper_marker: bool,
     pub alignment: usize,
     /// The predefined datatype that it consists of, if there is just one.
     pub uniform: Option<Datatype>,
@@ -42,8 +44,13 @@ impl TypeMap {
             bounds: 0..basic.bytes(),
             alignment: basic.number.bytes() as usize,
             uniform: Some(basic.handle),
-            has_markers: false,
+            ..Self::default()
         }
+    }
+
+    /// Of `MPI_LB` or `MPI_UB`.
+    pub(super) fn marker(marker: Datatype) -> Self {
+        Self { has_lower_marker: marker == LB, has_upper_marker: marker == UB, ..Self::default() }
     }
 
     pub(super) fn pair(pair: Datatype, value: Datatype, index: Datatype) -> Self {
@@ -93,12 +100,12 @@ impl TypeMap {
 
     pub fn resized(&self, lower_bound: i64, extent: i64) -> Result<Self> {
         let bounds = moved(&(lower_bound..lower_bound), 0, extent)?;
-        Ok(Self { bounds, has_markers: true, ..self.clone() })
+        Ok(Self { bounds, has_lower_marker: true, has_upper_marker: true, ..self.clone() })
     }
 
     /// With the padding at the end that a C struct has.
     pub fn padded(mut self) -> Result<Self> {
-        if !self.has_markers && self.alignment > 1 {
+        if !self.has_upper_marker && self.alignment > 1 {
             let padding = (-self.extent()).rem_euclid(self.alignment as i64);
             self.bounds = moved(&self.bounds, 0, padding)?;
         }
@@ -113,12 +120,12 @@ impl TypeMap {
             if !part.has_bounds() {
                 continue;
             }
-            let (all, one) = (&map.bounds, &part.bounds);
-            if !map.has_bounds() || (part.has_markers && !map.has_markers) {
-                (map.bounds, map.has_markers) = (one.clone(), part.has_markers);
-            } else if part.has_markers == map.has_markers {
-                map.bounds = all.start.min(one.start)..all.end.max(one.end);
-            }
+            let so_far = if map.has_bounds() { &map } else { &part };
+            let lower = |map: &Self| (map.has_lower_marker, Reverse(map.bounds.start));
+            let upper = |map: &Self| (map.has_upper_marker, map.bounds.end);
+            let (lower, upper) = (lower(so_far).max(lower(&part)), upper(so_far).max(upper(&part)));
+            (map.has_lower_marker, Reverse(map.bounds.start)) = lower;
+            (map.has_upper_marker, map.bounds.end) = upper;
             if part.bytes > 0 {
                 joiner.push(&part.shape).ok_or_else(too_large)?;
                 map.uniform =
@@ -133,13 +140,19 @@ impl TypeMap {
     }
 
     fn has_bounds(&self) -> bool {
-        self.bytes > 0 || self.has_markers
+        self.bytes > 0 || self.has_lower_marker || self.has_upper_marker
     }
 
-    /// That of all its values if they agree, and else one that matches everything.
+    /// That of all its values if they agree, and else one that matches everything but another
+    /// format of `long double`.
     pub(super) fn label(&self) -> Label {
-        let mut labels = self.signature.census().map(|(_, basic)| basic.label());
-        labels.next().filter(|&first| labels.all(|label| label == first)).unwrap_or(Label::BYTES)
+        let labels = || self.signature.census().map(|(_, basic)| basic.label());
+        match labels().next() {
+            Some(first) if labels().all(|label| label == first) => first,
+            _ if labels().any(|label| label == Label::X87) => Label::WITH_X87,
+            _ if labels().any(|label| label == Label::QUAD) => Label::WITH_QUAD,
+            _ => Label::BYTES,
+        }
     }
 
     pub fn layout(&self, count: i64) -> Result<Layout> {

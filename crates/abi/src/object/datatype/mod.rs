@@ -99,7 +99,8 @@ impl Type {
         let basics = BASICS.iter().map(|basic| (basic.handle, TypeMap::basic(basic)));
         let pairs =
             PAIRS.iter().map(|&(pair, value, index)| (pair, TypeMap::pair(pair, value, index)));
-        for (handle, map) in basics.chain(pairs) {
+        let markers = [LB, UB].map(|marker| (marker, TypeMap::marker(marker)));
+        for (handle, map) in basics.chain(pairs).chain(markers) {
             let named = Self::new(map, Recipe { combiner: COMBINER_NAMED, ..Recipe::default() });
             named.commit();
             table[handle.word() - DATATYPE_NULL.word()] =

@@ -1,10 +1,11 @@
 //! One operation in the engine.
 
+use std::borrow::Borrow;
 use std::task::{Poll, ready};
 
-use rmpi::abi_support::{Collector, Locked, Ticket, Tickets};
+use rmpi::abi_support::{self, Collective, Collector, Locked, Ticket, Tickets};
 
-use super::CompletionMode;
+use super::{Claim, CompletionMode, watched};
 use crate::prelude::*;
 use crate::process;
 
@@ -22,6 +23,8 @@ pub enum Flight {
     Receive(Ticket),
     /// A collective, or anything else that has no status and cannot be cancelled.
     Task(Ticket),
+    /// Any of those under `--check`, whose ledger knows which.
+    Watched(Ticket),
 }
 
 /// How a request ended.
@@ -38,14 +41,30 @@ impl From<Status> for Completion {
 }
 
 impl Flight {
+    /// Has the engine run a collective.
+    #[track_caller]
+    #[inline]
+    pub fn of_collective(
+        call: impl Borrow<Collective> + Send + 'static,
+        comm: &rmpi::Comm,
+    ) -> Result<Self> {
+        if abi_support::is_checked(comm) {
+            let [sent, received] = call.borrow().buffers(comm);
+            let claim = Claim::new(sent, received)?;
+            return Ok(claim.watch(Self::Task(Collective::start(call, comm)?)));
+        }
+        Ok(Self::Task(Collective::start(call, comm)?))
+    }
+
     #[inline(always)]
-    fn ticket(self) -> Option<Ticket> {
+    pub(super) fn ticket(self) -> Option<Ticket> {
         match self {
             Self::Done | Self::FromNullPeer => None,
             Self::Send(ticket)
             | Self::SynchronousSend(ticket)
             | Self::Receive(ticket)
-            | Self::Task(ticket) => Some(ticket),
+            | Self::Task(ticket)
+            | Self::Watched(ticket) => Some(ticket),
         }
     }
 
@@ -57,13 +76,14 @@ impl Flight {
     /// Its status, once it has succeeded. `None` leaves it to [`conclude`](Self::conclude).
     #[inline(always)]
     pub fn collect(self, engine: &mut Collector<'_>) -> Poll<Option<Status>> {
-        let Some(ticket) = self.ticket() else {
-            let is_receive = matches!(self, Self::FromNullPeer);
-            return Poll::Ready(Some(if is_receive {
-                Status::FROM_NULL_PEER
-            } else {
-                Status::EMPTY
-            }));
+        let ticket = match self {
+            Self::Done => return Poll::Ready(Some(Status::EMPTY)),
+            Self::FromNullPeer => return Poll::Ready(Some(Status::FROM_NULL_PEER)),
+            Self::Watched(_) => return Poll::Ready(None),
+            Self::Send(ticket)
+            | Self::SynchronousSend(ticket)
+            | Self::Receive(ticket)
+            | Self::Task(ticket) => ticket,
         };
         Poll::Ready(ready!(engine.collect(ticket)).map(|outcome| match self {
             Self::Receive(_) => {
@@ -76,6 +96,9 @@ impl Flight {
     /// How it ended, once it is done.
     #[inline(always)]
     pub fn conclude(self, engine: &mut Locked<'_>, mode: CompletionMode) -> Completion {
+        if let Self::Watched(ticket) = self {
+            return watched::conclude(ticket, engine, mode);
+        }
         let outcome = self.ticket().and_then(|ticket| match mode {
             CompletionMode::Complete => engine.collect(ticket),
             CompletionMode::Peek => engine.peek(ticket),
@@ -118,12 +141,20 @@ impl Flight {
             Self::Receive(ticket) => drop(driver.lock().withdraw(ticket)),
             Self::Task(_) => return fail!(ERR_REQUEST, "a collective call cannot be cancelled"),
             Self::SynchronousSend(ticket) => driver.lock().retract(ticket),
+            Self::Watched(ticket) => {
+                let is_released = watched::flight(ticket).cancel()?;
+                is_released.then(|| watched::release(ticket));
+                return Ok(is_released);
+            }
             Self::Done | Self::FromNullPeer => {}
         }
         Ok(matches!(self, Self::Send(_)))
     }
 
     pub fn abandon(self) -> Result<()> {
+        if let Self::Watched(ticket) = self {
+            watched::release(ticket);
+        }
         if let Some(ticket) = self.ticket() {
             process::get()?.driver.lock().detach(ticket);
         }

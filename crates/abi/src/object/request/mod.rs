@@ -9,6 +9,7 @@ mod generalized;
 mod pair;
 mod partitioned;
 mod persistent;
+mod watched;
 
 use std::any::Any;
 use std::cell::RefCell;
@@ -22,6 +23,7 @@ pub use self::generalized::Generalized;
 pub use self::pair::Pair;
 pub use self::partitioned::Partitions;
 pub use self::persistent::{Persistent, Work};
+pub use self::watched::{Claim, open_requests};
 use crate::prelude::*;
 use crate::process;
 

@@ -47,7 +47,8 @@ impl SharedState {
             4 => Flight::Send(ticket()),
             5 => Flight::SynchronousSend(ticket()),
             6 => Flight::Receive(ticket()),
-            _ => Flight::Task(ticket()),
+            7 => Flight::Task(ticket()),
+            _ => Flight::Watched(ticket()),
         })
     }
 
@@ -62,6 +63,7 @@ impl SharedState {
             State::Flying(Flight::SynchronousSend(ticket)) => (5, Some(ticket)),
             State::Flying(Flight::Receive(ticket)) => (6, Some(ticket)),
             State::Flying(Flight::Task(ticket)) => (7, Some(ticket)),
+            State::Flying(Flight::Watched(ticket)) => (8, Some(ticket)),
         };
         if let Some(ticket) = ticket {
             self.ticket.store(ticket.to_bits(), Relaxed);
@@ -109,7 +111,7 @@ impl Persistent {
                 State::Flying(receive.post()?)
             }
             Work::Collective(call, comm) => {
-                State::Flying(Flight::Task(Collective::start(call.clone(), comm)?))
+                State::Flying(Flight::of_collective(call.clone(), comm)?)
             }
         };
         self.state.set(state);

@@ -4,14 +4,17 @@
 //! by whom. A correct program can look the same, so this only warns.
 
 use std::cmp::Ordering;
-use std::collections::HashSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::Result;
-use crate::context::{Context, place_in_series};
+use crate::context::Context;
 use crate::engine::function_at;
 use crate::p2p::round::{Kind, Round, describe_call};
 use crate::sys::cpu::kernel_thread_id;
+
+const RACE: &str = "tasks or threads race to start nonblocking collectives on one communicator, so \
+                    ranks start them in different orders: give each its own, from dup";
+const SWAP: &str = "two ranks may be making like collectives in different orders";
 
 /// Who starts a nonblocking call. The ranks' numbers differ, but they rise alike on ranks that make
 /// their tasks or threads in one order.
@@ -25,15 +28,44 @@ enum Starter {
 #[derive(Clone, Copy)]
 pub(super) struct Trend(Ordering);
 
+/// A call, and where this rank and the one before it made it.
+#[derive(Clone, PartialEq)]
+struct Placed {
+    name: String,
+    sites: [String; 2],
+}
+
 /// One communicator's.
 #[derive(Default)]
 struct History {
     last_starter: Option<Starter>,
-    /// The signatures and sites of the calls that the two ranks made in different places: this
-    /// rank's, and the other's.
-    ours: HashSet<(String, String)>,
-    theirs: HashSet<(String, String)>,
+    /// The calls that the two ranks made in different places, each once.
+    apart: Vec<Placed>,
+    /// The latest call, if it is one of those.
+    latest: Option<Placed>,
     has_warned: bool,
+}
+
+impl History {
+    /// Records `call`, and gives the earlier one that it seems to have changed places with.
+    fn swapped_with(&mut self, call: &Placed, kind: Kind) -> Option<Placed> {
+        let [ours, theirs] = &call.sites;
+        let latest = std::mem::replace(&mut self.latest, (ours != theirs).then(|| call.clone()));
+        if ours == theirs {
+            return None;
+        }
+        let is_alike = |earlier: &&Placed| earlier.name == call.name;
+        let is_crossed = |it: &&Placed| it.sites[0] == *theirs || it.sites[1] == *ours;
+        // Each rank has its own branch with two calls in a row. A root usually has, so it is spared.
+        let is_pair =
+            |it: &&Placed| !kind.has_root() && it.sites[0] != *ours && it.sites[1] != *theirs;
+        let earlier = self.apart.iter().filter(is_alike).find(is_crossed);
+        let earlier = earlier.or(latest.as_ref().filter(is_alike).filter(is_pair)).cloned();
+        if !self.has_warned && !self.apart.contains(call) {
+            self.apart.push(call.clone());
+        }
+        earlier
+    }
 }
 
 fn history(context: &Context) -> MutexGuard<'_, History> {
@@ -69,28 +101,22 @@ pub(super) async fn compare_origins(round: Round<'_>, Trend(trend): Trend) -> Re
     let Some((&their_trend, their_site)) = note.split_first() else { return Ok(()) };
     let their_site = String::from_utf8_lossy(their_site).into_owned();
 
-    let call = describe_call(signature.stamp(), signature.element);
-    let (ours, theirs) = ((call.clone(), site.clone()), (call.clone(), their_site.clone()));
+    let name = describe_call(signature.stamp(), signature.element);
+    let call = Placed { name, sites: [site, their_site] };
     let mut history = history(context);
-    let mistake = if trend.is_ne() && their_trend == trend.reverse() as u8 {
-        "tasks or threads race to start nonblocking collectives on one communicator, so ranks \
-         start them in different orders; give each its own, from dup"
-    } else if ours == theirs {
-        return Ok(());
-    } else if history.ours.contains(&theirs) || history.theirs.contains(&ours) {
-        "ranks seem to make like collectives in different orders, since each makes a call that \
-         the other has at another turn"
+    let (mistake, earlier) = if trend.is_ne() && their_trend == trend.reverse() as u8 {
+        (RACE, None)
+    } else if let Some(earlier) = history.swapped_with(&call, signature.kind) {
+        (SWAP, Some(earlier))
     } else {
-        history.ours.insert(ours);
-        history.theirs.insert(theirs);
         return Ok(());
     };
     if !std::mem::replace(&mut history.has_warned, true) {
-        let (rank, number) = (round.rank(), place_in_series(round.sequence()) + 1);
-        let text = format!(
-            "rmpi: warning: {mistake}\n  call {number} on the communicator is {call}\n  \
-             its rank {rank} is at {site}\n  its rank {other} is at {their_site}\n"
-        );
+        let mut text = format!("rmpi: warning: {mistake}\n");
+        for Placed { name, sites: [ours, theirs] } in earlier.iter().chain([&call]) {
+            let rank = round.rank();
+            text += &format!("  {name}: rank {rank} at {ours}, with rank {other} at {theirs}\n");
+        }
         eprint!("{text}");
     }
     Ok(())

@@ -84,6 +84,10 @@ impl Kind {
     pub(crate) fn name(self) -> &'static str {
         describe_kind(self as u8).0
     }
+
+    pub(crate) fn has_root(self) -> bool {
+        describe_kind(self as u8).1
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -29,7 +29,7 @@ fn sums_in_tasks(comms: [Comm; 2], swapped: bool) -> Result<()> {
 }
 
 programs! {
-    tasks_race_on_one_communicator on 2: WarningWhenChecked ["race to start", "rank 1 is at", "checked.rs:"]
+    tasks_race_on_one_communicator on 2: WarningWhenChecked ["race to start", "with rank 1 at", "checked.rs:"]
         => |world, wrong| {
             let second = if wrong { world.clone() } else { world.dup()? };
             sums_in_tasks([world.clone(), second], world.rank() == 1)
@@ -43,6 +43,17 @@ programs! {
             let energy = || world.allreduce(1, Sum).map(drop);
             let mass = || world.allreduce(2, Sum).map(drop);
             in_order(wrong && world.rank() == 1, energy, mass)
+        };
+    like_collectives_in_two_branches on 2: WarningWhenChecked ["different orders", "with rank 1 at", "checked.rs:"]
+        => |world, wrong| {
+            let (energy, mass) = if wrong && world.rank() == 1 {
+                let mass = world.allreduce(2, Sum)?;
+                (world.allreduce(1, Sum)?, mass)
+            } else {
+                (world.allreduce(1, Sum)?, world.allreduce(2, Sum)?)
+            };
+            assert_eq!((energy, mass) == (2, 4), !wrong);
+            Ok(())
         };
     object_received_as_another_type on 2: WarningWhenChecked ["sent as [f64] at", "Vec<u64> at", "checked.rs:"]
         => |world, wrong| match world.rank() {

@@ -114,7 +114,10 @@ impl Party {
     #[inline(always)]
     fn gathered(self, own: Option<Memory>, expected: Option<usize>) -> Result<Side> {
         let short = self.short_own(own.as_ref().map(Memory::bytes), expected)?;
-        Ok(own.map_or(Side::InPlace, if short.is_some() { Side::Padded } else { Side::Whole }))
+        Ok(match (own, short) {
+            (Some(own), Some(_)) => Side::Padded(own),
+            (own, _) => own.into(),
+        })
     }
 
     /// The side that receives `sent` bytes from this rank, in `own`.

@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use rmpi::abi_support::Label;
 use rmpi::abi_support::window::{self, Change, Kernel, Storage};
 use rmpi::abi_support::{Operator, Ticket, Tickets};
 
@@ -10,6 +11,8 @@ use crate::prelude::*;
 
 /// Sets the codes of C's operators apart from those of a Rust program's.
 const C_CODE: u32 = 1 << 31;
+/// Sets those on x86-64's `long double` apart, so that a target with another format knows none.
+const X87_CODE: u32 = 1 << 30;
 const DATATYPES: usize = 256;
 const OPERATORS: usize = 32;
 
@@ -133,23 +136,31 @@ impl Activity for Access {
     }
 }
 
+struct Combination {
+    kernel: &'static Operator,
+    code: u32,
+    change: Change,
+}
+
 /// `op` on `element`, by their places among the predefined handles.
 #[inline(always)]
-fn combination(op: usize, element: usize) -> Option<&'static (&'static Operator, Change)> {
-    type Row = [OnceLock<Option<(&'static Operator, Change)>>; OPERATORS];
+fn combination(op: usize, element: usize) -> Option<&'static Combination> {
+    type Row = [OnceLock<Option<Combination>>; OPERATORS];
     static ROWS: [OnceLock<Box<Row>>; DATATYPES] = [const { OnceLock::new() }; DATATYPES];
     let find = || {
         let datatype = Datatype::constant(DATATYPE_NULL.word() + element);
         let operator = Op::constant(OP_NULL.word() + op).on(datatype).ok()?;
         let kernel: &Operator = Box::leak(Box::new(operator));
-        Some((kernel, Change::combine(C_CODE + (op * DATATYPES + element) as u32, kernel)))
+        let is_x87 = [Label::X87, Label::WITH_X87].contains(&datatype.find()?.label());
+        let code = C_CODE + if is_x87 { X87_CODE } else { 0 } + (op * DATATYPES + element) as u32;
+        Some(Combination { kernel, code, change: Change::combine(code, kernel) })
     };
     ROWS.get(element)?.get_or_init(Box::default).get(op)?.get_or_init(find).as_ref()
 }
 
 fn find_kernel(code: u32) -> Option<&'static dyn Kernel> {
-    let place = code.checked_sub(C_CODE)? as usize;
-    Some(combination(place / DATATYPES, place % DATATYPES)?.0)
+    let place = (code.checked_sub(C_CODE)? & !X87_CODE) as usize;
+    Some(combination(place / DATATYPES, place % DATATYPES).filter(|it| it.code == code)?.kernel)
 }
 
 impl Op {
@@ -168,7 +179,7 @@ impl Op {
         let op = self.word().wrapping_sub(OP_NULL.word());
         let place = element.map_or(DATATYPES, |it| it.word().wrapping_sub(DATATYPE_NULL.word()));
         match combination(op, place) {
-            Some(&(_, change)) => Ok(change),
+            Some(combination) => Ok(combination.change),
             None => Err(self.refusal(element)),
         }
     }

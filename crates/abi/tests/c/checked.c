@@ -1,5 +1,6 @@
 /* Mistakes that only --check names. The arguments are one of them, and "wrong" or "twin". */
 #include <pthread.h>
+#include <unistd.h>
 
 #include "check.h"
 
@@ -42,18 +43,31 @@ static void window(void) {
 
 static void *barrier(void *unused) { return MPI_Barrier(WORLD), unused; }
 
+static void *receive(void *unused) { return MPI_Recv(values, 1, MPI_INT, previous, 0, WORLD, MPI_STATUS_IGNORE), unused; }
+
+/* The send comes while another thread is in its receive. */
+static void together(void) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, receive, NULL);
+    sleep(1), MPI_Send(sent, 1, MPI_INT, next, 0, WORLD);
+    pthread_join(thread, NULL);
+}
+
 int main(int argc, char **argv) {
     const char *which = argv[1];
     int level;
     pthread_t thread;
     wrong = !strcmp(argv[argc - 1], "wrong");
-    MPI_Init_thread(NULL, NULL, wrong ? MPI_THREAD_FUNNELED : MPI_THREAD_SERIALIZED, &level);
+    if (!strcmp(which, "together")) level = wrong ? MPI_THREAD_SERIALIZED : MPI_THREAD_MULTIPLE;
+    else level = wrong ? MPI_THREAD_FUNNELED : MPI_THREAD_SERIALIZED;
+    MPI_Init_thread(NULL, NULL, level, &level);
     MPI_Comm_rank(WORLD, &rank);
     next = previous = 1 - rank;
     if (!strcmp(which, "overlap")) overlap();
     else if (!strcmp(which, "open")) left_open();
     else if (!strcmp(which, "window")) window();
     else if (!strcmp(which, "thread")) pthread_create(&thread, NULL, barrier, NULL), pthread_join(thread, NULL);
+    else if (!strcmp(which, "together")) together();
     else changed(which);
     return end();
 }

@@ -15,11 +15,21 @@ static MPI_Datatype with_an_int(MPI_Datatype real) {
     return pair;
 }
 
+static void accumulate_in_one_format(void) {
+    long double total = 0, part = 1.5;
+    MPI_Win win;
+    MPI_Win_create(&total, sizeof total, 1, MPI_INFO_NULL, WORLD, &win), MPI_Win_fence(0, win);
+    MPI_Accumulate(&part, 1, MPI_LONG_DOUBLE, 0, 0, 1, MPI_LONG_DOUBLE, MPI_SUM, win);
+    MPI_Win_fence(0, win), MPI_Win_free(&win);
+    CHECK(total == (rank ? 0 : 1.5 * size));
+}
+
 int main(void) {
     int formats_differ = LDBL_MANT_DIG == 64, between = formats_differ ? MPI_ERR_TYPE : MPI_SUCCESS;
     long double value = 1.5;
     MPI_Datatype bytes;
     begin();
+    accumulate_in_one_format();
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     MPI_Type_contiguous(20, MPI_BYTE, &bytes), MPI_Type_commit(&bytes);
     CHECK(pass(MPI_LONG_DOUBLE, MPI_REAL16) == between);

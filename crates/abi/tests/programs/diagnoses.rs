@@ -15,6 +15,7 @@ fn check_names_each_mistake_and_spares_its_twin() {
         ("changed-input", true, &["the send buffer of MPI_Iallreduce was changed"]),
         ("changed-persistent", true, &["the send buffer of MPI_Start was changed"]),
         ("thread", true, &["MPI_Barrier: this is not the main thread", "MPI_THREAD_FUNNELED"]),
+        ("together", true, &["another thread is in a call, which MPI_THREAD_SERIALIZED forbids"]),
         ("window", false, &["rank 1 never freed 1 window from MPI_Win_create"]),
         ("open", false, &["never completed 1 request from MPI_Isend", "irecv from rank 0, tag 9"]),
     ] {

@@ -129,6 +129,21 @@ fn other_threads_make_it_probable_once() {
 }
 
 #[test]
+fn a_timer_or_polling_makes_it_only_probable() {
+    let timed = Snapshot { has_timer: Some(true), ..receiving(0) };
+    let polling = Snapshot { parked: true, polling: Some(5), ..Snapshot::default() };
+    for (rank, doubt) in [(timed, "a timer of rank 1"), (polling, "the polling of rank 1")] {
+        for other in [receiving(1), finished()] {
+            let found = findings(|_| vec![other.clone(), rank.clone()]);
+            let [(10, Finding::Probable(report))] = &found[..] else { panic!("{found:?}") };
+            assert!(report.contains(doubt), "{report}");
+        }
+    }
+    let talking = |number| Snapshot { parked: true, polling: Some(number), ..Snapshot::default() };
+    assert_eq!(findings(|number| vec![receiving(1), talking(number)]), []);
+}
+
+#[test]
 fn the_time_for_which_a_job_was_suspended_is_no_standstill() {
     let ranks = |_| vec![receiving(1), Snapshot { other_threads: 2, ..receiving(0) }];
     let found = findings_at((0..10).chain(600..900), ranks);

@@ -26,6 +26,16 @@ pub(super) enum Watcher {
     Helper,
 }
 
+/// The looks at the engine that found nothing.
+#[derive(Default)]
+pub(super) struct VainWork {
+    /// Rounds of progress outside any wait, in which nothing moved.
+    pub(super) polls: u64,
+    pub(super) tests: u64,
+    /// The thread that made the first of the tests that are being sampled.
+    pub(super) tester: Option<u32>,
+}
+
 /// Who is looking after the engine.
 pub(super) struct Attendance {
     /// How many threads are in the wait function.
@@ -39,6 +49,7 @@ pub(super) struct Attendance {
     /// A long transfer was posted, and nobody has waited since.
     pub(super) urgent: bool,
     pub(super) pacing: Pacing,
+    pub(super) vain: VainWork,
     /// The transports' descriptors.
     pub(super) descriptors: Arc<[OwnedFd]>,
 }
@@ -53,6 +64,7 @@ impl Attendance {
             helper: HelperState::Called,
             urgent: false,
             pacing: Pacing::new(crowding),
+            vain: VainWork::default(),
             descriptors,
         }
     }

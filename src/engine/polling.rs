@@ -3,15 +3,6 @@
 use super::runtime::{Entered, Runtime};
 use crate::sys::cpu::kernel_thread_id;
 
-#[derive(Default)]
-pub(super) struct VainWork {
-    /// Rounds of progress outside any wait, in which nothing moved.
-    pub(super) polls: u64,
-    tests: u64,
-    /// The thread that made the first of the tests that are being sampled.
-    tester: Option<u32>,
-}
-
 /// The engine's counts at one moment.
 #[derive(Clone, Copy)]
 pub(crate) struct PollCounts {
@@ -24,15 +15,15 @@ pub(crate) struct PollCounts {
 impl Entered<'_> {
     #[inline]
     pub(super) fn count_vain_test(&mut self) {
-        self.vain.tests += 1;
-        if self.vain.tester.is_none() {
+        self.attendance.vain.tests += 1;
+        if self.attendance.vain.tester.is_none() {
             self.announce_tester();
         }
     }
 
     #[cold]
     fn announce_tester(&mut self) {
-        self.vain.tester = Some(kernel_thread_id());
+        self.attendance.vain.tester = Some(kernel_thread_id());
         self.runtime.tested_in_vain.notify_one();
     }
 
@@ -44,16 +35,16 @@ impl Entered<'_> {
 impl Runtime {
     /// Returns after the next test that finds nothing.
     pub(crate) async fn next_vain_test(&self) {
-        self.engine.lock().vain.tester = None;
+        self.engine.lock().attendance.vain.tester = None;
         self.tested_in_vain.notified().await;
     }
 
     pub(crate) fn poll_counts(&self) -> PollCounts {
         self.inspect(|engine| PollCounts {
-            vain_tests: engine.vain.tests,
-            tester: engine.vain.tester,
+            vain_tests: engine.attendance.vain.tests,
+            tester: engine.attendance.vain.tester,
             // Short messages take no poll, but they do take credit.
-            moves: (engine.polls - engine.vain.polls)
+            moves: (engine.polls - engine.attendance.vain.polls)
                 .wrapping_add(engine.protocol.channels().credit_digest()),
         })
     }

@@ -134,7 +134,7 @@ impl Entered<'_> {
                 break;
             }
             if !self.progress() {
-                self.vain.polls += 1;
+                self.attendance.vain.polls += 1;
                 break;
             }
             moved = true;

@@ -14,7 +14,6 @@ use super::matching::{Envelope, Key};
 use super::observer::{Observer, name_call, passage};
 use super::operation::{Completion, Memory, OpId, Origin, Phase};
 use super::pacing::Crowding;
-use super::polling::VainWork;
 use super::protocol::Protocol;
 use super::receive::Message;
 use super::send::{Mode, Send, is_held_back};
@@ -37,7 +36,6 @@ pub(crate) struct Engine {
     pub(super) tasks: Tasks,
     /// How many rounds of progress there have been.
     pub(super) polls: u64,
-    pub(super) vain: VainWork,
     observer: Option<Arc<dyn Observer>>,
 }
 
@@ -58,7 +56,6 @@ impl Engine {
             lists: Lists::default(),
             tasks: Tasks::default(),
             polls: 0,
-            vain: VainWork::default(),
             observer: None,
         })
     }

@@ -46,7 +46,7 @@ pub(crate) fn audit_leftovers(rank_state: &RankState) -> Result<()> {
     let (left_open, collective): (Vec<_>, Vec<_>) = collective.into_iter().partition(is_left_open);
     if let Some(&(peer, envelope, _)) = left_open.first() {
         let (sender, call) = (communicators.name_peer(peer), describe_their_call(envelope));
-        eprintln!("rmpi: warning: rank {rank} took no part in a nonblocking {call} of {sender}");
+        eprintln!("rmpi: warning: rank {rank} finished with {sender}'s nonblocking {call} open");
     }
     let Some(&(peer, envelope, _)) = collective.first() else { return Ok(()) };
     Err(match communicators.get(envelope.key) {

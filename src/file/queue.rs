@@ -18,6 +18,7 @@ pub enum Coordination {
     Collective,
 }
 
+pub(crate) const THREAD_NAME: &str = "rmpi file";
 /// A program that starts one call after another should not pay for a thread each.
 const LINGER_TIME: Duration = Duration::from_millis(10);
 
@@ -56,7 +57,7 @@ impl Queue {
             return self.arrived.notify_one();
         }
         let queue = self.clone();
-        if crate::sys::thread::spawn_deaf("rmpi file", move || queue.work(LINGER_TIME)).is_err() {
+        if crate::sys::thread::spawn_deaf(THREAD_NAME, move || queue.work(LINGER_TIME)).is_err() {
             // The other ranks count on this call, so this thread makes it rather than fail.
             self.work(Duration::ZERO);
         }

@@ -48,9 +48,16 @@ fn line(index: usize, function: &Function, shortcuts: &[String]) -> String {
     };
     // A profiler that replaces one name must not be entered through the other.
     let signature = format!("({declared}) -> {result}");
+    let (mut entry, mut roomy) = (format!("{name}({passed})"), String::new());
+    if matches!(function.body, Body::Checked | Body::Method(_)) {
+        roomy = format!(
+            "if stack::is_small() {{ stack::on_its_own(&mut || {entry}) }} else {{ {entry} }}"
+        );
+        entry = format!("if stack::may_be_small() {{ roomy_{entry} }} else {{ {entry} }}");
+    }
     let exports = ["MPI", "PMPI"].map(|prefix| {
         format!(
-            "#[unsafe(no_mangle)] extern \"C-unwind\" fn {prefix}_{name}{signature} {{ {name}({passed}) }}"
+            "#[unsafe(no_mangle)] extern \"C-unwind\" fn {prefix}_{name}{signature} {{ {entry} }}"
         )
     });
     let define = |name: &str, body: &str| {
@@ -68,7 +75,10 @@ fn line(index: usize, function: &Function, shortcuts: &[String]) -> String {
     } else {
         define(name, &body)
     };
-    format!("{definitions} {}\n", exports.join(" "))
+    if !roomy.is_empty() {
+        roomy = define(&format!("roomy_{name}"), &roomy);
+    }
+    format!("{definitions}{roomy} {}\n", exports.join(" "))
 }
 
 /// A macro would give the call the line of its own definition.

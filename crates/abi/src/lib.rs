@@ -28,5 +28,6 @@ mod prelude;
 mod process;
 mod service_names;
 mod shortcut;
+mod stack;
 
 pub use self::embed::{CComm, attach};

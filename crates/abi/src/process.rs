@@ -105,6 +105,9 @@ pub fn initialize(thread_level: i32, host: Option<&rmpi::Comm>) -> Result<()> {
     if !life.had_session {
         declare_level(world, thread_level);
     }
+    if thread_level <= THREAD_FUNNELED {
+        crate::stack::expect_one_thread();
+    }
     life.phase = Phase::Running { thread_level, main_thread: std::thread::current().id() };
     Ok(())
 }
@@ -125,6 +128,7 @@ pub fn open_session() -> Result<()> {
         Communicator::initialize(world);
     }
     life.open_sessions += 1;
+    crate::stack::expect_any_thread();
     if !std::mem::replace(&mut life.had_session, true) {
         system::at_exit(finish_at_exit);
     }

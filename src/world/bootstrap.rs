@@ -4,12 +4,14 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
-use rmpi_launch::rank::Job;
+use rmpi_launch::rank::{AddressBook, Job};
 
+use super::addresses::{OnDemand, Record};
 use super::helper_thread::{HelperThread, IdleHelper};
 use super::log::Log;
 use super::options::Options;
-use crate::context::{Context, RankState, Supervisor, pack, unpack};
+use super::watch_tree::Side;
+use crate::context::{Context, RankState, Supervisor};
 use crate::engine::{Crowding, Runtime, Wait};
 use crate::fabric::router::Router;
 use crate::fabric::shm::{Node, Shm};
@@ -28,6 +30,9 @@ pub(super) struct Bootstrap {
     node: Option<Arc<Node>>,
     /// The network's index in the router, and this rank's address.
     network: Option<(usize, Vec<u8>)>,
+    /// If tcp looks the other ranks up itself.
+    on_demand: Option<Arc<OnDemand>>,
+    pub(super) side: Option<Side>,
     is_checked: bool,
     pub(super) recorder: Option<Arc<Recorder>>,
     helper: IdleHelper,
@@ -52,9 +57,11 @@ pub(super) fn cannot(action: &str) -> impl Fn(io::Error) -> Error {
 
 impl Bootstrap {
     /// `node_memory` is the file that exactly the ranks of this node share, if the job uses any.
+    /// `book` is the launcher's, if that keeps addresses.
     pub(super) fn begin(
         job: Job,
         node_memory: Option<BorrowedFd<'_>>,
+        book: Option<AddressBook>,
         options: &Options,
     ) -> Result<Self> {
         Tuning::check().map_err(Error::Start)?;
@@ -79,23 +86,46 @@ impl Bootstrap {
         }
 
         // Every rank comes to the same answer, as the exchange of addresses needs.
-        let mut network = None;
+        let (mut network, mut on_demand, mut side) = (None, None, None);
         if job.size > 1 && (node_memory.is_none() || neighbors.len() < job.size) {
-            let fabric = match &options.network {
+            let fabric: Box<dyn Fabric> = match &options.network {
                 Some(make) => make().map_err(cannot("set up the program's fabric"))?,
-                None => listen(&job, &helper).map_err(cannot("listen for tcp connections"))?,
+                None => {
+                    let tcp =
+                        listen(&job, &helper).map_err(cannot("listen for tcp connections"))?;
+                    if let Some(book) = book {
+                        tcp.consult(on_demand.insert(Arc::new(OnDemand::new(book, &job))).clone());
+                        side = Some(tcp.open_side());
+                    }
+                    Box::new(tcp)
+                }
             };
-            // One rank of each node names its host, for the others' error messages.
             let host = if neighbors[0] == me { &job.processor_name[..] } else { "" };
-            let address = pack([host.as_bytes(), &fabric.address()]);
+            let address = Record { host: host.as_bytes(), address: &fabric.address() }.to_bytes();
             network = Some((router.add_network(fabric), address));
         }
-        Ok(Self { job, router, node, network, is_checked, recorder: None, helper, log })
+        Ok(Self {
+            job,
+            router,
+            node,
+            network,
+            on_demand,
+            side,
+            is_checked,
+            recorder: None,
+            helper,
+            log,
+        })
     }
 
     /// What the other ranks need to reach this one. `None` if no rank needs any.
     pub(super) fn address(&self) -> Option<&[u8]> {
         self.network.as_ref().map(|(_, address)| &address[..])
+    }
+
+    /// Whether [`finish`](Self::finish) needs no addresses, once the launcher's book has them all.
+    pub(super) fn fetches_addresses(&self) -> bool {
+        self.on_demand.is_some()
     }
 
     pub(super) fn finish(
@@ -104,18 +134,31 @@ impl Bootstrap {
         supervisor: Arc<dyn Supervisor>,
         threads: Threads,
     ) -> Result<Rank> {
-        let Self { job, mut router, node, network, is_checked, recorder, helper, log } = self;
+        let Self {
+            job,
+            mut router,
+            node,
+            network,
+            on_demand,
+            is_checked,
+            recorder,
+            helper,
+            log,
+            ..
+        } = self;
         let mut hosts = Vec::new();
         if let Some((network, _)) = network {
-            for (rank, address) in
-                addresses.iter().enumerate().filter(|&(rank, _)| rank != job.rank)
-            {
-                let Some(&[host, address]) = unpack(address).as_deref() else {
-                    return Err(Error::Start(format!(
-                        "rank {rank} was built with another version of rmpi"
-                    )));
+            for rank in (0..job.size).filter(|&rank| rank != job.rank) {
+                let unlisted;
+                let Record { host, address } = if on_demand.is_some() {
+                    unlisted = Tcp::unlisted(Identity { job: job.id, rank: rank as u32 });
+                    Record { host: &[], address: &unlisted }
+                } else {
+                    Record::parse(&addresses[rank], rank).map_err(Error::Start)?
                 };
-                hosts.extend((!host.is_empty()).then_some((rank, host)));
+                if !host.is_empty() {
+                    hosts.push((rank, String::from_utf8_lossy(host).into_owned()));
+                }
                 if !router.reaches(Peer::new(rank)) {
                     router
                         .add_peer(Peer::new(rank), network, address)
@@ -135,23 +178,18 @@ impl Bootstrap {
         let tasks = Some(helper.tasks.clone());
         let rank_state = RankState::new(runtime, job, supervisor, node, tasks, is_checked);
         for (rank, host) in hosts {
-            rank_state.directory().name_host(rank, &String::from_utf8_lossy(host));
+            rank_state.directory().name_host(rank, &host);
         }
+        on_demand.inspect(|on_demand| on_demand.name_hosts_in(&rank_state));
         let world = Comm::new(Context::world(&rank_state));
         Ok(Rank { snapshotter: Snapshotter::new(&world.context, threads), world, helper, log })
     }
 }
 
-fn listen(job: &Job, helper: &IdleHelper) -> io::Result<Box<dyn Fabric>> {
+fn listen(job: &Job, helper: &IdleHelper) -> io::Result<Tcp> {
     let (listener, addresses) = job.network.listen()?;
     let me = Identity { job: job.id, rank: job.rank as u32 };
-    Ok(Box::new(Tcp::new(
-        me,
-        Keyring::new(job.id, job.secret),
-        listener,
-        addresses,
-        helper.tasks(),
-    )?))
+    Tcp::new(me, Keyring::new(job.id, job.secret), listener, addresses, helper.tasks())
 }
 
 impl Rank {

@@ -15,7 +15,8 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
 use super::bootstrap::{Bootstrap, Rank};
-use super::watch::watch_here;
+use super::watch::{watch_among_ranks, watch_here};
+use super::watch_tree::{Relay, Side};
 use super::{Failure, Options, run_main};
 use crate::context::{RankState, Started, Supervisor};
 use crate::engine::Runtime;
@@ -125,13 +126,17 @@ impl World {
         job.tracer_pid.into_iter().for_each(allow_tracer);
 
         let uploader = link.as_ref().map_or(Ok(None), Uploader::from_environment)?;
-        let mut bootstrap = Bootstrap::begin(job, node_memory.as_ref().map(AsFd::as_fd), options)?;
-        let addresses = link
-            .as_ref()
-            .zip(bootstrap.address())
-            .map(|(link, address)| link.exchange(address))
-            .transpose()
-            .map_err(link_error)?;
+        let book = link.as_ref().and_then(Link::address_book);
+        let node_memory = node_memory.as_ref().map(AsFd::as_fd);
+        let mut bootstrap = Bootstrap::begin(job, node_memory, book.clone(), options)?;
+        let addresses = match (link.as_ref().zip(bootstrap.address()), book) {
+            (Some((_, address)), Some(book)) if bootstrap.fetches_addresses() => {
+                book.publish(address).map(|()| Vec::new())
+            }
+            (Some((link, address)), _) => link.exchange(address),
+            (None, _) => Ok(Vec::new()),
+        };
+        let (addresses, side) = (addresses.map_err(link_error)?, bootstrap.side.take());
         bootstrap.recorder = uploader.as_ref().map(|uploader| uploader.recorder().clone());
         let launcher = Arc::new(Launcher {
             link: link.map(OnceLock::from).unwrap_or_default(),
@@ -140,12 +145,8 @@ impl World {
             inquiries: OnceLock::new(),
             uploader,
         });
-        let rank = bootstrap.finish(
-            &addresses.unwrap_or_default(),
-            launcher.clone(),
-            Threads::WholeProcess,
-        )?;
-        launcher.watch(&rank);
+        let rank = bootstrap.finish(&addresses, launcher.clone(), Threads::WholeProcess)?;
+        launcher.watch(&rank, side);
         if launcher.link.get().is_some() {
             rank.helper.tasks.spawn(task(launcher.clone().listen(rank.runtime().clone())));
         }
@@ -199,8 +200,8 @@ impl Launcher {
         self.spawns.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Has `rmpirun` look for deadlocks. A process without a launcher looks for its own.
-    fn watch(self: &Arc<Self>, rank: &Rank) {
+    /// Has `rmpirun` look for deadlocks. Under other launchers, or none, the ranks look for their own.
+    fn watch(self: &Arc<Self>, rank: &Rank, side: Option<Side>) {
         rank.snapshotter.adopt_main_thread();
         let launcher = self.clone();
         if self.link.get().is_some_and(Link::takes_reports) {
@@ -209,6 +210,9 @@ impl Launcher {
         } else if rank.world.size() == 1 {
             let end = move |report| launcher.abort(1, &format!("is in a {report}"));
             watch_here(std::slice::from_ref(rank), true, end);
+        } else if let Some(link) = self.link.get() {
+            let end = move |report| launcher.abort(1, &format!("ends the job: {report}"));
+            watch_among_ranks(rank, Relay::new(link.job(), link.take_neighbors(), side), end);
         }
     }
 

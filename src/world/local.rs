@@ -123,7 +123,7 @@ fn start_ranks(options: &Options, size: usize, local_job: &Arc<LocalJob>) -> Res
         if node_count > 1 {
             job.processor_name += &format!("-node{node}");
         }
-        Bootstrap::begin(job, files.get(node).map(AsFd::as_fd), options)
+        Bootstrap::begin(job, files.get(node).map(AsFd::as_fd), None, options)
     };
     let bootstraps: Vec<Bootstrap> = (0..size).map(begin).collect::<Result<_>>()?;
     let addresses: Vec<Vec<u8>> =

@@ -1,5 +1,6 @@
 //! How a rank begins and ends: under a launcher, alone, or as a thread of a test.
 
+mod addresses;
 mod bootstrap;
 mod helper_thread;
 mod launched;
@@ -10,6 +11,7 @@ mod port;
 mod spawn;
 mod threads;
 mod watch;
+mod watch_tree;
 
 use std::process::{ExitCode, Termination};
 use std::sync::{Mutex, PoisonError};

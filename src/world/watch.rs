@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use rmpi_launch::diagnosis::{Inquiry, Report};
+use rmpi_launch::rank::Relayed;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::bootstrap::Rank;
+use super::watch_tree::Relay;
 use crate::observe::diagnosis::detect_deadlock;
 use crate::sys::poll::task;
 
@@ -44,4 +46,36 @@ pub(super) fn watch_here(
     let detector =
         detect_deadlock(ranks.iter().enumerate().map(connect).collect(), heard, is_fatal);
     ranks[0].helper.tasks.spawn(task(async { _ = detector.await.map(end) }));
+}
+
+/// For a job of several processes whose launcher does not watch. In rank 0, `end` gets the report
+/// of a deadlock, and that of a probable one goes to stderr.
+pub(super) fn watch_among_ranks(
+    rank: &Rank,
+    relay: Relay,
+    end: impl FnOnce(String) + Send + 'static,
+) {
+    let (me, size, tasks) = (rank.world.rank(), rank.world.size(), &rank.helper.tasks);
+    let inbox = relay.inbox();
+    let snapshotter = rank.report_to(move |report| _ = inbox.send(Relayed::own(me, report)));
+    let detector = (me == 0).then(|| {
+        let ((reports, heard), (inquiries, mut asked)) = (unbounded_channel(), unbounded_channel());
+        // The tree takes one copy of an inquiry to all ranks, so the others' copies go nowhere.
+        let mut ranks = vec![unbounded_channel().0; size];
+        ranks[0] = inquiries;
+        let inbox = relay.inbox();
+        tasks.spawn(task(async move {
+            while let Some(inquiry) = asked.recv().await {
+                let _ = inbox.send(Relayed::Inquiry { inquiry });
+            }
+        }));
+        let is_fatal = |report: &str| {
+            eprintln!("rmpi: {report}");
+            false
+        };
+        tasks
+            .spawn(task(async move { _ = detect_deadlock(ranks, heard, is_fatal).await.map(end) }));
+        move |from, report| _ = (from < size).then(|| reports.send((from, report)))
+    });
+    tasks.spawn(task(relay.run(snapshotter, detector)));
 }

@@ -78,6 +78,9 @@ async fn answer(
     let answered = async {
         let peer =
             timeout(connector.patience, identify(&connector, &mut stream, turned_out)).await??;
+        if let Some(book) = connector.book_for(peer) {
+            book.meet(peer.rank);
+        }
         connector.settle(peer, stream).await
     };
     if let Err(cause) = answered.await {

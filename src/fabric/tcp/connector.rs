@@ -8,25 +8,34 @@ use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::AsFd;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 
 use super::handshake::Nonce;
 use super::keyring::{Identity, Keyring};
 use super::mailbox::Mailbox;
-use super::silence;
+use super::{side, silence};
 use crate::sys::limits::{self, Limit};
 use crate::sys::random::random;
 use crate::sys::tcp;
 
 const KEEP: u8 = b'k';
 
-/// A request to connect to a rank at one of its addresses.
+/// A request to connect to a rank at one of its addresses. With none, the book has them.
 pub(super) type DialRequest = (Identity, Vec<SocketAddr>);
+
+/// Where the addresses of this job's ranks are looked up. The helper thread asks, and may block.
+pub(crate) trait AddressBook: Send + Sync {
+    /// What the fabric of `rank` gives as its address.
+    fn address(&self, rank: u32) -> io::Result<Vec<u8>>;
+
+    /// Hears that `rank` has called.
+    fn meet(&self, rank: u32);
+}
 
 /// How far a pair of ranks has come.
 #[derive(Default)]
@@ -46,9 +55,16 @@ pub(super) struct Connector {
     /// How long a connection's other host may leave it unanswered.
     pub silence: Duration,
     pub pairs: Mutex<HashMap<Identity, watch::Sender<PairState>>>,
+    pub book: OnceLock<Arc<dyn AddressBook>>,
+    /// Takes side connections in the mailbox's place.
+    pub side_callers: OnceLock<mpsc::UnboundedSender<std::net::TcpStream>>,
 }
 
 impl Connector {
+    pub(super) fn book_for(&self, peer: Identity) -> Option<&dyn AddressBook> {
+        self.book.get().filter(|_| peer.job == self.me.job).map(Arc::as_ref)
+    }
+
     pub(super) fn pair(&self, peer: Identity) -> watch::Sender<PairState> {
         let mut pairs = self.pairs.lock().unwrap_or_else(PoisonError::into_inner);
         pairs.entry(peer).or_default().clone()
@@ -74,7 +90,11 @@ impl Connector {
                 return;
             }
             pair.connected = true;
-            self.mailbox.post((peer, Ok(stream.into())));
+            if side::is_side(peer) {
+                let _ = self.side_callers.get().map(|callers| callers.send(stream));
+            } else {
+                self.mailbox.post((peer, Ok(stream.into())));
+            }
         });
         outcome
     }

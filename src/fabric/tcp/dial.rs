@@ -23,6 +23,13 @@ const RETRY_PAUSE_MAX: Duration = Duration::from_secs(1);
 
 /// Ends once `peer` is connected, whoever dialed, or the mailbox has been told why it is not.
 pub(super) async fn reach(connector: Arc<Connector>, peer: Identity, addresses: Vec<SocketAddr>) {
+    let addresses = match complete(&connector, peer, addresses) {
+        Ok(addresses) => addresses,
+        Err(cause) => {
+            let cause = io::Error::other(format!("cannot fetch the address of {peer}: {cause}"));
+            return connector.mailbox.post((peer, Err(cause)));
+        }
+    };
     let silence = format!("no answer in {:?}", connector.patience);
     let routes: Vec<_> = addresses
         .into_iter()
@@ -53,6 +60,21 @@ pub(super) async fn reach(connector: Arc<Connector>, peer: Identity, addresses: 
             routes.iter().map(|route| format!("{} ({})", route.address, route.trouble())).collect();
         let message = format!("cannot connect to {peer} over tcp; tried {}", tried.join(", "));
         connector.mailbox.post((peer, Err(io::Error::new(ErrorKind::NotConnected, message))));
+    }
+}
+
+/// The `known` addresses, or if there are none, the book's.
+fn complete(
+    connector: &Connector,
+    peer: Identity,
+    known: Vec<SocketAddr>,
+) -> io::Result<Vec<SocketAddr>> {
+    let Some(book) = connector.book_for(peer).filter(|_| known.is_empty()) else {
+        return Ok(known);
+    };
+    match super::decode_address(&book.address(peer.rank)?) {
+        Some((owner, addresses)) if owner == peer && !addresses.is_empty() => Ok(addresses),
+        _ => Err(io::Error::other("it gave no valid tcp address")),
     }
 }
 

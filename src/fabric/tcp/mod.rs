@@ -14,6 +14,7 @@ mod foreign;
 mod handshake;
 mod keyring;
 mod mailbox;
+mod side;
 mod silence;
 #[cfg(test)]
 mod tests;
@@ -31,12 +32,13 @@ use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-pub(crate) use self::connector::fresh_nonce;
+pub(crate) use self::connector::{AddressBook, fresh_nonce};
 use self::connector::{Connector, DialRequest, with_advice};
 pub(crate) use self::foreign::Contact;
 pub(crate) use self::handshake::{Nonce, preamble};
 pub(crate) use self::keyring::{Identity, Keyring};
 use self::mailbox::Mailbox;
+pub(crate) use self::side::SideDialer;
 use self::transfer::Staging;
 use super::{Fabric, Inbox, Peer};
 use crate::sys::poll::Epoll;
@@ -119,9 +121,17 @@ impl Tcp {
 
         let listener = answering(listener, helper)?;
         let (calls, requested) = mpsc::unbounded_channel();
-        let pairs = Default::default();
-        let connector =
-            Arc::new(Connector { me, keys, mailbox: mailbox.clone(), patience, silence, pairs });
+        let (pairs, book, side_callers) = Default::default();
+        let connector = Arc::new(Connector {
+            me,
+            keys,
+            mailbox: mailbox.clone(),
+            patience,
+            silence,
+            pairs,
+            book,
+            side_callers,
+        });
         helper.spawn(task(connect(connector.clone(), listener, requested)));
 
         Ok(Self {
@@ -138,6 +148,16 @@ impl Tcp {
             losses: Vec::new(),
             address: encode_address(me, addresses),
         })
+    }
+
+    /// Lets this job's ranks be added by [`unlisted`](Self::unlisted) addresses. Call it once.
+    pub(crate) fn consult(&self, book: Arc<dyn AddressBook>) {
+        self.connector.book.get_or_init(|| book);
+    }
+
+    /// An address that only names a rank. The rest is looked up if that is ever dialed.
+    pub(crate) fn unlisted(identity: Identity) -> Vec<u8> {
+        encode_address(identity, &[])
     }
 
     #[cold]
@@ -247,6 +267,7 @@ impl Fabric for Tcp {
     fn add_peer(&mut self, peer: Peer, address: &[u8]) -> io::Result<()> {
         let invalid = |message| io::Error::new(ErrorKind::InvalidInput, message);
         let call @ (identity, _) = decode_address(address)
+            .filter(|(peer, known)| !known.is_empty() || self.connector.book_for(*peer).is_some())
             .ok_or_else(|| invalid(format!("peer {} gave no valid tcp address", peer.index())))?;
         if self.links.len() <= peer.index() {
             self.links.resize_with(peer.index() + 1, || Link::Unknown);
@@ -354,6 +375,6 @@ fn encode_address(identity: Identity, addresses: &[SocketAddr]) -> Vec<u8> {
 
 fn decode_address(bytes: &[u8]) -> Option<DialRequest> {
     let (identity, words) = Identity::decode(bytes)?;
-    let addresses = str::from_utf8(words).ok()?.split(' ').map(|word| word.parse().ok());
+    let addresses = str::from_utf8(words).ok()?.split_terminator(' ').map(|word| word.parse().ok());
     Some((identity, addresses.collect::<Option<_>>()?))
 }

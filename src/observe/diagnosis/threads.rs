@@ -95,7 +95,8 @@ impl Threads {
     /// Their ids, but for the caller's, which is the helper's. `None` if `/proc` does not say.
     pub(super) fn list(&self, inquiry: u64) -> Option<Vec<u32>> {
         let Self::Marked(mark, scan) = self else {
-            return Some(thread::ids()?.filter(|&id| id != kernel_thread_id()).collect());
+            let may_act = |&id: &u32| id != kernel_thread_id() && !is_of_pmix(id);
+            return Some(thread::ids()?.filter(may_act).collect());
         };
         let mut latest = scan.latest.lock().unwrap_or_else(PoisonError::into_inner);
         if latest.0 != inquiry {
@@ -119,6 +120,11 @@ impl Drop for Threads {
             live_marks().retain(|mark| mark != own);
         }
     }
+}
+
+fn is_of_pmix(id: u32) -> bool {
+    let name = rmpi_launch::rank::PMIX_THREAD_NAME.to_bytes();
+    matches!(thread::status(id), Ok(Some(thread)) if thread.name.as_bytes() == name)
 }
 
 /// The C library blocks all signals while a thread starts, starts another or ends. In a busy test

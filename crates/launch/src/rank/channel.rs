@@ -61,6 +61,10 @@ impl Channel {
         }
     }
 
+    pub(super) fn into_socket(self) -> OwnedFd {
+        self.socket
+    }
+
     /// Whether no byte has arrived that is not part of a message already returned.
     pub(super) fn is_idle(&self) -> bool {
         rustix::io::ioctl_fionread(&self.socket) == Ok(0)

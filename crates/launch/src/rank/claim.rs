@@ -12,24 +12,16 @@ use std::os::unix::net::{SocketAddr, UnixDatagram};
 
 use rustix::fs::FileType;
 
-use super::LinkError;
+use super::{LinkError, other_launchers};
 use crate::protocol::link::LINK_VARIABLE;
 use crate::sys::raw;
-
-/// What other launchers tell a process its rank by. They give no size, so the first cannot know.
-const FOREIGN_RANKS: [&str; 6] = [
-    "PMIX_RANK",
-    "PALS_RANKID",
-    "ALPS_APP_PE",
-    "FLUX_TASK_RANK",
-    "JSM_NAMESPACE_RANK",
-    "MPIRUN_RANK",
-];
 
 /// A launcher's socket, now closed on `exec`.
 pub(super) enum Inherited {
     Rmpirun(OwnedFd),
     Pmi(OwnedFd),
+    /// It has no socket: its library connects.
+    Pmix,
 }
 
 pub(super) fn inherited() -> Result<Option<Inherited>, LinkError> {
@@ -39,8 +31,10 @@ pub(super) fn inherited() -> Result<Option<Inherited>, LinkError> {
     } else if let Ok(value) = env::var(LINK_VARIABLE) {
         let socket = value.split_once(':').and_then(|(fd, inode)| take_socket(fd, Some(inode)));
         (LINK_VARIABLE, socket.map(Inherited::Rmpirun))
+    } else if other_launchers::claim_pmix_rank(descends_from_a_rank)? {
+        ("PMIX_RANK", Some(Inherited::Pmix))
     } else {
-        return refuse_foreign_launchers().map(|()| None);
+        return Ok(None);
     };
     if found.is_some() {
         // The mark lasts as long as the process. Without one, its children merely get an error.
@@ -80,32 +74,4 @@ fn descends_from_a_rank() -> bool {
     let is_marked = |pid| UnixDatagram::unbound()?.connect_addr(&mark(pid)?);
     std::iter::successors(Some(std::os::unix::process::parent_id()), parent)
         .any(|pid| is_marked(pid).is_ok())
-}
-
-/// Several tasks of a launcher that we cannot talk to would each be a world of one.
-fn refuse_foreign_launchers() -> Result<(), LinkError> {
-    let several = |name| env::var(name).ok()?.parse::<usize>().ok().filter(|&tasks| tasks > 1);
-    let is_later_rank = |name: &str| env::var(name).is_ok_and(|rank| rank.parse() != Ok(0_usize));
-    let advice = if let Some(tasks) = several("SLURM_STEP_NUM_TASKS") {
-        format!(
-            "srun started {tasks} tasks without PMI, so they cannot find each other: use `srun \
-             --mpi=pmi2`, or rmpirun (or unset SLURM_STEP_NUM_TASKS to run each on its own)"
-        )
-    } else if let Some(tasks) = several("OMPI_COMM_WORLD_SIZE") {
-        format!(
-            "Open MPI's mpirun started {tasks} processes, which cannot find each other through \
-             it: use rmpirun (or unset OMPI_COMM_WORLD_SIZE to run each on its own)"
-        )
-    } else if let Some(name) = FOREIGN_RANKS.into_iter().find(|name| is_later_rank(name)) {
-        format!(
-            "{name} says that this is one of several processes, but their launcher offers no PMI-1 \
-             through which they could find each other: use rmpirun (or unset {name} to run each on \
-             its own)"
-        )
-    } else if env::var_os("PMI_PORT").is_some() {
-        "this launcher offers PMI on a port: drop mpiexec's -pmi-port, or use rmpirun".to_owned()
-    } else {
-        return Ok(());
-    };
-    Err(LinkError::Setup(advice))
 }

@@ -17,9 +17,6 @@ use crate::profile::{Records, RoundTrip, now_ns};
 use crate::protocol::link::{ADDRESS_BYTES_MAX, BIG_ENDIAN, FromRank, ToRank, VERSION};
 use crate::sys::{raw, socket};
 
-/// The PMI key of a rank's address, as released programs spell it.
-const ADDRESS_KEY: &str = "card";
-
 /// How long an abort waits for another thread to let go of stdout.
 const FLUSH_PATIENCE: Duration = Duration::from_millis(500);
 
@@ -45,7 +42,7 @@ pub enum Notice {
     Clock(RoundTrip),
 }
 
-/// A rank's link to `rmpirun`, or to a launcher that speaks PMI-1.
+/// A rank's link to `rmpirun`, or to a launcher that speaks PMI-1 or PMIx.
 ///
 /// It needs no async runtime. A rank that has claimed its link and exits before
 /// [`finish`](Self::finish) ends the job with an error.
@@ -78,13 +75,28 @@ impl Link {
         match inherited {
             None => Ok(None),
             Some(Inherited::Rmpirun(socket)) => Self::greet(Channel::new(socket)).map(Some),
-            Some(Inherited::Pmi(socket)) => {
-                let (pmi, job, node_memory) = pmi::join(socket)?;
-                let unmanaged = Arc::new(Unmanaged::new(Some(pmi))?);
-                unmanaged.abort_on_early_exit(&job);
-                Ok(Some(Link { job, node_memory, launcher: Launcher::Other(unmanaged) }))
-            }
+            Some(Inherited::Pmi(socket)) => Self::join_other(Some(socket)).map(Some),
+            Some(Inherited::Pmix) => Self::join_other(None).map(Some),
         }
+    }
+
+    fn join_other(socket: Option<OwnedFd>) -> Result<Link, LinkError> {
+        let (unmanaged, job, node_memory) = Unmanaged::join(socket)?;
+        Ok(Link { job, node_memory, launcher: Launcher::Other(unmanaged) })
+    }
+
+    /// Under PMI-1 or PMIx, what stands in for [`exchange`](Self::exchange) at less cost.
+    #[doc(hidden)]
+    pub fn address_book(&self) -> Option<pmi::AddressBook> {
+        let Launcher::Other(other) = &self.launcher else { return None };
+        other.pmi.clone().map(pmi::AddressBook::new)
+    }
+
+    /// Under PMI-1 or PMIx, this rank's connections within its node. Only the first call has any.
+    #[doc(hidden)]
+    pub fn take_neighbors(&self) -> pmi::Neighbors {
+        let Launcher::Other(other) = &self.launcher else { return pmi::Neighbors::default() };
+        std::mem::take(&mut super::channel::lock(&other.neighbors))
     }
 
     /// A link for a world of one, such as [`Job::alone`], so that it too can [`spawn`](Self::spawn).
@@ -133,7 +145,7 @@ impl Link {
         }
         match &self.launcher {
             Launcher::Other(other) => match &other.pmi {
-                Some(pmi) => pmi.allgather(ADDRESS_KEY, address),
+                Some(pmi) => pmi.allgather(pmi::ADDRESS_KEY, address),
                 None => Ok(vec![address.to_vec()]),
             },
             Launcher::Rmpirun(channel) => {
@@ -207,7 +219,7 @@ impl Link {
         }
     }
 
-    /// Whether the launcher is `rmpirun`, the only one that watches for deadlocks.
+    /// Whether the launcher is `rmpirun`, which watches for deadlocks. Under others the ranks do.
     #[doc(hidden)]
     pub fn takes_reports(&self) -> bool {
         matches!(self.launcher, Launcher::Rmpirun(_))

@@ -18,15 +18,18 @@ mod error;
 mod job;
 mod link;
 mod network;
+mod other_launchers;
 mod pmi;
 mod spawn;
 mod unmanaged;
 
 pub use crate::liveness::silence_timeout;
+pub use crate::sys::pmix::PMIX_THREAD_NAME;
 pub use error::LinkError;
 pub use job::{Fabrics, Job, UNIVERSE_VARIABLE};
 pub use link::{Link, Notice};
 pub use network::Network;
+pub use pmi::{AddressBook, Neighbors, Relayed};
 pub use spawn::{Command, hosts_in_file};
 
 pub(crate) use self::job::setting;

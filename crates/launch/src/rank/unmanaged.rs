@@ -1,4 +1,4 @@
-//! The link of a process that `rmpirun` did not start: one under PMI, or one on its own.
+//! The link of a process that `rmpirun` did not start: one under PMI-1 or PMIx, or one on its own.
 //!
 //! Such a process spawns jobs by running a launcher itself, on a thread that its first spawn starts.
 
@@ -12,14 +12,16 @@ use std::thread::JoinHandle;
 use rustix::event::{EventfdFlags, epoll};
 
 use super::channel::{Channel, lock};
-use super::pmi::Pmi;
+use super::pmi::{self, Bootstrap, Neighbors};
 use super::{Job, LinkError};
 use crate::protocol::link::{FromRank, ToRank};
 use crate::sys::signals::Blocked;
 use crate::{head, sys};
 
 pub(super) struct Unmanaged {
-    pub(super) pmi: Option<Pmi>,
+    pub(super) pmi: Option<Arc<dyn Bootstrap>>,
+    /// From the node's meeting, until they are taken.
+    pub(super) neighbors: Mutex<Neighbors>,
     /// Readable when any of the other descriptors is.
     any: OwnedFd,
     /// Without PMI, the closing barrier of one rank.
@@ -29,21 +31,40 @@ pub(super) struct Unmanaged {
 }
 
 impl Unmanaged {
-    pub(super) fn new(pmi: Option<Pmi>) -> io::Result<Self> {
+    pub(super) fn new(pmi: Option<Arc<dyn Bootstrap>>) -> io::Result<Self> {
         let link = Self {
             pmi,
+            neighbors: Mutex::default(),
             any: epoll::create(epoll::CreateFlags::CLOEXEC)?,
             finished: rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
             said_finish: AtomicBool::new(false),
             embedded: Mutex::default(),
         };
-        link.watch(link.pmi.as_ref().map_or(link.finished.as_fd(), AsFd::as_fd))?;
+        match &link.pmi {
+            Some(pmi) => pmi.descriptors().into_iter().try_for_each(|source| link.watch(source))?,
+            None => link.watch(link.finished.as_fd())?,
+        }
         Ok(link)
     }
 
-    /// Slurm lets the other tasks wait for ever for one that has exited. Hydra, known by its
-    /// variable, ends the job itself, and with the rank's own exit code.
-    pub(super) fn abort_on_early_exit(self: &Arc<Self>, job: &Job) {
+    /// Joins through PMI-1 on `socket`, or without one through PMIx, and returns the node's memory
+    /// too. It blocks until every rank has called it.
+    pub(super) fn join(
+        socket: Option<OwnedFd>,
+    ) -> Result<(Arc<Self>, Job, Option<OwnedFd>), LinkError> {
+        sys::raise_descriptor_limit();
+        let pmi = pmi::connect(socket)?;
+        let link = Arc::new(Self::new(Some(pmi.clone()))?);
+        // Before anything else can fail, since the other ranks now wait for this one.
+        link.abort_on_early_exit(pmi.place().rank);
+        let (job, memory, neighbors) = pmi::join(&*pmi)?;
+        *lock(&link.neighbors) = neighbors;
+        Ok((link, job, memory))
+    }
+
+    /// Slurm lets the other tasks wait for ever for one that has exited. Hydra and Open MPI,
+    /// known by their variables, end the job themselves, and with the rank's own exit code.
+    fn abort_on_early_exit(self: &Arc<Self>, rank: usize) {
         static RANK: OnceLock<(Arc<Unmanaged>, u32, String)> = OnceLock::new();
         extern "C" fn check() {
             // A forked child runs its parent's exit handlers too.
@@ -57,8 +78,8 @@ impl Unmanaged {
                 link.pmi.iter().for_each(|pmi| pmi.abort(1));
             }
         }
-        if std::env::var_os("MPI_LOCALRANKID").is_none() {
-            let name = format!("rank {} ({})", job.rank, job.processor_name);
+        if ["MPI_LOCALRANKID", "OMPI_COMM_WORLD_RANK"].map(std::env::var_os) == [None, None] {
+            let name = format!("rank {rank} ({})", sys::hostname());
             RANK.get_or_init(|| (Arc::clone(self), std::process::id(), name));
             sys::raw::at_exit(check);
         }
@@ -70,7 +91,7 @@ impl Unmanaged {
 
     pub(super) fn try_receive(&self) -> Result<Option<ToRank>, LinkError> {
         let all_finished = match &self.pmi {
-            Some(pmi) => pmi.barrier_is_over()?,
+            Some(pmi) => pmi.last_fence_is_over()?,
             None => rustix::io::read(&self.finished, &mut [0; 8]).is_ok(),
         };
         match &*lock(&self.embedded) {
@@ -83,7 +104,7 @@ impl Unmanaged {
     pub(super) fn finish(&self) -> Result<(), LinkError> {
         self.said_finish.store(true, Ordering::Relaxed);
         match &self.pmi {
-            Some(pmi) => pmi.enter_barrier(),
+            Some(pmi) => pmi.begin_last_fence(),
             None => Ok(sys::write_all(&self.finished, &1_u64.to_ne_bytes())?),
         }
     }
@@ -131,7 +152,7 @@ impl Unmanaged {
             let _ = rustix::net::shutdown(&channel, rustix::net::Shutdown::Write);
             let _ = thread.join();
         }
-        self.pmi.iter().for_each(Pmi::finalize);
+        self.pmi.iter().for_each(|pmi| pmi.finalize());
     }
 }
 

@@ -1,5 +1,7 @@
 //! What the launcher asks of Linux. All of the crate's `unsafe` is under this module.
 
+pub(crate) mod peer;
+pub(crate) mod pmix;
 pub(crate) mod poller;
 pub(crate) mod process;
 pub(crate) mod raw;

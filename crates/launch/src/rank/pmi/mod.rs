@@ -1,59 +1,78 @@
-//! Joins a job under `srun --mpi=pmi2` or Hydra's `mpiexec`, through PMI-1.
+//! Joins a job under another launcher, through PMI-1 or PMIx.
 
-mod client;
+mod bootstrap;
+mod door;
 mod node;
+mod pmi1;
+mod pmix;
+mod relayed;
 mod text;
 
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 
-pub(super) use client::Pmi;
+pub(super) use bootstrap::Bootstrap;
+pub use node::Neighbors;
+pub use relayed::Relayed;
 
-use super::job::setting;
+use self::bootstrap::Place;
 use super::{Job, LinkError};
-use crate::node_map::{RANKS_MAX, number_densely};
+use crate::node_map::number_densely;
 use crate::protocol::wire::Wire;
-use crate::sys;
+
+/// The key of a rank's address, as released programs spell it.
+pub(super) const ADDRESS_KEY: &str = "card";
+
+/// Speaks PMI-1 on `socket`, or PMIx without one.
+pub(super) fn connect(socket: Option<OwnedFd>) -> Result<Arc<dyn Bootstrap>, LinkError> {
+    Ok(match socket {
+        Some(socket) => Arc::new(pmi1::Pmi1::connect(socket)?),
+        None => Arc::new(pmix::Pmix::connect()?),
+    })
+}
 
 /// Blocks until every rank has called it. Returns the node's memory too.
-pub(super) fn join(socket: OwnedFd) -> Result<(Pmi, Job, Option<OwnedFd>), LinkError> {
-    let mut job = Job::alone()?;
-    let number = |name| {
-        setting(name, str::parse::<usize>)?
-            .ok_or_else(|| LinkError::Setup(format!("PMI_FD is set, but {name} is not")))
+pub(super) fn join(
+    pmi: &(dyn Bootstrap + 'static),
+) -> Result<(Job, Option<OwnedFd>, Neighbors), LinkError> {
+    let Place { rank, size, app, daemon_pid } = pmi.place();
+    let mut job = Job { rank, size, app, tracer_pid: daemon_pid, ..Job::alone()? };
+    job.node_of_rank = match pmi.node_map()? {
+        Some(nodes) => number_densely(nodes.into_iter()),
+        None => number_densely(pmi.allgather("host", job.processor_name.as_bytes())?.into_iter()),
     };
-    let (rank, size) = (number("PMI_RANK")?, number("PMI_SIZE")?);
-    if rank >= size || size > RANKS_MAX {
-        return Err(LinkError::Setup(format!("PMI_RANK is {rank}, but PMI_SIZE is {size}")));
-    }
-    sys::raise_descriptor_limit();
-    // The process that made the socket pair started all the node's ranks.
-    let maker = rustix::net::sockopt::socket_peercred(&socket).ok();
-    job.tracer_pid = maker.map(|maker| maker.pid.as_raw_pid().cast_unsigned());
-
-    let pmi = Pmi::connect(socket, rank, size)?;
-    (job.rank, job.size, job.app) = (rank, size, pmi.app_number()?);
-    job.node_of_rank = nodes(&pmi, &job)?;
     let node_count = job.node_of_rank.iter().max().map_or(1, |&last| last as usize + 1);
     job.fabrics.check_nodes(node_count)?;
     job.network.loopback_only = node_count == 1;
 
-    let meeting = node::Meeting::prepare(&pmi, &job)?;
+    let meeting = node::Meeting::prepare(pmi, &job)?;
     if rank == 0 {
         let mut identity = Vec::new();
         (job.id, job.secret).put(&mut identity);
         pmi.put("job", &identity)?;
     }
-    pmi.barrier()?;
-    (job.id, job.secret) = Wire::take(&mut &pmi.get("job")?[..])?;
-    let memory = meeting.hold(&pmi, &mut job)?;
-    Ok((pmi, job, memory))
+    pmi.fence()?;
+    (job.id, job.secret) = Wire::take(&mut &pmi.get(0, "job")?[..])?;
+    let (memory, neighbors) = meeting.hold(pmi, &mut job)?;
+    Ok((job, memory, neighbors))
 }
 
-/// Asks the launcher for the placement; where it has none to give, ranks compare host names.
-fn nodes(pmi: &Pmi, job: &Job) -> Result<Vec<u32>, LinkError> {
-    let mapping = pmi.get_text("PMI_process_mapping")?;
-    Ok(match mapping.and_then(|mapping| text::parse_mapping(&mapping, job.size)) {
-        Some(nodes) => number_densely(nodes.into_iter()),
-        None => number_densely(pmi.allgather("host", job.processor_name.as_bytes())?.into_iter()),
-    })
+/// The ranks' addresses, which stay with the launcher until one is needed.
+#[derive(Clone)]
+pub struct AddressBook(Arc<dyn Bootstrap>);
+
+impl AddressBook {
+    pub(super) fn new(pmi: Arc<dyn Bootstrap>) -> Self {
+        Self(pmi)
+    }
+
+    /// Publishes this rank's address, and blocks until all ranks have.
+    pub fn publish(&self, address: &[u8]) -> Result<(), LinkError> {
+        self.0.publish(ADDRESS_KEY, address)
+    }
+
+    /// Asks the launcher's process on this node, and blocks for its answer.
+    pub fn fetch(&self, rank: usize) -> Result<Vec<u8>, LinkError> {
+        self.0.fetch(ADDRESS_KEY, rank)
+    }
 }

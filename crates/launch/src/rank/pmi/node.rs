@@ -1,16 +1,11 @@
 //! The ranks of one node meet, to share memory and to count the CPUs that they have between them.
-//!
-//! The node's first rank listens on an abstract socket, which leaves no file. Its name is random
-//! and published through PMI, and only the same user's processes are let in.
 
 use std::collections::BTreeSet;
-use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::os::unix::net::UnixStream;
 
-use super::Pmi;
-use super::text::to_hex;
+use super::Bootstrap;
+use super::door::{self, Door};
 use crate::protocol::wire::messages;
 use crate::rank::channel::Channel;
 use crate::rank::{Fabrics, Job, LinkError};
@@ -19,74 +14,91 @@ use crate::sys;
 messages! {
     enum Greeting {
         0 => Follower { cpus: Vec<usize> },
-        /// The node's memory is attached.
-        1 => Leader { cores: usize },
+        /// The node's memory is attached. Ranks that are `apart` have no loopback in common.
+        1 => Leader { cores: usize, apart: Option<bool> },
     }
+}
+
+/// A rank's connections from its node's meeting. The *leader* is the node's first rank.
+#[derive(Debug, Default)]
+pub struct Neighbors {
+    /// To the leader, unless this rank is that.
+    pub leader: Option<UnixStream>,
+    /// From the leader to each other rank, in any order.
+    pub followers: Vec<UnixStream>,
 }
 
 pub(super) struct Meeting {
     key: String,
+    leader: usize,
     followers: usize,
-    /// Held by the node's first rank.
-    listener: Option<UnixListener>,
+    /// Held by the leader.
+    door: Option<Door>,
 }
 
 impl Meeting {
-    /// Call this before a PMI barrier, and [`hold`](Self::hold) after it.
-    pub(super) fn prepare(pmi: &Pmi, job: &Job) -> Result<Self, LinkError> {
+    /// Call this before a fence, and [`hold`](Self::hold) after it.
+    pub(super) fn prepare(pmi: &dyn Bootstrap, job: &Job) -> Result<Self, LinkError> {
         let node = job.node_of_rank[job.rank];
         let key = format!("node{node}");
-        let followers = job.node_of_rank.iter().filter(|&&other| other == node).count() - 1;
-        let mut listener = None;
-        if !job.node_of_rank[..job.rank].contains(&node) {
-            let name = format!("rmpi-node-{}", to_hex(&sys::random::<16>()?));
-            listener = Some(UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?);
-            pmi.put(&key, name.as_bytes())?;
+        let mut ranks = (0..job.size).filter(|&rank| job.node_of_rank[rank] == node);
+        let leader = ranks.next().expect("a rank is on its own node");
+        let door = (leader == job.rank).then(Door::open).transpose()?;
+        if let Some(door) = &door {
+            pmi.put(&key, door.name().as_bytes())?;
         }
-        Ok(Self { key, followers, listener })
+        Ok(Self { key, leader, followers: ranks.count(), door })
     }
 
     /// Returns the node's memory, and tells `job` how crowded the machine is.
-    pub(super) fn hold(self, pmi: &Pmi, job: &mut Job) -> Result<Option<OwnedFd>, LinkError> {
+    pub(super) fn hold(
+        self,
+        pmi: &dyn Bootstrap,
+        job: &mut Job,
+    ) -> Result<(Option<OwnedFd>, Neighbors), LinkError> {
         job.ranks_on_machine = self.followers + 1;
-        let mut memory = None;
-        let Some(listener) = self.listener else {
-            let address = SocketAddr::from_abstract_name(pmi.get(&self.key)?)?;
-            let leader = Channel::new(UnixStream::connect_addr(&address).map_err(apart)?.into());
-            leader.send(&Greeting::Follower { cpus: sys::allowed_cpus()? }, None)?;
-            if let Greeting::Leader { cores } = leader.receive(&mut memory)? {
-                job.cores_on_machine = cores;
-            }
-            return Ok(memory);
-        };
-
-        let mut all_cpus = BTreeSet::from_iter(sys::allowed_cpus()?);
-        let quota = Some(job.cores_on_machine).filter(|&usable| usable < all_cpus.len());
-        let mut followers = Vec::new();
-        while followers.len() < self.followers {
-            let (stream, _) = listener.accept()?;
-            let peer = rustix::net::sockopt::socket_peercred(&stream);
-            if peer.is_ok_and(|peer| peer.uid == rustix::process::geteuid()) {
-                let follower = Channel::new(stream.into());
-                if let Greeting::Follower { cpus } = follower.receive(&mut None)? {
-                    all_cpus.extend(cpus);
-                    followers.push(follower);
-                }
-            }
+        match self.door {
+            Some(door) => lead(door, self.followers, job),
+            None => follow(&String::from_utf8_lossy(&pmi.get(self.leader, &self.key)?), job),
         }
-        job.cores_on_machine = quota.unwrap_or(all_cpus.len());
-        memory = (job.fabrics != Fabrics::Tcp).then(sys::node_memory).transpose()?;
-        for follower in followers {
-            let greeting = Greeting::Leader { cores: job.cores_on_machine };
-            follower.send(&greeting, memory.as_ref().map(AsFd::as_fd))?;
-        }
-        Ok(memory)
     }
 }
 
-fn apart(error: io::Error) -> LinkError {
-    LinkError::Setup(format!(
-        "cannot reach this node's first rank ({error}): the ranks of a node must share a network \
-         namespace"
-    ))
+fn follow(door: &str, job: &mut Job) -> Result<(Option<OwnedFd>, Neighbors), LinkError> {
+    let (leader, mut memory) = (Channel::new(door::enter(door)?.into()), None);
+    leader.send(&Greeting::Follower { cpus: sys::allowed_cpus()? }, None)?;
+    if let Greeting::Leader { cores, apart } = leader.receive(&mut memory)? {
+        job.cores_on_machine = cores;
+        job.network.loopback_only &= apart != Some(true);
+    }
+    Ok((memory, Neighbors { leader: Some(leader.into_socket().into()), followers: Vec::new() }))
+}
+
+fn lead(
+    mut door: Door,
+    count: usize,
+    job: &mut Job,
+) -> Result<(Option<OwnedFd>, Neighbors), LinkError> {
+    let mut all_cpus = BTreeSet::from_iter(sys::allowed_cpus()?);
+    let quota = Some(job.cores_on_machine).filter(|&usable| usable < all_cpus.len());
+    let mut followers = Vec::new();
+    while followers.len() < count {
+        let follower = Channel::new(door.admit()?.into());
+        if let Greeting::Follower { cpus } = follower.receive(&mut None)? {
+            all_cpus.extend(cpus);
+            followers.push(follower);
+        }
+    }
+    let apart = door.has_had_outsiders();
+    // Its files go before any rank's program can end the job.
+    drop(door);
+    job.cores_on_machine = quota.unwrap_or(all_cpus.len());
+    job.network.loopback_only &= !apart;
+    let memory = (job.fabrics != Fabrics::Tcp).then(sys::node_memory).transpose()?;
+    for follower in &followers {
+        let greeting = Greeting::Leader { cores: job.cores_on_machine, apart: Some(apart) };
+        follower.send(&greeting, memory.as_ref().map(AsFd::as_fd))?;
+    }
+    let followers = followers.into_iter().map(|follower| follower.into_socket().into()).collect();
+    Ok((memory, Neighbors { leader: None, followers }))
 }

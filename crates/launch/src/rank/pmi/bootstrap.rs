@@ -39,7 +39,7 @@ pub(in crate::rank) trait Bootstrap: Send + Sync {
     /// Enters the job's closing barrier, without waiting.
     fn begin_last_fence(&self) -> Result<(), LinkError>;
 
-    /// Never blocks. It is an error that the launcher is gone.
+    /// It blocks only before an error, which says that the launcher or a rank is gone.
     fn last_fence_is_over(&self) -> Result<bool, LinkError>;
 
     /// One is readable when [`last_fence_is_over`](Self::last_fence_is_over) has news.

@@ -71,7 +71,7 @@ impl AddressBook {
         self.0.publish(ADDRESS_KEY, address)
     }
 
-    /// Asks the launcher's process on this node, and blocks for its answer.
+    /// Asks the launcher, and blocks for its answer. It may fail once all ranks have finished.
     pub fn fetch(&self, rank: usize) -> Result<Vec<u8>, LinkError> {
         self.0.fetch(ADDRESS_KEY, rank)
     }

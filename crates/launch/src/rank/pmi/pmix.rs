@@ -3,13 +3,23 @@
 use std::error::Error;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::bootstrap::{Bootstrap, Place};
 use super::text::parse_mapping;
 use crate::node_map::RANKS_MAX;
 use crate::rank::LinkError;
-use crate::sys::pmix::types::{ANL_MAP, APPNUM, JOB_SIZE, NODEID, RANK_WILDCARD};
+use crate::sys::pmix::types::{
+    ANL_MAP, APPNUM, IMMEDIATE, JOB_SIZE, NODEID, OPTIONAL, RANK_WILDCARD,
+};
 use crate::sys::pmix::{Client, Found, Functions, LIBRARY_NAME};
+
+/// Each rank puts this, so that a second program under its wrapper finds the place taken. Open
+/// MPI's server would let that in, and serve it the first one's values. Slurm's does not show it
+/// this key, and serves it fresh ones.
+const TAKEN_KEY: &str = "rmpi-taken";
+/// How long a failed closing barrier waits for the launcher to end the job and name the cause.
+const BLAME_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) struct Pmix {
     client: Client,
@@ -26,13 +36,18 @@ impl Pmix {
             ))
         })?;
         let rank = client.rank() as usize;
-        let size = match client.get(RANK_WILDCARD, JOB_SIZE, false).map_err(failed)? {
+        let size = match client.get(RANK_WILDCARD, JOB_SIZE, None).map_err(failed)? {
             Found::Number(size) if (rank + 1..=RANKS_MAX).contains(&(size as usize)) => {
                 size as usize
             }
             _ => return Err(failed(format!("the job's size leaves no room for rank {rank}"))),
         };
         let app = number(&client, client.rank(), APPNUM).unwrap_or(0) as usize;
+        if client.get(client.rank(), TAKEN_KEY, Some(IMMEDIATE)).is_ok() {
+            client.finalize();
+            return Err(LinkError::AlreadyClaimed);
+        }
+        client.put(TAKEN_KEY, &[1]).map_err(failed)?;
         Ok(Self { client, place: Place { rank, size, app, daemon_pid: daemon_pid() } })
     }
 }
@@ -45,7 +60,7 @@ impl Bootstrap for Pmix {
     /// Slurm gives the whole map in one string. Open MPI is asked for each rank, in this process.
     fn node_map(&self) -> Result<Option<Vec<u32>>, LinkError> {
         let size = self.place.size;
-        if let Ok(Found::Bytes(text)) = self.client.get(RANK_WILDCARD, ANL_MAP, true)
+        if let Ok(Found::Bytes(text)) = self.client.get(RANK_WILDCARD, ANL_MAP, Some(OPTIONAL))
             && let Some(nodes) = parse_mapping(&String::from_utf8_lossy(&text), size)
         {
             return Ok(Some(nodes));
@@ -58,10 +73,7 @@ impl Bootstrap for Pmix {
     }
 
     fn get(&self, owner: usize, key: &str) -> Result<Vec<u8>, LinkError> {
-        match self.client.get(owner as u32, &format!("rmpi-{key}"), false).map_err(failed)? {
-            Found::Bytes(value) => Ok(value),
-            Found::Number(_) => Err(failed(format!("the value of `{key}` is a number"))),
-        }
+        self.client.fetch(owner as u32, &format!("rmpi-{key}")).map_err(failed)
     }
 
     fn fence(&self) -> Result<(), LinkError> {
@@ -73,7 +85,10 @@ impl Bootstrap for Pmix {
     }
 
     fn last_fence_is_over(&self) -> Result<bool, LinkError> {
-        self.client.last_fence_is_over().map_err(failed)
+        self.client
+            .last_fence_is_over()
+            .map_err(failed)
+            .inspect_err(|_| std::thread::sleep(BLAME_PATIENCE))
     }
 
     fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
@@ -103,7 +118,7 @@ fn load() -> Result<Functions, LinkError> {
 }
 
 fn number(client: &Client, rank: u32, key: &str) -> Option<u32> {
-    match client.get(rank, key, true) {
+    match client.get(rank, key, Some(OPTIONAL)) {
         Ok(Found::Number(number)) => Some(number),
         _ => None,
     }

@@ -8,7 +8,8 @@
 //! 3. No call runs beside `PMIx_Finalize` or after it: each holds `is_open` for reading.
 //! 4. A value from `PMIx_Get` is ours, as is the string or the bytes in it. All are from `malloc`,
 //!    and the value's `kind` says which member of its union is set.
-//! 5. Callbacks run on the library's thread, and touch only statics.
+//! 5. Callbacks run on the library's thread, and touch only statics and the [`Request`] that is
+//!    theirs. A value that one is shown stays the library's.
 #![allow(unsafe_code)]
 
 pub(crate) mod types;
@@ -18,7 +19,9 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{OnceLock, PoisonError, RwLock};
+use std::time::{Duration, Instant};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
 use rustix::event::EventfdFlags;
@@ -30,6 +33,10 @@ pub(crate) const LIBRARY_NAME: &str = "libpmix.so.2";
 
 /// The name of the threads that PMIx's library starts. They never act for the program.
 pub const PMIX_THREAD_NAME: &CStr = c"rmpi-pmix";
+
+/// How long a fetch waits for another node's server, and how often it looks for a reason not to.
+const FETCH_PATIENCE: Duration = Duration::from_secs(60);
+const FETCH_PAUSE: Duration = Duration::from_millis(10);
 
 /// Readable once either of the next two has changed.
 static BELL: OnceLock<OwnedFd> = OnceLock::new();
@@ -62,6 +69,7 @@ functions! {
     put = "PMIx_Put"(u8, *const Key, *mut Value) -> Status;
     commit = "PMIx_Commit"() -> Status;
     get = "PMIx_Get"(*const Proc, *const Key, *const Info, usize, *mut *mut Value) -> Status;
+    get_nb = "PMIx_Get_nb"(*const Proc, *const Key, *const Info, usize, Got, *mut c_void) -> Status;
     fence = "PMIx_Fence"(*const Proc, usize, *const Info, usize) -> Status;
     fence_nb = "PMIx_Fence_nb"(*const Proc, usize, *const Info, usize, Done, *mut c_void) -> Status;
     register = "PMIx_Register_event_handler"(
@@ -84,6 +92,13 @@ impl Functions {
 pub(crate) enum Found {
     Number(u32),
     Bytes(Vec<u8>),
+}
+
+/// What `PMIx_Get_nb` may read until it calls back, which may be long after its caller has left.
+struct Request {
+    owner: Proc,
+    key: Key,
+    answer: mpsc::Sender<(Status, Option<Found>)>,
 }
 
 /// This process's connection to its PMIx server. Errors are in words.
@@ -130,7 +145,7 @@ impl Client {
         self.call("PMIx_Put", |pmix| unsafe { (pmix.put)(GLOBAL, &key(name), &mut value) })
     }
 
-    /// Blocks for all ranks, and brings what they have put to every node's server.
+    /// Blocks for all ranks, and asks that what they have put be brought to every node.
     pub(crate) fn fence(&self) -> Result<(), String> {
         // SAFETY: rules 1 and 3.
         self.call("PMIx_Commit", |pmix| unsafe { (pmix.commit)() })?;
@@ -139,24 +154,72 @@ impl Client {
         self.call("PMIx_Fence", |pmix| unsafe { (pmix.fence)(&all, 1, &collect, 1) })
     }
 
-    /// With `is_optional` the server is not asked, since it would wait for a key that nobody has put.
-    pub(crate) fn get(&self, rank: u32, name: &str, is_optional: bool) -> Result<Found, String> {
-        let (owner, optional) = (Proc { rank, ..self.me }, Info::flag(OPTIONAL));
-        let (info, count) = if is_optional { (&raw const optional, 1) } else { (null(), 0) };
+    /// For what this node knows already. Without a `directive` the server waits for a missing key.
+    pub(crate) fn get(
+        &self,
+        rank: u32,
+        name: &str,
+        directive: Option<&str>,
+    ) -> Result<Found, String> {
+        let (owner, directive) = (Proc { rank, ..self.me }, directive.map(Info::flag));
+        let (info, count) = directive.as_ref().map_or((null(), 0), |info| (&raw const *info, 1));
         let (call, mut value) = (format!("PMIx_Get of `{name}`"), null_mut());
         // SAFETY: rules 1 to 3.
         self.call(&call, |pmix| unsafe {
             (pmix.get)(&owner, &key(name), info, count, &mut value)
         })?;
-        // SAFETY: it is from `PMIx_Get`.
-        unsafe { take(value) }.ok_or_else(|| format!("{call} gave a value of an unexpected type"))
+        // SAFETY: rule 4.
+        let found = unsafe {
+            let found = copy(value);
+            match value.as_ref() {
+                Some(Value { kind: STRING, data }) => libc::free(data.string.cast()),
+                Some(Value { kind: BYTE_OBJECT, data }) => libc::free(data.bo.bytes.cast()),
+                _ => {}
+            }
+            libc::free(value.cast());
+            found
+        };
+        found.ok_or_else(|| format!("{call} gave a value of an unexpected type"))
+    }
+
+    /// Blocks for what `rank` has put. Open MPI's server asks that rank's node, and never answers
+    /// once the rank has left, so the wait ends with the last fence.
+    pub(crate) fn fetch(&self, rank: u32, name: &str) -> Result<Vec<u8>, String> {
+        let (call, (answer, answered)) = (format!("PMIx_Get_nb of `{name}`"), mpsc::channel());
+        self.call(&call, |pmix| {
+            let owner = Proc { rank, ..self.me };
+            let request = Box::into_raw(Box::new(Request { owner, key: key(name), answer }));
+            // SAFETY: rules 1 to 3. Only `on_value` frees the request, so a refused one leaks.
+            unsafe {
+                let (owner, key) = (&raw const (*request).owner, &raw const (*request).key);
+                (pmix.get_nb)(owner, key, null(), 0, on_value, request.cast())
+            }
+        })?;
+        let began = Instant::now();
+        while began.elapsed() < FETCH_PATIENCE
+            && LAST_FENCE.get().is_none()
+            && !SERVER_IS_LOST.load(Ordering::Acquire)
+        {
+            match answered.recv_timeout(FETCH_PAUSE) {
+                Ok((SUCCESS, Some(Found::Bytes(bytes)))) => return Ok(bytes),
+                Ok((status, _)) => {
+                    self.functions.check(&call, status)?;
+                    return Err(format!("{call} gave a value of an unexpected type"));
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
+        }
+        Err(format!("{call} got no answer"))
     }
 
     /// Enters a fence without waiting for it. There is one such.
     pub(crate) fn begin_last_fence(&self) -> Result<(), String> {
+        // Under Slurm 22.05, a fence that collects nothing waits only for this node's ranks.
+        let collect: &'static Info = Box::leak(Box::new(Info::flag(COLLECT_DATA)));
         self.call("PMIx_Fence_nb", |pmix| {
             // SAFETY: rules 1 to 3 and 5. No processes means the whole job.
-            let status = unsafe { (pmix.fence_nb)(null(), 0, null(), 0, on_fence, null_mut()) };
+            let status = unsafe { (pmix.fence_nb)(null(), 0, collect, 1, on_fence, null_mut()) };
             if status == OPERATION_SUCCEEDED {
                 on_fence(SUCCESS, null_mut());
             }
@@ -211,30 +274,36 @@ fn as_library_thread<T>(start: impl FnOnce() -> T) -> T {
     outcome
 }
 
-/// Copies and frees `value`.
-///
 /// # Safety
 ///
-/// It is null, or what `PMIx_Get` gave.
-unsafe fn take(value: *mut Value) -> Option<Found> {
-    // SAFETY: rule 4.
+/// `value` is null, or a living one that the library has made.
+unsafe fn copy(value: *const Value) -> Option<Found> {
+    // SAFETY: its `kind` says which member is set, and a pointer in that is null or valid.
     unsafe {
         let Value { kind, data } = value.as_ref()?;
-        let copy = |bytes: *mut c_char, size| {
-            let copy = std::slice::from_raw_parts(bytes.cast::<u8>(), size).to_vec();
-            libc::free(bytes.cast());
-            Found::Bytes(copy)
+        let bytes = match *kind {
+            UINT32 | INT => return Some(Found::Number(data.uint32)),
+            STRING if !data.string.is_null() => CStr::from_ptr(data.string).to_bytes(),
+            BYTE_OBJECT if data.bo.bytes.is_null() => &[],
+            BYTE_OBJECT => std::slice::from_raw_parts(data.bo.bytes.cast(), data.bo.size),
+            _ => return None,
         };
-        let found = match *kind {
-            UINT32 | INT => Some(Found::Number(data.uint32)),
-            STRING if !data.string.is_null() => Some(copy(data.string, libc::strlen(data.string))),
-            BYTE_OBJECT if data.bo.bytes.is_null() => Some(Found::Bytes(Vec::new())),
-            BYTE_OBJECT => Some(copy(data.bo.bytes, data.bo.size)),
-            _ => None,
-        };
-        libc::free(value.cast());
-        found
+        Some(Found::Bytes(bytes.to_vec()))
     }
+}
+
+/// # Safety
+///
+/// Only the library calls it, once for each `request` of [`Client::fetch`].
+unsafe extern "C" fn on_value(status: Status, value: *mut Value, request: *mut c_void) {
+    // SAFETY: rule 5. A value means something only beside success.
+    let (request, found) = unsafe {
+        (
+            Box::from_raw(request.cast::<Request>()),
+            if status == SUCCESS { copy(value) } else { None },
+        )
+    };
+    let _ = request.answer.send((status, found));
 }
 
 fn ring() {

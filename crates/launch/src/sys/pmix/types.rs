@@ -27,7 +27,10 @@ pub(crate) const APPNUM: &str = "pmix.appnum";
 pub(crate) const NODEID: &str = "pmix.nodeid";
 pub(crate) const ANL_MAP: &str = "pmix.anlmap";
 pub(super) const COLLECT_DATA: &str = "pmix.collect";
-pub(super) const OPTIONAL: &str = "pmix.optional";
+/// Has a get look no further than this process.
+pub(crate) const OPTIONAL: &str = "pmix.optional";
+/// Has a get look no further than this node's server.
+pub(crate) const IMMEDIATE: &str = "pmix.immediate";
 
 pub(super) type Key = [u8; 512];
 
@@ -86,6 +89,8 @@ pub(super) fn key(name: &str) -> Key {
 
 /// `pmix_op_cbfunc_t`.
 pub(super) type Done = extern "C" fn(Status, *mut c_void);
+/// `pmix_value_cbfunc_t`.
+pub(super) type Got = unsafe extern "C" fn(Status, *mut Value, *mut c_void);
 /// `pmix_event_notification_cbfunc_fn_t`.
 pub(super) type Handled =
     unsafe extern "C" fn(Status, *mut Info, usize, Option<Done>, *mut c_void, *mut c_void);
@@ -151,6 +156,7 @@ mod tests {
             ("ANL_MAP", ANL_MAP),
             ("COLLECT_DATA", COLLECT_DATA),
             ("OPTIONAL", OPTIONAL),
+            ("IMMEDIATE", IMMEDIATE),
         ];
         let claims = (numbers.iter().map(|(theirs, ours)| format!("({theirs}) == {ours}")))
             .chain(keys.map(|(name, ours)| format!("!__builtin_strcmp(PMIX_{name}, \"{ours}\")")));

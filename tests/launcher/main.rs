@@ -3,6 +3,8 @@
 mod command_line;
 mod ending;
 mod link;
+mod other_launchers;
+mod other_mpi;
 mod output;
 mod placement;
 mod spawn;

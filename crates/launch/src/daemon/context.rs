@@ -44,6 +44,8 @@ pub(crate) enum Event {
     Beat,
     /// A timer: a login that was turned away is tried again.
     Retry,
+    /// A timer: a rank that has not joined may have loaded another MPI.
+    Look,
 }
 
 impl Event {

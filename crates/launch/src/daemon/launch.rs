@@ -82,6 +82,9 @@ impl Share<'_> {
 
         for locals in self.locals.chunk_by(|a, b| a.app == b.app) {
             let program = Program::prepare(&plan.apps[locals[0].app], context.host)?;
+            if self.size > 1 {
+                super::other_mpi::refuse_if_linked(program.path())?;
+            }
             for local in locals {
                 let node = nodes.entry(local.node).or_default();
                 if node.started == 0 && plan.fabrics != Fabrics::Tcp {

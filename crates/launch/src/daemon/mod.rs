@@ -8,6 +8,7 @@ mod connection;
 mod context;
 mod framing;
 mod launch;
+mod other_mpi;
 mod output;
 mod program;
 mod rank;

@@ -79,6 +79,10 @@ impl Program {
         })
     }
 
+    pub(super) fn path(&self) -> &Path {
+        OsStr::from_bytes(self.path.as_bytes()).as_ref()
+    }
+
     /// Starts one rank. Its `variables` replace any of the same names.
     pub(super) fn start(
         &self,

@@ -11,6 +11,7 @@ use rustix::io::Errno;
 
 use super::connection::Connection;
 use super::context::{Context, Event, Token};
+use super::other_mpi::{self, Lookout};
 use super::output::Output;
 use super::program::Program;
 use crate::protocol::link::{FromRank, LINK_VARIABLE, ToRank, Welcome};
@@ -64,6 +65,8 @@ pub(super) struct Rank {
     prompt_due: Option<Instant>,
     /// It has claimed its link, and has neither finished nor aborted.
     owes_a_farewell: bool,
+    /// For a program's first rank in a job of several, until it joins.
+    lookout: Option<Lookout>,
     stopping: bool,
     /// Its descendants are not waited for any longer.
     overdue: bool,
@@ -79,6 +82,12 @@ impl Rank {
     ) -> io::Result<Self> {
         let (key, rank) = (context.new_key(), start.welcome.rank);
         let token = |event| Token::Rank(key, event);
+        let ranks_in = |apps| plan.apps.iter().take(apps).map(|app| app.ranks).sum::<usize>();
+        let mut lookout =
+            (rank == ranks_in(start.welcome.app) && ranks_in(usize::MAX) > 1).then(Lookout::new);
+        if let Some(lookout) = &mut lookout {
+            context.set_timer(lookout.next_pause(), token(Event::Look));
+        }
         let (ours, theirs) = UnixStream::pair()?;
         let mut link = Connection::new(context.watch(ours.into(), token(Event::Link))?);
         link.open(&ToRank::Welcome { welcome: Box::new(start.welcome) }.encode(), start.memory)?;
@@ -116,6 +125,7 @@ impl Rank {
             link: Some(link),
             outputs: vec![stdout, stderr],
             input,
+            lookout,
             ..Self::default()
         })
     }
@@ -175,6 +185,7 @@ impl Rank {
             Event::Stdout => self.read_output(Stream::Stdout, context),
             Event::Stderr => self.read_output(Stream::Stderr, context),
             Event::Prompt => self.show_prompts(context),
+            Event::Look => self.look_for_other_mpi(context),
             Event::Beat | Event::Retry => {}
         }
     }
@@ -197,6 +208,14 @@ impl Rank {
     fn report(&mut self, end: End, context: &mut Context) {
         self.flush_output(context);
         context.news.push_back(Up::Ended { job: self.job, rank: self.rank, end });
+    }
+
+    fn look_for_other_mpi(&mut self, context: &mut Context) {
+        let (Some(lookout), Some(process)) = (&mut self.lookout, &self.process) else { return };
+        match other_mpi::warning(self.rank, process.id()) {
+            Some(text) => context.news.push_back(Up::Note { text }),
+            None => context.set_timer(lookout.next_pause(), Token::Rank(self.key, Event::Look)),
+        }
     }
 
     fn await_status(&self, context: &mut Context) {
@@ -233,7 +252,7 @@ impl Rank {
 
     fn relay(&mut self, message: FromRank, context: &mut Context) {
         match message {
-            FromRank::Hello { .. } => self.owes_a_farewell = true,
+            FromRank::Hello { .. } => (self.owes_a_farewell, self.lookout) = (true, None),
             FromRank::Finish => self.owes_a_farewell = false,
             FromRank::Abort { .. } => {
                 self.owes_a_farewell = false;

@@ -70,6 +70,10 @@ impl Process {
         Ok(ended.into())
     }
 
+    pub(crate) fn id(&self) -> u32 {
+        self.pid.as_raw_pid().cast_unsigned()
+    }
+
     /// Signals the whole group. The leader is reaped last, so its number is never another's.
     pub(crate) fn signal(&self, signal: c_int) {
         // SAFETY: it takes no pointers.

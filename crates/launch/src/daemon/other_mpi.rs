@@ -1,0 +1,128 @@
+//! Notices programs of another MPI. That MPI knows nothing of `rmpirun`, so each of its processes
+//! would be a world of one, without a word.
+//!
+//! A program that is linked to one is refused. Behind a wrapper or an interpreter the library shows
+//! only once it is loaded, and may never be called, so that gets a warning.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use elf::ElfStream;
+use elf::abi::{DT_NEEDED, SHT_DYNAMIC};
+use elf::endian::AnyEndian;
+
+/// Another MPI takes longer than this to start, and a program of rmpi's has often joined by then.
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
+/// Pauses grow to this, so that a long job which never joins costs next to nothing.
+const PAUSE_MAX: Duration = Duration::from_secs(2);
+/// How many of a rank's processes one look takes in.
+const PROCESSES_MAX: usize = 64;
+
+/// The name of the standard ABI's library, which is rmpi's too.
+const STANDARD_LIBRARY: &str = "libmpi_abi.so";
+/// How the others' names begin: Open MPI's, and those of MPICH and its descendants.
+const OTHER_LIBRARIES: [&str; 8] = [
+    "libmpi.so",
+    "libmpi_mpifh.so",
+    "libmpich",
+    "libmpifort.so",
+    "libmpi_cray",
+    "libmpi_gnu",
+    "libmpi_intel",
+    "libmpi_ibm",
+];
+
+const ADVICE: &str = "build it with rmpicc, or start it with that MPI's own launcher";
+
+fn is_other(library: &str) -> bool {
+    OTHER_LIBRARIES.iter().any(|prefix| library.starts_with(prefix))
+}
+
+/// For a job of several ranks.
+pub(super) fn refuse_if_linked(program: &Path) -> io::Result<()> {
+    let needed = needed_libraries(program).unwrap_or_default();
+    match needed.iter().find(|library| is_other(library)) {
+        Some(library) if !needed.iter().any(|library| library.starts_with(STANDARD_LIBRARY)) => {
+            Err(io::Error::other(format!(
+                "it is linked to another MPI's {library}, so each process would be a world of one: \
+                 {ADVICE} (or put `env` before it to run each on its own)"
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Looks at one rank from time to time, until that joins its job.
+pub(super) struct Lookout {
+    pause: Duration,
+}
+
+impl Lookout {
+    pub(super) fn new() -> Self {
+        Self { pause: FIRST_PAUSE }
+    }
+
+    /// The time until the next look.
+    pub(super) fn next_pause(&mut self) -> Duration {
+        let next = PAUSE_MAX.min(self.pause * 5 / 4);
+        std::mem::replace(&mut self.pause, next)
+    }
+}
+
+/// A warning, if the process `pid` of `rank` or a descendant has loaded another MPI.
+pub(super) fn warning(rank: usize, pid: u32) -> Option<String> {
+    let mut family = vec![pid];
+    for index in 0..PROCESSES_MAX {
+        let pid = *family.get(index)?;
+        if let Some(library) = loaded_by(pid) {
+            return Some(format!(
+                "warning: rank {rank} has loaded another MPI, {library}, in which each process is \
+                 a world of one: {ADVICE}"
+            ));
+        }
+        let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"));
+        family.extend(
+            children.unwrap_or_default().split(' ').filter_map(|pid| pid.parse::<u32>().ok()),
+        );
+    }
+    None
+}
+
+fn loaded_by(pid: u32) -> Option<String> {
+    let maps = fs::read(format!("/proc/{pid}/maps")).ok()?;
+    let maps = String::from_utf8_lossy(&maps);
+    let mut files: Vec<_> =
+        maps.lines().filter_map(|line| Some(&line[line.find('/')?..])).collect();
+    files.dedup();
+    let is_other_file = |path: &&str| {
+        let name = path.rsplit('/').next().unwrap_or_default();
+        is_other(name)
+            || (name.starts_with(STANDARD_LIBRARY) && is_rust(path.as_ref()) == Some(false))
+    };
+    files.into_iter().find(is_other_file).map(str::to_owned)
+}
+
+fn open(path: &Path) -> Option<ElfStream<AnyEndian, File>> {
+    // Opening anything else, such as a pipe, might block.
+    path.is_file().then(|| ElfStream::open_stream(File::open(path).ok()?).ok())?
+}
+
+/// `None` for a script or a static program.
+fn needed_libraries(program: &Path) -> Option<Vec<String>> {
+    let mut file = open(program)?;
+    let dynamic = file.section_headers().iter().find(|section| section.sh_type == SHT_DYNAMIC)?;
+    let names = *file.section_headers().get(dynamic.sh_link as usize)?;
+    let needed = file.dynamic().ok()??.iter().filter(|entry| entry.d_tag == DT_NEEDED);
+    let offsets: Vec<_> = needed.map(|entry| entry.d_val() as usize).collect();
+    let names = file.section_data_as_strtab(&names).ok()?;
+    offsets.into_iter().map(|offset| names.get(offset).ok().map(str::to_owned)).collect()
+}
+
+/// Compilers sign the section `.comment`. `None` if that was stripped.
+fn is_rust(library: &Path) -> Option<bool> {
+    let mut file = open(library)?;
+    let comment = *file.section_header_by_name(".comment").ok()??;
+    Some(String::from_utf8_lossy(file.section_data(&comment).ok()?.0).contains("rustc"))
+}

@@ -29,6 +29,7 @@ fn the_same_binary_runs_under_every_launcher() {
         works(over_ssh("-H h1:2,h2:2 --fabrics tcp --ssh-fanout 1"));
         works(slurm("srun --mpi=pmi2 -N2 --ntasks-per-node=2"));
         works(hydra("-hosts h1,h2 -ppn 2"));
+        crate::pmix::launchers().into_iter().for_each(works);
         let mut allocated = slurm("salloc --quiet -N2 --ntasks-per-node=2");
         allocated.arg(RMPIRUN);
         works(allocated);

@@ -3,6 +3,8 @@
 //! - `describe`: prints its job, after checking the exchange, the node's memory and its listener.
 //! - `leave RANK HOW`: that rank leaves in some wrong way, while the others wait for it.
 //! - `wait`: prints its process id, and waits for ever.
+//! - `fetch-late`: under another launcher, rank 0 fetches the others' addresses after finishing.
+//! - `dawdle FILE`: the last rank finishes late, after making the file, which all must then find.
 //! - `child`: runs `describe` as a child process.
 //! - `spawn ROUNDS HOSTS RANKS PROGRAM ARGS... [+ HOSTS RANKS ...]`: rank 0 spawns; `-` is no hosts,
 //!   and `self` is this program.
@@ -48,6 +50,11 @@ fn probe(args: &[&str]) -> Outcome {
             println!("{}", std::process::id());
             link.wait_notice()?;
         }
+        ["fetch-late"] => return fetch_late(&link),
+        ["dawdle", file] if rank == link.job().size - 1 => {
+            std::thread::sleep(Duration::from_millis(500));
+            File::create(file)?;
+        }
         ["child"] => {
             let child =
                 std::process::Command::new(std::env::current_exe()?).arg("describe").status();
@@ -59,6 +66,9 @@ fn probe(args: &[&str]) -> Outcome {
         _ => {}
     }
     finish(&link)?;
+    if let ["dawdle", file] = args {
+        File::open(file)?;
+    }
     if let ["leave", _, "afterwards"] = args {
         std::thread::sleep(Duration::from_millis(200));
         println!("saved");
@@ -68,6 +78,28 @@ fn probe(args: &[&str]) -> Outcome {
 
 fn finish(link: &Link) -> Outcome {
     link.finish()?;
+    assert_eq!(link.wait_notice()?, Notice::AllFinished);
+    link.close();
+    Ok(())
+}
+
+fn fetch_late(link: &Link) -> Outcome {
+    let (book, job) = (link.address_book().ok_or("no address book")?, link.job());
+    let (listener, addresses) = job.network.listen()?;
+    book.publish(addresses[0].to_string().as_bytes())?;
+    // Rank 2 keeps the barrier open until it is called.
+    if job.rank == 2 {
+        listener.accept()?;
+    }
+    link.finish()?;
+    if job.rank == 0 {
+        let fetch =
+            |rank| -> Outcome<SocketAddr> { Ok(String::from_utf8(book.fetch(rank)?)?.parse()?) };
+        println!("near={} far={}", fetch(1)?.ip(), fetch(2)?.ip());
+        TcpStream::connect_timeout(&fetch(2)?, Duration::from_secs(20))?;
+        // The barrier ends meanwhile, so these may fail, but must return and leave its notice.
+        (0..job.size).cycle().take(50).for_each(|rank| drop(book.fetch(rank)));
+    }
     assert_eq!(link.wait_notice()?, Notice::AllFinished);
     link.close();
     Ok(())

@@ -1,5 +1,6 @@
 //! A whole rank for the launcher's tests: it trades a large message with every other, and says
 //! where it is. With `wait` it then stays; with `die`, the last rank exits 3 while the others send.
+//! With `one-message`, all that happens is that rank 1 sends to the last.
 
 use std::process::ExitCode;
 
@@ -9,8 +10,13 @@ use rmpi::{Comm, SplitType};
 fn main() -> ExitCode {
     let mode = std::env::args().nth(1).unwrap_or_default();
     rmpi::run(|world| {
-        trade(&world)?;
         let (rank, size) = (world.rank(), world.size());
+        match mode.as_str() {
+            "one-message" if rank == 1 => return world.send(size - 1, 0, &[0_u8]),
+            "one-message" if rank == size - 1 => return world.recv::<u8>(1, 0).map(drop),
+            "one-message" => return Ok(()),
+            _ => trade(&world)?,
+        }
         let neighbors = world.split_type(SplitType::Shared, 0)?.size();
         let sum = world.allreduce(rank as u64, Sum)?;
         println!("rank={rank} name={} neighbors={neighbors} sum={sum}", world.processor_name());

@@ -10,6 +10,7 @@ mod echo;
 mod framing;
 mod handlers;
 mod launch;
+mod other_mpi;
 mod output;
 mod program;
 mod rank;

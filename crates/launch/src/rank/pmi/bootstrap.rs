@@ -45,7 +45,7 @@ pub(in crate::rank) trait Bootstrap: Send + Sync {
     /// One is readable when [`last_fence_is_over`](Self::last_fence_is_over) has news.
     fn descriptors(&self) -> Vec<BorrowedFd<'_>>;
 
-    /// Has the launcher kill all ranks at once.
+    /// Has the launcher kill all ranks at once. The caller exits with `code` next.
     fn kill_job(&self, code: i32);
 
     /// The job's work is done, so a launcher that has already left is no failure.

@@ -95,8 +95,14 @@ impl Bootstrap for Pmix {
         vec![self.client.as_fd()]
     }
 
+    /// Open MPI 5's `mpirun` may crash or hang on an abort while other ranks are in a fence. It ends
+    /// the job on a failing exit too, so it is told only where a wrapper could hide that.
     fn kill_job(&self, code: i32) {
-        self.client.abort(code);
+        let is_unwrapped = self.place.daemon_pid == Some(std::os::unix::process::parent_id());
+        let is_prrte = std::env::var("PMIX_NAMESPACE").is_ok_and(|job| job.starts_with("prterun"));
+        if code == 0 || !is_unwrapped || !is_prrte {
+            self.client.abort(code);
+        }
     }
 
     fn finalize(&self) {

@@ -18,7 +18,7 @@ use tokio::sync::{mpsc, watch};
 use super::handshake::Nonce;
 use super::keyring::{Identity, Keyring};
 use super::mailbox::Mailbox;
-use super::{side, silence};
+use super::silence;
 use crate::sys::limits::{self, Limit};
 use crate::sys::random::random;
 use crate::sys::tcp;
@@ -90,7 +90,7 @@ impl Connector {
                 return;
             }
             pair.connected = true;
-            if side::is_side(peer) {
+            if peer.is_aside() {
                 let _ = self.side_callers.get().map(|callers| callers.send(stream));
             } else {
                 self.mailbox.post((peer, Ok(stream.into())));

@@ -13,7 +13,19 @@ pub(crate) struct Identity {
     pub rank: u32,
 }
 
+/// Set in a rank's number, since no job has so many ranks.
+const ASIDE: u32 = 1 << 31;
+
 impl Identity {
+    /// The name under which this rank makes a side connection.
+    pub(super) fn aside(self) -> Self {
+        Self { rank: self.rank | ASIDE, ..self }
+    }
+
+    pub(super) fn is_aside(self) -> bool {
+        self.rank & ASIDE != 0
+    }
+
     pub(super) fn encode(self) -> Vec<u8> {
         [&self.job.to_be_bytes()[..], &self.rank.to_be_bytes()].concat()
     }

@@ -1,7 +1,7 @@
 //! Side connections between ranks of one job, which the engine never sees.
 //!
 //! They carry the deadlock watch where no `rmpirun` does. They use the fabric's own listener and
-//! handshake, so a rank needs no second port. The caller sets [`SIDE`] in its rank, which makes it
+//! handshake, so a rank needs no second port. The caller uses [`Identity::aside`], which makes it
 //! a pair of its own with the rank that it calls.
 
 use std::io;
@@ -13,13 +13,6 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use super::connector::Connector;
 use super::mailbox::Mailbox;
 use super::{Identity, Tcp, dial};
-
-/// No job has so many ranks.
-const SIDE: u32 = 1 << 31;
-
-pub(super) fn is_side(caller: Identity) -> bool {
-    caller.rank & SIDE != 0
-}
 
 /// Makes side connections. They are nonblocking.
 pub(crate) struct SideDialer(Arc<Connector>);
@@ -39,7 +32,7 @@ impl SideDialer {
     pub(crate) async fn dial(self, rank: u32) -> io::Result<TcpStream> {
         let main = &self.0;
         let connector = Arc::new(Connector {
-            me: Identity { rank: main.me.rank | SIDE, ..main.me },
+            me: main.me.aside(),
             keys: main.keys.clone(),
             mailbox: Arc::new(Mailbox::new()?),
             patience: main.patience,

@@ -1,7 +1,7 @@
 //! Datagram sockets with abstract names, by which the ranks of a node reach each other.
 //!
 //! Such a name belongs to the network namespace in which its socket was made. So a rank in a namespace
-//! of its own uses sockets that the launcher has made for it, again and again.
+//! of its own uses sockets that the launcher or the node's first rank has made for it, again and again.
 
 use std::collections::VecDeque;
 use std::io;
@@ -15,7 +15,7 @@ use super::random::random;
 /// With its name, once it has one.
 type Socket = (OwnedFd, Option<u64>);
 
-/// The launcher's that are not in use, if it has given any.
+/// Those that are not in use, if this rank was given any.
 static GIVEN: OnceLock<Mutex<VecDeque<Socket>>> = OnceLock::new();
 
 fn given() -> Option<MutexGuard<'static, VecDeque<Socket>>> {

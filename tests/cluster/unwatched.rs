@@ -34,6 +34,12 @@ fn a_deadlock_is_reported_and_its_twin_is_not() {
                 ["deadlock: no rank can ever proceed", "cycle: rank 0 -> 1 -> 2 -> 3 -> 0"];
             is_reported(launcher, &["ring_sends_first", "wrong"], &phrases);
         }
+        let mut spared = slurm("srun --mpi=pmi2 -N2 -n4 env RMPI_ON_DEADLOCK=warn timeout 4");
+        let job = spared.arg(program("diagnosis-rank")).args(["ring_sends_first", "wrong"]).run();
+        assert!(
+            job.stderr.contains("cycle: rank 0") && !job.stderr.contains("ends the"),
+            "{job:?}"
+        );
         for mut launcher in launchers() {
             launcher
                 .arg(program("diagnosis-rank"))
@@ -115,6 +121,12 @@ fn ranks_in_namespaces_of_their_own_share_their_nodes_memory() {
         for mut launcher in on_one_node() {
             let job = launcher.args(["sh", "-c", contain]).arg(probe()).run().succeeds();
             assert_eq!(job.column("memory"), "0+1 0+1");
+        }
+        // The others are asleep by the time that rank 1 comes. Halo plans hand descriptors over.
+        let isolate = "[ $PMI_RANK != 1 ] || sleep 0.5; exec unshare --net $0 --size 64";
+        for mut launcher in [slurm("srun --mpi=pmi2 -N1 -n3"), hydra("-hosts h1 -n 3")] {
+            let job = launcher.args(["sh", "-c", isolate]).arg(program("sor")).run().succeeds();
+            assert!(job.stdout.contains("\nconverged"), "{job:?}");
         }
         assert_eq!(shell("find /run/shm-h1 -name 'rmpi-node-*'").stdout, "");
         for mut launcher in launchers() {

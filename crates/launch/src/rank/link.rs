@@ -22,7 +22,7 @@ use crate::sys::{raw, socket};
 const FLUSH_PATIENCE: Duration = Duration::from_millis(500);
 
 /// Enough for a doorbell, and for all neighbors of a halo plan at once.
-const LOCAL_SOCKETS: usize = 32;
+pub(super) const LOCAL_SOCKETS: usize = 32;
 
 /// News from the launcher.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -143,14 +143,20 @@ impl Link {
         self.node_memory.take()
     }
 
-    /// Unix datagram sockets of the launcher's network namespace, if this rank is in another. Only
-    /// those reach the abstract names of the node's other ranks. It comes before all notices.
+    /// Unix datagram sockets of the network namespace of `rmpirun`, or else of the node's first
+    /// rank, if this rank is in another. Only those reach the abstract names of the node's other
+    /// ranks. It comes before all notices.
     pub fn local_sockets(&self) -> Result<Vec<OwnedFd>, LinkError> {
         let is_apart = |spare: Spare| spare.network != network_namespace();
-        let (Launcher::Rmpirun(channel), true) =
-            (&self.launcher, Spare::from_environment().is_some_and(is_apart))
-        else {
-            return Ok(Vec::new());
+        let channel = match &self.launcher {
+            Launcher::Other(other) => {
+                let mut neighbors = super::channel::lock(&other.neighbors);
+                return Ok(std::mem::take(&mut neighbors.local_sockets));
+            }
+            Launcher::Rmpirun(channel) if Spare::from_environment().is_some_and(is_apart) => {
+                channel
+            }
+            Launcher::Rmpirun(_) => return Ok(Vec::new()),
         };
         let ask = |_| {
             channel.send(&FromRank::AskSocket, None)?;

@@ -6,8 +6,10 @@ use std::os::unix::net::UnixStream;
 
 use super::Bootstrap;
 use super::door::{self, Door};
+use crate::protocol::spare::network_namespace;
 use crate::protocol::wire::messages;
 use crate::rank::channel::Channel;
+use crate::rank::link::LOCAL_SOCKETS;
 use crate::rank::{Fabrics, Job, LinkError};
 use crate::sys;
 
@@ -15,7 +17,12 @@ messages! {
     enum Greeting {
         0 => Follower { cpus: Vec<usize> },
         /// The node's memory is attached. Ranks that are `apart` have no loopback in common.
-        1 => Leader { cores: usize, apart: Option<bool> },
+        1 => Leader { cores: usize, apart: Option<bool>, network: Option<u64> },
+        /// Where ranks are apart, each follower asks for sockets until it has enough.
+        2 => AskSocket,
+        /// One of the leader's network namespace is attached.
+        3 => Socket,
+        4 => Enough,
     }
 }
 
@@ -26,6 +33,8 @@ pub struct Neighbors {
     pub leader: Option<UnixStream>,
     /// From the leader to each other rank, in any order.
     pub followers: Vec<UnixStream>,
+    /// Datagram sockets of the leader's network namespace, if this rank is in another.
+    pub(in crate::rank) local_sockets: Vec<OwnedFd>,
 }
 
 pub(super) struct Meeting {
@@ -67,11 +76,23 @@ impl Meeting {
 fn follow(door: &str, job: &mut Job) -> Result<(Option<OwnedFd>, Neighbors), LinkError> {
     let (leader, mut memory) = (Channel::new(door::enter(door)?.into()), None);
     leader.send(&Greeting::Follower { cpus: sys::allowed_cpus()? }, None)?;
-    if let Greeting::Leader { cores, apart } = leader.receive(&mut memory)? {
+    let mut local_sockets = Vec::new();
+    if let Greeting::Leader { cores, apart, network } = leader.receive(&mut memory)? {
         job.cores_on_machine = cores;
-        job.network.loopback_only &= apart != Some(true);
+        if apart == Some(true) {
+            job.network.loopback_only = false;
+            let wanted = if network == Some(network_namespace()) { 0 } else { LOCAL_SOCKETS };
+            for _ in 0..wanted {
+                leader.send(&Greeting::AskSocket, None)?;
+                let mut socket = None;
+                leader.receive::<Greeting>(&mut socket)?;
+                local_sockets.extend(socket);
+            }
+            leader.send(&Greeting::Enough, None)?;
+        }
     }
-    Ok((memory, Neighbors { leader: Some(leader.into_socket().into()), followers: Vec::new() }))
+    let leader = Some(leader.into_socket().into());
+    Ok((memory, Neighbors { leader, followers: Vec::new(), local_sockets }))
 }
 
 fn lead(
@@ -95,10 +116,14 @@ fn lead(
     job.cores_on_machine = quota.unwrap_or(all_cpus.len());
     job.network.loopback_only &= !apart;
     let memory = (job.fabrics != Fabrics::Tcp).then(sys::node_memory).transpose()?;
+    let (cores, network) = (job.cores_on_machine, Some(network_namespace()));
     for follower in &followers {
-        let greeting = Greeting::Leader { cores: job.cores_on_machine, apart: Some(apart) };
+        let greeting = Greeting::Leader { cores, apart: Some(apart), network };
         follower.send(&greeting, memory.as_ref().map(AsFd::as_fd))?;
+        while apart && matches!(follower.receive(&mut None)?, Greeting::AskSocket) {
+            follower.send(&Greeting::Socket, Some(sys::socket::datagram()?.as_fd()))?;
+        }
     }
     let followers = followers.into_iter().map(|follower| follower.into_socket().into()).collect();
-    Ok((memory, Neighbors { leader: None, followers }))
+    Ok((memory, Neighbors { followers, ..Neighbors::default() }))
 }

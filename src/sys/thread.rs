@@ -20,6 +20,8 @@ pub(crate) struct Status {
     pub(crate) blocked_signals: u64,
     pub(crate) name: String,
     pub(crate) is_running: bool,
+    /// How often it has gone to sleep.
+    pub(crate) switches: u64,
 }
 
 /// `None` if the thread has ended.
@@ -37,6 +39,7 @@ pub(crate) fn status(id: u32) -> io::Result<Option<Status>> {
         blocked_signals: blocked_signals.ok_or(io::ErrorKind::InvalidData)?,
         name: field("Name:").unwrap_or_default().to_owned(),
         is_running: field("State:").is_some_and(|state| state.starts_with(['R', 'D'])),
+        switches: field("voluntary_ctxt_switches:").and_then(|it| it.parse().ok()).unwrap_or(0),
     }))
 }
 

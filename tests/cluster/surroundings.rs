@@ -26,6 +26,14 @@ fn each_rank_may_have_namespaces_of_its_own() {
 
 #[test]
 #[ignore = "needs root, sshd and Slurm: run tests/cluster/run"]
+fn a_file_size_limit_with_ipc_namespaces_is_named() {
+    let script = r#"ulimit -f 8; exec unshare --ipc "$0""#;
+    let job = rmpirun("-n 2 sh -c").arg(script).arg(program("rank-probe")).run();
+    assert!(job.code != 0 && job.stderr.contains("one IPC namespace"), "{job:?}");
+}
+
+#[test]
+#[ignore = "needs root, sshd and Slurm: run tests/cluster/run"]
 fn a_link_that_is_down_at_the_first_connection_is_tried_again() {
     on_rig("ssh", || {
         // The job has a network of its own, on which neither host can be found for now.

@@ -17,13 +17,12 @@ pub(super) const PREFIX_BYTES: usize = 128;
 const UNDECIDED: u64 = 0;
 const THE_FILE: u64 = u64::MAX;
 
-/// Proposes `choice` through `start`, which maps at least the prefix, and gives the one that holds.
-fn agree(start: &Mapping, choice: u64) -> u64 {
+/// Proposes `choice` through `start`, which maps at least the prefix, and gives any earlier one.
+fn agree(start: &Mapping, choice: u64) -> Option<u64> {
     // SAFETY: the word is aligned and mapped, and every rank uses it only so.
     let word: &AtomicU64 =
         unsafe { start.start().add(PREFIX_BYTES - size_of::<u64>()).cast().as_ref() };
-    word.compare_exchange(UNDECIDED, choice, SeqCst, SeqCst)
-        .map_or_else(|earlier| earlier, |_| choice)
+    word.compare_exchange(UNDECIDED, choice, SeqCst, SeqCst).err()
 }
 
 /// The `bytes` that all ranks with this `file` share.
@@ -37,12 +36,18 @@ pub(super) fn map(file: BorrowedFd<'_>, bytes: usize) -> io::Result<Mapping> {
         grown => (grown.and_then(|()| Mapping::new(Some(file), bytes))?, THE_FILE, None),
     };
     match agree(start.as_ref().unwrap_or(&own), proposal) {
-        choice if choice == proposal => Ok(own),
-        THE_FILE => Mapping::new(Some(file), bytes),
-        segment => Mapping::of_segment((segment - 1) as u32, bytes).map_err(|cause| {
-            io::Error::other(format!(
-                "{cause}: another rank's `ulimit -f` has made it a System V segment"
-            ))
-        }),
+        None => Ok(own),
+        Some(THE_FILE) if proposal == THE_FILE => Ok(own),
+        Some(THE_FILE) => Mapping::new(Some(file), bytes),
+        Some(segment) => {
+            // In an IPC namespace of its own, this rank's segment may have the same id.
+            drop(own);
+            Mapping::of_segment((segment - 1) as u32, bytes).map_err(|cause| {
+                io::Error::other(format!(
+                    "{cause}: another rank's `ulimit -f` has made it a System V segment, which \
+                     needs one IPC namespace for all"
+                ))
+            })
+        }
     }
 }

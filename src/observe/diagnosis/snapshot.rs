@@ -123,12 +123,14 @@ impl Snapshotter {
             false => Callers::AnyThread,
         };
         let asleep = seen.sleepers.iter().map(|sleeper| sleeper.kernel_id);
+        let others = still.then(|| Others::of(threads.flatten(), &seen, callers));
+        let Others { awake, discounted, switches } = others.unwrap_or_default();
         Some(Snapshot {
-            activity: seen.activity + computing,
+            activity: seen.activity + computing + switches,
             parked: seen.is_parked || polling.is_some(),
             still,
             open_ended: unmet.any(|unmet| describer.is_open_ended(unmet)),
-            other_threads: if still { count_awake(threads.flatten(), &seen, callers) } else { 0 },
+            other_threads: awake,
             finished,
             sealed,
             checked: rank_state.is_checked(),
@@ -159,24 +161,40 @@ impl Snapshotter {
             polling,
             has_timer: Some(still && timer::may_interrupt(asleep)),
             only_warns: Some(only_warns()),
+            is_alone: Some(still && awake + discounted == 0),
         })
     }
 }
 
-/// How many of the `threads` are not asleep in rmpi, and could act. If they are unknown, one may.
-fn count_awake(threads: Option<Vec<u32>>, seen: &Observation, callers: Callers) -> usize {
-    let is_awake = |id: &u32| !seen.sleepers.iter().any(|sleeper| sleeper.kernel_id == *id);
-    let works_on_files = |id| {
-        let status = thread::status(id);
-        status.is_err() || status.is_ok_and(|it| it.is_some_and(|it| it.name == file::THREAD_NAME))
-    };
-    let may_act = |&id: &u32| match callers {
-        Callers::AnyThread => true,
-        Callers::MainThread => works_on_files(id),
-        Callers::Undeclared => works_on_files(id) || !thread::awaits_sibling(id),
-    };
-    let count = threads.map_or(1, |ids| ids.into_iter().filter(is_awake).filter(may_act).count());
-    count.max(usize::from(seen.sleepers.is_empty()))
+/// A rank's threads that are not asleep in rmpi.
+#[derive(Default)]
+struct Others {
+    /// Those that could act. If the threads are unknown, one may.
+    awake: usize,
+    /// Those that may not call, or only wait for each other.
+    discounted: usize,
+    /// How often the latter have run. Threads that take turns can each be seen while it waits.
+    switches: u64,
+}
+
+impl Others {
+    fn of(threads: Option<Vec<u32>>, seen: &Observation, callers: Callers) -> Self {
+        let mut others = Self { awake: usize::from(threads.is_none()), ..Self::default() };
+        let is_outside = |id: &u32| !seen.sleepers.iter().any(|sleeper| sleeper.kernel_id == *id);
+        for id in threads.into_iter().flatten().filter(is_outside) {
+            let status = thread::status(id).ok().flatten();
+            match (callers, status.filter(|status| status.name != file::THREAD_NAME)) {
+                (Callers::MainThread, Some(_)) => others.discounted += 1,
+                (Callers::Undeclared, Some(status)) if thread::awaits_sibling(id) => {
+                    others.discounted += 1;
+                    others.switches += status.switches;
+                }
+                _ => others.awake += 1,
+            }
+        }
+        others.awake = others.awake.max(usize::from(seen.sleepers.is_empty()));
+        others
+    }
 }
 
 /// The requests that the program's futures await.

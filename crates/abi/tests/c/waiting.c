@@ -15,6 +15,17 @@ static void *idle(void *work) { return sem_wait(work), NULL; }
 
 static void *send_late(void *unused) { return sleep(2), MPI_Send(&rank, 1, MPI_INT, next, 0, WORLD), unused; }
 
+/* It holds the stream's lock for ever. */
+static void *read_input(void *unused) { return getchar(), unused; }
+
+/* Two of these take turns for longer than a verdict does, and then one sends. */
+static sem_t turns[2];
+static void *take_turns(void *second) {
+    int me = second != NULL;
+    for (time_t start = time(NULL); me || time(NULL) - start < 4; sem_post(&turns[!me])) sem_wait(&turns[me]);
+    return MPI_Send(&rank, 1, MPI_INT, next, 0, WORLD), NULL;
+}
+
 /* Without a mistake: it tests in vain all the time, but computes or talks in between. */
 static void work(int talks) {
     int found, is_over = 0;
@@ -48,13 +59,27 @@ int main(int argc, char **argv) {
     pthread_t thread;
     sem_t no_work;
     timer_t timer;
-    MPI_Init_thread(NULL, NULL, !strcmp(how, "funneled") ? MPI_THREAD_FUNNELED : MPI_THREAD_SINGLE, &level);
+    MPI_Init_thread(NULL, NULL, strstr(how, "funneled") ? MPI_THREAD_FUNNELED : MPI_THREAD_SINGLE, &level);
     MPI_Comm_rank(WORLD, &rank);
     next = 1 - rank;
     if (!strcmp(how, "poll")) return poll_in_vain(), end();
     if (!strcmp(how, "talk") || !strcmp(how, "compute")) return work(!strcmp(how, "talk")), end();
     if (!strcmp(how, "exit") && rank == 1) return 0;
 
+    if (!strcmp(how, "funneled-reader")) {
+        int ends[2];
+        if (pipe(ends) || dup2(ends[0], 0) || pthread_create(&thread, NULL, read_input, NULL)) return 2;
+        /* Rank 1 waits in vain for long enough to be asked. */
+        sleep(rank == 0 ? 3 : 1);
+        MPI_Barrier(WORLD);
+        fclose(fopen("/dev/null", "r"));
+        if (rank == 0) puts("ok");
+        _exit(MPI_Finalize());
+    }
+    if (!strcmp(how, "turns")) {
+        sem_init(&turns[0], 0, 1), sem_init(&turns[1], 0, 0);
+        pthread_create(&thread, NULL, take_turns, &level), pthread_create(&thread, NULL, take_turns, NULL);
+    }
     sem_init(&no_work, 0, 0);
     if (!strcmp(how, "funneled")) pthread_create(&thread, NULL, idle, &no_work);
     if (!strcmp(how, "late")) pthread_create(&thread, NULL, send_late, NULL);
@@ -65,6 +90,6 @@ int main(int argc, char **argv) {
         timer_settime(timer, 0, &(struct itimerspec){.it_value = {2, 0}}, NULL);
     }
     MPI_Recv(&level, 1, MPI_INT, next, 0, WORLD, MPI_STATUS_IGNORE);
-    if (!strcmp(how, "late")) pthread_join(thread, NULL);
+    if (!strcmp(how, "late") || !strcmp(how, "turns")) pthread_join(thread, NULL);
     return end();
 }

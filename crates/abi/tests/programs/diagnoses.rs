@@ -39,7 +39,14 @@ fn an_idle_pool_does_not_put_off_the_verdict_on_a_funneled_program() {
 
 #[test]
 fn a_thread_that_was_never_declared_may_still_send() {
-    assert_eq!(waiting(&[], "late"), (Some(0), "ok\n".into()));
+    for how in ["late", "turns"] {
+        assert_eq!(waiting(&[], how), (Some(0), "ok\n".into()));
+    }
+}
+
+#[test]
+fn a_thread_that_waits_for_input_holds_nothing_up() {
+    assert_eq!(waiting(&[], "funneled-reader"), (Some(0), "ok\n".into()));
 }
 
 #[test]

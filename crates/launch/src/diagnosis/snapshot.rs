@@ -67,6 +67,8 @@ record! {
         pub has_timer: Option<bool>,
         /// It wants a warning in place of the end of a deadlocked job.
         pub only_warns: Option<bool>,
+        /// It is still, and has no thread outside rmpi, not even one that `other_threads` discounts.
+        pub is_alone: Option<bool>,
     }
 }
 
@@ -132,6 +134,16 @@ messages! {
         4 => Lock,
         /// No need, but such a lock that the rank holds.
         5 => HeldLock,
+    }
+}
+
+impl Report {
+    /// Writes out C's streams if this may be the rank's last word before it is killed, unless a
+    /// thread could hold the lock of one.
+    pub(crate) fn flush_if_last(&self) {
+        if matches!(self, Self::Answer { snapshot, .. } if snapshot.is_alone == Some(true)) {
+            crate::sys::raw::flush_c_streams();
+        }
     }
 }
 

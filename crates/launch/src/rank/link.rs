@@ -263,11 +263,7 @@ impl Link {
     #[doc(hidden)]
     pub fn report(&self, report: Report) {
         let Launcher::Rmpirun(channel) = &self.launcher else { return };
-        if matches!(&report, Report::Answer { snapshot, .. } if snapshot.still && snapshot.other_threads == 0)
-        {
-            // The rank may be about to be killed, and no thread of it can hold a stream's lock.
-            raw::flush_c_streams();
-        }
+        report.flush_if_last();
         let _ = channel.send(&FromRank::Report { report }, None);
     }
 

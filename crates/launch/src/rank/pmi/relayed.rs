@@ -3,7 +3,6 @@
 use crate::diagnosis::{Inquiry, Report};
 use crate::protocol::wire::{Message, messages};
 use crate::rank::LinkError;
-use crate::sys::raw;
 
 messages! {
     /// On its way to or from the detector in rank 0.
@@ -18,11 +17,7 @@ messages! {
 impl Relayed {
     /// This process's own `report`.
     pub fn own(rank: usize, report: Report) -> Self {
-        if matches!(&report, Report::Answer { snapshot, .. } if snapshot.still && snapshot.other_threads == 0)
-        {
-            // The rank may be about to be killed, and no thread of it can hold a stream's lock.
-            raw::flush_c_streams();
-        }
+        report.flush_if_last();
         Self::Report { rank, report }
     }
 

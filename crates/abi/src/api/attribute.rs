@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use super::errors::LAST_CLASS;
 use crate::prelude::*;
+use crate::process;
 
 /// A predefined attribute, which every communicator has. `Some(None)` if it is not set.
 fn predefined(comm: &rmpi::Comm, key: i32) -> Option<Option<Address>> {
@@ -17,11 +18,19 @@ fn predefined(comm: &rmpi::Comm, key: i32) -> Option<Option<Address>> {
         LASTUSEDCODE => Some(Address::of(&LAST_CLASS)),
         UNIVERSE_SIZE => {
             static UNIVERSE: OnceLock<Option<i32>> = OnceLock::new();
-            let read = || std::env::var(rmpi::abi_support::UNIVERSE_VARIABLE).ok()?.parse().ok();
-            UNIVERSE.get_or_init(read).as_ref().map(Address::of)
+            UNIVERSE.get_or_init(universe_size).as_ref().map(Address::of)
         }
         _ => return None,
     })
+}
+
+/// A spawn may exceed what `rmpirun` found room for. A child that then saw no room beyond its own
+/// world would take itself for a job that cannot have spawned.
+fn universe_size() -> Option<i32> {
+    let room: i32 = std::env::var(rmpi::abi_support::UNIVERSE_VARIABLE).ok()?.parse().ok()?;
+    let world = &process::get().ok()?.world;
+    let running = world.parent().map_or(0, |parent| world.size() + parent.remote_size());
+    Some(room.max(running as i32))
 }
 
 pub fn comm_create_keyval(

@@ -7,12 +7,13 @@ int main(int argc, char **argv) {
     int *universe, is_set, children, class;
     begin();
     MPI_Comm_get_parent(&other);
+    MPI_Comm_get_attr(WORLD, MPI_UNIVERSE_SIZE, &universe, &is_set);
     if (argc == 1) {
+        CHECK(is_set && *universe == size + 1);
         CHECK(!strcmp(getenv("FIRST"), "a=b") && !strcmp(getenv("SECOND"), "c"));
         MPI_Comm_disconnect(&other);
         return MPI_Finalize();
     }
-    MPI_Comm_get_attr(WORLD, MPI_UNIVERSE_SIZE, &universe, &is_set);
     CHECK(is_set && *universe == 3);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     MPI_Info_create(&info);
@@ -21,9 +22,9 @@ int main(int argc, char **argv) {
     MPI_Error_class(MPI_Comm_spawn(argv[0], MPI_ARGV_NULL, 1, info, 0, WORLD, &other, MPI_ERRCODES_IGNORE), &class);
     CHECK(class == MPI_ERR_SPAWN);
     MPI_Info_set(info, "hostfile", argv[1]);
-    CHECK(!MPI_Comm_spawn(argv[0], MPI_ARGV_NULL, *universe - size, info, 0, WORLD, &other, MPI_ERRCODES_IGNORE));
+    CHECK(!MPI_Comm_spawn(argv[0], MPI_ARGV_NULL, *universe, info, 0, WORLD, &other, MPI_ERRCODES_IGNORE));
     MPI_Comm_remote_size(other, &children);
-    CHECK(children == 2);
+    CHECK(children == 3);
     MPI_Info_free(&info);
     MPI_Comm_disconnect(&other);
     return end();

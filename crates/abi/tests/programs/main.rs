@@ -148,7 +148,7 @@ fn every_finished_line_outlives_a_crash() {
 fn a_spawn_takes_a_hostfile_and_variables_and_knows_the_universe() {
     let program = build("spawn_keys", "spawn_keys", &[]);
     let hostfile = program.with_file_name("hosts");
-    std::fs::write(&hostfile, "localhost slots=2\r\n").unwrap();
+    std::fs::write(&hostfile, "localhost slots=3\r\n").unwrap();
     let mut job = launcher();
     assert_eq!(succeed(job.args(["-n", "1", "-usize", "3"]).arg(&program).arg(hostfile)), "ok\n");
 }

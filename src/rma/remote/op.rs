@@ -145,9 +145,9 @@ impl Refusal {
             Self::NoEpoch => Epoch(format!(
                 "rank {target} refused an access, since its part of the window was neither locked nor open"
             )),
-            Self::UnknownOperator => {
-                Argument(format!("rank {target} does not know the operator of an accumulate"))
-            }
+            Self::UnknownOperator => Argument(format!(
+                "rank {target} does not know the operator of an accumulate, or has another format of long double"
+            )),
             Self::QueueFull => Epoch(format!(
                 "{} locks on rank {target}'s part of the window are held or awaited already",
                 u16::MAX

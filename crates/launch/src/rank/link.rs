@@ -21,6 +21,10 @@ use crate::sys::{raw, socket};
 /// How long an abort waits for another thread to let go of stdout.
 const FLUSH_PATIENCE: Duration = Duration::from_millis(500);
 
+/// How long a rank that has lost a peer gives the launcher in its own process to report a spawned
+/// rank's failure, which ends the process.
+const SPAWNER_PATIENCE: Duration = Duration::from_secs(3);
+
 /// Enough for a doorbell, and for all neighbors of a halo plan at once.
 pub(super) const LOCAL_SOCKETS: usize = 32;
 
@@ -344,6 +348,9 @@ impl Link {
         let message = FromRank::Abort { code, cause: cause.to_owned(), secondhand };
         let end = move || {
             static ENDING: Once = Once::new();
+            if secondhand && matches!(&launcher, Launcher::Other(other) if other.has_spawned()) {
+                std::thread::sleep(SPAWNER_PATIENCE);
+            }
             ENDING.call_once(|| {
                 let told = matches!(&launcher, Launcher::Rmpirun(channel)
                     if channel.send(&message, None).is_ok());

@@ -120,6 +120,11 @@ impl Unmanaged {
         channel.send(request, None)
     }
 
+    /// It never blocks, since an abort asks.
+    pub(super) fn has_spawned(&self) -> bool {
+        self.embedded.try_lock().map_or(true, |embedded| embedded.is_some())
+    }
+
     fn start_launcher(self: &Arc<Self>, job: &Job) -> io::Result<(Channel, JoinHandle<()>)> {
         let (ours, theirs) = UnixStream::pair()?;
         self.watch(ours.as_fd())?;

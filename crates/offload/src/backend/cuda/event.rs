@@ -72,10 +72,12 @@ impl Events {
         if let Some(fresh) = anchor.as_ref().filter(|it| now_ns() - it.1 < ANCHOR_AGE_NS_MAX) {
             return Ok(fresh.clone());
         }
+        // The end of the wait may be a whole time slice late, which would put work after its result.
+        let recorded_ns = now_ns();
         // SAFETY: the caller's promise.
         let recorded = unsafe { self.record(idle) }?;
         recorded.wait()?;
-        Ok(anchor.insert(Arc::new(Anchor(recorded, now_ns()))).clone())
+        Ok(anchor.insert(Arc::new(Anchor(recorded, recorded_ns))).clone())
     }
 }
 

@@ -57,10 +57,12 @@ fn ranks_share_memory_however_they_are_placed() {
 #[ignore = "needs root, sshd and Slurm: run tests/cluster/run"]
 fn an_abort_or_an_early_exit_ends_the_job() {
     on_rig("both", || {
-        for mut launcher in launchers() {
+        // Open MPI's mpirun may join an unfinished line to the rank's next, on that one's stream.
+        for (mut launcher, may_join) in launchers().into_iter().zip([false, true]) {
             let job = launcher.arg(probe()).args(["leave", "1", "abort"]).run();
             assert!(job.code != 0 && job.stderr.contains("rank 1 (h1): gave up"), "{job:?}");
-            assert!(job.stdout.contains("last words"), "{job:?}");
+            let is_joined = may_join && job.stderr.contains("last wordsrank 1");
+            assert!(job.stdout.contains("last words") || is_joined, "{job:?}");
         }
         for mut launcher in launchers() {
             let job = launcher.arg(probe()).args(["leave", "1", "0"]).run();

@@ -9,6 +9,8 @@ const CYCLE_RANKS_MAX: usize = 8;
 const RANGES_MAX: usize = 12;
 /// Fewer ranks read better one by one than as "rank r+1".
 const SHIFTED_RANKS_MIN: usize = 3;
+/// Joins the things that one rank does.
+const AND: &str = "\n    and ";
 
 /// Ranks in words, such as `rank 3` or `ranks 0-2, 5`, in the order given.
 pub fn name_ranks(ranks: impl IntoIterator<Item = usize>) -> String {
@@ -82,7 +84,8 @@ fn name_peers(need: &Need, shifted_from: Option<usize>, size: usize) -> String {
 }
 
 fn fold(ranks: &[Option<&Snapshot>], cycle: &[usize]) -> Vec<Group> {
-    // Whom a collective's member waits for depends on the algorithm, so it parts no ranks.
+    // Whom a collective's member waits for depends on the algorithm, so it parts no ranks. Nor do
+    // threads outside rmpi, which come and go.
     let likeness = |rank: usize, is_shifted: bool| {
         describe(ranks[rank], &mut |need| match need.kind {
             NeedKind::Collective => String::new(),
@@ -123,7 +126,22 @@ impl Group {
             (NeedKind::Collective, Some(index)) => name_ranks(self.awaited(ranks, index)),
             _ => name_peers(need, shifted_from, ranks.len()),
         });
+        let parts = [Some(text).filter(|text| !text.is_empty()), self.other_threads(ranks)];
+        let text = Vec::from_iter(parts.into_iter().flatten()).join(AND);
         format!("{}: {text}", name_ranks(self.members.iter().copied()))
+    }
+
+    fn other_threads(&self, ranks: &[Option<&Snapshot>]) -> Option<String> {
+        let count = |&rank: &usize| {
+            ranks[rank].filter(|rank| !rank.finished).map_or(0, |rank| rank.other_threads)
+        };
+        let first = count(&self.members[0]);
+        if self.members.iter().any(|rank| count(rank) != first) {
+            let owners = self.members.iter().copied().filter(|rank| count(rank) > 0);
+            return Some(format!("threads outside rmpi in {}", name_ranks(owners)));
+        }
+        let plural = if first == 1 { "" } else { "s" };
+        (first > 0).then(|| format!("{first} thread{plural} outside rmpi"))
     }
 
     /// Whom the members wait for in their need number `index`: those outside the group, if any are.
@@ -145,11 +163,7 @@ fn describe(rank: Option<&Snapshot>, peers: &mut dyn FnMut(&Need) -> String) -> 
     if rank.finished {
         parts.insert(0, "finished".into());
     }
-    if rank.other_threads > 0 && !rank.finished {
-        let plural = if rank.other_threads == 1 { "" } else { "s" };
-        parts.push(format!("{} thread{plural} outside rmpi", rank.other_threads));
-    }
-    parts.join("\n    and ")
+    parts.join(AND)
 }
 
 fn describe_wait(wait: &Wait, peers: &mut dyn FnMut(&Need) -> String) -> String {

@@ -88,6 +88,16 @@ fn the_cycle_comes_first_and_like_ranks_share_a_line() {
 }
 
 #[test]
+fn threads_outside_rmpi_part_no_ranks() {
+    let barrier = |peer| waiting(NeedKind::Collective, "barrier", peer);
+    let report = report_of(&[Snapshot { other_threads: 2, ..barrier(2) }, barrier(0), finished()]);
+    let lines = "ranks 0-1: barrier, call 7 on world, waiting for rank 2, at main.rs:9
+    and threads outside rmpi in rank 0
+  rank 2: finished";
+    assert!(report.contains(lines), "{report}");
+}
+
+#[test]
 fn a_ring_of_any_size_is_one_line() {
     let ring: Vec<_> =
         (0..10_000).map(|rank| waiting(NeedKind::Send, "send", (rank + 1) % 10_000)).collect();

@@ -21,16 +21,20 @@
 //! | for | see |
 //! |---|---|
 //! | starting a rank | [`run`], [`init`], [`local`], [`Options`] |
-//! | what can travel | [`Element`], [`Buffer`], [`Layout`], and [`Comm::send_object`] for serde types |
-//! | computing while messages travel | [`Request`], [`Comm::scope`] |
-//! | collectives | [`Comm::barrier`] and the methods below it, [`op`], [`Parts`] |
-//! | grids and graphs of ranks | [`Cart`], [`Halo`], [`Partition`], [`Graph`] |
+//! | what can travel | [`Data`](trait@Data), [`Buffer`], [`Layout`], [`View`], and [`Comm::send_object`] for serde types |
+//! | computing while messages travel | [`Request`], [`Comm::scope`], [`Wait`] |
+//! | collectives | [`Comm::barrier`] and the methods below it, [`call`], [`op`], [`Parts`] |
+//! | grids and graphs of ranks | [`Cart`], [`Halo`], [`Partition`], [`Graph`], [`Ghosts`] |
 //! | other groups and jobs | [`Intercomm`], [`Comm::spawn`], [`Comm::open_port`] |
 //! | one-sided access and shared tables | [`Window`], [`Epoch`] |
 //! | parallel files and checkpoints | [`File`], [`Comm::replace_file`] |
 //! | a transport of your own | [`fabric`] |
 //!
-//! The feature `ndarray` makes that crate's arrays and views buffers.
+//! | feature | adds |
+//! |---|---|
+//! | `derive` | `#[derive(Data)]`, for structs with padding |
+//! | `ndarray` | that crate's arrays and views, as buffers |
+//! | `num-complex`, `half` | those crates' numbers, as checked elements that operators take |
 
 #[doc(hidden)]
 pub mod abi_support;
@@ -38,6 +42,8 @@ mod collective;
 mod comm;
 mod context;
 mod data;
+#[doc(hidden)]
+pub mod derive_support;
 mod engine;
 mod error;
 pub mod fabric;
@@ -52,26 +58,50 @@ mod topology;
 mod tuning;
 mod world;
 
+/// Makes a type [`Data`](trait@Data): a struct of [`Datatype`]s, arrays and tuples, or an enum without
+/// fields. The type must be `Copy`, and not `Pod` as well.
+///
+/// Only the fields travel, in the order of their declaration, and never the padding. So does a
+/// fingerprint of their types, which makes a struct of another shape an error. A field that arrives
+/// with no valid value is an error too, and is left blank: zero, or an enum's first variant.
+///
+/// ```
+/// #[derive(Clone, Copy, Debug, PartialEq, rmpi::Data)]
+/// struct Particle {
+///     at: [f64; 3],
+///     id: u32,
+///     alive: bool,
+/// }
+///
+/// # rmpi::local(2, |world| {
+/// let own = Particle { at: [0.5; 3], id: world.rank() as u32, alive: true };
+/// assert_eq!(world.allgather(&[own])?[1].id, 1);
+/// # Ok(()) }).unwrap();
+/// ```
+#[cfg(feature = "derive")]
+pub use rmpi_derive::Data;
 #[doc(inline)]
 pub use rmpi_launch::rank::Fabrics;
 
 pub use self::collective::Root;
-pub use self::comm::{Color, Comm, Comparison, Group, Intercomm, Parts, SplitType};
+pub use self::comm::{Color, Comm, Comparison, Group, Intercomm, Parts, SplitType, call};
 pub use self::data::{
-    Buffer, BufferMut, Element, Layout, OwnedBuffer, Partition, View, ViewMut, op,
+    Buffer, BufferMut, BufferOf, Data, Datatype, Element, Layout, OwnedBuffer, Partition, Tuple,
+    View, ViewMut, op,
 };
 pub use self::error::{Error, Result};
 pub use self::file::{File, FileMode, Place, Pointer};
 pub use self::observe::profile::TraceLayer;
 pub use self::p2p::{
-    Any, Cancelled, Message, Request, Scope, Source, Status, Tag, wait_all, wait_any, wait_some,
+    Any, Cancelled, Failed, Message, Request, Requests, Scope, Source, Status, Tag, Wait, test_all,
+    test_any, wait_all, wait_any, wait_some,
 };
 pub use self::rma::{Epoch, Frozen, OwnPart, Window};
-pub use self::topology::{Cart, Flight, Graph, Halo, dims_create};
+pub use self::topology::{Accumulation, Cart, Flight, Ghosts, Graph, Halo, dims_create};
 pub use self::world::{Command, Options, Port, Reach, ThreadPlaces, World, init, local, run};
 
-/// Makes the guide's code run as doctests.
-#[cfg(doctest)]
+/// Makes the guide's code run as doctests. `cargo test --workspace` turns these features on.
+#[cfg(all(doctest, feature = "derive", feature = "ndarray", feature = "half"))]
 #[doc = include_str!("../docs/guide.md")]
 struct Guide;
 

@@ -15,8 +15,8 @@ pub use crate::data::op::reducer::{Elementwise, Reducer};
 use crate::data::op::{Op, operator_name};
 use crate::data::{ElementType, object};
 pub use crate::data::{
-    FOREIGN_PIECE_BYTES, Landing, OnHeap, Readable, Region, RegionMut, Row, Shape, Transfer,
-    Writable,
+    FOREIGN_PIECE_BYTES, Landing, Lasting, OnHeap, Readable, Region, RegionMut, Row, Shape,
+    Transfer, Writable,
 };
 use crate::engine::{Observer, name_call};
 use crate::p2p::round::{Kind, Round, Signature};
@@ -44,6 +44,7 @@ pub fn encode<T: Serialize + ?Sized>(object: &T) -> Result<Vec<u8>> {
 }
 
 /// The way back, for bytes that rank `from` sent.
+#[track_caller]
 pub fn decode<T: DeserializeOwned>(bytes: &[u8], from: usize) -> Result<T> {
     Ok(object::decode(bytes, from, std::panic::Location::caller())?.0)
 }

@@ -277,13 +277,13 @@ impl Collective {
                 let bytes = writable(memory)
                     .unwrap_or_else(|| &mut stage.insert(self.output_stage(context)).packed);
                 match receive.places() {
-                    Some(places) => Output::Placed(BytesMut::new(bytes), places),
+                    Some(places) => Output::Placed(BytesMut::plain(bytes), places),
                     None => Output::of(bytes),
                 }
             }
             Side::Blocks(blocks) => all_writable(blocks).map(Output::Apart).unwrap_or_else(|| {
                 let Stage { packed, starts, .. } = stage.insert(self.output_stage(context));
-                Output::Placed(BytesMut::new(packed), Places::Starts(starts, 1))
+                Output::Placed(BytesMut::plain(packed), Places::Starts(starts, 1))
             }),
             Side::Cropped(blocks, bytes) => {
                 Output::of(&mut stage.insert(Stage::cropped(blocks, *bytes)).packed)

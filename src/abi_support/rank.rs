@@ -2,7 +2,7 @@
 
 pub use crate::context::Callers;
 pub use crate::engine::leniency::forgive_c_calls;
-pub use crate::engine::{SiteNamer, name_sites_with};
+pub use crate::error::name_sites_with;
 use crate::p2p::untyped::{Driver, Endpoint};
 use crate::topology::Grid;
 use crate::{Comm, Intercomm, Result};

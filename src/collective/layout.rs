@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::blocks::{Blocks, even};
 use crate::Result;
-use crate::data::{BytesMut, Element, bytes_of};
+use crate::data::{BytesMut, Datatype, Region, RegionMut, blank, blank_vec, packed_bytes};
 use crate::engine::recycle::List;
 
 /// Where each block lies in a buffer. Blocks that are written do not overlap.
@@ -21,6 +21,12 @@ pub(crate) enum Places<'a> {
 }
 
 impl Places<'_> {
+    /// Whether its blocks leave none of a buffer's `bytes` out.
+    pub(super) fn cover(self, bytes: usize) -> bool {
+        let Self::Ranges(ranges, unit) = self else { return true };
+        ranges.iter().fold(0, |sum: usize, range| sum.saturating_add(range.len())) == bytes / unit
+    }
+
     #[inline(always)]
     pub(crate) fn of(self, block: usize) -> Range<usize> {
         match self {
@@ -37,15 +43,10 @@ pub(crate) trait Slices: Sync {
     fn block(&self, index: usize) -> &[u8];
 }
 
-impl<T: Element> Slices for Vec<&[T]> {
+/// They must all be contiguous.
+impl Slices for List<Region<'_>> {
     fn block(&self, index: usize) -> &[u8] {
-        bytes_of(self[index])
-    }
-}
-
-impl<T: Element> Slices for Vec<Vec<T>> {
-    fn block(&self, index: usize) -> &[u8] {
-        bytes_of(&self[index])
+        self[index].as_slice().expect("it is contiguous")
     }
 }
 
@@ -61,15 +62,6 @@ pub(crate) enum Input<'a> {
 }
 
 impl<'a> Input<'a> {
-    #[inline]
-    pub(crate) fn of<T: Element>(values: &'a [T]) -> Self {
-        Self::Whole(bytes_of(values))
-    }
-
-    pub(crate) fn ranges<T: Element>(values: &'a [T], ranges: &'a [Range<usize>]) -> Self {
-        Self::Placed(bytes_of(values), Places::Ranges(ranges, size_of::<T>()))
-    }
-
     /// `None` in place.
     #[inline]
     pub(super) fn whole(self) -> Option<&'a [u8]> {
@@ -91,7 +83,7 @@ impl<'a> Input<'a> {
 
     /// A buffer that is not cut is every block.
     #[inline(always)]
-    pub(super) fn block(self, index: usize) -> &'a [u8] {
+    pub(crate) fn block(self, index: usize) -> &'a [u8] {
         match self {
             Self::InPlace => &[],
             Self::Whole(bytes) => bytes,
@@ -105,27 +97,27 @@ impl<'a> Input<'a> {
 pub(crate) trait Resize: Send {
     fn element_bytes(&self) -> usize;
     fn count(&self) -> usize;
-    /// Keeps the first `count` elements, and adds zeroes.
-    fn resize(&mut self, count: usize) -> BytesMut<'_>;
+    /// Keeps the first `count` elements, and adds blank ones.
+    fn resize(&mut self, count: usize) -> RegionMut<'_>;
 }
 
-impl<T: Element> Resize for Vec<T> {
+impl<T: Datatype> Resize for Vec<T> {
     fn element_bytes(&self) -> usize {
-        size_of::<T>()
+        packed_bytes::<T>()
     }
 
     fn count(&self) -> usize {
         self.len()
     }
 
-    fn resize(&mut self, count: usize) -> BytesMut<'_> {
+    fn resize(&mut self, count: usize) -> RegionMut<'_> {
         if self.capacity() == 0 {
             // The kernel's fresh pages need no clearing.
-            *self = bytemuck::zeroed_vec(count);
+            *self = blank_vec(count);
         } else {
-            self.resize(count, T::zeroed());
+            self.resize(count, blank());
         }
-        BytesMut::new(self)
+        RegionMut::of(self)
     }
 }
 
@@ -145,12 +137,8 @@ pub(crate) enum Output<'a> {
 
 impl<'a> Output<'a> {
     #[inline]
-    pub(crate) fn of<T: Element>(values: &'a mut [T]) -> Self {
-        Self::Whole(BytesMut::new(values))
-    }
-
-    pub(crate) fn ranges<T: Element>(values: &'a mut [T], ranges: &'a [Range<usize>]) -> Self {
-        Self::Placed(BytesMut::new(values), Places::Ranges(ranges, size_of::<T>()))
+    pub(crate) fn of(bytes: &'a mut [u8]) -> Self {
+        Self::Whole(BytesMut::plain(bytes))
     }
 
     /// `None` in place.

@@ -3,6 +3,7 @@
 //! | module | job |
 //! |---|---|
 //! | [`call`] | what was asked, and running it blocking or not |
+//! | [`operands`] | stages a Rust program's scattered buffers |
 //! | [`hierarchy`] | splits a call into a node phase and a leader phase |
 //! | [`node`] | the node phase, in shared memory where it can |
 //! | [`algorithm`] | algorithms by messages |
@@ -30,6 +31,7 @@ mod hierarchy;
 mod layout;
 mod levels;
 mod node;
+mod operands;
 mod running;
 mod scratch;
 mod select;
@@ -43,9 +45,10 @@ pub(crate) use self::call::entry::{
     allgather, allgather_among, alltoall, alltoall_sparse, barrier, broadcast,
 };
 pub(crate) use self::call::{
-    Call, Intent, Owner, Started, blocking, blocking_at, elsewhere, nonblocking, run, start, steps,
-    swap,
+    Call, Intent, Operands, Owner, Started, blocking, blocking_at, elsewhere, nonblocking, run,
+    start, steps, swap,
 };
 pub(crate) use self::layout::{Input, Output, Places, Slices};
 pub(crate) use self::node::audit;
+pub(crate) use self::operands::{Sink, Source, Stage, settle};
 pub(crate) use self::scratch::Scratch;

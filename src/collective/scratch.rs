@@ -1,7 +1,7 @@
 //! Temporary buffers that a thread reuses, so that a call neither allocates, zeroes nor faults in
 //! memory.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ops::{Deref, DerefMut, Range};
 
 use crate::sys::cpu::LINE_BYTES;
@@ -11,11 +11,14 @@ type Word = u128;
 
 /// More than any one collective holds at once.
 const KEPT_BUFFERS_MAX: usize = 6;
-/// Above the longest piece. A longer buffer is rare, and not worth the memory that it would pin.
-const KEPT_BYTES_MAX: usize = (8 << 20) + LINE_BYTES;
+/// Above the longest piece. A longer buffer is the stage of a whole array.
+const SHORT_BYTES_MAX: usize = (8 << 20) + LINE_BYTES;
+/// The stages of one call, which may be the only one, are not worth the memory that they would pin.
+const LONG_BUFFERS_FREED: u8 = 2;
 
 thread_local! {
     static KEPT: RefCell<Vec<Vec<Word>>> = const { RefCell::new(Vec::new()) };
+    static LONG_BUFFERS: Cell<u8> = const { Cell::new(0) };
 }
 
 /// Bytes left over from earlier calls: write before reading.
@@ -42,12 +45,13 @@ impl Scratch {
     }
 }
 
-/// A kept buffer of at least `count` words. If all are too short, one makes way for a longer one.
+/// The shortest kept buffer of at least `count` words. If all are too short, one makes way for a longer one.
 fn reuse(count: usize) -> Option<Vec<Word>> {
     let take = |kept: &RefCell<Vec<Vec<Word>>>| {
         let mut kept = kept.borrow_mut();
-        let found = kept.iter().rposition(|words| words.len() >= count);
-        if found.is_none() && count <= KEPT_BYTES_MAX / size_of::<Word>() {
+        let long_enough = (0..kept.len()).rev().filter(|&at| kept[at].len() >= count);
+        let found = long_enough.min_by_key(|&at| kept[at].len());
+        if found.is_none() {
             kept.pop();
         }
         found.map(|at| kept.swap_remove(at))
@@ -57,8 +61,12 @@ fn reuse(count: usize) -> Option<Vec<Word>> {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if self.words.is_empty() || size_of_val(self.words.as_slice()) > KEPT_BYTES_MAX {
+        if self.words.is_empty() {
             return;
+        }
+        let is_long = size_of_val(self.words.as_slice()) > SHORT_BYTES_MAX;
+        if is_long && LONG_BUFFERS.get() < LONG_BUFFERS_FREED {
+            return LONG_BUFFERS.set(LONG_BUFFERS.get() + 1);
         }
         // A thread that is ending has nothing left to reuse it for.
         let _ = KEPT.try_with(|kept| {

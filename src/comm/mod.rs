@@ -1,5 +1,6 @@
 //! Communicators: the program's handle on everything else.
 
+pub mod call;
 mod collective;
 mod group;
 mod intercomm;

@@ -2,7 +2,7 @@
 
 use super::Comm;
 use crate::Result;
-use crate::data::{Buffer, BufferMut, Element, ElementType, OwnedBuffer};
+use crate::data::{Buffer, BufferMut, Datatype, ElementType, OwnedBuffer};
 use crate::engine::Mode;
 use crate::p2p::{Endpoint, Message, Request, Scope, Source, Status, Tag};
 
@@ -67,7 +67,7 @@ impl Comm {
 
     /// Receives a message of any length into a new vector.
     #[track_caller]
-    pub fn recv<T: Element>(
+    pub fn recv<T: Datatype>(
         &self,
         from: impl Into<Source>,
         tag: impl Into<Tag>,
@@ -115,6 +115,20 @@ impl Comm {
             (from.into(), recv_tag.into(), into.region_mut()),
         );
         self.endpoint().send_and_receive(send, receive)
+    }
+
+    /// As [`sendrecv`](Self::sendrecv), for a message of any length, which comes in a new vector.
+    #[track_caller]
+    pub fn sendrecv_vec<T: Datatype>(
+        &self,
+        to: impl Into<Option<usize>>,
+        send_tag: u32,
+        out: &(impl Buffer + ?Sized),
+        from: impl Into<Source>,
+        recv_tag: impl Into<Tag>,
+    ) -> Result<(Vec<T>, Status)> {
+        let (send, receive) = ((to.into(), send_tag, out.region()), (from.into(), recv_tag.into()));
+        self.endpoint().send_and_receive_vec(send, receive)
     }
 
     /// As [`sendrecv`](Self::sendrecv), with one buffer for both: `MPI_Sendrecv_replace`.

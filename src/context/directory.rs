@@ -81,6 +81,10 @@ impl Directory {
         }
     }
 
+    pub(crate) fn rank_in_its_job(&self, peer: Peer) -> usize {
+        self.foreign(peer).map_or(peer.index(), |foreign| foreign.process.rank as usize)
+    }
+
     #[inline]
     pub(crate) fn hold<'a>(&self, peers: impl Iterator<Item = &'a Peer>) -> Hold {
         Hold(peers.filter_map(|&peer| self.foreign(peer)).collect())

@@ -42,7 +42,7 @@ impl Members {
     pub(crate) fn get(&self, rank: usize) -> Result<(Peer, ContextId)> {
         match (self.peers.get(rank), self.ids.get(rank)) {
             (Some(&peer), Some(&id)) => Ok((peer, id)),
-            _ => Err(Error::Rank { rank, size: self.peers.len() }),
+            _ => Err(Error::no_such_rank(rank, self.peers.len())),
         }
     }
 }

@@ -89,7 +89,7 @@ impl RankState {
     ) -> Arc<Self> {
         let (directory, job) = (Arc::new(Directory::new(&job)), Arc::new(job));
         let names = directory.clone();
-        runtime.enter().name_peers(move |peer| names.describe(peer));
+        runtime.enter().name_peers(move |peer| (names.rank_in_its_job(peer), names.describe(peer)));
         let foreign = ForeignNetwork::new(runtime.clone(), job.clone(), directory.clone(), helper);
         Arc::new(Self {
             runtime,

@@ -9,20 +9,21 @@ use std::sync::Arc;
 
 use ndarray::{Array, ArrayBase, ArrayRef, Data, DataMut, Dimension};
 
-use super::buffer::sealed::{OnHeap, Readable, Writable};
+use super::buffer::sealed::{Lasting, OnHeap, Readable, Writable};
 use super::shape::{Loop, Shape};
-use super::{Element, Region, RegionMut};
+use super::strides::{self, Loops};
+use super::{BufferOf, Datatype, Region, RegionMut};
 
-fn shape_of<T, D: Dimension>(array: &ArrayRef<T, D>) -> Arc<Shape> {
+fn shape_of<T: Datatype, D: Dimension>(array: &ArrayRef<T, D>) -> Arc<Shape> {
     // An axis of one element may have any stride at all.
     let axes = array.shape().iter().zip(array.strides()).rev().filter(|&(&count, _)| count != 1);
     let loops =
         axes.map(|(&count, stride)| Loop { count, stride: stride * size_of::<T>() as isize });
-    let shape = Shape::new([(0, size_of::<T>())], loops);
-    Arc::new(shape.expect("a broadcast view of more than isize::MAX bytes cannot be sent"))
+    strides::shape_of(T::FORM, &Loops::from_iter(loops))
+        .expect("a broadcast view of more than isize::MAX bytes cannot be sent")
 }
 
-impl<T: Element, D: Dimension> Readable for ArrayRef<T, D> {
+impl<T: Datatype, D: Dimension> Readable for ArrayRef<T, D> {
     fn region(&self) -> Region<'_> {
         match self.as_slice() {
             Some(values) => Region::of(values),
@@ -32,7 +33,7 @@ impl<T: Element, D: Dimension> Readable for ArrayRef<T, D> {
     }
 }
 
-impl<T: Element, D: Dimension> Writable for ArrayRef<T, D> {
+impl<T: Datatype, D: Dimension> Writable for ArrayRef<T, D> {
     fn region_mut(&mut self) -> RegionMut<'_> {
         if self.is_standard_layout() {
             return RegionMut::of(self.as_slice_mut().expect("its layout is standard"));
@@ -43,13 +44,13 @@ impl<T: Element, D: Dimension> Writable for ArrayRef<T, D> {
     }
 }
 
-impl<T: Element, S: Data<Elem = T>, D: Dimension> Readable for ArrayBase<S, D> {
+impl<T: Datatype, S: Data<Elem = T>, D: Dimension> Readable for ArrayBase<S, D> {
     fn region(&self) -> Region<'_> {
         (**self).region()
     }
 }
 
-impl<T: Element, S: DataMut<Elem = T>, D: Dimension> Writable for ArrayBase<S, D> {
+impl<T: Datatype, S: DataMut<Elem = T>, D: Dimension> Writable for ArrayBase<S, D> {
     fn region_mut(&mut self) -> RegionMut<'_> {
         // Dereferencing gives a shared array elements of its own first.
         (**self).region_mut()
@@ -57,4 +58,14 @@ impl<T: Element, S: DataMut<Elem = T>, D: Dimension> Writable for ArrayBase<S, D
 }
 
 // SAFETY: it holds its elements in a vector.
-unsafe impl<T: Element, D: Dimension> OnHeap for Array<T, D> {}
+unsafe impl<T: Datatype, D: Dimension> OnHeap for Array<T, D> {}
+
+impl<T: Datatype, D: Dimension> BufferOf for ArrayRef<T, D> {
+    type Item = T;
+}
+
+impl<T: Datatype, S: Data<Elem = T>, D: Dimension> BufferOf for ArrayBase<S, D> {
+    type Item = T;
+}
+
+impl<T: Datatype, S: DataMut<Elem = T>, D: Dimension> Lasting for ArrayBase<S, D> {}

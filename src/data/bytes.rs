@@ -3,30 +3,34 @@
 
 use std::ops::{Deref, DerefMut};
 
-use super::element::{Element, ElementType, Repair, repair_for};
+use super::datatype::Form;
+use super::element::ElementType;
 use crate::{Error, Result};
-
-#[inline]
-pub(crate) fn bytes_of<T: Element>(values: &[T]) -> &[u8] {
-    bytemuck::cast_slice(values)
-}
 
 /// Lets any bytes be written over elements, and makes them valid again when it goes. It must not
 /// be forgotten.
 pub(crate) struct BytesMut<'a> {
     bytes: &'a mut [u8],
-    repair: Option<Repair>,
+    /// `None` if any bytes are valid.
+    checked: Option<&'static Form>,
     element: ElementType,
 }
 
 impl<'a> BytesMut<'a> {
     #[inline]
-    pub(crate) fn new<T: Element>(values: &'a mut [T]) -> Self {
-        // SAFETY: an element has no padding, and `drop` repairs invalid ones before the borrow ends.
-        let bytes = unsafe {
-            std::slice::from_raw_parts_mut(values.as_mut_ptr().cast(), size_of_val(values))
-        };
-        Self { bytes, repair: repair_for::<T>(), element: ElementType::of::<T>() }
+    pub(crate) fn plain(bytes: &'a mut [u8]) -> Self {
+        Self { bytes, checked: None, element: ElementType::BYTES }
+    }
+
+    /// # Safety
+    /// `bytes` are whole values of the `checked` form, which is dense.
+    #[inline]
+    pub(super) unsafe fn new(
+        bytes: &'a mut [u8],
+        checked: Option<&'static Form>,
+        element: ElementType,
+    ) -> Self {
+        Self { bytes, checked, element }
     }
 
     /// Gives up the bytes, and fails if an element had to be repaired.
@@ -37,7 +41,13 @@ impl<'a> BytesMut<'a> {
 
     #[inline]
     fn repair(&mut self) -> bool {
-        self.repair.is_none_or(|repair| repair(std::mem::take(&mut self.bytes)))
+        self.checked.is_none_or(|form| {
+            let bytes = std::mem::take(&mut self.bytes);
+            // SAFETY: they are whole values.
+            unsafe {
+                form.repair(bytes.as_mut_ptr(), bytes.len() / form.bytes, form.bytes as isize)
+            }
+        })
     }
 }
 

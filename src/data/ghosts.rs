@@ -8,7 +8,9 @@
 
 use std::ops::Range;
 
-use super::shape::{Joiner, Loop, Shape};
+use super::datatype::Datatype;
+use super::layout;
+use super::shape::{Joiner, Shape};
 
 /// One axis of the grid of ranks, as one rank sees it.
 #[derive(Clone, Copy)]
@@ -92,12 +94,11 @@ impl Patch {
 }
 
 /// The cells of `patches`, end to end, in a grid of `T` that fits in memory.
-pub(crate) fn shape_of<'a, T>(patches: impl IntoIterator<Item = &'a Patch>) -> Shape {
-    let (bytes, mut joiner) = (|cells: usize| cells * size_of::<T>(), Joiner::default());
+pub(crate) fn shape_of<'a, T: Datatype>(patches: impl IntoIterator<Item = &'a Patch>) -> Shape {
+    let mut joiner = Joiner::default();
     for &Patch { first, counts: [planes, rows, cells], strides } in patches {
-        let loops = [(rows, strides[1]), (planes, strides[0])]
-            .map(|(count, stride)| Loop { count, stride: bytes(stride) as isize });
-        let shape = Shape::new([(bytes(first) as isize, bytes(cells))], loops);
+        let (row, loops) = (first..first + cells, [(rows, strides[1]), (planes, strides[0])]);
+        let shape = layout::shape_of(T::FORM, &[row], &loops).ok();
         shape.and_then(|shape| joiner.push(&shape)).expect("they are no more than the ghosts");
     }
     joiner.finish()

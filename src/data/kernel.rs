@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::{ptr, slice};
 
 use super::copy::copy_bytes;
+use super::datatype::Datatype;
 use super::shape::{Batch, Shape, Strided};
 
 /// Structs are copied one field at a time, in groups that fill about this much of the cache.
@@ -172,12 +173,13 @@ pub(super) unsafe fn pack(shape: &Shape, base: *const u8, position: usize, into:
 }
 
 impl Shape {
-    /// Fills `into` with the start of its packed form in `memory`, which it must lie within.
+    /// Fills `into` with the start of its packed form in `values`. It must pick whole ones of them,
+    /// without their padding.
     #[inline]
-    pub(crate) fn gather(&self, memory: &[u8], into: &mut [u8]) {
-        assert!(self.lies_within(memory.len()));
-        // SAFETY: every run lies within `memory`.
-        unsafe { pack(self, memory.as_ptr(), 0, into) }
+    pub(crate) fn gather<T: Datatype>(&self, values: &[T], into: &mut [u8]) {
+        assert!(self.lies_within(size_of_val(values)));
+        // SAFETY: every run is fields of `values`.
+        unsafe { pack(self, values.as_ptr().cast(), 0, into) }
     }
 }
 

@@ -5,9 +5,10 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::buffer::sealed::{Readable, Writable};
-use super::shape::{Loop, Shape};
-use super::{Element, Region, RegionMut};
+use super::datatype::{Datatype, Form, packed_bytes};
+use super::shape::{Joiner, Loop, Shape};
+use super::strides::{item_shape, repeat};
+use super::view::{View, ViewMut};
 use crate::{Error, Result};
 
 /// Which elements of a slice make a message, and in which order: MPI's derived datatype.
@@ -41,15 +42,17 @@ pub struct Layout<T> {
     element: PhantomData<T>,
 }
 
-impl<T: Element> Layout<T> {
+impl<T: Datatype> Layout<T> {
     /// `count` blocks, of which the first is `block` and each starts `stride` elements after the one
     /// before: `MPI_Type_vector`. Column `j` of a grid is `strided(j..j + 1, rows, columns)`.
+    #[track_caller]
     pub fn strided(block: Range<usize>, count: usize, stride: usize) -> Result<Self> {
         let repeated = (count > 1 && stride < block.len()).then(|| block.start + stride);
         Self::new(&[block], &[(count, stride)], repeated)
     }
 
     /// These blocks, in this order: `MPI_Type_indexed`.
+    #[track_caller]
     pub fn indexed(blocks: impl IntoIterator<Item = Range<usize>>) -> Result<Self> {
         let blocks = Vec::from_iter(blocks);
         let mut sorted = Vec::from_iter(blocks.iter().filter(|block| !block.is_empty()));
@@ -59,16 +62,17 @@ impl<T: Element> Layout<T> {
     }
 
     /// The box `ranges` of a row-major array of `shape`: `MPI_Type_create_subarray`.
+    #[track_caller]
     pub fn subarray<const D: usize>(shape: [usize; D], ranges: [Range<usize>; D]) -> Result<Self> {
         let (mut first, mut stride, mut loops) = (0, 1_usize, Vec::new());
         for (range, &length) in ranges.iter().zip(&shape).rev() {
             if range.start > range.end || range.end > length {
-                return Err(Error::Argument(format!(
+                return Err(Error::argument(format!(
                     "the subarray {ranges:?} is not within an array of shape {shape:?}"
                 )));
             }
             loops.push((range.len(), stride));
-            let outer_stride = stride.checked_mul(length).ok_or_else(too_large)?;
+            let Some(outer_stride) = stride.checked_mul(length) else { return Err(too_large()) };
             // An empty range may start at the very end, and picks nothing wherever it starts.
             first += if range.is_empty() { 0 } else { range.start * stride };
             stride = outer_stride;
@@ -78,30 +82,34 @@ impl<T: Element> Layout<T> {
     }
 
     /// `loops` are counts and strides, innermost first.
+    #[track_caller]
     fn new(
         blocks: &[Range<usize>],
         loops: &[(usize, usize)],
         repeated: Option<usize>,
     ) -> Result<Self> {
-        let shape = shape_of(blocks, loops, size_of::<T>())?;
-        let extent = shape.span().end as usize / size_of::<T>();
+        let shape = shape_of(T::FORM, blocks, loops)?;
+        let extent = (shape.span().end as usize).div_ceil(size_of::<T>());
         Ok(Self { shape: Arc::new(shape), extent, repeated, element: PhantomData })
     }
 
     /// How many elements it picks.
     pub fn count(&self) -> usize {
-        self.shape.bytes() / size_of::<T>()
+        self.shape.bytes() / packed_bytes::<T>()
     }
 
     /// Its elements of `values`, to send. Fails if `values` is too short.
+    #[track_caller]
     pub fn view<'a>(&self, values: &'a [T]) -> Result<View<'a, T>> {
-        Ok(View { values, shape: self.shape_to_read(values.len())? })
+        Ok(View::within(values, self.shape_to_read(values.len())?))
     }
 
     /// Its elements of `values`, to receive into. Fails if `values` is too short, or if the layout
     /// names an element twice.
+    #[track_caller]
     pub fn view_mut<'a>(&self, values: &'a mut [T]) -> Result<ViewMut<'a, T>> {
-        Ok(ViewMut { shape: self.shape_to_write(values.len())?, values })
+        let shape = self.shape_to_write(values.len())?;
+        Ok(ViewMut::within(values, shape))
     }
 
     /// Its shape, and an index that it names twice if there is one.
@@ -110,87 +118,61 @@ impl<T: Element> Layout<T> {
     }
 
     /// Its shape, for sending from a slice of `length` elements.
+    #[track_caller]
     pub(crate) fn shape_to_read(&self, length: usize) -> Result<Arc<Shape>> {
         if length >= self.extent {
             return Ok(self.shape.clone());
         }
-        Err(Error::Argument(format!(
+        Err(Error::argument(format!(
             "the layout needs a slice of {} elements, but this one has {length}",
             self.extent
         )))
     }
 
     /// The same, for receiving into one.
+    #[track_caller]
     pub(crate) fn shape_to_write(&self, length: usize) -> Result<Arc<Shape>> {
         let shape = self.shape_to_read(length)?;
-        self.repeated.map_or(Ok(shape), |index| {
-            Err(Error::Argument(format!(
-                "the layout names element {index} twice, so it can only be sent from"
-            )))
-        })
+        let Some(index) = self.repeated else { return Ok(shape) };
+        Err(Error::argument(format!(
+            "the layout names element {index} twice, so it can only be sent from"
+        )))
     }
 }
 
-/// The arguments of [`Layout::new`], in bytes.
-fn shape_of(
+/// The `blocks` of a slice of `form`s, within `loops`: counts and strides, innermost first.
+#[track_caller]
+pub(crate) fn shape_of(
+    form: &'static Form,
     blocks: &[Range<usize>],
     loops: &[(usize, usize)],
-    element_bytes: usize,
 ) -> Result<Shape> {
     if let Some(block) = blocks.iter().find(|block| block.start > block.end) {
-        return Err(Error::Argument(format!("the block {block:?} ends before it starts")));
+        return Err(Error::argument(format!("the block {block:?} ends before it starts")));
     }
-    let bytes = |elements: usize| isize::try_from(elements.checked_mul(element_bytes)?).ok();
+    let bytes = |elements: usize| isize::try_from(elements.checked_mul(form.bytes)?).ok();
     let in_bytes = || {
-        let blocks = blocks.iter().map(|at| Some((bytes(at.start)?, bytes(at.len())? as usize)));
+        let (item, mut joiner) = (item_shape(form), Joiner::default());
+        for block in blocks {
+            joiner.push(&item.repeated(block.len(), bytes(1)?)?.shifted(bytes(block.start)?)?)?;
+        }
         let loops = loops.iter().map(|&(count, step)| Some(Loop { count, stride: bytes(step)? }));
-        Shape::new(blocks.collect::<Option<Vec<_>>>()?, loops.collect::<Option<Vec<_>>>()?)
+        repeat(joiner.finish(), &loops.collect::<Option<Vec<_>>>()?)
     };
-    in_bytes().ok_or_else(too_large)
+    match in_bytes() {
+        Some(shape) => Ok(shape),
+        None => Err(too_large()),
+    }
 }
 
+#[track_caller]
 fn too_large() -> Error {
-    Error::Argument(format!("the layout spans more than {} bytes", isize::MAX))
+    Error::argument(format!("the layout spans more than {} bytes", isize::MAX))
 }
 
-impl<T: Element> fmt::Debug for Layout<T> {
+impl<T: Datatype> fmt::Debug for Layout<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut layout = f.debug_struct("Layout");
         layout.field("count", &self.count()).field("extent", &self.extent).finish_non_exhaustive()
-    }
-}
-
-/// A [`Layout`] on a slice: a [`Buffer`](crate::Buffer).
-#[derive(Clone, Debug)]
-pub struct View<'a, T> {
-    values: &'a [T],
-    shape: Arc<Shape>,
-}
-
-/// A [`Layout`] on a mutable slice: a [`Buffer`](crate::Buffer) and a
-/// [`BufferMut`](crate::BufferMut).
-#[derive(Debug)]
-pub struct ViewMut<'a, T> {
-    values: &'a mut [T],
-    shape: Arc<Shape>,
-}
-
-const CHECKED: &str = "a view is made only of a slice that is long enough";
-
-impl<T: Element> Readable for View<'_, T> {
-    fn region(&self) -> Region<'_> {
-        Region::shaped(self.values, &self.shape).expect(CHECKED)
-    }
-}
-
-impl<T: Element> Readable for ViewMut<'_, T> {
-    fn region(&self) -> Region<'_> {
-        Region::shaped(self.values, &self.shape).expect(CHECKED)
-    }
-}
-
-impl<T: Element> Writable for ViewMut<'_, T> {
-    fn region_mut(&mut self) -> RegionMut<'_> {
-        RegionMut::shaped(self.values, &self.shape).expect(CHECKED)
     }
 }

@@ -27,6 +27,7 @@ pub struct Partition {
 
 impl Partition {
     /// Blocks whose lengths differ by at most one, the longer ones first.
+    #[track_caller]
     pub fn even(global: Range<usize>, ranks: usize) -> Result<Self> {
         let length = global.len();
         Self::cut(global, ranks, |rank| rank * (length / ranks) + rank.min(length % ranks))
@@ -34,11 +35,12 @@ impl Partition {
 
     /// Blocks in proportion to `weights`, one for each rank, to within one index. A weight of zero
     /// gets an empty block.
+    #[track_caller]
     pub fn weighted(global: Range<usize>, weights: &[f64]) -> Result<Self> {
         let (mut total, mut before) = (0.0, Vec::with_capacity(weights.len()));
         for (rank, &weight) in weights.iter().enumerate() {
             if !(weight.is_finite() && weight >= 0.0) {
-                return Err(Error::Argument(format!(
+                return Err(Error::argument(format!(
                     "rank {rank}'s weight is {weight}, but must be finite and not negative"
                 )));
             }
@@ -46,7 +48,7 @@ impl Partition {
             total += weight;
         }
         if !(total.is_finite() && total > 0.0) {
-            return Err(Error::Argument(format!(
+            return Err(Error::argument(format!(
                 "the {} weights add up to {total}, but their sum must be finite and positive",
                 weights.len()
             )));
@@ -59,13 +61,14 @@ impl Partition {
     }
 
     /// `indices_before` never falls as the rank grows.
+    #[track_caller]
     fn cut(
         global: Range<usize>,
         ranks: usize,
         indices_before: impl Fn(usize) -> usize,
     ) -> Result<Self> {
         if ranks == 0 || global.start > global.end {
-            return Err(Error::Argument(format!("cannot divide {global:?} among {ranks} ranks")));
+            return Err(Error::argument(format!("cannot divide {global:?} among {ranks} ranks")));
         }
         let start =
             |rank| if rank < ranks { global.start + indices_before(rank) } else { global.end };

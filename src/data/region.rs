@@ -13,11 +13,13 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::bytes::BytesMut;
 use super::copy::copy_bytes;
-use super::element::{Element, ElementType, Repair, repair_for};
+use super::datatype::{Datatype, Form, packed_bytes, try_blank_vec};
+use super::element::{Element, ElementType};
 use super::foreign::Transfer;
-use super::kernel;
-use super::shape::Shape;
+use super::shape::{Loop, Shape};
+use super::{kernel, strides};
 use crate::Result;
 
 /// How a region that is not one run lies.
@@ -43,6 +45,17 @@ unsafe impl Send for Runs {}
 unsafe impl Sync for Runs {}
 
 impl Runs {
+    /// Of `count` values in a row.
+    #[inline(always)]
+    fn of<T: Datatype>(base: *mut T, count: usize) -> Self {
+        let (base, element) = (base.cast(), ElementType::of::<T>());
+        if T::FORM.is_dense {
+            return Self { base, bytes: count * size_of::<T>(), scatter: None, element };
+        }
+        let shape = strides::shape_of(T::FORM, &[Loop { count, stride: size_of::<T>() as isize }]);
+        Self::shaped(base, &shape.expect("a slice fits in memory"), element)
+    }
+
     fn shaped(base: *mut u8, shape: &Arc<Shape>, element: ElementType) -> Self {
         let bytes = shape.bytes();
         match shape.is_contiguous() {
@@ -89,26 +102,15 @@ pub struct Region<'a> {
 }
 
 impl<'a> Region<'a> {
+    /// All of `values`.
     #[inline]
-    pub(crate) fn of<T: Element>(values: &'a [T]) -> Self {
-        let (base, bytes) = (values.as_ptr().cast_mut().cast(), size_of_val(values));
-        Self {
-            runs: Runs { base, bytes, scatter: None, element: ElementType::of::<T>() },
-            borrow: PhantomData,
-        }
-    }
-
-    /// The part of `values` that `shape` picks, unless it reaches outside.
-    pub(crate) fn shaped<T: Element>(values: &'a [T], shape: &Arc<Shape>) -> Option<Self> {
-        // SAFETY: every run lies within `values`.
-        shape
-            .lies_within(size_of_val(values))
-            .then(|| unsafe { Self::from_raw(values.as_ptr(), shape) })
+    pub fn of<T: Datatype>(values: &'a [T]) -> Self {
+        Self { runs: Runs::of(values.as_ptr().cast_mut(), values.len()), borrow: PhantomData }
     }
 
     /// # Safety
     /// Rule 1, for the runs of `shape` from `base`.
-    pub(crate) unsafe fn from_raw<T: Element>(base: *const T, shape: &Arc<Shape>) -> Self {
+    pub(crate) unsafe fn from_raw<T: Datatype>(base: *const T, shape: &Arc<Shape>) -> Self {
         Self {
             runs: Runs::shaped(base.cast_mut().cast(), shape, ElementType::of::<T>()),
             borrow: PhantomData,
@@ -199,20 +201,21 @@ impl<'a> Region<'a> {
 pub struct RegionMut<'a> {
     runs: Runs,
     element_bytes: usize,
-    repair: Option<Repair>,
+    /// `None` if any bytes are valid in it.
+    checked: Option<&'static Form>,
     borrow: PhantomData<&'a mut [u8]>,
 }
 
 impl<'a> RegionMut<'a> {
+    /// All of `values`.
     #[inline]
-    pub(crate) fn of<T: Element>(values: &'a mut [T]) -> Self {
-        let (base, bytes) = (values.as_mut_ptr().cast(), size_of_val(values));
-        Self::holding::<T>(Runs { base, bytes, scatter: None, element: ElementType::of::<T>() })
+    pub fn of<T: Datatype>(values: &'a mut [T]) -> Self {
+        Self::holding::<T>(Runs::of(values.as_mut_ptr(), values.len()))
     }
 
-    /// The part of `values` that `shape` picks, unless it reaches outside. Its runs must be whole
-    /// elements.
-    pub(crate) fn shaped<T: Element>(values: &'a mut [T], shape: &Arc<Shape>) -> Option<Self> {
+    /// The part of `values` that `shape` picks, unless it reaches outside. It must pick whole values,
+    /// without their padding.
+    pub(crate) fn shaped<T: Datatype>(values: &'a mut [T], shape: &Arc<Shape>) -> Option<Self> {
         // SAFETY: every run lies within `values`.
         shape
             .lies_within(size_of_val(values))
@@ -220,15 +223,15 @@ impl<'a> RegionMut<'a> {
     }
 
     /// # Safety
-    /// Rule 1, for the runs of `shape` from `base`, which are whole elements.
-    pub(crate) unsafe fn from_raw<T: Element>(base: *mut T, shape: &Arc<Shape>) -> Self {
+    /// Rule 1, for the runs of `shape` from `base`, which are whole values without their padding.
+    pub(crate) unsafe fn from_raw<T: Datatype>(base: *mut T, shape: &Arc<Shape>) -> Self {
         Self::holding::<T>(Runs::shaped(base.cast(), shape, ElementType::of::<T>()))
     }
 
     /// The `bytes` of elements that `transfer` writes.
     pub fn foreign<T: Element + bytemuck::Pod>(transfer: Box<dyn Transfer>, bytes: usize) -> Self {
         let runs = Runs::foreign(transfer, bytes, ElementType::of::<T>());
-        Self { repair: None, ..Self::holding::<T>(runs) }
+        Self { checked: None, ..Self::holding::<T>(runs) }
     }
 
     /// `None` for the host's own memory.
@@ -243,8 +246,9 @@ impl<'a> RegionMut<'a> {
     }
 
     #[inline]
-    fn holding<T: Element>(runs: Runs) -> Self {
-        Self { runs, element_bytes: size_of::<T>(), repair: repair_for::<T>(), borrow: PhantomData }
+    fn holding<T: Datatype>(runs: Runs) -> Self {
+        let checked = T::traits().1.then_some(T::FORM);
+        Self { runs, element_bytes: packed_bytes::<T>(), checked, borrow: PhantomData }
     }
 
     /// The same bytes, expecting another type.
@@ -261,7 +265,7 @@ impl<'a> RegionMut<'a> {
         RegionMut {
             runs: self.runs,
             element_bytes: self.element_bytes,
-            repair: self.repair,
+            checked: self.checked,
             borrow: PhantomData,
         }
     }
@@ -289,7 +293,42 @@ impl<'a> RegionMut<'a> {
     /// All of it, if it is contiguous and any bytes are valid in it.
     #[inline]
     pub(crate) fn as_plain_bytes(&mut self) -> Option<&mut [u8]> {
-        if self.repair.is_some() { None } else { self.slice_mut(0..self.bytes()) }
+        if self.checked.is_some() { None } else { self.slice_mut(0..self.bytes()) }
+    }
+
+    /// Whether [`as_plain_bytes`](Self::as_plain_bytes) gives them.
+    #[inline]
+    pub(crate) fn is_plain(&self) -> bool {
+        self.is_contiguous() && self.checked.is_none()
+    }
+
+    /// Whether [`as_bytes`](Self::as_bytes) gives them.
+    #[inline]
+    pub(crate) fn is_dense(&self) -> bool {
+        self.is_contiguous() && self.checked.is_none_or(|form| form.is_dense)
+    }
+
+    /// All of it, under a guard that keeps rule 2.
+    #[inline]
+    pub(crate) fn as_bytes(&mut self) -> Option<BytesMut<'_>> {
+        let (checked, element) = (self.checked, self.element());
+        let bytes = self.is_dense().then(|| self.slice_mut(0..self.bytes()))??;
+        // SAFETY: a region holds whole values.
+        Some(unsafe { BytesMut::new(bytes, checked, element) })
+    }
+
+    /// Only its first `bytes`, which are whole elements.
+    pub(crate) fn shortened(mut self, bytes: usize) -> Self {
+        assert!(bytes <= self.bytes() && bytes.is_multiple_of(self.element_bytes));
+        self.runs.bytes = bytes;
+        self
+    }
+
+    /// What it holds now. It must be the host's memory.
+    #[inline]
+    pub(crate) fn contents(&self) -> Region<'_> {
+        debug_assert!(self.transfer().is_none());
+        Region { runs: self.runs.clone(), borrow: PhantomData }
     }
 
     /// `packed`, if the region is contiguous.
@@ -340,25 +379,29 @@ impl<'a> RegionMut<'a> {
         }
     }
 
-    /// Zeroes invalid elements among the first `bytes`, and returns whether there were none.
+    /// Blanks invalid elements among the first `bytes`, and returns whether there were none.
     #[inline]
     pub(crate) fn repair(&mut self, bytes: usize) -> bool {
-        self.repair.is_none_or(|repair| self.repair_with(repair, bytes))
+        self.checked.is_none_or(|form| self.repair_values(form, bytes))
     }
 
-    fn repair_with(&mut self, repair: Repair, bytes: usize) -> bool {
+    fn repair_values(&mut self, form: &Form, bytes: usize) -> bool {
         let (Runs { base, scatter, .. }, mut all_valid) = (&self.runs, true);
-        let bytes = bytes.next_multiple_of(self.element_bytes).min(self.bytes());
-        let mut visit = |offset: isize, bytes: usize| {
-            // SAFETY: rule 1.
-            let run =
-                unsafe { std::slice::from_raw_parts_mut(base.wrapping_offset(offset), bytes) };
-            all_valid &= repair(run);
+        let (each, lead) = (form.packed_bytes, form.first_offset() as isize);
+        let bytes = bytes.next_multiple_of(each).min(self.bytes());
+        // It takes the offset of a value's first packed byte.
+        let mut repair = |offset: isize, count: usize, stride: isize| {
+            // SAFETY: by rule 1, since the region holds whole values.
+            all_valid &= unsafe { form.repair(base.wrapping_offset(offset - lead), count, stride) };
         };
         match scatter {
-            Some(Scatter::Shape(shape)) => shape.for_each_run(0..bytes, visit),
+            Some(Scatter::Shape(shape)) if form.is_dense => {
+                shape.for_each_run(0..bytes, |at, bytes| repair(at, bytes / each, each as isize))
+            }
+            Some(Scatter::Shape(shape)) => shape.for_each_start(bytes, each, repair),
             Some(Scatter::Foreign(_)) => unreachable!("any bytes are valid in foreign memory"),
-            None => visit(0, bytes),
+            // A value with padding is alone here, since its runs cannot abut the next one's.
+            None => repair(0, bytes / each, each as isize),
         }
         all_valid
     }
@@ -372,9 +415,9 @@ pub(crate) struct Allocated {
 }
 
 impl Allocated {
-    /// A zeroed `Vec<T>` of `bytes`, rounded down to whole elements.
-    pub(crate) fn vec<T: Element>(bytes: usize) -> Option<Self> {
-        let mut vector = bytemuck::allocation::try_zeroed_vec::<T>(bytes / size_of::<T>()).ok()?;
+    /// A blank `Vec<T>` for a message of `bytes`, rounded down to whole elements.
+    pub(crate) fn vec<T: Datatype>(bytes: usize) -> Option<Self> {
+        let mut vector = try_blank_vec::<T>(bytes / packed_bytes::<T>())?;
         // SAFETY: a vector's elements stay in place when it moves, and only `into_vec` frees it of the region.
         let region = unsafe { RegionMut::of(&mut vector).unbind() };
         Some(Self { region, vector: Box::new(vector) })

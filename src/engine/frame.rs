@@ -149,6 +149,21 @@ impl Header {
     }
 }
 
+/// A message's first word has its kind, 24 bits of its element type, its length, and the type's rest.
+const HIGH_ELEMENT_BITS: u64 = !0 << (64 - (ElementType::BITS - 24));
+
+#[inline(always)]
+fn element_bits(element: ElementType) -> u64 {
+    let code = element.code();
+    u64::from(code << 8) | u64::from(code) << (64 - ElementType::BITS) & HIGH_ELEMENT_BITS
+}
+
+#[inline(always)]
+fn element_of(first_word: u64) -> ElementType {
+    let high = (first_word & HIGH_ELEMENT_BITS) >> (64 - ElementType::BITS);
+    ElementType::from_code(first_word as u32 >> 8 | high as u32)
+}
+
 #[inline]
 fn header_bytes(first_word: u64) -> usize {
     match first_word as u8 {
@@ -174,7 +189,7 @@ impl Frame {
         let message = |first: u64, Envelope { key, element, stamp }: Envelope, rest: [u64; 3]| {
             let parties = u64::from(key.source) | u64::from(key.tag) << 32;
             [
-                first | u64::from(element.code()) << 8,
+                first | element_bits(element),
                 key.context.bits(),
                 parties,
                 stamp,
@@ -238,7 +253,10 @@ impl Frame {
             return Decoded::Incomplete;
         };
         let words: [u64; 4] = bytemuck::pod_read_unaligned(short);
-        let (kind, payload_bytes) = (words[0] as u8, (words[0] >> 32) as usize);
+        let kind = words[0] as u8;
+        let is_message = matches!(kind, EAGER | PADDED_EAGER | REQUEST_TO_SEND);
+        let length_bits = if is_message { !HIGH_ELEMENT_BITS } else { !0 };
+        let payload_bytes = ((words[0] & length_bits) >> 32) as usize;
         if payload_bytes > PAYLOAD_BYTES_MAX {
             return Decoded::Invalid("a frame longer than any may be");
         }
@@ -247,12 +265,7 @@ impl Frame {
             source: words[2] as u32,
             tag: (words[2] >> 32) as u32,
         };
-        let envelope = Envelope {
-            key,
-            element: ElementType::from_code(words[0] as u32 >> 8),
-            stamp: words[3],
-        };
-        let is_message = matches!(kind, EAGER | PADDED_EAGER | REQUEST_TO_SEND);
+        let envelope = Envelope { key, element: element_of(words[0]), stamp: words[3] };
         if is_message && (key.source == ANY || key.tag == ANY) {
             return Decoded::Invalid("a message with a wildcard for its source or tag");
         }

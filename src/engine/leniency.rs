@@ -4,8 +4,8 @@
 use std::panic::Location;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::observer::function_at;
 use crate::data::ElementType;
+use crate::error::function_at;
 
 static IS_LENIENT: AtomicBool = AtomicBool::new(false);
 

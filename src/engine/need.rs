@@ -1,6 +1,5 @@
 //! What a waiting thread says that it waits for. It says so only when it is about to sleep.
 
-use std::panic::Location;
 use std::sync::Arc;
 use std::thread::ThreadId;
 use std::time::Duration;
@@ -10,13 +9,12 @@ use smallvec::SmallVec;
 use super::lists::ListId;
 use super::operation::{OpId, Origin};
 use super::watch::Conditions;
+use crate::error::Site;
 use crate::fabric::Peer;
 use crate::sys::cpu::kernel_thread_id;
 
 /// A sleep this long is worth a report, and a shorter one causes none.
 pub(super) const QUIET_TIME: Duration = Duration::from_millis(100);
-
-type Site = &'static Location<'static>;
 
 /// Whether others may hold a lock too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 use std::panic::Location;
-use std::sync::OnceLock;
 use std::thread::ThreadId;
 
 use rmpi_launch::profile::Passage;
 
 use super::matching::Key;
+use super::operation::OpId;
+use crate::error::function_at;
 use crate::fabric::Peer;
 
 /// A call or a span, and where the program has it.
@@ -33,6 +34,8 @@ pub(crate) trait Observer: Send + Sync {
     fn begin_send(&self, name: Name, fabric: &str, passage: Passage) -> Timed<'_>;
     /// Called when `timed` is dropped.
     fn end(&self, timed: &Timed<'_>);
+    /// The program has polled the future of `operation`, which began at `site`, since `began`.
+    fn polled(&self, operation: OpId, site: Name, began: u64, is_done: bool);
     /// A message has met its receive.
     fn matched(&self, name: Name, passage: Passage);
     /// The program has made a collective call.
@@ -59,21 +62,6 @@ impl Drop for Timed<'_> {
     fn drop(&mut self) {
         self.observer.end(self);
     }
-}
-
-/// Gives the MPI function whose call was recorded at a site, if it was one.
-pub type SiteNamer = fn(&Location<'_>) -> Option<&'static str>;
-
-static SITE_NAMER: OnceLock<SiteNamer> = OnceLock::new();
-
-/// Has reports name a C caller's MPI function, since it has no Rust call site.
-pub fn name_sites_with(namer: SiteNamer) {
-    SITE_NAMER.get_or_init(|| namer);
-}
-
-/// The MPI function behind `site`, if the call came through the C ABI.
-pub(crate) fn function_at(site: &Location<'_>) -> Option<&'static str> {
-    SITE_NAMER.get()?(site)
 }
 
 /// `text` at `site`, or the MPI function of a C caller, which has no site of its own.

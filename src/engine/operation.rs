@@ -25,6 +25,11 @@ pub(crate) struct OpId {
 }
 
 impl OpId {
+    /// No two operations that exist at once have the same.
+    pub(crate) fn index(self) -> u32 {
+        self.index
+    }
+
     #[inline]
     pub(crate) fn encode(self) -> u64 {
         u64::from(self.generation) << 32 | u64::from(self.index)
@@ -117,6 +122,15 @@ pub(crate) struct Completion {
     pub(crate) error: Option<Box<Error>>,
     /// The vector of a receive of unknown length, or a collective's result.
     pub(crate) output: Option<Box<dyn Any + Send>>,
+}
+
+impl Completion {
+    /// Of an operation that has matched nothing.
+    pub(crate) fn empty(error: Option<Box<Error>>) -> Self {
+        let key = Key { context: ContextId::WORLD, source: 0, tag: 0 };
+        let envelope = Envelope { key, element: ElementType::BYTES, stamp: 0 };
+        Self { envelope, bytes: 0, error, output: None }
+    }
 }
 
 /// User code that must run once the lock is released.
@@ -301,22 +315,22 @@ impl Operation {
     #[inline(never)]
     fn fit_message(&mut self) -> Result<(), Box<Error>> {
         let Completion { envelope: Envelope { key, element, .. }, bytes, .. } = self.completion;
-        let (from, tag) = (key.source as usize, key.tag);
+        let (from, tag, site) = (key.source as usize, key.tag, self.origin.site);
         let (expected, element_bytes) = match &self.memory {
             Memory::Sink(sink) => (sink.element(), sink.element_bytes()),
             Memory::Unsized(expected, _) => (*expected, expected.bytes()),
             _ => return Ok(()),
         };
-        let agrees =
-            || element.agrees_with(expected) || takes_elements(self.origin.site, element, expected);
+        let agrees = || element.agrees_with(expected) || takes_elements(site, element, expected);
         if bytes > 0 && !(agrees() && bytes.is_multiple_of(element_bytes)) {
             let sent = match element == ElementType::BYTES {
                 true => format!("{bytes} bytes"),
                 false => element.to_string(),
             };
-            return Err(
-                Error::ElementType { from, tag, sent, expected: expected.to_string() }.into()
-            );
+            let expected = expected.to_string();
+            return Err(Error::ElementType { from, tag, sent, expected, site: None }
+                .at(site)
+                .into());
         }
         if let Memory::Unsized(_, allocate) = self.memory {
             let allocated = allocate(bytes).ok_or_else(|| Error::OutOfMemory { bytes })?;
@@ -324,7 +338,10 @@ impl Operation {
         }
         match self.sink().map(|sink| sink.bytes()) {
             Some(buffer_bytes) if buffer_bytes < bytes => {
-                Err(Error::Truncated { from, tag, sent_bytes: bytes, buffer_bytes }.into())
+                let sent_bytes = bytes;
+                Err(Error::Truncated { from, tag, sent_bytes, buffer_bytes, site: None }
+                    .at(site)
+                    .into())
             }
             _ => Ok(()),
         }
@@ -341,7 +358,7 @@ impl Operation {
             && !sink.repair(bytes)
         {
             let error = invalid_elements(sink.element());
-            self.note_error(Box::new(error));
+            self.note_error(Box::new(error.at(self.origin.site)));
         }
         if matches!(&self.memory, Memory::Sink(sink) if sink.is_contiguous()) {
             // It owns nothing, and this spares the commonest case a copy and a call.
@@ -399,18 +416,17 @@ impl Operations {
 
     #[cold]
     fn grow(&mut self) -> u32 {
-        let key = Key { context: ContextId::WORLD, source: 0, tag: 0 };
-        let envelope = Envelope { key, element: ElementType::BYTES, stamp: 0 };
+        let completion = Completion::empty(None);
         self.table.push(Operation {
             generation: 0,
             phase: Phase::Vacant,
             is_detached: false,
-            origin: Origin { site: Location::caller(), key },
+            origin: Origin { site: Location::caller(), key: completion.envelope.key },
             peer: None,
             owed: 0,
             exposed: None,
             memory: Memory::Nothing,
-            completion: Completion { envelope, bytes: 0, error: None, output: None },
+            completion,
             waiter: None,
         });
         u32::try_from(self.table.len() - 1).expect("operations number fewer than 2^32")

@@ -21,7 +21,8 @@ use crate::fabric::router::Router;
 use crate::fabric::{Inbox, Peer, Receiver, RemoteMemory};
 use crate::{Error, Result};
 
-pub(super) type PeerNamer = Box<dyn Fn(Peer) -> String + std::marker::Send>;
+/// Gives a peer's rank in its own job, and its name.
+pub(super) type PeerNamer = Box<dyn Fn(Peer) -> (usize, String) + std::marker::Send>;
 
 pub(super) struct Protocol {
     me: Peer,
@@ -46,7 +47,7 @@ impl Protocol {
             rendezvous: Rendezvous::new(me, router.remote_memories(), router.neighbors()),
             inbound: Inbound::default(),
             handler: None,
-            name_peer: Box::new(|peer| format!("rank {}", peer.index())),
+            name_peer: Box::new(|peer| (peer.index(), format!("rank {}", peer.index()))),
         }
     }
 
@@ -322,7 +323,8 @@ impl Protocol {
             return;
         }
         tracing::debug!(peer = peer.index(), %cause, "lost a peer");
-        let error = Error::PeerLost { peer: (self.name_peer)(peer), cause: cause.to_string() };
+        let (rank, name) = (self.name_peer)(peer);
+        let error = Error::PeerLost { rank, peer: name, cause: cause.to_string() };
         self.transfers.channels.close(peer, &error);
         self.inbound.abandon(Some(peer));
         self.fail_where(&error, &|op| op.peer() == Some(peer));

@@ -6,6 +6,7 @@
 
 use std::alloc::{self, Layout};
 use std::cell::RefCell;
+use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::pin::Pin;
@@ -100,6 +101,58 @@ fn discard<T: ?Sized>(value: Box<T>) {
     unsafe {
         block.drop_in_place();
         give(block.cast(), layout);
+    }
+}
+
+/// A box that others point into. Moving a `Box` would claim sole access to its value; moving this
+/// claims nothing.
+pub(crate) struct Placed<T>(Erased, PhantomData<T>);
+
+/// A [`Placed`] of any type.
+pub(crate) struct Erased {
+    value: NonNull<()>,
+    discard: unsafe fn(NonNull<()>),
+}
+
+// SAFETY: a `Placed` says for itself what threads may do, and `erase` asks for a value that may move.
+unsafe impl Send for Erased {}
+// SAFETY: it shows nothing through a reference.
+unsafe impl Sync for Erased {}
+
+impl<T> Placed<T> {
+    #[inline]
+    pub(crate) fn new(value: T) -> Self {
+        let value = NonNull::from(Box::leak(boxed(|| value))).cast();
+        // SAFETY: only `drop` calls it, with this very box.
+        let discard =
+            |value: NonNull<()>| discard(unsafe { Box::<T>::from_raw(value.as_ptr().cast()) });
+        Self(Erased { value, discard }, PhantomData)
+    }
+
+    #[inline]
+    pub(crate) fn get(&mut self) -> &mut T {
+        // SAFETY: it owns the value.
+        unsafe { self.0.value.cast().as_mut() }
+    }
+
+    #[inline]
+    pub(crate) fn into_inner(self) -> T {
+        // SAFETY: it is the box that `new` made, and is not dropped again.
+        unbox(unsafe { Box::from_raw(ManuallyDrop::new(self).0.value.as_ptr().cast()) })
+    }
+
+    /// # Safety
+    /// `T` is `Send`, and the result is dropped while what it borrows is alive, or never.
+    pub(crate) unsafe fn erase(self) -> Erased {
+        self.0
+    }
+}
+
+impl Drop for Erased {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the two belong together.
+        unsafe { (self.discard)(self.value) }
     }
 }
 

@@ -170,7 +170,7 @@ impl Entered<'_> {
 
     /// Runs the program's code. Its panic has been printed, and must not unwind into an unrelated
     /// call, whose operation may be half collected. Dropping the payload could panic again.
-    fn run_unlocked(&mut self, work: impl FnOnce()) {
+    pub(super) fn run_unlocked(&mut self, work: impl FnOnce()) {
         self.share_news();
         let _ = self.engine.unlocked(|| catch_unwind(AssertUnwindSafe(work))).map_err(mem::forget);
     }

@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll, Wake, Waker};
 
 use super::attendance::Watcher;
+use super::lists::ListId;
 use super::operation::{Memory, OpId, Origin, Phase, TaskId, Waiter};
 use super::runtime::{Entered, Runtime};
 use super::state::Engine;
@@ -66,10 +67,13 @@ impl Engine {
         let operations = self.protocol.operations_mut();
         match result {
             Ok(output) => {
-                operations[id].set_output(output);
+                // A call that was given up holds its own memory there, and has no output.
+                if operations[id].completion().output.is_none() {
+                    operations[id].set_output(output);
+                }
                 operations.complete(id);
             }
-            Err(error) => operations.fail(id, error),
+            Err(error) => operations.fail(id, error.at(operations[id].origin().site)),
         }
     }
 
@@ -79,12 +83,12 @@ impl Engine {
 }
 
 enum Polled {
-    Pending(Steps),
+    Pending(Steps<'static>),
     Ended(Result<Output>),
 }
 
 /// A future that has ended is dropped here too, without the lock.
-fn poll(mut steps: Steps) -> Polled {
+fn poll(mut steps: Steps<'static>) -> Polled {
     let polled = catch_unwind(AssertUnwindSafe(|| {
         match Pin::new(&mut steps).poll(&mut Context::from_waker(&TASK_WAKER)) {
             Poll::Pending => Polled::Pending(steps),
@@ -113,6 +117,37 @@ impl Entered<'_> {
             }
         }
     }
+
+    /// Revokes whatever is left in the list, newest first, and drops the calls that it keeps.
+    #[inline]
+    pub(crate) fn close_list(&mut self, list: ListId) {
+        while let Some(id) = self.lists.pop(list) {
+            if self.protocol.operations().get(id).is_some_and(|op| op.phase() == Phase::Running) {
+                self.abandon_task(id);
+            }
+            self.revoke(id);
+        }
+        while let Some(call) = self.lists.pop_kept_or_close(list) {
+            self.run_unlocked(|| drop(call));
+        }
+    }
+
+    /// Drops the steps of the operation `id`, if it is a task that has not ended. Once this returns,
+    /// its memory is touched no more.
+    #[cold]
+    fn abandon_task(&mut self, id: OpId) {
+        while let Some(task) = self.tasks.find(id) {
+            let Some(steps) = self.tasks.take_steps(task) else {
+                self.yield_core();
+                continue;
+            };
+            self.run_unlocked(|| drop(steps));
+            // It keeps its place in its queue, so that those behind it still wait for those before.
+            let failure = || Error::other("its scope ended before the collective did");
+            self.tasks.replace_steps(task, Steps::new(|| async move { Err(failure()) }));
+            return self.protocol.operations_mut().wake_task(task);
+        }
+    }
 }
 
 impl Runtime {
@@ -127,9 +162,18 @@ impl Runtime {
 
     /// Starts `steps` once the tasks before them in `queue` have ended. They may await only this
     /// engine's operations and watches. Their output is the completion's.
-    pub(crate) fn spawn(&self, origin: Origin, steps: Steps, queue: Option<&Queue>) -> OpId {
+    pub(crate) fn spawn(
+        &self,
+        origin: Origin,
+        steps: Steps<'static>,
+        queue: Option<&Queue>,
+        list: Option<ListId>,
+    ) -> OpId {
         let mut engine = self.enter();
         let operation = engine.begin_task(origin);
+        if let Some(list) = list {
+            engine.add_to_list(list, operation);
+        }
         let task = engine.tasks.insert(operation, steps, queue);
         engine.resume(task);
         operation

@@ -10,17 +10,19 @@ use super::attendance::Attendance;
 use super::channel::Transfers;
 use super::context_id::ContextId;
 use super::lists::{ListId, Lists};
-use super::matching::{Envelope, Key};
+use super::matching::{ANY, Envelope, Key};
 use super::observer::{Observer, name_call, passage};
 use super::operation::{Completion, Memory, OpId, Origin, Phase};
 use super::pacing::Crowding;
 use super::protocol::Protocol;
 use super::receive::Message;
+use super::recycle::Erased;
 use super::send::{Mode, Send, is_held_back};
 use super::short;
 use super::task::Tasks;
 use super::watch::Watch;
 use crate::data::{ElementType, Region};
+use crate::error::Site;
 use crate::fabric::router::Router;
 use crate::fabric::{Peer, RemoteMemory};
 use crate::{Error, Result};
@@ -242,6 +244,35 @@ impl Engine {
         self.protocol.operations_mut().collect(id)
     }
 
+    /// Whether an operation has been collected or discarded.
+    #[inline]
+    pub(crate) fn is_gone(&self, id: OpId) -> bool {
+        self.protocol.operations().get(id).is_none()
+    }
+
+    /// Where an operation was posted.
+    pub(crate) fn site_of(&self, id: OpId) -> Option<Site> {
+        Some(self.protocol.operations().get(id)?.origin().site)
+    }
+
+    /// An unfinished operation, in words.
+    pub(crate) fn describe(&self, id: OpId) -> String {
+        let op = &self.protocol.operations()[id];
+        let Origin { site, key } = op.origin();
+        let name = |noun, number| {
+            if number == ANY { format!("any {noun}") } else { format!("{noun} {number}") }
+        };
+        let (rank, tag) = (name("rank", key.source), name("tag", key.tag));
+        let what = match op.phase() {
+            Phase::Running => "the collective".into(),
+            Phase::Sending | Phase::Requested | Phase::Cleared => {
+                format!("the send to {rank} with {tag}")
+            }
+            _ => format!("the receive from {rank} with {tag}"),
+        };
+        format!("{what} that began at {}:{}", site.file(), site.line())
+    }
+
     /// How an operation ended, if it is done and not yet collected.
     #[inline]
     pub(crate) fn peek(&self, id: OpId) -> Option<&Completion> {
@@ -292,9 +323,16 @@ impl Engine {
         self.lists.collect(self.protocol.operations_mut(), list, error)
     }
 
-    /// Revokes whatever is left in the list.
-    pub(crate) fn close_list(&mut self, list: ListId) {
-        self.lists.close(list, |id| _ = self.protocol.revoke(id));
+    /// Has the list of the operation `id` keep `call`, if the engine may still use its memory. Else
+    /// it comes back.
+    pub(crate) fn keep_in_list(&mut self, list: ListId, id: OpId, call: Erased) -> Option<Erased> {
+        // Closing a list collects or detaches all its operations, so this one's is open.
+        let operation = self.protocol.operations().get(id);
+        if operation.is_none_or(|op| op.phase() == Phase::Done || op.is_detached()) {
+            return Some(call);
+        }
+        self.lists.keep(list, call);
+        None
     }
 
     /// For adding networks and peers.
@@ -306,7 +344,7 @@ impl Engine {
     /// Sets how errors name a peer. `name` runs under the lock.
     pub(crate) fn name_peers(
         &mut self,
-        name: impl Fn(Peer) -> String + std::marker::Send + 'static,
+        name: impl Fn(Peer) -> (usize, String) + std::marker::Send + 'static,
     ) {
         self.protocol.name_peers(Box::new(name));
     }

@@ -16,7 +16,7 @@ use crate::Result;
 use crate::fabric::Peer;
 
 pub(super) type Output = Box<dyn Any + Send>;
-pub(crate) type Steps = BoxedFuture<'static, Result<Output>>;
+pub(crate) type Steps<'a> = BoxedFuture<'a, Result<Output>>;
 
 /// Tasks that run one after the other, in the order in which they were started.
 #[derive(Default)]
@@ -35,8 +35,8 @@ enum State {
 
 struct Task {
     operation: OpId,
-    /// `None` while it is polled.
-    steps: Option<Steps>,
+    /// `None` while it is polled, or being abandoned.
+    steps: Option<Steps<'static>>,
     state: State,
     successor: Option<TaskId>,
 }
@@ -71,7 +71,7 @@ impl Tasks {
     pub(super) fn insert(
         &mut self,
         operation: OpId,
-        steps: Steps,
+        steps: Steps<'static>,
         queue: Option<&Queue>,
     ) -> TaskId {
         let index = self.vacant.pop().unwrap_or_else(|| {
@@ -108,23 +108,39 @@ impl Tasks {
     }
 
     /// The next ready task, unless one is running.
-    pub(super) fn begin_poll(&mut self) -> Option<(TaskId, Steps)> {
+    pub(super) fn begin_poll(&mut self) -> Option<(TaskId, Steps<'static>)> {
         self.running.is_none().then_some(())?;
         loop {
             let id = self.ready.pop_front()?;
             // It may have been woken in its last poll.
             let Some(task) = self.get_mut(id) else { continue };
             task.state = State::Waiting;
-            let steps = task.steps.take().expect("one task is polled at a time");
+            let Some(steps) = task.steps.take() else { continue };
             self.running = Some(id);
             return Some((id, steps));
         }
     }
 
     /// Follows a poll that did not end the task.
-    pub(super) fn put_back(&mut self, id: TaskId, steps: Steps) {
+    pub(super) fn put_back(&mut self, id: TaskId, steps: Steps<'static>) {
         self.running = None;
-        self.get_mut(id).expect("only its poll ends it").steps = Some(steps);
+        self.replace_steps(id, steps);
+    }
+
+    /// The task of an operation.
+    pub(super) fn find(&self, operation: OpId) -> Option<TaskId> {
+        let is_its = |slot: &Slot| slot.task.as_ref().is_some_and(|it| it.operation == operation);
+        let index = self.slots.iter().position(is_its)?;
+        Some(TaskId { index: index as u32, generation: self.slots[index].generation })
+    }
+
+    /// Takes a task's steps, unless they are being polled. It cannot end until it has others.
+    pub(super) fn take_steps(&mut self, id: TaskId) -> Option<Steps<'static>> {
+        self.get_mut(id)?.steps.take()
+    }
+
+    pub(super) fn replace_steps(&mut self, id: TaskId, steps: Steps<'static>) {
+        self.get_mut(id).expect("it cannot end without steps").steps = Some(steps);
     }
 
     /// Follows the poll that ended it.

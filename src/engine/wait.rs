@@ -1,7 +1,7 @@
 //! The wait function: spin, yield, then sleep until any transport has news.
 
 use std::os::fd::{AsFd, BorrowedFd};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
@@ -48,14 +48,37 @@ impl Entered<'_> {
         mut outcome: impl FnMut(&mut Engine) -> Option<T>,
     ) -> Result<T> {
         let mut found = None;
-        self.wait_until(&describe, &mut |engine| {
-            outcome(engine).map(|value| found = Some(value)).is_some()
-        })?;
+        let is_over =
+            &mut |engine: &mut Engine| outcome(engine).map(|it| found = Some(it)).is_some();
+        self.wait_until(&describe, is_over, None)?;
         Ok(found.expect("the wait is over"))
     }
 
+    /// [`wait_for`](Self::wait_for), but gives `None` after the `deadline`. A wait that has one can be
+    /// no part of a deadlock.
+    pub(crate) fn wait_before<T>(
+        &mut self,
+        deadline: Option<Instant>,
+        describe: impl Fn() -> Wait,
+        mut outcome: impl FnMut(&mut Engine) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let (mut found, is_late) = (None, || deadline.is_some_and(|it| Instant::now() >= it));
+        let is_over = &mut |engine: &mut Engine| {
+            found = outcome(engine);
+            found.is_some() || is_late()
+        };
+        self.wait_until(&describe, is_over, deadline)?;
+        // However short the time, what has arrived counts.
+        Ok(found.or_else(|| self.test(outcome)))
+    }
+
     /// Not generic, so that a program holds one copy of the loop.
-    fn wait_until(&mut self, describe: &dyn Fn() -> Wait, is_over: Condition<'_>) -> Result<()> {
+    fn wait_until(
+        &mut self,
+        describe: &dyn Fn() -> Wait,
+        is_over: Condition<'_>,
+        deadline: Option<Instant>,
+    ) -> Result<()> {
         let observer = self.runtime.recorder();
         let _timed =
             observer.and_then(|observer| observer.begin_wait(&|| self.name_wait(&describe())));
@@ -97,6 +120,17 @@ impl Entered<'_> {
                     engine.share_news();
                     engine.engine.unlocked(|| std::thread::sleep(DEVICE_NAP));
                 }
+                Pause::Sleep if deadline.is_some() => {
+                    let mut was_over = false;
+                    let is_over = &mut |engine: &mut Engine| {
+                        was_over = is_over(engine);
+                        was_over
+                    };
+                    engine.sleep(is_over, deadline);
+                    if was_over {
+                        return Ok(());
+                    }
+                }
                 Pause::Sleep => {
                     if engine.sleep_in(describe, is_over) {
                         return Ok(());
@@ -136,7 +170,7 @@ impl Entered<'_> {
     #[cold]
     fn name_wait(&self, wait: &Wait) -> Name {
         let site_of = |need: &Need| match *need {
-            Need::Operation(id) => Some(self.protocol.operations().get(id)?.origin().site),
+            Need::Operation(id) => self.site_of(id),
             Need::Unposted(origin, _) | Need::Steps(origin) => Some(origin.site),
             Need::List(_) | Need::Unlisted | Need::Peer(_) | Need::Lock(..) | Need::Outside => None,
         };
@@ -148,16 +182,19 @@ impl Entered<'_> {
     #[cold]
     fn sleep_in(&mut self, describe: &dyn Fn() -> Wait, is_over: Condition<'_>) -> bool {
         let mut was_over = false;
-        self.sleep(&mut |engine| {
-            // After the sleep was announced, so that any later change ends it; and before the last
-            // look, as `wait_for` promises.
-            let wait = describe();
-            was_over = is_over(engine);
-            if !was_over {
-                engine.attendance.asleep.push(Sleeper::me(wait));
-            }
-            was_over
-        });
+        self.sleep(
+            &mut |engine| {
+                // After the sleep was announced, so that any later change ends it; and before the last
+                // look, as `wait_for` promises.
+                let wait = describe();
+                was_over = is_over(engine);
+                if !was_over {
+                    engine.attendance.asleep.push(Sleeper::me(wait));
+                }
+                was_over
+            },
+            None,
+        );
         let id = std::thread::current().id();
         self.attendance.asleep.retain(|sleeper| sleeper.id != id);
         was_over
@@ -165,9 +202,12 @@ impl Entered<'_> {
 
     /// Sleeps until there is news, unless `is_over` after the transports know of the sleep.
     #[cold]
-    fn sleep(&mut self, is_over: Condition<'_>) {
+    fn sleep(&mut self, is_over: Condition<'_>, deadline: Option<Instant>) {
+        let time = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         match self.attendance.watcher {
-            Watcher::Thread | Watcher::NudgedThread => return self.sleep_behind_watcher(is_over),
+            Watcher::Thread | Watcher::NudgedThread => {
+                return self.sleep_behind_watcher(is_over, time);
+            }
             Watcher::Helper => {
                 self.router.unpark();
                 self.attendance.helper = HelperState::Resting;
@@ -177,12 +217,12 @@ impl Entered<'_> {
         self.attendance.watcher = Watcher::Nobody;
         self.protocol.take_news();
         if self.prepare_to_park() && !is_over(self) {
-            self.watch_transports();
+            self.watch_transports(time);
         }
         self.router.unpark();
     }
 
-    fn watch_transports(&mut self) {
+    fn watch_transports(&mut self, time: Option<Duration>) {
         let (descriptors, nudge) = (self.descriptors(), &self.runtime.nudge);
         let watched: SmallVec<[BorrowedFd<'_>; 4]> =
             descriptors.iter().map(AsFd::as_fd).chain([nudge.as_fd()]).collect();
@@ -190,7 +230,8 @@ impl Entered<'_> {
         let quiet = &self.runtime.quiet;
         self.engine.unlocked(|| {
             // A signal, as from a profiler's timer, cuts this short and only brings the report early.
-            if !matches!(wait_readable(&watched, Some(QUIET_TIME)), Ok(true)) {
+            let woken = wait_readable(&watched, time.or(Some(QUIET_TIME)));
+            if time.is_none() && !matches!(woken, Ok(true)) {
                 quiet.notify_one();
                 let _ = wait_readable_through_signals(&watched, None);
             }
@@ -202,7 +243,7 @@ impl Entered<'_> {
         self.attendance.sleepers.drain(..).for_each(|sleeper| sleeper.unpark());
     }
 
-    fn sleep_behind_watcher(&mut self, is_over: Condition<'_>) {
+    fn sleep_behind_watcher(&mut self, is_over: Condition<'_>, time: Option<Duration>) {
         self.share_news();
         if is_over(self) {
             return;
@@ -211,6 +252,6 @@ impl Entered<'_> {
         if !self.attendance.sleepers.iter().any(|sleeper| sleeper.id() == me.id()) {
             self.attendance.sleepers.push(me);
         }
-        self.engine.unlocked(std::thread::park);
+        self.engine.unlocked(|| time.map_or_else(std::thread::park, std::thread::park_timeout));
     }
 }

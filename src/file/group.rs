@@ -126,7 +126,7 @@ impl Call<'_> {
         let Some(other) = all.iter().position(|&theirs| theirs != value) else { return Ok(()) };
         let [ours, theirs] =
             [value, all[other]].map(|value| format!("{} with {noun} {value}", self.kind.name()));
-        Err(Error::Collective { rank: self.group.comm.rank(), ours, other, theirs })
+        Err(Error::disagreement(self.group.comm.rank(), ours, other, theirs).at(self.site))
     }
 
     /// Fails on every rank if it has on any, with the cause of the lowest of those.

@@ -4,7 +4,7 @@ use super::borrow::{BorrowGuard, Target, Wanted, transfer};
 use super::endpoint::{Endpoint, Pattern, Source, Tag};
 use super::status::{Status, into_vec};
 use crate::Result;
-use crate::data::{Allocated, Element, ElementType, Region, RegionMut};
+use crate::data::{Allocated, Datatype, ElementType, Region, RegionMut};
 use crate::engine::{Completion, Mode, Runtime, Send};
 
 #[inline]
@@ -44,7 +44,7 @@ fn receive_and_wait(
 }
 
 /// Receives into a new vector, and expects a message of `element`s.
-pub(super) fn receive_vec<T: Element>(
+pub(super) fn receive_vec<T: Datatype>(
     runtime: &Runtime,
     wanted: Option<Wanted>,
     element: ElementType,
@@ -110,7 +110,7 @@ impl Endpoint<'_> {
     }
 
     /// Receives into a new vector, and expects a message of `element`s.
-    pub(crate) fn receive_vec<T: Element>(
+    pub(crate) fn receive_vec<T: Datatype>(
         self,
         from: Source,
         tag: Tag,
@@ -124,15 +124,33 @@ impl Endpoint<'_> {
         Ok(self.pattern(from, tag)?.map(Wanted::Next))
     }
 
+    /// [`send_and_receive`](Self::send_and_receive) into a new vector.
+    pub(crate) fn send_and_receive_vec<T: Datatype>(
+        self,
+        out: (Option<usize>, u32, Region<'_>),
+        (from, tag): (Source, Tag),
+    ) -> Result<(Vec<T>, Status)> {
+        let target = Target::Vec(ElementType::of::<T>(), Allocated::vec::<T>);
+        self.exchange(out, (from, tag, target))?.map_or(Ok(Default::default()), into_vec)
+    }
+
     pub(crate) fn send_and_receive(
         self,
-        (to, send_tag, out): (Option<usize>, u32, Region<'_>),
-        (from, receive_tag, into): (Source, Tag, RegionMut<'_>),
+        out: (Option<usize>, u32, Region<'_>),
+        (from, tag, into): (Source, Tag, RegionMut<'_>),
     ) -> Result<Status> {
-        let send = self.address(to, send_tag, out.element(), Mode::Blocking)?;
         let element_bytes = into.element_bytes();
-        let receive = self.pattern(from, receive_tag)?;
-        let receive = receive.map(|pattern| (Wanted::Next(pattern), Target::Buffer(into)));
-        status_of(transfer(self.runtime(), send.map(|send| (send, out)), receive)?, element_bytes)
+        status_of(self.exchange(out, (from, tag, Target::Buffer(into)))?, element_bytes)
+    }
+
+    #[inline(always)]
+    fn exchange(
+        self,
+        (to, send_tag, out): (Option<usize>, u32, Region<'_>),
+        (from, receive_tag, target): (Source, Tag, Target<'_>),
+    ) -> Result<Option<Completion>> {
+        let send = self.address(to, send_tag, out.element(), Mode::Blocking)?;
+        let receive = self.pattern(from, receive_tag)?.map(|it| (Wanted::Next(it), target));
+        transfer(self.runtime(), send.map(|send| (send, out)), receive)
     }
 }

@@ -30,7 +30,7 @@ impl Source {
     /// Those of `size` ranks that it stands for.
     pub(crate) fn ranks(self, size: usize) -> Result<std::ops::Range<usize>> {
         match self.0 {
-            Sender::Rank(rank) if rank >= size => Err(Error::Rank { rank, size }),
+            Sender::Rank(rank) if rank >= size => Err(Error::no_such_rank(rank, size)),
             Sender::Rank(rank) => Ok(rank..rank + 1),
             Sender::Any => Ok(0..size),
             Sender::Null => Ok(0..0),
@@ -83,12 +83,12 @@ pub(crate) struct Pattern {
 }
 
 #[inline]
-fn checked_tag(tag: u32) -> Result<u32> {
+fn checked_tag(tag: u32, site: Site) -> Result<u32> {
     #[cold]
-    fn reserved() -> Error {
-        Error::Argument(format!("tag {ANY} is out of range: the greatest is {}", ANY - 1))
+    fn reserved(site: Site) -> Error {
+        Error::Argument(format!("tag {ANY} is out of range: the greatest is {}", ANY - 1)).at(site)
     }
-    if tag == ANY { Err(reserved()) } else { Ok(tag) }
+    if tag == ANY { Err(reserved(site)) } else { Ok(tag) }
 }
 
 /// A communicator, for one point-to-point call.
@@ -130,9 +130,9 @@ impl<'c> Endpoint<'c> {
         mode: Mode,
     ) -> Result<Option<Send>> {
         let site = self.site;
-        let tag = checked_tag(tag)?;
+        let tag = checked_tag(tag, site)?;
         let Some(to) = to else { return Ok(None) };
-        let (peer, context) = self.context.addressed().get(to)?;
+        let (peer, context) = self.context.addressed().get(to).map_err(|error| error.at(site))?;
         tracing::trace!(to, tag, %site, "send");
         let envelope = Envelope {
             key: Key { context, source: self.context.rank() as u32, tag },
@@ -149,9 +149,13 @@ impl<'c> Endpoint<'c> {
     #[inline(always)]
     pub(crate) fn pattern(self, from: Source, Tag(tag): Tag) -> Result<Option<Pattern>> {
         let site = self.site;
-        let wanted_tag = if let Some(tag) = tag { checked_tag(tag)? } else { ANY };
+        let wanted_tag = if let Some(tag) = tag { checked_tag(tag, site)? } else { ANY };
         let (source, peer) = match from.0 {
-            Sender::Rank(rank) => (rank as u32, Some(self.context.addressed().get(rank)?.0)),
+            Sender::Rank(rank) => {
+                let (peer, _) =
+                    self.context.addressed().get(rank).map_err(|error| error.at(site))?;
+                (rank as u32, Some(peer))
+            }
             Sender::Any => (ANY, None),
             Sender::Null => return Ok(None),
         };

@@ -9,7 +9,7 @@ use super::borrow::Wanted;
 use super::endpoint::{Endpoint, Pattern, Source, Tag};
 use crate::Result;
 use crate::context::{Context, Hold, RankState};
-use crate::data::{BufferMut, Element, ElementType};
+use crate::data::{BufferMut, Datatype, ElementType};
 use crate::engine::{self, Engine, Memory, Need, Origin, Wait};
 
 /// A message that only its holder can receive, so that no other thread takes it between the probe
@@ -44,7 +44,7 @@ impl Message {
     }
 
     /// Receives it into a new vector.
-    pub fn recv<T: Element>(self) -> Result<Vec<T>> {
+    pub fn recv<T: Datatype>(self) -> Result<Vec<T>> {
         self.receive_vec(ElementType::of::<T>())
     }
 
@@ -58,7 +58,7 @@ impl Message {
         self.wanted.take()
     }
 
-    pub(super) fn receive_vec<T: Element>(mut self, element: ElementType) -> Result<Vec<T>> {
+    pub(super) fn receive_vec<T: Datatype>(mut self, element: ElementType) -> Result<Vec<T>> {
         Ok(receive_vec(self.rank_state.runtime(), self.wanted.take(), element)?.0)
     }
 }

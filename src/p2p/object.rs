@@ -18,6 +18,7 @@ use crate::{Error, Result};
 impl Endpoint<'_> {
     fn encode(self, object: &(impl Serialize + ?Sized)) -> Result<Vec<u8>> {
         object::encode(object, self.context().is_checked().then_some(self.site()))
+            .map_err(|error| error.at(self.site()))
     }
 
     pub(crate) fn send_object(

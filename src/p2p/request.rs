@@ -5,8 +5,11 @@ use std::panic::Location;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{self, Poll};
+use std::time::Duration;
 
 use super::borrow::{Destination, Flight};
+use super::failed::{Failed, dropping_buffer};
+use super::group::{Standing, Visit, Wait};
 use super::{Endpoint, Source, Status, Tag};
 use crate::Result;
 use crate::data::{Buffer, BufferMut, OwnedBuffer};
@@ -17,7 +20,8 @@ use crate::engine::{Mode, OpId, Runtime};
 /// It was posted when it was made, and moves on while the program computes. Finish it with
 /// [`wait`](Self::wait), [`test`](Self::test) or `.await`, on any executor; `&mut request` is a
 /// future too, and loses nothing if `select!` drops it. [`wait_all`](crate::wait_all),
-/// [`wait_any`](crate::wait_any) and [`wait_some`](crate::wait_some) take several.
+/// [`wait_any`](crate::wait_any) and [`wait_some`](crate::wait_some) take several, and a
+/// [`Wait`](crate::Wait) takes those of different types.
 ///
 /// Dropping a request lets a send or a collective finish, and cancels a receive. A receive that had
 /// its match loses the message, with a warning. A [`Scope`](crate::Scope)'s request may be dropped
@@ -64,12 +68,26 @@ impl<T> Request<T> {
     /// Blocks until the operation is done.
     #[track_caller]
     pub fn wait(mut self) -> Result<T> {
-        self.0.wait(Location::caller())
+        dropping_buffer(self.0.wait(Location::caller()))
+    }
+
+    /// As [`wait`](Self::wait), but a failure hands the buffer back. That spends the request.
+    #[track_caller]
+    pub fn finish(&mut self) -> Result<T, Failed<T>> {
+        self.0.wait(Location::caller()).map_err(Failed::at(0))
+    }
+
+    /// Waits for `limit` at most. Then it fails with [`Timeout`](crate::Error::Timeout), and the request goes on.
+    /// Any other outcome spends it.
+    #[track_caller]
+    pub fn wait_timeout(&mut self, limit: Duration) -> Result<T> {
+        Wait::on(&*self).timeout(limit).any()?;
+        dropping_buffer(self.0.wait(Location::caller()))
     }
 
     /// Gives the result if the operation is done, without blocking. That spends the request.
     pub fn test(&mut self) -> Result<Option<T>> {
-        self.0.test().transpose()
+        self.0.test().map(dropping_buffer).transpose()
     }
 }
 
@@ -92,13 +110,19 @@ impl<B> Request<(B, Status)> {
     }
 }
 
+impl<T> Visit for Request<T> {
+    fn visit<'a>(&'a self, visit: &mut dyn FnMut(Standing<'a>)) {
+        visit(Standing::of(&self.0));
+    }
+}
+
 impl<T> Unpin for Request<T> {}
 
 impl<T> Future for Request<T> {
     type Output = Result<T>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Result<T>> {
-        self.0.poll(context.waker())
+        self.0.poll(context.waker()).map(dropping_buffer)
     }
 }
 

@@ -3,13 +3,24 @@
 use std::fmt;
 
 use super::borrow::{Destination, Scope};
-use super::{Request, Source, Status, Tag};
+use super::{Call, Request, Source, Status, Tag};
 use crate::Result;
 use crate::data::{Buffer, BufferMut};
 use crate::engine::Mode;
 
 impl<'scope> Scope<'scope, '_> {
-    /// Starts sending `buffer`.
+    /// Starts a collective, send or receive from [`call`](crate::call). The request hands it back.
+    ///
+    /// If the scope fails before a collective has ended, this rank leaves it, and the others cannot
+    /// finish it. The communicator is then good for no more nonblocking collectives.
+    #[track_caller]
+    #[inline]
+    pub fn start<C: Call + Send + 'scope>(&self, call: C) -> Result<Request<C>> {
+        self.start_call(call).map(Request)
+    }
+
+    /// Starts sending `buffer`. For a view by value, [`start`](Self::start) a
+    /// [`SendTo`](crate::call::SendTo).
     #[track_caller]
     #[inline]
     pub fn isend<B: Buffer + ?Sized>(

@@ -1,7 +1,7 @@
 //! What a receive or probe learned of its message, and what an operation leaves.
 
 use crate::Result;
-use crate::data::Element;
+use crate::data::{Datatype, packed_bytes};
 use crate::engine::{Completion, Envelope, Message};
 
 /// A message's sender, tag and length.
@@ -35,6 +35,16 @@ impl Status {
         Self::new(completion.envelope, completion.bytes, element_bytes)
     }
 
+    /// Of a receive that may have failed, perhaps before any match.
+    #[inline]
+    pub(super) fn after(completion: &Completion, element_bytes: usize) -> Self {
+        if completion.error.is_none() {
+            Self::of(completion, element_bytes)
+        } else {
+            Self::default()
+        }
+    }
+
     pub(super) fn of_probed(message: &Message) -> Self {
         Self::new(message.envelope, message.bytes, message.envelope.element.bytes())
     }
@@ -52,7 +62,7 @@ pub(crate) fn take_output<T: 'static>(completion: &mut Completion) -> T {
     crate::engine::recycle::unbox(output.expect("the operation was posted for this type"))
 }
 
-pub(super) fn into_vec<T: Element>(completion: Completion) -> Result<(Vec<T>, Status)> {
+pub(super) fn into_vec<T: Datatype>(completion: Completion) -> Result<(Vec<T>, Status)> {
     let mut completion = checked(completion)?;
-    Ok((take_output(&mut completion), Status::of(&completion, size_of::<T>())))
+    Ok((take_output(&mut completion), Status::of(&completion, packed_bytes::<T>())))
 }

@@ -205,7 +205,7 @@ impl<'c> Endpoint<'c> {
         let key = Key { context: self.context.id().for_collectives(), source: engine::ANY, tag: 0 };
         let steps = || async { steps.await.map(|()| Box::new(()) as Box<dyn Any + Send>) };
         let origin = Origin { site: Location::caller(), key };
-        Ticket(self.context.runtime().spawn(origin, engine::Steps::new(steps), None))
+        Ticket(self.context.runtime().spawn(origin, engine::Steps::new(steps), None, None))
     }
 }
 

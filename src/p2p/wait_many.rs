@@ -1,16 +1,18 @@
-//! Waiting for several requests.
+//! Waiting for several requests of one type, and taking their results.
 
 use std::panic::Location;
-use std::sync::Arc;
 
-use super::borrow::Operation;
-use super::{Request, Site};
-use crate::engine::{Engine, Need, Wait};
-use crate::{Error, Result};
+use super::Request;
+use super::failed::{Failed, dropping_buffer};
+use super::group::Group;
+use crate::Result;
+
+const DONE: &str = "it is done";
 
 /// Waits for all of `requests`, and gives their results in the same order.
 ///
-/// The first error ends the wait and drops the remaining requests.
+/// The first error ends the wait and drops the remaining requests. With a [`Wait`](crate::Wait) they
+/// stay yours.
 #[track_caller]
 pub fn wait_all<T>(requests: impl IntoIterator<Item = Request<T>>) -> Result<Vec<T>> {
     // A lazy iterator must post all its operations before the first wait.
@@ -42,8 +44,9 @@ pub fn wait_all<T>(requests: impl IntoIterator<Item = Request<T>>) -> Result<Vec
 /// ```
 #[track_caller]
 pub fn wait_any<T>(requests: &mut [Request<T>]) -> Result<Option<(usize, T)>> {
-    let Some(index) = wait_for_first("wait_any", requests)? else { return Ok(None) };
-    Ok(Some((index, requests[index].0.collect().expect("it is done")?)))
+    let index = Group::of(requests)?.wait_for_any("wait_any", None, Location::caller())?;
+    let Some(index) = index else { return Ok(None) };
+    Ok(Some((index, dropping_buffer(requests[index].0.collect().expect(DONE))?)))
 }
 
 /// Waits until at least one of `requests` is done, and gives the index and result of all that are.
@@ -52,42 +55,41 @@ pub fn wait_any<T>(requests: &mut [Request<T>]) -> Result<Option<(usize, T)>> {
 /// has a result of its own, so that one failure loses no other message.
 #[track_caller]
 pub fn wait_some<T>(requests: &mut [Request<T>]) -> Result<Vec<(usize, Result<T>)>> {
-    if let Some(operation) = requests.iter().find_map(|request| request.0.operation()) {
-        operation.runtime().enter().drain_before_scan(requests.len());
+    let group = Group::of(requests)?;
+    if let Some(runtime) = group.runtime() {
+        runtime.enter().drain_before_scan(requests.len());
     }
-    wait_for_first("wait_some", requests)?;
+    group.wait_for_any("wait_some", None, Location::caller())?;
+    drop(group);
     let unspent = requests.iter_mut().enumerate().filter(|(_, request)| !request.0.is_spent());
-    Ok(unspent.filter_map(|(index, request)| Some((index, request.0.collect()?))).collect())
+    let take = |(index, request): (_, &mut Request<T>)| {
+        Some((index, dropping_buffer(request.0.collect()?)))
+    };
+    Ok(unspent.filter_map(take).collect())
 }
 
-/// The index of a request that is done. `None` if all are spent.
-#[track_caller]
-fn wait_for_first<T>(call: &'static str, requests: &[Request<T>]) -> Result<Option<usize>> {
-    let mut operations = Vec::new();
-    for (index, Request(flight)) in requests.iter().enumerate() {
-        match flight.operation() {
-            Some(operation) => operations.push((index, operation)),
-            None if flight.is_spent() => {}
-            None => return Ok(Some(index)),
-        }
-    }
-    wait_for_operations(call, &operations, Location::caller())
+/// As [`wait_any`], but gives `None` where that would wait. A failure says whose it is, and hands its
+/// buffer back.
+pub fn test_any<T>(requests: &mut [Request<T>]) -> Result<Option<(usize, T)>, Failed<T>> {
+    let Some(index) = group_of(requests)?.test_any() else { return Ok(None) };
+    Ok(Some((index, requests[index].0.collect().expect(DONE).map_err(Failed::at(index))?)))
 }
 
-fn wait_for_operations(
-    call: &'static str,
-    operations: &[(usize, &Operation)],
-    site: Site,
-) -> Result<Option<usize>> {
-    let Some(runtime) = operations.first().map(|(_, first)| first.runtime()) else {
-        return Ok(None);
-    };
-    if !operations.iter().all(|(_, other)| Arc::ptr_eq(runtime, other.runtime())) {
-        return Err(Error::Argument("these requests belong to different ranks".into()));
-    }
-    let first_done = |engine: &mut Engine| {
-        operations.iter().find(|(_, it)| engine.is_done(it.id())).map(|&(index, _)| index)
-    };
-    let needs = || operations.iter().map(|(_, operation)| Need::Operation(operation.id()));
-    runtime.enter().wait_for(|| Wait::any(call, needs()).at(site), first_done).map(Some)
+/// Gives the results of all `requests` that are not spent, if all are done, and else takes none.
+///
+/// One that has failed is taken at once, alone. Only an object that does not decode fails later than
+/// that, and loses the results before it.
+pub fn test_all<T>(requests: &mut [Request<T>]) -> Result<Option<Vec<T>>, Failed<T>> {
+    let Some(outcome) = group_of(requests)?.test_all() else { return Ok(None) };
+    let taken =
+        outcome.map_or_else(|failed| failed.index..failed.index + 1, |()| 0..requests.len());
+    let unspent = taken.clone().zip(&mut requests[taken]).filter(|(_, it)| !it.0.is_spent());
+    unspent
+        .map(|(index, it)| it.0.collect().expect(DONE).map_err(Failed::at(index)))
+        .collect::<Result<_, _>>()
+        .map(Some)
+}
+
+fn group_of<T>(requests: &[Request<T>]) -> Result<Group<'_>, Failed<T>> {
+    Group::of(requests).map_err(|error| Failed { index: 0, error, buffer: None })
 }

@@ -84,7 +84,7 @@ impl FrozenParts {
         // Shared memory is asked, since a fabric can forge the barrier.
         if let Some(other) = (0..size).find(|&other| !raw.mapping.control(other).is_frozen()) {
             let (ours, theirs) = ("freeze".into(), "another call".into());
-            return Err(Error::Collective { rank, ours, other, theirs });
+            return Err(Error::disagreement(rank, ours, other, theirs).at(Location::caller()));
         }
         let bytes = raw.members.iter().map(|member| member.bytes).sum();
         Ok(Self {

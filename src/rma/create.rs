@@ -266,7 +266,8 @@ impl RawWindow {
             address: receiver.iter().flatten().map(Receiver::address).next().unwrap_or_default(),
         };
         let parts = allgather(parent, own)?;
-        check_alike(&parts, rank, plan.element.is_some())?;
+        let site = std::panic::Location::caller();
+        check_alike(&parts, rank, plan.element.is_some()).map_err(|error| error.at(site))?;
         let checksum = pod_read_unaligned(&hmac_sha256::Hash::hash(cast_slice(&parts))[..4]);
 
         let layout = match plan.storage.is_allocated() {

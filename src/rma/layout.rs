@@ -79,7 +79,7 @@ pub(super) fn check_alike(parts: &[PartInfo], rank: usize, is_typed: bool) -> Re
     let differs =
         |part: &PartInfo| part.flavor != own.flavor || (is_typed && !part.has_elements_of(own));
     let Some(other) = parts.iter().position(differs) else { return Ok(()) };
-    Err(Error::Collective { rank, ours: own.describe(), other, theirs: parts[other].describe() })
+    Err(Error::disagreement(rank, own.describe(), other, parts[other].describe()))
 }
 
 /// Of one node's mapping.

@@ -65,7 +65,7 @@ impl RawWindow {
     pub(super) fn member(&self, rank: usize) -> Result<&Member> {
         match self.members.get(rank) {
             Some(member) => Ok(member),
-            None => Err(Error::Rank { rank, size: self.members.len() }),
+            None => Err(Error::no_such_rank(rank, self.members.len())),
         }
     }
 

@@ -63,7 +63,7 @@ impl RawWindow {
         }
         let (offset, bytes) = place.reach();
         if !self.is_dynamic && (offset > member.bytes || bytes > member.bytes - offset) {
-            return Err(self.out_of_bounds(rank, offset, bytes));
+            return Err(self.out_of_bounds(rank, offset, bytes).at(site));
         }
         let Some(control) = member.local_rank.map(|local_rank| self.mapping.control(local_rank))
         else {
@@ -82,7 +82,7 @@ impl RawWindow {
             stray = stray.or(find(offset, bytes).is_none().then_some((offset, bytes)));
         });
         if let Some((offset, bytes)) = stray {
-            return Err(self.out_of_bounds(rank, offset, bytes));
+            return Err(self.out_of_bounds(rank, offset, bytes).at(site));
         }
         self.access_in_place(control, place, access, find);
         Ok(None)

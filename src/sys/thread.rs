@@ -110,3 +110,9 @@ pub(crate) fn allow_tracer(tracer: u32) {
         let _ = set_ptracer(PTracer::ProcessID(tracer));
     }
 }
+
+/// How long this thread has run.
+pub(crate) fn cpu_time_ns() -> u64 {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}

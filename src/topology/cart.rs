@@ -185,7 +185,7 @@ impl Grid<'_> {
             entries.clone().enumerate().find(|(_, theirs)| theirs[1..] != mine[1..])
         {
             let (ours, theirs) = (describe(&mine[1..]), describe(&theirs[1..]));
-            return Err(Error::Collective { rank: parent.rank(), ours, other, theirs });
+            return Err(Error::disagreement(parent.rank(), ours, other, theirs));
         }
         let local = parent.local().with_ids(entries.map(|entry| ContextId::from_bits(entry[0])));
         let along = |axis| [-1, 1].map(|steps| self.step(parent.rank(), axis, steps));

@@ -11,4 +11,4 @@ pub use self::dims::dims_create;
 pub(crate) use self::dims::fill_dims;
 pub use self::graph::Graph;
 pub(crate) use self::halo::Cells;
-pub use self::halo::{Flight, Halo};
+pub use self::halo::{Accumulation, Flight, Ghosts, Halo};

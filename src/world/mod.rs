@@ -6,6 +6,7 @@ mod helper_thread;
 mod launched;
 mod local;
 mod log;
+mod nested;
 mod options;
 mod port;
 mod spawn;
@@ -21,7 +22,8 @@ pub use self::options::Options;
 pub use self::port::{Port, Reach};
 pub use self::spawn::Command;
 pub use self::threads::ThreadPlaces;
-use crate::{Comm, Result};
+use crate::error::with_sources;
+use crate::{Comm, Error, Result};
 
 /// Runs `main` as this process's rank of the job, with the world communicator.
 ///
@@ -29,7 +31,8 @@ use crate::{Comm, Result};
 /// and the launcher names this rank and the cause. Without a launcher the world has one rank.
 ///
 /// `main` gives `Ok(())`, or `Ok(ExitCode::from(3))` for an exit code of its own choice. That stops
-/// no other rank, and the first code that is not 0 becomes the launcher's.
+/// no other rank, and the first code that is not 0 becomes the launcher's. An `Ok(Err(error))`, as
+/// from `|world| Ok(app(&world))`, is printed and ends the job.
 ///
 /// ```
 /// use std::process::ExitCode;
@@ -77,10 +80,17 @@ pub fn local<T: Send>(ranks: usize, main: impl Fn(Comm) -> Result<T> + Sync) -> 
 impl Options {
     /// [`run`](crate::run) with these settings.
     pub fn run<T: Termination>(&self, main: impl FnOnce(Comm) -> Result<T>) -> ExitCode {
-        launched::run(
-            self,
-            Box::new(|world| main(world).map(|value| Box::new(|| value.report()) as _)),
-        )
+        let main = |world| match main(world)? {
+            value if nested::is_error(&value) => {
+                // Only this can print it.
+                value.report();
+                Err(Error::other(
+                    "its main gave `Ok(Err(..))`, with the error that is printed above",
+                ))
+            }
+            value => Ok(Box::new(|| value.report()) as _),
+        };
+        launched::run(self, Box::new(main))
     }
 
     /// [`init`](crate::init) with these settings.
@@ -95,13 +105,20 @@ impl Options {
         main: impl Fn(Comm) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         let results = Mutex::new(Vec::new());
-        local::run(self, ranks, &|world| {
-            let result = (world.rank(), main(world)?);
-            results.lock().unwrap_or_else(PoisonError::into_inner).push(result);
+        let outcome = local::run(self, ranks, &|world| {
+            let rank = world.rank();
+            // Whatever fails after the job's end is only its echo.
+            let runtime = world.context.runtime().clone();
+            let value = main(world)?;
+            let has_failed = nested::is_error(&value) && runtime.enter().obstacle(None).is_none();
+            results.lock().unwrap_or_else(PoisonError::into_inner).push((rank, value, has_failed));
             Ok(())
-        })?;
+        });
+        let results = results.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let first_failed = results.iter().find_map(|&(rank, _, failed)| failed.then_some(rank));
+        outcome.map_err(|error| nested::explain(error, first_failed))?;
         let mut by_rank = Vec::from_iter((0..ranks).map(|_| None));
-        for (rank, value) in results.into_inner().unwrap_or_else(PoisonError::into_inner) {
+        for (rank, value, _) in results {
             by_rank[rank] = Some(value);
         }
         Ok(by_rank.into_iter().flatten().collect())
@@ -128,9 +145,4 @@ fn run_main<T>(main: impl FnOnce(Comm) -> Result<T>, world: Comm) -> Result<T, F
             cause: format!("panicked: {}", crate::error::panic_message(&*panic)),
         }),
     }
-}
-
-fn with_sources(error: &dyn std::error::Error) -> String {
-    let chain = std::iter::successors(Some(error), |error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

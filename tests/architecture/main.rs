@@ -8,7 +8,7 @@ use std::path::Path;
 use self::modules::{Crate, Mention, Segments, Target};
 
 /// Lowest first.
-const LAYERS: [&str; 17] = [
+const LAYERS: [&str; 18] = [
     "error",
     "sys",
     "tuning",
@@ -26,6 +26,7 @@ const LAYERS: [&str; 17] = [
     "world",
     "abi_support",
     "offload_support",
+    "derive_support",
 ];
 /// The crates that make system calls, which only `sys` may name.
 const SYSTEM_CRATES: [&str; 2] = ["libc", "rustix"];

@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut, RangeBounds};
 
-use rmpi::offload_support::{Readable, Region, RegionMut, Writable, shape_of};
+use rmpi::offload_support::{Lasting, Readable, Region, RegionMut, Writable, shape_of};
 use rmpi::{Layout, Result};
 
 use crate::message::{Incoming, Outgoing};
@@ -113,6 +113,20 @@ buffers! { Writable, region_mut, &mut Self, RegionMut, incoming:
     PartMut<'_, T>, |it| it.selection();
     ViewMut<'_, T>, |it| it.0.clone();
 }
+
+macro_rules! typed {
+    ($($buffer:ty),*) => {$(
+        impl<T: Plain> rmpi::BufferOf for $buffer {
+            type Item = T;
+        }
+    )*};
+}
+
+typed!(Resident<T>, Slice<T>, Part<'_, T>, PartMut<'_, T>, View<'_, T>, ViewMut<'_, T>);
+
+impl<T: Plain> Lasting for Resident<T> {}
+impl<T: Plain> Lasting for PartMut<'_, T> {}
+impl<T: Plain> Lasting for ViewMut<'_, T> {}
 
 impl<T> fmt::Debug for View<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

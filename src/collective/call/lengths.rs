@@ -3,10 +3,13 @@
 //! Each is two calls: the first moves counts of elements, and the second fills an output of that
 //! size. Both go through [`dispatch`], so this serves one group and two alike.
 
+use bytemuck::cast_slice;
+
 use super::dispatch;
 use super::value::{Call, Intent};
 use crate::collective::algorithm::neighbor;
 use crate::collective::layout::{Input, Output, Places, Resize};
+use crate::collective::operands::{Sink, settle};
 use crate::p2p::round::{Kind, Round};
 use crate::{Error, Result};
 
@@ -31,11 +34,17 @@ async fn step(
     intent: Intent,
     kind: Kind,
     input: Input<'_>,
-    output: Output<'_>,
+    mut sink: Sink<'_>,
 ) -> Result<()> {
-    let mut call = Call::new(Intent { kind, ..intent }, input, output);
+    let (intent, mut stage) = (Intent { kind, ..intent }, None);
+    let mut call = Call::to(&mut sink, &mut stage, intent, input, round.context());
     dispatch::begin(round, &mut call).await?;
-    call.output.finish()
+    call.output.finish()?;
+    drop(call);
+    match &mut stage {
+        Some(stage) if intent.writes_output(round.context()) => sink.write_back(stage),
+        _ => Ok(()),
+    }
 }
 
 /// How many elements of `unit` bytes each of the first `blocks` has.
@@ -63,11 +72,11 @@ async fn block_from_root(
         _ => {
             let blocks = if intent.root.is_this_rank(round.context()) { peers } else { 0 };
             (counts, count) = (counts_of(input.cut(peers), blocks, unit), [0]);
-            (Kind::ScatterInto, Input::of(&counts), Kind::ScattervInto)
+            (Kind::ScatterInto, Input::Whole(cast_slice(&counts)), Kind::ScattervInto)
         }
     };
-    step(round, intent, counting, counts, Output::of(&mut count)).await?;
-    step(round, intent, moving, input, Output::Whole(values.resize(count[0]))).await
+    step(round, intent, counting, counts, Sink::of(&mut count)).await?;
+    step(round, intent, moving, input, Sink::Whole(values.resize(count[0]))).await
 }
 
 async fn block_from_each(
@@ -79,8 +88,8 @@ async fn block_from_each(
 ) -> Result<()> {
     let (peers, unit) = (round.context().remote_size(), values.element_bytes());
     let (counting, moving, senders) = match intent.kind {
-        Kind::Alltoallv => (Kind::Alltoall, Kind::AlltoallvInto, peers),
-        Kind::Allgatherv => (Kind::Allgather, Kind::AllgathervInto, peers),
+        Kind::Alltoallv | Kind::AlltoallObject => (Kind::Alltoall, Kind::AlltoallvInto, peers),
+        Kind::Allgatherv | Kind::AllgatherObject => (Kind::Allgather, Kind::AllgathervInto, peers),
         _ => (
             Kind::Gather,
             Kind::GathervInto,
@@ -90,17 +99,17 @@ async fn block_from_each(
     let (own, all);
     let counts = if counting == Kind::Alltoall {
         all = counts_of(input.cut(peers), peers, unit);
-        Input::of(&all)
+        Input::Whole(cast_slice(&all))
     } else {
         own = [input.block(0).len() / unit];
-        Input::of(&own)
+        Input::Whole(cast_slice(&own))
     };
     *starts = vec![0; senders + 1];
-    step(round, intent, counting, counts, Output::of(&mut starts[1..])).await?;
+    step(round, intent, counting, counts, Sink::of(&mut starts[1..])).await?;
     for block in 0..senders {
         starts[block + 1] = starts[block].saturating_add(starts[block + 1]);
     }
-    let output = Output::Placed(values.resize(starts[senders]), Places::Starts(starts, unit));
+    let output = Sink::Cut(values.resize(starts[senders]), Places::Starts(starts, unit));
     step(round, intent, moving, input, output).await
 }
 
@@ -125,7 +134,7 @@ async fn from_neighbors(
     }
     let mut output = values.resize(starts[arrived.len()]);
     for (source, bytes) in arrived.iter().enumerate() {
-        output[Places::Starts(starts, unit).of(source)].copy_from_slice(bytes);
+        output.unpack(starts[source] * unit, bytes);
     }
-    output.finish()
+    settle(&mut output)
 }

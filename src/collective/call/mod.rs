@@ -1,6 +1,7 @@
 //! A collective call: the value that says what is asked, and the ways to run it.
 //!
-//! Rust's typed methods and the C interface build a [`Call`], and hand it to [`run`] or [`start`].
+//! The C interface builds a [`Call`] on bytes, and hands it to [`run`] or [`steps`]. Rust builds
+//! [`Operands`], which become one.
 //! Work that takes several collectives in one turn, such as making a communicator, gives
 //! [`blocking`] or [`nonblocking`] its steps, which are the functions of [`entry`].
 
@@ -13,6 +14,8 @@ mod order;
 mod recording;
 mod run;
 mod value;
+#[cfg(feature = "half")]
+mod widened;
 
 use std::any::Any;
 use std::panic::Location;
@@ -22,12 +25,13 @@ pub(crate) use self::inter::swap;
 use self::run::observe;
 pub(crate) use self::run::{Started, blocking, blocking_at, elsewhere, nonblocking};
 pub use self::value::Root;
-pub(crate) use self::value::{Call, Intent};
+pub(crate) use self::value::{Call, Intent, Operands};
 use super::layout::Output;
 use super::running::{Running, drive};
 use crate::Result;
 use crate::context::{Context, Series};
 use crate::engine::OpId;
+use crate::p2p::Task;
 use crate::p2p::round::{Form, Header, Round};
 
 /// Runs `call` to its end on this thread.
@@ -35,18 +39,45 @@ use crate::p2p::round::{Form, Header, Round};
 pub(crate) fn run(context: &Context, mut call: Call<'_>) -> Result<()> {
     call.intent.check(context)?;
     let signature = call.intent.signature(context);
-    let header =
-        Header::begin(context, Location::caller(), Series::Main, signature, Form::Blocking);
+    let site = Location::caller();
+    let header = Header::begin(context, site, Series::Main, signature, Form::Blocking);
     let _timed = if context.is_observed() { observe(context, &header)? } else { None };
-    begin(Round::new(context, &header), &mut call).into_result()?;
-    call.output.finish()?;
+    begin(Round::new(context, &header), &mut call).into_result().map_err(|error| error.at(site))?;
+    call.output.finish().map_err(|error| error.at(site))?;
     Ok(())
+}
+
+impl<'a> Operands<'a> {
+    /// Runs the call to its end on this thread.
+    #[track_caller]
+    #[inline(always)]
+    pub(crate) fn run(mut self, context: &Context) -> Result<()> {
+        let site = Location::caller();
+        run(context, self.call(context)?)?;
+        self.write_back(context).map_err(|error| error.at(site))
+    }
+
+    async fn steps(&mut self, round: Round<'_>) -> Result<()> {
+        steps(round, self.call(round.context())?).await?;
+        self.write_back(round.context())
+    }
+
+    /// Takes the call's turn, and gives what the engine has to run.
+    #[track_caller]
+    pub(crate) fn into_task(mut self, context: &Arc<Context>) -> Result<Task<'a, '_>> {
+        self.intent.check(context)?;
+        let started = Started::new(context, Series::Main, self.intent.signature(context));
+        Ok(started.into_task(context, |started| async move {
+            self.steps(started.round()).await?;
+            Ok(Box::new(()) as _)
+        }))
+    }
 }
 
 /// Holds the buffers of a nonblocking call.
 pub(crate) trait Owner: Send {
     /// It is asked once.
-    fn call(&mut self, intent: Intent) -> Call<'_>;
+    fn operands(&mut self, intent: Intent) -> Operands<'_>;
     /// The request's result, once the call has succeeded.
     fn finish(self: Box<Self>) -> Box<dyn Any + Send>;
 }
@@ -61,7 +92,7 @@ pub(crate) fn start(
     intent.check(context)?;
     let started = Started::new(context, Series::Main, intent.signature(context));
     Ok(started.spawn(context, |started| async move {
-        steps(started.round(), owner.call(intent)).await?;
+        owner.operands(intent).steps(started.round()).await?;
         Ok(owner.finish())
     }))
 }
@@ -80,6 +111,8 @@ fn begin<'a>(round: Round<'a>, call: &'a mut Call<'_>) -> Running<'a> {
     }
     match call.output {
         Output::Vec(_) | Output::Parts(..) => find_lengths(round, call),
+        #[cfg(feature = "half")]
+        _ if call.intent.operator == crate::data::op::SUM_IN_F32 => widened::begin(round, call),
         _ => dispatch::begin(round, call),
     }
 }

@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::Result;
 use crate::context::Context;
-use crate::engine::function_at;
+use crate::error::function_at;
 use crate::p2p::round::{Kind, Round, describe_call};
 use crate::sys::cpu::kernel_thread_id;
 

@@ -14,7 +14,7 @@ use crate::collective::running::run_to_end;
 use crate::context::{Context, Series};
 use crate::engine::{OpId, Steps, recycle};
 use crate::p2p::round::{Form, Header, Kind, Round, Signature, origin_of_next};
-use crate::p2p::{Request, Site};
+use crate::p2p::{Request, Site, Task};
 
 /// A nonblocking call's turn, for its future to own.
 pub(crate) struct Started {
@@ -62,28 +62,45 @@ impl Started {
         Self { context: context.clone(), header }
     }
 
-    /// Has the engine of `context` run `steps`, whose output is the operation's.
+    /// `steps` as a task for the engine of `context`. Their output is the operation's.
+    pub(super) fn into_task<'a, F>(
+        self,
+        context: &Arc<Context>,
+        steps: impl FnOnce(Self) -> F,
+    ) -> Task<'a, '_>
+    where
+        F: Future<Output = Result<Box<dyn Any + Send>>> + Send + 'a,
+    {
+        task_of(context, self.header, Steps::new(|| steps(self)))
+    }
+
+    /// Has the engine run that task.
     pub(crate) fn spawn<F>(self, context: &Arc<Context>, steps: impl FnOnce(Self) -> F) -> OpId
     where
         F: Future<Output = Result<Box<dyn Any + Send>>> + Send + 'static,
     {
-        spawn(context, self.header, Steps::new(|| steps(self)))
+        let Task { origin, steps, queue, timed: _timed } = self.into_task(context, steps);
+        context.runtime().spawn(origin, steps, queue, None)
     }
 }
 
-fn spawn(context: &Arc<Context>, header: Header, mut task: Steps) -> OpId {
+fn task_of<'a, 'c>(
+    context: &'c Arc<Context>,
+    header: Header,
+    mut steps: Steps<'a>,
+) -> Task<'a, 'c> {
     let round = Round::new(context, &header);
-    let _timed = context.is_observed().then(|| TimedCall::start(context, round));
+    let timed = context.is_observed().then(|| TimedCall::start(context, round)).flatten();
     if context.is_checked() {
         let started = Started { context: context.clone(), header };
         let trend = Trend::of_start(context);
-        task = Steps::new(|| async move {
+        steps = Steps::new(|| async move {
             compare_calls(started.round(), trend).await?;
-            task.await
+            steps.await
         });
     }
-    let queue = round.keeps_order().then(|| queue_of(context)).flatten();
-    context.runtime().spawn(round.origin(None), task, queue)
+    let queue = if round.keeps_order() { queue_of(context) } else { None };
+    Task { origin: round.origin(None), steps, queue, timed: timed.map(|it| Box::new(it) as _) }
 }
 
 #[cold]
@@ -91,7 +108,8 @@ pub(super) fn observe<'c>(context: &'c Context, header: &Header) -> Result<Optio
     let round = Round::new(context, header);
     let timed = TimedCall::start(context, round);
     if context.is_checked() {
-        run_to_end(round, pin!(compare_calls(round, Trend::NONE)))?;
+        run_to_end(round, pin!(compare_calls(round, Trend::NONE)))
+            .map_err(|error| error.at(round.site()))?;
     }
     Ok(timed)
 }
@@ -118,7 +136,7 @@ pub(crate) fn blocking_at<T>(
     let header = Header::begin(context, site, Series::Main, signature, Form::Blocking);
     let _timed = if context.is_observed() { observe(context, &header)? } else { None };
     let round = Round::new(context, &header);
-    run_to_end(round, pin!(steps(round)))
+    run_to_end(round, pin!(steps(round))).map_err(|error| error.at(site))
 }
 
 /// Has the engine run `steps` as one collective call.

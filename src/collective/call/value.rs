@@ -1,9 +1,10 @@
 //! A collective call as a value.
 
 use crate::collective::layout::{Input, Output};
+use crate::collective::operands::{Sink, Source, Stage};
 use crate::context::{Context, Neighbors};
 use crate::data::op::{NO_OPERATOR, Op, Reducer};
-use crate::data::{Element, ElementType};
+use crate::data::{Datatype, ElementType};
 use crate::p2p::round::{Kind, Signature};
 use crate::{Error, Result};
 
@@ -17,6 +18,13 @@ pub enum Root {
     Local,
     /// The root is this rank of the other group.
     Remote(usize),
+}
+
+/// A rank of an ordinary communicator, or of an intercommunicator's other group.
+impl From<usize> for Root {
+    fn from(rank: usize) -> Self {
+        Self::Remote(rank)
+    }
 }
 
 impl Root {
@@ -39,13 +47,13 @@ pub(crate) struct Intent {
 
 impl Intent {
     #[inline]
-    pub(crate) fn moving<T: Element>(kind: Kind) -> Self {
+    pub(crate) fn moving<T: Datatype>(kind: Kind) -> Self {
         let element = ElementType::of::<T>();
         Self { kind, element, operator: NO_OPERATOR, root: Root::Remote(0), takes_inter: false }
     }
 
     #[inline]
-    pub(crate) fn combining<T: Element, O: Op<T>>(kind: Kind, _: &O) -> Self {
+    pub(crate) fn combining<T: Datatype, O: Op<T>>(kind: Kind, _: &O) -> Self {
         Self { operator: O::CODE, ..Self::moving::<T>(kind) }
     }
 
@@ -64,16 +72,44 @@ impl Intent {
     }
 
     /// Fails unless the call suits the communicator.
+    #[track_caller]
     #[inline(always)]
     pub(crate) fn check(&self, context: &Context) -> Result<()> {
         #[cold]
+        #[track_caller]
         fn refuse(kind: Kind) -> Error {
-            Error::Argument(format!("{} does not take an intercommunicator", kind.name()))
+            Error::argument(format!("{} does not take an intercommunicator", kind.name()))
         }
         match (self.root, context.remote_size()) {
             _ if context.is_inter() && !self.takes_inter => Err(refuse(self.kind)),
-            (Root::Remote(rank), size) if rank >= size => Err(Error::Rank { rank, size }),
+            (Root::Remote(rank), size) if rank >= size => {
+                Err(Error::no_such_rank(rank, size).at(std::panic::Location::caller()))
+            }
             _ => Ok(()),
+        }
+    }
+
+    /// Whether the call needs what its output holds beforehand.
+    pub(crate) fn reads_output(&self, context: &Context, is_in_place: bool) -> bool {
+        match self.kind {
+            Kind::Broadcast => self.root.is_this_rank(context),
+            Kind::ScatterInto | Kind::ScattervInto => false,
+            // A null peer's block stays as it is.
+            Kind::NeighborAllgather | Kind::NeighborAlltoall => true,
+            _ => is_in_place,
+        }
+    }
+
+    /// Whether this rank gets a result.
+    pub(crate) fn writes_output(&self, context: &Context) -> bool {
+        let (is_root, has_remote_root) =
+            (self.root.is_this_rank(context), matches!(self.root, Root::Remote(_)));
+        match self.kind {
+            Kind::Broadcast => has_remote_root && !is_root,
+            Kind::ScatterInto | Kind::ScattervInto => has_remote_root,
+            Kind::Reduce | Kind::Gather | Kind::GathervInto => is_root,
+            Kind::Exscan => context.rank() > 0,
+            _ => true,
         }
     }
 
@@ -104,8 +140,58 @@ impl<'a> Call<'a> {
         Self { intent, input, output, reducer: None, neighbors: None }
     }
 
-    #[inline]
-    pub(crate) fn with(self, reducer: &'a dyn Reducer) -> Self {
-        Self { reducer: Some(reducer), ..self }
+    /// One that receives in `sink`, or in its `stage` if it has or needs one.
+    #[inline(always)]
+    pub(super) fn to(
+        sink: &'a mut Sink<'_>,
+        stage: &'a mut Option<Stage>,
+        intent: Intent,
+        input: Input<'a>,
+        context: &Context,
+    ) -> Self {
+        if sink.needs_stage() && stage.is_none() {
+            let is_read = intent.reads_output(context, matches!(input, Input::InPlace));
+            *stage = Some(sink.stage(is_read));
+        }
+        Self::new(intent, input, sink.open(stage.as_mut()))
+    }
+}
+
+/// A [`Call`] on a Rust program's buffers, which may be scattered.
+pub(crate) struct Operands<'a> {
+    pub(crate) intent: Intent,
+    source: Source<'a>,
+    sink: Sink<'a>,
+    pub(crate) reducer: Option<&'a dyn Reducer>,
+    /// Of the source and of the sink. A caller sets one that it has had to copy beforehand.
+    pub(crate) stages: [Option<Stage>; 2],
+}
+
+impl<'a> Operands<'a> {
+    #[inline(always)]
+    pub(crate) fn new(intent: Intent, source: Source<'a>, sink: Sink<'a>) -> Self {
+        Self { intent, source, sink, reducer: None, stages: [None, None] }
+    }
+
+    #[inline(always)]
+    pub(crate) fn with(mut self, reducer: &'a dyn Reducer) -> Self {
+        self.reducer = Some(reducer);
+        self
+    }
+
+    /// The call on bytes. [`write_back`](Self::write_back) follows its success.
+    #[inline(always)]
+    pub(super) fn call(&mut self, context: &Context) -> Result<Call<'_>> {
+        let Self { intent, source, sink, reducer, stages: [from, to] } = self;
+        let input = source.open(from)?;
+        Ok(Call { reducer: *reducer, ..Call::to(sink, to, *intent, input, context) })
+    }
+
+    #[inline(always)]
+    pub(super) fn write_back(&mut self, context: &Context) -> Result<()> {
+        match &mut self.stages[1] {
+            Some(stage) if self.intent.writes_output(context) => self.sink.write_back(stage),
+            _ => Ok(()),
+        }
     }
 }

@@ -245,6 +245,6 @@ impl Disagreement {
                 ", but of another length"
             };
         }
-        Error::Collective { rank: self.rank, ours, other: self.other, theirs }
+        Error::disagreement(self.rank, ours, self.other, theirs)
     }
 }

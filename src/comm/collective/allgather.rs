@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use super::check;
 use super::parts::Parts;
-use crate::collective::{Input, Intent, Output};
-use crate::data::Element;
+use crate::collective::{Intent, Sink, Source};
+use crate::data::{Datatype, blank_vec};
 use crate::p2p::round::Kind;
 use crate::{Comm, Request, Result};
 
@@ -19,37 +19,37 @@ impl Comm {
     /// # Ok(()) }).unwrap();
     /// ```
     #[track_caller]
-    pub fn allgather<T: Element>(&self, input: &[T]) -> Result<Vec<T>> {
-        let mut output = bytemuck::zeroed_vec(input.len() * self.size());
+    pub fn allgather<T: Datatype>(&self, input: &[T]) -> Result<Vec<T>> {
+        let mut output = blank_vec(input.len() * self.size());
         self.allgather_into(input, &mut output).map(|()| output)
     }
 
     /// An [`allgather`](Self::allgather) into `output`.
     #[track_caller]
-    pub fn allgather_into<T: Element>(&self, input: &[T], output: &mut [T]) -> Result<()> {
+    pub fn allgather_into<T: Datatype>(&self, input: &[T], output: &mut [T]) -> Result<()> {
         check::holds_blocks("output", output.len(), self.size(), input.len())?;
-        self.run(intent::<T>(), Input::of(input), Output::of(output))
+        self.run(intent::<T>(), Source::of(input), Sink::of(output))
     }
 
     /// An [`allgather`](Self::allgather) in which `values` has room for all blocks, with this rank's
     /// in place.
     #[track_caller]
-    pub fn allgather_in_place<T: Element>(&self, values: &mut [T]) -> Result<()> {
+    pub fn allgather_in_place<T: Datatype>(&self, values: &mut [T]) -> Result<()> {
         check::divides(values.len(), self.size())?;
-        self.run(intent::<T>(), Input::InPlace, Output::of(values))
+        self.run(intent::<T>(), Source::InPlace, Sink::of(values))
     }
 
     /// Starts an [`allgather`](Self::allgather).
     #[track_caller]
-    pub fn iallgather<T: Element>(&self, input: Vec<T>) -> Result<Request<Vec<T>>> {
-        let output = bytemuck::zeroed_vec(input.len() * self.size());
+    pub fn iallgather<T: Datatype>(&self, input: Vec<T>) -> Result<Request<Vec<T>>> {
+        let output = blank_vec(input.len() * self.size());
         self.start(intent::<T>(), input, output, None, identity)
     }
 
     /// Gives all ranks every rank's `input`, of any length. [`Parts`] has an example.
     #[track_caller]
-    pub fn allgatherv<T: Element>(&self, input: &[T]) -> Result<Parts<T>> {
-        self.run_for_parts(Intent::moving::<T>(Kind::Allgatherv), Input::of(input))
+    pub fn allgatherv<T: Datatype>(&self, input: &[T]) -> Result<Parts<T>> {
+        self.run_for_parts(Intent::moving::<T>(Kind::Allgatherv), Source::of(input))
     }
 
     /// An [`allgatherv`](Self::allgatherv) in which rank `r`'s `input` fills `output[ranges[r]]`.
@@ -64,7 +64,7 @@ impl Comm {
     /// # Ok(()) }).unwrap();
     /// ```
     #[track_caller]
-    pub fn allgatherv_into<T: Element>(
+    pub fn allgatherv_into<T: Datatype>(
         &self,
         input: &[T],
         output: &mut [T],
@@ -74,15 +74,15 @@ impl Comm {
         check::own_part(input.len(), &ranges[self.rank()])?;
         self.run(
             Intent::moving::<T>(Kind::AllgathervInto),
-            Input::of(input),
-            Output::ranges(output, ranges),
+            Source::of(input),
+            Sink::ranges(output, ranges),
         )
     }
 
     /// An [`allgatherv_into`](Self::allgatherv_into) in which this rank's input is in its range of
     /// `values` already.
     #[track_caller]
-    pub fn allgatherv_in_place<T: Element>(
+    pub fn allgatherv_in_place<T: Datatype>(
         &self,
         values: &mut [T],
         ranges: &[Range<usize>],
@@ -90,18 +90,18 @@ impl Comm {
         check::writable(ranges, self.size(), values.len())?;
         self.run(
             Intent::moving::<T>(Kind::AllgathervInto),
-            Input::InPlace,
-            Output::ranges(values, ranges),
+            Source::InPlace,
+            Sink::ranges(values, ranges),
         )
     }
 
     /// Starts an [`allgatherv`](Self::allgatherv).
     #[track_caller]
-    pub fn iallgatherv<T: Element>(&self, input: Vec<T>) -> Result<Request<Parts<T>>> {
+    pub fn iallgatherv<T: Datatype>(&self, input: Vec<T>) -> Result<Request<Parts<T>>> {
         self.start(Intent::moving::<T>(Kind::Allgatherv), input, Parts::unfilled(), None, identity)
     }
 }
 
-fn intent<T: Element>() -> Intent {
+fn intent<T: Datatype>() -> Intent {
     Intent::moving::<T>(Kind::Allgather)
 }

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use super::owned::Apart;
 use super::parts::Parts;
-use super::{check, slices_of};
-use crate::collective::{self, Input, Intent, Output};
-use crate::data::{BytesMut, Element, bytes_of};
+use super::{blocks_of, check};
+use crate::collective::{self, Intent, Sink, Source, settle};
+use crate::data::{Datatype, RegionMut, blank_vec, packed_bytes};
 use crate::p2p::round::{Kind, Round, Signature};
 use crate::{Comm, Error, Request, Result};
 
@@ -26,28 +26,28 @@ impl Comm {
     /// # Ok(()) }).unwrap();
     /// ```
     #[track_caller]
-    pub fn alltoall<T: Element>(&self, input: &[T]) -> Result<Vec<T>> {
-        let mut output = bytemuck::zeroed_vec(input.len());
+    pub fn alltoall<T: Datatype>(&self, input: &[T]) -> Result<Vec<T>> {
+        let mut output = blank_vec(input.len());
         self.alltoall_into(input, &mut output).map(|()| output)
     }
 
     /// An [`alltoall`](Self::alltoall) into `output`, which is as long as `input`.
     #[track_caller]
-    pub fn alltoall_into<T: Element>(&self, input: &[T], output: &mut [T]) -> Result<()> {
+    pub fn alltoall_into<T: Datatype>(&self, input: &[T], output: &mut [T]) -> Result<()> {
         check::same_length(input.len(), output.len())?;
-        self.run(self.alltoall_intent(input)?, Input::of(input), Output::of(output))
+        self.run(self.alltoall_intent(input)?, Source::of(input), Sink::of(output))
     }
 
     /// An [`alltoall`](Self::alltoall) whose result replaces `values`.
     #[track_caller]
-    pub fn alltoall_in_place<T: Element>(&self, values: &mut [T]) -> Result<()> {
-        self.run(self.alltoall_intent(values)?, Input::InPlace, Output::of(values))
+    pub fn alltoall_in_place<T: Datatype>(&self, values: &mut [T]) -> Result<()> {
+        self.run(self.alltoall_intent(values)?, Source::InPlace, Sink::of(values))
     }
 
     /// Starts an [`alltoall`](Self::alltoall).
     #[track_caller]
-    pub fn ialltoall<T: Element>(&self, input: Vec<T>) -> Result<Request<Vec<T>>> {
-        let output = bytemuck::zeroed_vec(input.len());
+    pub fn ialltoall<T: Datatype>(&self, input: Vec<T>) -> Result<Request<Vec<T>>> {
+        let output = blank_vec(input.len());
         self.start(self.alltoall_intent(&input)?, input, output, None, identity)
     }
 
@@ -65,19 +65,19 @@ impl Comm {
     /// # Ok(()) }).unwrap();
     /// ```
     #[track_caller]
-    pub fn alltoallv<T: Element>(
+    pub fn alltoallv<T: Datatype>(
         &self,
         parts: impl IntoIterator<Item: AsRef<[T]>>,
     ) -> Result<Parts<T>> {
         let parts = self.part_for_each_rank(parts)?;
-        self.run_for_parts(Intent::moving::<T>(Kind::Alltoallv), Input::Apart(&slices_of(&parts)))
+        self.run_for_parts(Intent::moving::<T>(Kind::Alltoallv), blocks_of(&parts))
     }
 
     /// An [`alltoallv`](Self::alltoallv) that sends `input[input_ranges[r]]` to rank `r`, whose
-    /// message fills `output[output_ranges[r]]`. Output ranges must not overlap. All ranks call this
+    /// message fills `output[output_ranges[r]]`. Sink ranges must not overlap. All ranks call this
     /// form or [`alltoallv_in_place`](Self::alltoallv_in_place).
     #[track_caller]
-    pub fn alltoallv_into<T: Element>(
+    pub fn alltoallv_into<T: Datatype>(
         &self,
         input: &[T],
         input_ranges: &[Range<usize>],
@@ -88,12 +88,12 @@ impl Comm {
         check::writable(output_ranges, self.size(), output.len())?;
         check::own_part(input_ranges[self.rank()].len(), &output_ranges[self.rank()])?;
         let intent = Intent::moving::<T>(Kind::AlltoallvInto);
-        self.run(intent, Input::ranges(input, input_ranges), Output::ranges(output, output_ranges))
+        self.run(intent, Source::ranges(input, input_ranges), Sink::ranges(output, output_ranges))
     }
 
     /// An [`alltoallv_into`](Self::alltoallv_into) that swaps `values[ranges[r]]` with rank `r`.
     #[track_caller]
-    pub fn alltoallv_in_place<T: Element>(
+    pub fn alltoallv_in_place<T: Datatype>(
         &self,
         values: &mut [T],
         ranges: &[Range<usize>],
@@ -101,14 +101,14 @@ impl Comm {
         check::writable(ranges, self.size(), values.len())?;
         self.run(
             Intent::moving::<T>(Kind::AlltoallvInto),
-            Input::InPlace,
-            Output::ranges(values, ranges),
+            Source::InPlace,
+            Sink::ranges(values, ranges),
         )
     }
 
     /// Starts an [`alltoallv`](Self::alltoallv).
     #[track_caller]
-    pub fn ialltoallv<T: Element>(&self, parts: Vec<Vec<T>>) -> Result<Request<Parts<T>>> {
+    pub fn ialltoallv<T: Datatype>(&self, parts: Vec<Vec<T>>) -> Result<Request<Parts<T>>> {
         let parts = Apart(self.part_for_each_rank(parts)?);
         self.start(Intent::moving::<T>(Kind::Alltoallv), parts, Parts::unfilled(), None, identity)
     }
@@ -130,7 +130,7 @@ impl Comm {
     /// # Ok(()) }).unwrap();
     /// ```
     #[track_caller]
-    pub fn alltoall_sparse<T: Element>(
+    pub fn alltoall_sparse<T: Datatype>(
         &self,
         messages: impl IntoIterator<Item = (usize, impl AsRef<[T]>)>,
     ) -> Result<Vec<(usize, Vec<T>)>> {
@@ -141,7 +141,7 @@ impl Comm {
 
     /// Starts an [`alltoall_sparse`](Self::alltoall_sparse).
     #[track_caller]
-    pub fn ialltoall_sparse<T: Element>(&self, messages: Mail<T>) -> Result<Request<Mail<T>>> {
+    pub fn ialltoall_sparse<T: Datatype>(&self, messages: Mail<T>) -> Result<Request<Mail<T>>> {
         let signature = self.sparse_signature::<T, _>(&messages)?;
         collective::nonblocking(&self.context, signature, |call| async move {
             sparse(call.round(), &messages).await
@@ -149,42 +149,47 @@ impl Comm {
     }
 
     #[inline]
-    fn alltoall_intent<T: Element>(&self, input: &[T]) -> Result<Intent> {
+    #[track_caller]
+    fn alltoall_intent<T: Datatype>(&self, input: &[T]) -> Result<Intent> {
         check::divides(input.len(), self.size())?;
         Ok(Intent::moving::<T>(Kind::Alltoall))
     }
 
-    fn sparse_signature<T: Element, P>(&self, messages: &[(usize, P)]) -> Result<Signature> {
+    #[track_caller]
+    fn sparse_signature<T: Datatype, P>(&self, messages: &[(usize, P)]) -> Result<Signature> {
         let intent = Intent::moving::<T>(Kind::AlltoallSparse);
         match messages.iter().find(|(to, _)| *to >= self.size()) {
-            Some(&(rank, _)) => Err(Error::Rank { rank, size: self.size() }),
+            Some(&(rank, _)) => {
+                Err(Error::no_such_rank(rank, self.size()).at(std::panic::Location::caller()))
+            }
             None => intent.check(&self.context).map(|()| intent.signature(&self.context)),
         }
     }
 }
 
-async fn sparse<T: Element>(
+async fn sparse<T: Datatype>(
     round: Round<'_>,
     messages: &[(usize, impl AsRef<[T]>)],
 ) -> Result<Mail<T>> {
-    let messages: Vec<_> =
-        messages.iter().map(|(to, values)| (*to, bytes_of(values.as_ref()))).collect();
+    let (source, mut stage) = (Source::blocks(messages.iter().map(|it| it.1.as_ref())), None);
+    let input = source.open(&mut stage)?;
+    let messages = Vec::from_iter((0..).zip(messages).map(|(at, it)| (it.0, input.block(at))));
     let arrived = collective::alltoall_sparse(round, &messages).await?;
     arrived.into_iter().map(|(from, bytes)| Ok((from, values_of(from, &bytes)?))).collect()
 }
 
-fn values_of<T: Element>(from: usize, bytes: &[u8]) -> Result<Vec<T>> {
-    let (length, element_bytes) = (bytes.len(), size_of::<T>());
+fn values_of<T: Datatype>(from: usize, bytes: &[u8]) -> Result<Vec<T>> {
+    let (length, element_bytes) = (bytes.len(), packed_bytes::<T>());
     if !length.is_multiple_of(element_bytes) {
         let complaint = format!(
             "rank {from} sent {length} bytes, but this rank's elements have {element_bytes} each"
         );
         return Err(Error::Argument(complaint));
     }
-    let mut values = bytemuck::zeroed_vec(length / element_bytes);
-    let mut output = BytesMut::new(&mut values);
-    output.copy_from_slice(bytes);
-    output.finish()?;
+    let mut values = blank_vec(length / element_bytes);
+    let mut output = RegionMut::of(&mut values);
+    output.unpack(0, bytes);
+    settle(&mut output)?;
     drop(output);
     Ok(values)
 }

@@ -3,8 +3,8 @@
 use std::convert::identity;
 
 use super::owned::InPlace;
-use crate::collective::{Input, Intent, Output};
-use crate::data::Element;
+use crate::collective::{Intent, Sink, Source};
+use crate::data::Datatype;
 use crate::p2p::round::Kind;
 use crate::{Comm, Request, Result};
 
@@ -21,6 +21,9 @@ use crate::{Comm, Request, Result};
 /// | `gather_into` | writes to the caller's buffer, and allocates nothing |
 /// | `gather_in_place` | has one buffer for input and output, as with `MPI_IN_PLACE` |
 /// | `igather` | owns its input and returns a [`Request`] at once; matches only another nonblocking call |
+///
+/// These methods take slices. [`call`](crate::call) has every collective for any buffer, and on borrowed
+/// memory in a scope.
 ///
 /// A `v` in the name lets the ranks' lengths differ. Such a method finds out the lengths itself,
 /// unless its form takes a range for each rank, which stands for MPI's count and displacement.
@@ -41,7 +44,7 @@ impl Comm {
     /// ```
     #[track_caller]
     pub fn barrier(&self) -> Result<()> {
-        self.run(Intent::moving::<u8>(Kind::Barrier), Input::InPlace, Output::InPlace)
+        self.run(Intent::moving::<u8>(Kind::Barrier), Source::InPlace, Sink::InPlace)
     }
 
     /// Starts a [`barrier`](Self::barrier). The request completes once every rank has started it.
@@ -50,7 +53,8 @@ impl Comm {
         self.start(Intent::moving::<u8>(Kind::Barrier), InPlace, InPlace, None, drop)
     }
 
-    /// Copies the root's `values` over every other rank's, which must be as long.
+    /// Copies the root's `values` over every other rank's, which must be as long. For one number,
+    /// or a view, see [`Broadcast`](crate::call::Broadcast).
     ///
     /// ```
     /// # rmpi::local(4, |world| {
@@ -60,9 +64,9 @@ impl Comm {
     /// # Ok(()) }).unwrap();
     /// ```
     #[track_caller]
-    pub fn broadcast<T: Element>(&self, root: usize, values: &mut [T]) -> Result<()> {
+    pub fn broadcast<T: Datatype>(&self, root: usize, values: &mut [T]) -> Result<()> {
         let intent = Intent::moving::<T>(Kind::Broadcast).root(root);
-        self.run(intent, Input::InPlace, Output::of(values))
+        self.run(intent, Source::InPlace, Sink::of(values))
     }
 
     /// As [`broadcast`](Self::broadcast), for a length that only the root knows.
@@ -75,14 +79,14 @@ impl Comm {
     /// # Ok(()) }).unwrap();
     /// ```
     #[track_caller]
-    pub fn broadcast_vec<T: Element>(&self, root: usize, values: &mut Vec<T>) -> Result<()> {
+    pub fn broadcast_vec<T: Datatype>(&self, root: usize, values: &mut Vec<T>) -> Result<()> {
         let intent = Intent::moving::<T>(Kind::BroadcastVec).root(root);
-        self.run(intent, Input::InPlace, Output::Vec(values))
+        self.run(intent, Source::InPlace, Sink::Vec(values))
     }
 
     /// Starts a [`broadcast`](Self::broadcast). The request gives `values` back, holding the root's.
     #[track_caller]
-    pub fn ibroadcast<T: Element>(&self, root: usize, values: Vec<T>) -> Result<Request<Vec<T>>> {
+    pub fn ibroadcast<T: Datatype>(&self, root: usize, values: Vec<T>) -> Result<Request<Vec<T>>> {
         self.start(Intent::moving::<T>(Kind::Broadcast).root(root), InPlace, values, None, identity)
     }
 }

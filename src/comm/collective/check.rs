@@ -3,14 +3,17 @@
 
 use std::ops::Range;
 
+use crate::engine::recycle::List;
 use crate::{Error, Result};
 
 #[cold]
-fn refuse<T>(complaint: std::fmt::Arguments<'_>) -> Result<T> {
-    Err(Error::Argument(complaint.to_string()))
+#[track_caller]
+pub(super) fn refuse<T>(complaint: std::fmt::Arguments<'_>) -> Result<T> {
+    Err(Error::argument(complaint))
 }
 
 #[inline]
+#[track_caller]
 pub(super) fn same_length(input: usize, output: usize) -> Result<()> {
     if input == output {
         return Ok(());
@@ -20,6 +23,7 @@ pub(super) fn same_length(input: usize, output: usize) -> Result<()> {
 
 /// `buffer` must have `block` elements for each rank.
 #[inline]
+#[track_caller]
 pub(super) fn holds_blocks(buffer: &str, length: usize, ranks: usize, block: usize) -> Result<()> {
     if block.checked_mul(ranks) == Some(length) {
         return Ok(());
@@ -32,6 +36,7 @@ pub(super) fn holds_blocks(buffer: &str, length: usize, ranks: usize, block: usi
 
 /// The length of each rank's block.
 #[inline]
+#[track_caller]
 pub(super) fn divides(length: usize, ranks: usize) -> Result<usize> {
     if length.is_multiple_of(ranks) {
         return Ok(length / ranks);
@@ -39,6 +44,7 @@ pub(super) fn divides(length: usize, ranks: usize) -> Result<usize> {
     refuse(format_args!("{length} elements do not divide evenly among {ranks} ranks"))
 }
 
+#[track_caller]
 pub(super) fn one_for_each_rank(what: &str, given: usize, ranks: usize) -> Result<()> {
     if given == ranks {
         return Ok(());
@@ -46,6 +52,7 @@ pub(super) fn one_for_each_rank(what: &str, given: usize, ranks: usize) -> Resul
     refuse(format_args!("there are {given} {what} for {ranks} ranks"))
 }
 
+#[track_caller]
 pub(super) fn add_up(counts: &[usize], ranks: usize, length: usize) -> Result<()> {
     one_for_each_rank("counts", counts.len(), ranks)?;
     let total: u128 = counts.iter().map(|&count| count as u128).sum();
@@ -56,6 +63,7 @@ pub(super) fn add_up(counts: &[usize], ranks: usize, length: usize) -> Result<()
 }
 
 /// Checks ranges of a buffer to send from.
+#[track_caller]
 pub(super) fn readable(ranges: &[Range<usize>], ranks: usize, length: usize) -> Result<()> {
     one_for_each_rank("ranges", ranges.len(), ranks)?;
     match ranges.iter().enumerate().find(|(_, range)| range.start > range.end || range.end > length)
@@ -68,14 +76,15 @@ pub(super) fn readable(ranges: &[Range<usize>], ranks: usize, length: usize) -> 
 }
 
 /// Checks ranges of a buffer to receive into.
+#[track_caller]
 pub(super) fn writable(ranges: &[Range<usize>], ranks: usize, length: usize) -> Result<()> {
     readable(ranges, ranks, length)?;
     let filled = || ranges.iter().enumerate().filter(|(_, range)| !range.is_empty());
     if filled().is_sorted_by(|(_, first), (_, second)| first.end <= second.start) {
         return Ok(());
     }
-    let mut sorted: Vec<_> = filled().collect();
-    sorted.sort_by_key(|(_, range)| range.start);
+    let mut sorted: List<_> = filled().collect();
+    sorted.sort_unstable_by_key(|&(rank, range)| (range.start, rank));
     match sorted.array_windows().find(|[(_, first), (_, second)]| first.end > second.start) {
         Some([(one, first), (other, second)]) => refuse(format_args!(
             "rank {one}'s range {first:?} overlaps rank {other}'s range {second:?}"
@@ -85,6 +94,7 @@ pub(super) fn writable(ranges: &[Range<usize>], ranks: usize, length: usize) -> 
 }
 
 /// What a rank sends to itself must fill the range that it keeps for itself.
+#[track_caller]
 pub(super) fn own_part(sent: usize, range: &Range<usize>) -> Result<()> {
     if sent == range.len() {
         return Ok(());
@@ -95,6 +105,7 @@ pub(super) fn own_part(sent: usize, range: &Range<usize>) -> Result<()> {
     ))
 }
 
+#[track_caller]
 pub(super) fn fits_count(output: usize, count: usize) -> Result<()> {
     if output == count {
         return Ok(());

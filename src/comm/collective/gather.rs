@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::check;
 use super::parts::Parts;
-use crate::collective::{Input, Intent, Output};
-use crate::data::Element;
+use crate::collective::{Intent, Sink, Source};
+use crate::data::{Datatype, blank_vec};
 use crate::p2p::round::Kind;
 use crate::{Comm, Request, Result};
 
@@ -20,15 +20,15 @@ impl Comm {
     /// # Ok(()) }).unwrap();
     /// ```
     #[track_caller]
-    pub fn gather<T: Element>(&self, root: usize, input: &[T]) -> Result<Option<Vec<T>>> {
+    pub fn gather<T: Datatype>(&self, root: usize, input: &[T]) -> Result<Option<Vec<T>>> {
         let is_root = self.rank() == root;
-        let mut output = bytemuck::zeroed_vec(if is_root { input.len() * self.size() } else { 0 });
+        let mut output = blank_vec(if is_root { input.len() * self.size() } else { 0 });
         self.gather_into(root, input, &mut output).map(|()| is_root.then_some(output))
     }
 
     /// A [`gather`](Self::gather) into `output`, which only the root uses.
     #[track_caller]
-    pub fn gather_into<T: Element>(
+    pub fn gather_into<T: Datatype>(
         &self,
         root: usize,
         input: &[T],
@@ -37,29 +37,29 @@ impl Comm {
         if self.rank() == root {
             check::holds_blocks("output", output.len(), self.size(), input.len())?;
         }
-        self.run(intent::<T>(root), Input::of(input), Output::of(output))
+        self.run(intent::<T>(root), Source::of(input), Sink::of(output))
     }
 
     /// A [`gather`](Self::gather) in which the root's `values` have room for all blocks, with its
     /// own in place. On other ranks `values` is the block to send.
     #[track_caller]
-    pub fn gather_in_place<T: Element>(&self, root: usize, values: &mut [T]) -> Result<()> {
+    pub fn gather_in_place<T: Datatype>(&self, root: usize, values: &mut [T]) -> Result<()> {
         if self.rank() != root {
             return self.gather_into(root, values, &mut []);
         }
         check::divides(values.len(), self.size())?;
-        self.run(intent::<T>(root), Input::InPlace, Output::of(values))
+        self.run(intent::<T>(root), Source::InPlace, Sink::of(values))
     }
 
     /// Starts a [`gather`](Self::gather).
     #[track_caller]
-    pub fn igather<T: Element>(
+    pub fn igather<T: Datatype>(
         &self,
         root: usize,
         input: Vec<T>,
     ) -> Result<Request<Option<Vec<T>>>> {
         let is_root = self.rank() == root;
-        let output = bytemuck::zeroed_vec(if is_root { input.len() * self.size() } else { 0 });
+        let output = blank_vec(if is_root { input.len() * self.size() } else { 0 });
         self.start(intent::<T>(root), input, output, None, move |all| is_root.then_some(all))
     }
 
@@ -75,16 +75,16 @@ impl Comm {
     /// # Ok(()) }).unwrap();
     /// ```
     #[track_caller]
-    pub fn gatherv<T: Element>(&self, root: usize, input: &[T]) -> Result<Option<Parts<T>>> {
+    pub fn gatherv<T: Datatype>(&self, root: usize, input: &[T]) -> Result<Option<Parts<T>>> {
         let intent = Intent::moving::<T>(Kind::Gatherv).root(root);
-        let parts = self.run_for_parts(intent, Input::of(input))?;
+        let parts = self.run_for_parts(intent, Source::of(input))?;
         Ok((self.rank() == root).then_some(parts))
     }
 
     /// A [`gatherv`](Self::gatherv) in which rank `r`'s `input` fills `output[ranges[r]]`. Only the
     /// root uses `output` and `ranges`, which must not overlap. All ranks call this form.
     #[track_caller]
-    pub fn gatherv_into<T: Element>(
+    pub fn gatherv_into<T: Datatype>(
         &self,
         root: usize,
         input: &[T],
@@ -96,12 +96,12 @@ impl Comm {
             check::own_part(input.len(), &ranges[root])?;
         }
         let intent = Intent::moving::<T>(Kind::GathervInto).root(root);
-        self.run(intent, Input::of(input), Output::ranges(output, ranges))
+        self.run(intent, Source::of(input), Sink::ranges(output, ranges))
     }
 
     /// Starts a [`gatherv`](Self::gatherv).
     #[track_caller]
-    pub fn igatherv<T: Element>(
+    pub fn igatherv<T: Datatype>(
         &self,
         root: usize,
         input: Vec<T>,
@@ -112,6 +112,6 @@ impl Comm {
     }
 }
 
-fn intent<T: Element>(root: usize) -> Intent {
+fn intent<T: Datatype>(root: usize) -> Intent {
     Intent::moving::<T>(Kind::Gather).root(root)
 }

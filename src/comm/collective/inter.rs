@@ -5,10 +5,10 @@ use std::slice;
 
 use super::owned::{Apart, InPlace, Unsized, reducer};
 use super::parts::Parts;
-use super::{check, slices_of};
-use crate::collective::{Input, Intent, Output, Root};
-use crate::data::Element;
+use super::{blocks_of, check};
+use crate::collective::{Intent, Root, Sink, Source};
 use crate::data::op::Op;
+use crate::data::{Datatype, blank_vec};
 use crate::p2p::round::Kind;
 use crate::{Intercomm, Request, Result};
 
@@ -23,7 +23,7 @@ impl Intercomm {
     #[track_caller]
     pub fn barrier(&self) -> Result<()> {
         let intent = Intent::moving::<u8>(Kind::Barrier).inter();
-        self.run(intent, Input::InPlace, Output::InPlace)
+        self.run(intent, Source::InPlace, Sink::InPlace)
     }
 
     /// Starts a [`barrier`](Self::barrier).
@@ -48,21 +48,21 @@ impl Intercomm {
     /// # Ok(()) }).unwrap();
     /// ```
     #[track_caller]
-    pub fn broadcast<T: Element>(&self, root: Root, values: &mut [T]) -> Result<()> {
+    pub fn broadcast<T: Datatype>(&self, root: Root, values: &mut [T]) -> Result<()> {
         let intent = Intent::moving::<T>(Kind::Broadcast).inter_root(root);
-        self.run(intent, Input::InPlace, Output::of(values))
+        self.run(intent, Source::InPlace, Sink::of(values))
     }
 
     /// Starts a [`broadcast`](Self::broadcast). The request gives `values` back.
     #[track_caller]
-    pub fn ibroadcast<T: Element>(&self, root: Root, values: Vec<T>) -> Result<Request<Vec<T>>> {
+    pub fn ibroadcast<T: Datatype>(&self, root: Root, values: Vec<T>) -> Result<Request<Vec<T>>> {
         let intent = Intent::moving::<T>(Kind::Broadcast).inter_root(root);
         self.start(intent, InPlace, values, None, identity)
     }
 
     /// Gives the root the other group's `value`s, combined.
     #[track_caller]
-    pub fn reduce<T: Element>(&self, root: Root, value: T, op: impl Op<T>) -> Result<Option<T>> {
+    pub fn reduce<T: Datatype>(&self, root: Root, value: T, op: impl Op<T>) -> Result<Option<T>> {
         let mut total = value;
         self.reduce_into(root, &[value], slice::from_mut(&mut total), op)?;
         Ok((root == Root::This).then_some(total))
@@ -71,7 +71,7 @@ impl Intercomm {
     /// A [`reduce`](Self::reduce) of each element. The root uses only `output`, and the other group
     /// only `input`.
     #[track_caller]
-    pub fn reduce_into<T: Element>(
+    pub fn reduce_into<T: Datatype>(
         &self,
         root: Root,
         input: &[T],
@@ -79,12 +79,12 @@ impl Intercomm {
         op: impl Op<T>,
     ) -> Result<()> {
         let intent = Intent::combining(Kind::Reduce, &op).inter_root(root);
-        self.run_with(intent, Input::of(input), output, op)
+        self.run_with(intent, Source::of(input), output, op)
     }
 
     /// Starts a [`reduce_into`](Self::reduce_into). Of the root's `values` only the length counts.
     #[track_caller]
-    pub fn ireduce<T: Element>(
+    pub fn ireduce<T: Datatype>(
         &self,
         root: Root,
         values: Vec<T>,
@@ -98,7 +98,7 @@ impl Intercomm {
 
     /// Gives every rank the other group's `value`s, combined. [`Intercomm`] has an example.
     #[track_caller]
-    pub fn allreduce<T: Element>(&self, value: T, op: impl Op<T>) -> Result<T> {
+    pub fn allreduce<T: Datatype>(&self, value: T, op: impl Op<T>) -> Result<T> {
         let mut total = value;
         self.allreduce_into(&[value], slice::from_mut(&mut total), op)?;
         Ok(total)
@@ -106,7 +106,7 @@ impl Intercomm {
 
     /// An [`allreduce`](Self::allreduce) of each element.
     #[track_caller]
-    pub fn allreduce_into<T: Element>(
+    pub fn allreduce_into<T: Datatype>(
         &self,
         input: &[T],
         output: &mut [T],
@@ -114,31 +114,31 @@ impl Intercomm {
     ) -> Result<()> {
         check::same_length(input.len(), output.len())?;
         let intent = Intent::combining(Kind::Allreduce, &op).inter();
-        self.run_with(intent, Input::of(input), output, op)
+        self.run_with(intent, Source::of(input), output, op)
     }
 
     /// Starts an [`allreduce_into`](Self::allreduce_into).
     #[track_caller]
-    pub fn iallreduce<T: Element>(
+    pub fn iallreduce<T: Datatype>(
         &self,
         input: Vec<T>,
         op: impl Op<T> + 'static,
     ) -> Result<Request<Vec<T>>> {
-        let output = bytemuck::zeroed_vec(input.len());
+        let output = blank_vec(input.len());
         let intent = Intent::combining(Kind::Allreduce, &op).inter();
         self.start(intent, input, output, reducer(op), identity)
     }
 
     /// Combines the other group's `input`s, and gives each rank of this group an equal block.
     #[track_caller]
-    pub fn reduce_scatter<T: Element>(&self, input: &[T], op: impl Op<T>) -> Result<Vec<T>> {
+    pub fn reduce_scatter<T: Datatype>(&self, input: &[T], op: impl Op<T>) -> Result<Vec<T>> {
         let block = check::divides(input.len(), self.size())?;
         self.reduce_scatterv(input, &vec![block; self.size()], op)
     }
 
     /// Starts a [`reduce_scatter`](Self::reduce_scatter).
     #[track_caller]
-    pub fn ireduce_scatter<T: Element>(
+    pub fn ireduce_scatter<T: Datatype>(
         &self,
         input: Vec<T>,
         op: impl Op<T> + 'static,
@@ -150,41 +150,41 @@ impl Intercomm {
     /// As [`reduce_scatter`](Self::reduce_scatter), but this group's rank `r` gets `counts[r]`
     /// elements.
     #[track_caller]
-    pub fn reduce_scatterv<T: Element>(
+    pub fn reduce_scatterv<T: Datatype>(
         &self,
         input: &[T],
         counts: &[usize],
         op: impl Op<T>,
     ) -> Result<Vec<T>> {
         check::add_up(counts, self.size(), input.len())?;
-        let mut output = bytemuck::zeroed_vec(counts[self.rank()]);
+        let mut output = blank_vec(counts[self.rank()]);
         let intent = Intent::combining(Kind::ReduceScatterv, &op).inter();
-        self.run_with(intent, Input::of(input), &mut output, op).map(|()| output)
+        self.run_with(intent, Source::of(input), &mut output, op).map(|()| output)
     }
 
     /// Starts a [`reduce_scatterv`](Self::reduce_scatterv).
     #[track_caller]
-    pub fn ireduce_scatterv<T: Element>(
+    pub fn ireduce_scatterv<T: Datatype>(
         &self,
         input: Vec<T>,
         counts: &[usize],
         op: impl Op<T> + 'static,
     ) -> Result<Request<Vec<T>>> {
         check::add_up(counts, self.size(), input.len())?;
-        let output = bytemuck::zeroed_vec(counts[self.rank()]);
+        let output = blank_vec(counts[self.rank()]);
         let intent = Intent::combining(Kind::ReduceScatterv, &op).inter();
         self.start(intent, input, output, reducer(op), identity)
     }
 
     /// Gives the root the other group's `input`s, end to end.
     #[track_caller]
-    pub fn gather<T: Element>(&self, root: Root, input: &[T]) -> Result<Option<Vec<T>>> {
+    pub fn gather<T: Datatype>(&self, root: Root, input: &[T]) -> Result<Option<Vec<T>>> {
         Ok(self.gatherv(root, input)?.map(Parts::into_values))
     }
 
     /// Starts a [`gather`](Self::gather).
     #[track_caller]
-    pub fn igather<T: Element>(
+    pub fn igather<T: Datatype>(
         &self,
         root: Root,
         input: Vec<T>,
@@ -196,14 +196,14 @@ impl Intercomm {
 
     /// Gives the root the other group's `input`s, of any lengths.
     #[track_caller]
-    pub fn gatherv<T: Element>(&self, root: Root, input: &[T]) -> Result<Option<Parts<T>>> {
+    pub fn gatherv<T: Datatype>(&self, root: Root, input: &[T]) -> Result<Option<Parts<T>>> {
         let intent = Intent::moving::<T>(Kind::Gatherv).inter_root(root);
-        Ok((root == Root::This).then_some(self.run_for_parts(intent, Input::of(input))?))
+        Ok((root == Root::This).then_some(self.run_for_parts(intent, Source::of(input))?))
     }
 
     /// Starts a [`gatherv`](Self::gatherv).
     #[track_caller]
-    pub fn igatherv<T: Element>(
+    pub fn igatherv<T: Datatype>(
         &self,
         root: Root,
         input: Vec<T>,
@@ -216,17 +216,17 @@ impl Intercomm {
 
     /// Cuts the root's `input` into equal blocks for the ranks of the other group.
     #[track_caller]
-    pub fn scatter<T: Element>(&self, root: Root, input: &[T]) -> Result<Vec<T>> {
+    pub fn scatter<T: Datatype>(&self, root: Root, input: &[T]) -> Result<Vec<T>> {
         if root == Root::This {
             check::divides(input.len(), self.remote_size())?;
         }
         let intent = Intent::moving::<T>(Kind::Scatterv).inter_root(root);
-        self.run_for_vec(intent, Input::of(input))
+        self.run_for_vec(intent, Source::of(input))
     }
 
     /// Starts a [`scatter`](Self::scatter).
     #[track_caller]
-    pub fn iscatter<T: Element>(&self, root: Root, input: Vec<T>) -> Result<Request<Vec<T>>> {
+    pub fn iscatter<T: Datatype>(&self, root: Root, input: Vec<T>) -> Result<Request<Vec<T>>> {
         if root == Root::This {
             check::divides(input.len(), self.remote_size())?;
         }
@@ -237,7 +237,7 @@ impl Intercomm {
     /// Gives each rank of the other group its own of the root's `parts`. The root's group gets
     /// nothing.
     #[track_caller]
-    pub fn scatterv<T: Element>(
+    pub fn scatterv<T: Datatype>(
         &self,
         root: Root,
         parts: impl IntoIterator<Item: AsRef<[T]>>,
@@ -247,12 +247,16 @@ impl Intercomm {
             check::one_for_each_rank("parts", parts.len(), self.remote_size())?;
         }
         let intent = Intent::moving::<T>(Kind::Scatterv).inter_root(root);
-        self.run_for_vec(intent, Input::Apart(&slices_of(&parts)))
+        self.run_for_vec(intent, blocks_of(&parts))
     }
 
     /// Starts a [`scatterv`](Self::scatterv).
     #[track_caller]
-    pub fn iscatterv<T: Element>(&self, root: Root, parts: Vec<Vec<T>>) -> Result<Request<Vec<T>>> {
+    pub fn iscatterv<T: Datatype>(
+        &self,
+        root: Root,
+        parts: Vec<Vec<T>>,
+    ) -> Result<Request<Vec<T>>> {
         if root == Root::This {
             check::one_for_each_rank("parts", parts.len(), self.remote_size())?;
         }
@@ -262,27 +266,27 @@ impl Intercomm {
 
     /// Gives every rank the other group's `input`s, end to end.
     #[track_caller]
-    pub fn allgather<T: Element>(&self, input: &[T]) -> Result<Vec<T>> {
+    pub fn allgather<T: Datatype>(&self, input: &[T]) -> Result<Vec<T>> {
         self.allgatherv(input).map(Parts::into_values)
     }
 
     /// Starts an [`allgather`](Self::allgather).
     #[track_caller]
-    pub fn iallgather<T: Element>(&self, input: Vec<T>) -> Result<Request<Vec<T>>> {
+    pub fn iallgather<T: Datatype>(&self, input: Vec<T>) -> Result<Request<Vec<T>>> {
         let intent = Intent::moving::<T>(Kind::Allgatherv).inter();
         self.start(intent, input, Parts::unfilled(), None, Parts::into_values)
     }
 
     /// Gives every rank the other group's `input`s, of any lengths.
     #[track_caller]
-    pub fn allgatherv<T: Element>(&self, input: &[T]) -> Result<Parts<T>> {
+    pub fn allgatherv<T: Datatype>(&self, input: &[T]) -> Result<Parts<T>> {
         let intent = Intent::moving::<T>(Kind::Allgatherv).inter();
-        self.run_for_parts(intent, Input::of(input))
+        self.run_for_parts(intent, Source::of(input))
     }
 
     /// Starts an [`allgatherv`](Self::allgatherv).
     #[track_caller]
-    pub fn iallgatherv<T: Element>(&self, input: Vec<T>) -> Result<Request<Parts<T>>> {
+    pub fn iallgatherv<T: Datatype>(&self, input: Vec<T>) -> Result<Request<Parts<T>>> {
         let intent = Intent::moving::<T>(Kind::Allgatherv).inter();
         self.start(intent, input, Parts::unfilled(), None, identity)
     }
@@ -290,15 +294,15 @@ impl Intercomm {
     /// Cuts `input` into equal blocks for the ranks of the other group, and returns theirs for this
     /// one, end to end.
     #[track_caller]
-    pub fn alltoall<T: Element>(&self, input: &[T]) -> Result<Vec<T>> {
+    pub fn alltoall<T: Datatype>(&self, input: &[T]) -> Result<Vec<T>> {
         check::divides(input.len(), self.remote_size())?;
         let intent = Intent::moving::<T>(Kind::Alltoallv).inter();
-        self.run_for_parts(intent, Input::of(input)).map(Parts::into_values)
+        self.run_for_parts(intent, Source::of(input)).map(Parts::into_values)
     }
 
     /// Starts an [`alltoall`](Self::alltoall).
     #[track_caller]
-    pub fn ialltoall<T: Element>(&self, input: Vec<T>) -> Result<Request<Vec<T>>> {
+    pub fn ialltoall<T: Datatype>(&self, input: Vec<T>) -> Result<Request<Vec<T>>> {
         check::divides(input.len(), self.remote_size())?;
         let intent = Intent::moving::<T>(Kind::Alltoallv).inter();
         self.start(intent, input, Parts::unfilled(), None, Parts::into_values)
@@ -306,19 +310,19 @@ impl Intercomm {
 
     /// Sends each rank of the other group its own of `parts`, and returns what each had for this one.
     #[track_caller]
-    pub fn alltoallv<T: Element>(
+    pub fn alltoallv<T: Datatype>(
         &self,
         parts: impl IntoIterator<Item: AsRef<[T]>>,
     ) -> Result<Parts<T>> {
         let parts = Vec::from_iter(parts);
         check::one_for_each_rank("parts", parts.len(), self.remote_size())?;
         let intent = Intent::moving::<T>(Kind::Alltoallv).inter();
-        self.run_for_parts(intent, Input::Apart(&slices_of(&parts)))
+        self.run_for_parts(intent, blocks_of(&parts))
     }
 
     /// Starts an [`alltoallv`](Self::alltoallv).
     #[track_caller]
-    pub fn ialltoallv<T: Element>(&self, parts: Vec<Vec<T>>) -> Result<Request<Parts<T>>> {
+    pub fn ialltoallv<T: Datatype>(&self, parts: Vec<Vec<T>>) -> Result<Request<Parts<T>>> {
         check::one_for_each_rank("parts", parts.len(), self.remote_size())?;
         let intent = Intent::moving::<T>(Kind::Alltoallv).inter();
         self.start(intent, Apart(parts), Parts::unfilled(), None, identity)

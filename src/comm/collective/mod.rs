@@ -1,4 +1,4 @@
-//! `Comm`'s collective methods: each checks its arguments, and builds an untyped [`Call`].
+//! `Comm`'s collective methods: each checks its arguments, and builds untyped [`Operands`].
 
 mod allgather;
 mod alltoall;
@@ -14,51 +14,52 @@ mod reduce;
 mod reduce_scatter;
 mod scan;
 mod scatter;
+pub(super) mod value;
 
 pub use self::parts::Parts;
-use crate::collective::{self, Call, Input, Intent, Output};
-use crate::data::Element;
+use crate::collective::{Intent, Operands, Sink, Source};
+use crate::data::Datatype;
 use crate::data::op::{Elementwise, Op};
 use crate::{Comm, Result};
 
 impl Comm {
     /// A blocking call that only moves data.
     #[track_caller]
-    #[inline]
-    fn run(&self, intent: Intent, input: Input<'_>, output: Output<'_>) -> Result<()> {
-        collective::run(&self.context, Call::new(intent, input, output))
+    #[inline(always)]
+    fn run(&self, intent: Intent, input: Source<'_>, output: Sink<'_>) -> Result<()> {
+        Operands::new(intent, input, output).run(&self.context)
     }
 
     /// A blocking reduction or scan.
     #[track_caller]
-    #[inline]
-    fn run_with<T: Element>(
+    #[inline(always)]
+    fn run_with<T: Datatype>(
         &self,
         intent: Intent,
-        input: Input<'_>,
+        input: Source<'_>,
         output: &mut [T],
         op: impl Op<T>,
     ) -> Result<()> {
-        collective::run(
-            &self.context,
-            Call::new(intent, input, Output::of(output)).with(&Elementwise::new(op)),
-        )
+        Operands::new(intent, input, Sink::of(output))
+            .with(&Elementwise::new(op))
+            .run(&self.context)
     }
 
     /// A blocking call that finds out the length of its result.
     #[track_caller]
-    fn run_for_vec<T: Element>(&self, intent: Intent, input: Input<'_>) -> Result<Vec<T>> {
+    fn run_for_vec<T: Datatype>(&self, intent: Intent, input: Source<'_>) -> Result<Vec<T>> {
         let mut values = Vec::new();
-        self.run(intent, input, Output::Vec(&mut values)).map(|()| values)
+        self.run(intent, input, Sink::Vec(&mut values)).map(|()| values)
     }
 
     /// The same for a result with a part from each sender.
     #[track_caller]
-    fn run_for_parts<T: Element>(&self, intent: Intent, input: Input<'_>) -> Result<Parts<T>> {
+    fn run_for_parts<T: Datatype>(&self, intent: Intent, input: Source<'_>) -> Result<Parts<T>> {
         let mut parts = Parts::unfilled();
         self.run(intent, input, parts.as_output()).map(|()| parts)
     }
 
+    #[track_caller]
     fn part_for_each_rank<P>(&self, parts: impl IntoIterator<Item = P>) -> Result<Vec<P>> {
         let parts = Vec::from_iter(parts);
         check::one_for_each_rank("parts", parts.len(), self.size())?;
@@ -66,6 +67,6 @@ impl Comm {
     }
 }
 
-fn slices_of<T>(parts: &[impl AsRef<[T]>]) -> Vec<&[T]> {
-    parts.iter().map(AsRef::as_ref).collect()
+fn blocks_of<T: Datatype>(parts: &[impl AsRef<[T]>]) -> Source<'_> {
+    Source::blocks(parts.iter().map(AsRef::as_ref))
 }

@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use super::owned::Apart;
 use super::parts::Parts;
-use super::{check, slices_of};
-use crate::collective::{Input, Intent, Output};
+use super::{blocks_of, check};
+use crate::collective::{Intent, Sink, Source};
 use crate::context::{Context, Neighbors};
-use crate::data::Element;
+use crate::data::Datatype;
 use crate::p2p::round::Kind;
 use crate::{Comm, Error, Request, Result};
 
@@ -22,7 +22,8 @@ use crate::{Comm, Error, Request, Result};
 /// part is empty, and a block of the output is left as it is.
 ///
 /// A `v` form exchanges no counts, so it costs no more messages than equal blocks would. It is
-/// therefore the only form that returns its result, and the only nonblocking one.
+/// therefore the only method that returns its result, and the only nonblocking one. [`call`](crate::call)
+/// has the other forms.
 impl Comm {
     /// Sends `input`, of any length, to every neighbor, and returns what each sent.
     ///
@@ -34,14 +35,14 @@ impl Comm {
     /// # Ok(()) }).unwrap();
     /// ```
     #[track_caller]
-    pub fn neighbor_allgatherv<T: Element>(&self, input: &[T]) -> Result<Parts<T>> {
+    pub fn neighbor_allgatherv<T: Datatype>(&self, input: &[T]) -> Result<Parts<T>> {
         neighbors(&self.context)?;
-        self.run_for_parts(Intent::moving::<T>(Kind::NeighborAllgather), Input::of(input))
+        self.run_for_parts(Intent::moving::<T>(Kind::NeighborAllgather), Source::of(input))
     }
 
     /// Starts a [`neighbor_allgatherv`](Self::neighbor_allgatherv).
     #[track_caller]
-    pub fn ineighbor_allgatherv<T: Element>(&self, input: Vec<T>) -> Result<Request<Parts<T>>> {
+    pub fn ineighbor_allgatherv<T: Datatype>(&self, input: Vec<T>) -> Result<Request<Parts<T>>> {
         neighbors(&self.context)?;
         let intent = Intent::moving::<T>(Kind::NeighborAllgather);
         self.start(intent, input, Parts::unfilled(), None, identity)
@@ -50,29 +51,33 @@ impl Comm {
     /// A [`neighbor_allgatherv`](Self::neighbor_allgatherv) into `output`, which has a block as long
     /// as `input` for each source.
     #[track_caller]
-    pub fn neighbor_allgather_into<T: Element>(&self, input: &[T], output: &mut [T]) -> Result<()> {
+    pub fn neighbor_allgather_into<T: Datatype>(
+        &self,
+        input: &[T],
+        output: &mut [T],
+    ) -> Result<()> {
         let sources = neighbors(&self.context)?.sources.len();
         check::holds_blocks("output", output.len(), sources, input.len())?;
-        self.run(Intent::moving::<T>(Kind::NeighborAllgather), Input::of(input), Output::of(output))
+        self.run(Intent::moving::<T>(Kind::NeighborAllgather), Source::of(input), Sink::of(output))
     }
 
     /// Sends each destination its own of `parts`, which have any lengths, and returns what each
     /// source had for this rank.
     #[track_caller]
-    pub fn neighbor_alltoallv<T: Element>(
+    pub fn neighbor_alltoallv<T: Datatype>(
         &self,
         parts: impl IntoIterator<Item: AsRef<[T]>>,
     ) -> Result<Parts<T>> {
         let parts = Vec::from_iter(parts);
-        self.run_for_parts(
-            self.neighbor_intent::<T>(parts.len())?,
-            Input::Apart(&slices_of(&parts)),
-        )
+        self.run_for_parts(self.neighbor_intent::<T>(parts.len())?, blocks_of(&parts))
     }
 
     /// Starts a [`neighbor_alltoallv`](Self::neighbor_alltoallv).
     #[track_caller]
-    pub fn ineighbor_alltoallv<T: Element>(&self, parts: Vec<Vec<T>>) -> Result<Request<Parts<T>>> {
+    pub fn ineighbor_alltoallv<T: Datatype>(
+        &self,
+        parts: Vec<Vec<T>>,
+    ) -> Result<Request<Parts<T>>> {
         let intent = self.neighbor_intent::<T>(parts.len())?;
         self.start(intent, Apart(parts), Parts::unfilled(), None, identity)
     }
@@ -89,20 +94,20 @@ impl Comm {
     /// # Ok(()) }).unwrap();
     /// ```
     #[track_caller]
-    pub fn neighbor_alltoall_into<T: Element>(&self, input: &[T], output: &mut [T]) -> Result<()> {
+    pub fn neighbor_alltoall_into<T: Datatype>(&self, input: &[T], output: &mut [T]) -> Result<()> {
         let Neighbors { sources, destinations, .. } = neighbors(&self.context)?;
         for (length, blocks) in [(input.len(), destinations.len()), (output.len(), sources.len())] {
             if blocks > 0 {
                 check::divides(length, blocks)?;
             }
         }
-        self.run(Intent::moving::<T>(Kind::NeighborAlltoall), Input::of(input), Output::of(output))
+        self.run(Intent::moving::<T>(Kind::NeighborAlltoall), Source::of(input), Sink::of(output))
     }
 
     /// A [`neighbor_alltoallv`](Self::neighbor_alltoallv) with a range of `input` for each
-    /// destination and a range of `output` for each source. Output ranges must not overlap.
+    /// destination and a range of `output` for each source. Sink ranges must not overlap.
     #[track_caller]
-    pub fn neighbor_alltoallv_into<T: Element>(
+    pub fn neighbor_alltoallv_into<T: Datatype>(
         &self,
         input: &[T],
         input_ranges: &[Range<usize>],
@@ -112,23 +117,28 @@ impl Comm {
         let intent = self.neighbor_intent::<T>(input_ranges.len())?;
         check::readable(input_ranges, input_ranges.len(), input.len())?;
         check::writable(output_ranges, neighbors(&self.context)?.sources.len(), output.len())?;
-        self.run(intent, Input::ranges(input, input_ranges), Output::ranges(output, output_ranges))
+        self.run(intent, Source::ranges(input, input_ranges), Sink::ranges(output, output_ranges))
     }
 
-    fn neighbor_intent<T: Element>(&self, blocks: usize) -> Result<Intent> {
+    #[track_caller]
+    fn neighbor_intent<T: Datatype>(&self, blocks: usize) -> Result<Intent> {
         match neighbors(&self.context)?.destinations.len() {
             destinations if destinations == blocks => {
                 Ok(Intent::moving::<T>(Kind::NeighborAlltoall))
             }
-            destinations => Err(Error::Argument(format!(
+            destinations => Err(Error::argument(format!(
                 "there are {blocks} blocks for {destinations} destinations"
             ))),
         }
     }
 }
 
-fn neighbors(context: &Context) -> Result<&Neighbors> {
-    context.neighbors().map(AsRef::as_ref).ok_or_else(|| {
-        Error::Argument("a neighbor collective needs a communicator from `cart` or `graph`".into())
-    })
+#[track_caller]
+pub(super) fn neighbors(context: &Context) -> Result<&Neighbors> {
+    match context.neighbors() {
+        Some(neighbors) => Ok(neighbors),
+        None => Err(Error::argument(
+            "a neighbor collective needs a communicator from `cart` or `graph`",
+        )),
+    }
 }

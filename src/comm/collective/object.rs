@@ -8,12 +8,12 @@ use std::panic::Location;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::check;
-use crate::collective::{self, Input, Intent, Output};
+use super::{blocks_of, check};
+use crate::collective::{self, Intent, Sink, Source};
 use crate::data::object;
 use crate::p2p::Site;
 use crate::p2p::round::Kind;
-use crate::{Comm, Error, Result};
+use crate::{Comm, Error, Parts, Result};
 
 /// # Collectives of objects
 ///
@@ -37,10 +37,11 @@ impl Comm {
         object: Option<T>,
     ) -> Result<T> {
         let site = Location::caller();
-        let no_object = || Error::Argument("the root of broadcast_object gave None".into());
+        let no_object =
+            || Error::Argument("the root of broadcast_object gave None".into()).at(site);
         let mut own = (self.rank() == root).then(|| object.ok_or_else(no_object));
         let mut encoding = own.as_mut().map(|own| self.pack(own, site)).unwrap_or_default();
-        self.run(intent(Kind::BroadcastObject, root), Input::InPlace, Output::Vec(&mut encoding))?;
+        self.run(intent(Kind::BroadcastObject, root), Source::InPlace, Sink::Vec(&mut encoding))?;
         own.unwrap_or_else(|| unpack(&encoding, root, site))
     }
 
@@ -62,11 +63,9 @@ impl Comm {
         let (mut own, site) = (Ok(object), Location::caller());
         let encoding = self.pack(&mut own, site);
         let encodings =
-            self.run_for_parts(intent(Kind::GatherObject, root), Input::of(&encoding))?;
+            self.run_for_parts(intent(Kind::GatherObject, root), Source::of(&encoding))?;
         own?;
-        let objects =
-            encodings.iter().enumerate().map(|(from, encoding)| unpack(encoding, from, site));
-        (self.rank() == root).then(|| objects.collect()).transpose()
+        (self.rank() == root).then(|| unpack_each(&encodings, site)).transpose()
     }
 
     /// Gives each rank its own of the root's `objects`, which are one for each rank. The other
@@ -86,18 +85,48 @@ impl Comm {
         objects: impl IntoIterator<Item = T>,
     ) -> Result<T> {
         let site = Location::caller();
-        let encoded = (self.rank() == root).then(|| {
-            let objects = Vec::from_iter(objects);
-            check::one_for_each_rank("objects", objects.len(), self.size())?;
-            objects.iter().map(|object| self.encoding_of(object, site)).collect::<Result<Vec<_>>>()
-        });
-        let (encodings, failure) = match encoded.transpose() {
-            Ok(encodings) => (encodings.unwrap_or_default(), None),
-            Err(error) => (vec![self.failure_notice(&error); self.size()], Some(error)),
-        };
+        let (encodings, failure) =
+            if self.rank() == root { self.pack_each(objects, site) } else { Default::default() };
         let encoding =
-            self.run_for_vec(intent(Kind::ScatterObject, root), Input::Apart(&encodings))?;
+            self.run_for_vec(intent(Kind::ScatterObject, root), blocks_of(&encodings))?;
         failure.map_or_else(|| unpack(&encoding, root, site), Err)
+    }
+
+    /// Gives every rank every rank's `object`, in rank order.
+    ///
+    /// ```
+    /// # rmpi::local(3, |world| {
+    /// assert_eq!(world.allgather_object(&"*".repeat(world.rank()))?, ["", "*", "**"]);
+    /// # Ok(()) }).unwrap();
+    /// ```
+    #[track_caller]
+    pub fn allgather_object<T: Serialize + DeserializeOwned>(&self, object: &T) -> Result<Vec<T>> {
+        let (mut own, site) = (Ok(object), Location::caller());
+        let encoding = self.pack(&mut own, site);
+        let encodings =
+            self.run_for_parts(intent(Kind::AllgatherObject, 0), Source::of(&encoding))?;
+        own.and_then(|_| unpack_each(&encodings, site))
+    }
+
+    /// Sends each rank its own of `objects`, which are one for each rank, and returns what each had
+    /// for this one.
+    ///
+    /// ```
+    /// # rmpi::local(2, |world| {
+    /// let letters = (0..2).map(|to| format!("from {} to {to}", world.rank()));
+    /// assert_eq!(world.alltoall_object(letters)?[1], format!("from 1 to {}", world.rank()));
+    /// # Ok(()) }).unwrap();
+    /// ```
+    #[track_caller]
+    pub fn alltoall_object<T: Serialize + DeserializeOwned>(
+        &self,
+        objects: impl IntoIterator<Item = T>,
+    ) -> Result<Vec<T>> {
+        let site = Location::caller();
+        let (encodings, failure) = self.pack_each(objects, site);
+        let encodings =
+            self.run_for_parts(intent(Kind::AlltoallObject, 0), blocks_of(&encodings))?;
+        failure.map_or_else(|| unpack_each(&encodings, site), Err)
     }
 
     /// Combines every rank's `object`, and gives the root the result.
@@ -141,8 +170,24 @@ impl Comm {
         })
     }
 
+    /// An encoding for each rank, and why they all stand for a failure if they do.
+    #[track_caller]
+    fn pack_each<T: Serialize>(
+        &self,
+        objects: impl IntoIterator<Item = T>,
+        site: Site,
+    ) -> (Vec<Vec<u8>>, Option<Error>) {
+        let objects = Vec::from_iter(objects);
+        let encode = |()| objects.iter().map(|object| self.encoding_of(object, site)).collect();
+        match check::one_for_each_rank("objects", objects.len(), self.size()).and_then(encode) {
+            Ok(encodings) => (encodings, None),
+            Err(error) => (vec![self.failure_notice(&error); self.size()], Some(error)),
+        }
+    }
+
     fn encoding_of<T: Serialize>(&self, object: &T, site: Site) -> Result<Vec<u8>> {
-        let mut encoding = object::encode(object, self.context.is_checked().then_some(site))?;
+        let mut encoding = object::encode(object, self.context.is_checked().then_some(site))
+            .map_err(|error| error.at(site))?;
         encoding.push(HOLDS_OBJECT);
         Ok(encoding)
     }
@@ -165,6 +210,10 @@ const HOLDS_FAILURE: u8 = 1;
 
 fn intent(kind: Kind, root: usize) -> Intent {
     Intent::moving::<u8>(kind).root(root)
+}
+
+fn unpack_each<T: DeserializeOwned>(encodings: &Parts<u8>, site: Site) -> Result<Vec<T>> {
+    encodings.iter().enumerate().map(|(from, encoding)| unpack(encoding, from, site)).collect()
 }
 
 fn unpack<T: DeserializeOwned>(encoding: &[u8], from: usize, site: Site) -> Result<T> {

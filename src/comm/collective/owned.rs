@@ -3,21 +3,21 @@
 use std::any::Any;
 
 use super::parts::Parts;
-use crate::collective::{self, Call, Input, Intent, Output, Owner, Places};
+use crate::collective::{self, Intent, Operands, Owner, Sink, Source};
+use crate::data::Datatype;
 use crate::data::exact::ExactSum;
 use crate::data::op::{Elementwise, Op, Reducer};
-use crate::data::{Element, bytes_of};
 use crate::engine::recycle;
 use crate::{Comm, Request, Result};
 
-/// An owned [`Input`].
-pub(super) trait Source: Send + 'static {
-    fn input(&self) -> Input<'_>;
+/// An owned [`Source`].
+pub(super) trait OwnedSource: Send + 'static {
+    fn input(&self) -> Source<'_>;
 }
 
-/// An owned [`Output`].
-pub(super) trait Sink: Send + 'static {
-    fn output(&mut self) -> Output<'_>;
+/// An owned [`Sink`].
+pub(super) trait OwnedSink: Send + 'static {
+    fn output(&mut self) -> Sink<'_>;
 }
 
 pub(super) struct InPlace;
@@ -28,56 +28,56 @@ pub(super) struct Packed<T>(pub(super) Vec<T>, pub(super) Vec<usize>);
 /// A vector whose length the call finds out.
 pub(super) struct Unsized<T>(pub(super) Vec<T>);
 
-impl Source for InPlace {
-    fn input(&self) -> Input<'_> {
-        Input::InPlace
+impl OwnedSource for InPlace {
+    fn input(&self) -> Source<'_> {
+        Source::InPlace
     }
 }
 
-impl<T: Element> Source for Vec<T> {
-    fn input(&self) -> Input<'_> {
-        Input::of(self)
+impl<T: Datatype> OwnedSource for Vec<T> {
+    fn input(&self) -> Source<'_> {
+        Source::of(self)
     }
 }
 
-impl<T: Element> Source for Apart<T> {
-    fn input(&self) -> Input<'_> {
-        Input::Apart(&self.0)
+impl<T: Datatype> OwnedSource for Apart<T> {
+    fn input(&self) -> Source<'_> {
+        super::blocks_of(&self.0)
     }
 }
 
-impl<T: Element> Source for Packed<T> {
-    fn input(&self) -> Input<'_> {
-        Input::Placed(bytes_of(&self.0), Places::Starts(&self.1, size_of::<T>()))
+impl<T: Datatype> OwnedSource for Packed<T> {
+    fn input(&self) -> Source<'_> {
+        Source::starts(&self.0, &self.1)
     }
 }
 
-impl Sink for InPlace {
-    fn output(&mut self) -> Output<'_> {
-        Output::InPlace
+impl OwnedSink for InPlace {
+    fn output(&mut self) -> Sink<'_> {
+        Sink::InPlace
     }
 }
 
-impl<T: Element> Sink for Vec<T> {
-    fn output(&mut self) -> Output<'_> {
-        Output::of(self)
+impl<T: Datatype> OwnedSink for Vec<T> {
+    fn output(&mut self) -> Sink<'_> {
+        Sink::of(self)
     }
 }
 
-impl<T: Element> Sink for Unsized<T> {
-    fn output(&mut self) -> Output<'_> {
-        Output::Vec(&mut self.0)
+impl<T: Datatype> OwnedSink for Unsized<T> {
+    fn output(&mut self) -> Sink<'_> {
+        Sink::Vec(&mut self.0)
     }
 }
 
-impl Sink for ExactSum {
-    fn output(&mut self) -> Output<'_> {
-        Output::of(&mut self.0)
+impl OwnedSink for ExactSum {
+    fn output(&mut self) -> Sink<'_> {
+        Sink::of(&mut self.0)
     }
 }
 
-impl<T: Element> Sink for Parts<T> {
-    fn output(&mut self) -> Output<'_> {
+impl<T: Datatype> OwnedSink for Parts<T> {
+    fn output(&mut self) -> Sink<'_> {
         self.as_output()
     }
 }
@@ -89,10 +89,13 @@ struct Owned<I, O, F> {
     finish: F,
 }
 
-impl<I: Source, O: Sink, R: Send + 'static, F: FnOnce(O) -> R + Send> Owner for Owned<I, O, F> {
-    fn call(&mut self, intent: Intent) -> Call<'_> {
-        let reducer = self.reducer.as_deref().map(|reducer| reducer as _);
-        Call { reducer, ..Call::new(intent, self.input.input(), self.output.output()) }
+impl<I: OwnedSource, O: OwnedSink, R: Send + 'static, F: FnOnce(O) -> R + Send> Owner
+    for Owned<I, O, F>
+{
+    fn operands(&mut self, intent: Intent) -> Operands<'_> {
+        let mut operands = Operands::new(intent, self.input.input(), self.output.output());
+        operands.reducer = self.reducer.as_deref().map(|reducer| reducer as _);
+        operands
     }
 
     fn finish(self: Box<Self>) -> Box<dyn Any + Send> {
@@ -102,17 +105,17 @@ impl<I: Source, O: Sink, R: Send + 'static, F: FnOnce(O) -> R + Send> Owner for 
 }
 
 /// The operator of a nonblocking call. A predefined one has no size, so its box costs nothing.
-pub(super) fn reducer<T: Element>(op: impl Op<T> + 'static) -> Option<Box<dyn Reducer + Send>> {
+pub(super) fn reducer<T: Datatype>(op: impl Op<T> + 'static) -> Option<Box<dyn Reducer + Send>> {
     Some(Box::new(Elementwise::new(op)))
 }
 
 impl Comm {
     /// Starts a call. `finish` makes the request's result of its output.
     #[track_caller]
-    pub(super) fn start<O: Sink, R: Send + 'static>(
+    pub(super) fn start<O: OwnedSink, R: Send + 'static>(
         &self,
         intent: Intent,
-        input: impl Source,
+        input: impl OwnedSource,
         output: O,
         reducer: Option<Box<dyn Reducer + Send>>,
         finish: impl FnOnce(O) -> R + Send + 'static,

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::ops::{Index, IndexMut};
 
-use crate::collective::Output;
-use crate::data::Element;
+use crate::collective::Sink;
+use crate::data::Datatype;
 
 /// One slice from each rank, all in one buffer. `parts[rank]` is what that rank sent.
 ///
@@ -29,11 +29,11 @@ impl<T> Parts<T> {
         Self { values: Vec::new(), starts: Vec::new() }
     }
 
-    pub(super) fn as_output(&mut self) -> Output<'_>
+    pub(super) fn as_output(&mut self) -> Sink<'_>
     where
-        T: Element,
+        T: Datatype,
     {
-        Output::Parts(&mut self.values, &mut self.starts)
+        Sink::Parts(&mut self.values, &mut self.starts)
     }
 
     /// The number of parts, empty ones included.

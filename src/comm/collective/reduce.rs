@@ -5,8 +5,8 @@ use std::slice;
 
 use super::check;
 use super::owned::{InPlace, reducer};
-use crate::collective::{Input, Intent};
-use crate::data::Element;
+use crate::collective::{Intent, Source};
+use crate::data::Datatype;
 use crate::data::exact::{ExactSum, Float, Term};
 use crate::data::op::{Op, Sum};
 use crate::p2p::round::Kind;
@@ -35,7 +35,7 @@ impl Comm {
     /// # Ok(()) }).unwrap();
     /// ```
     #[track_caller]
-    pub fn allreduce<T: Element>(&self, mut value: T, op: impl Op<T>) -> Result<T> {
+    pub fn allreduce<T: Datatype>(&self, mut value: T, op: impl Op<T>) -> Result<T> {
         self.allreduce_in_place(slice::from_mut(&mut value), op)?;
         Ok(value)
     }
@@ -50,20 +50,20 @@ impl Comm {
     /// # Ok(()) }).unwrap();
     /// ```
     #[track_caller]
-    pub fn allreduce_into<T: Element>(
+    pub fn allreduce_into<T: Datatype>(
         &self,
         input: &[T],
         output: &mut [T],
         op: impl Op<T>,
     ) -> Result<()> {
         check::same_length(input.len(), output.len())?;
-        self.run_with(Intent::combining(Kind::Allreduce, &op), Input::of(input), output, op)
+        self.run_with(Intent::combining(Kind::Allreduce, &op), Source::of(input), output, op)
     }
 
     /// An [`allreduce`](Self::allreduce) of each element of `values`, which the result replaces.
     #[track_caller]
-    pub fn allreduce_in_place<T: Element>(&self, values: &mut [T], op: impl Op<T>) -> Result<()> {
-        self.run_with(Intent::combining(Kind::Allreduce, &op), Input::InPlace, values, op)
+    pub fn allreduce_in_place<T: Datatype>(&self, values: &mut [T], op: impl Op<T>) -> Result<()> {
+        self.run_with(Intent::combining(Kind::Allreduce, &op), Source::InPlace, values, op)
     }
 
     /// Starts an [`allreduce_in_place`](Self::allreduce_in_place). The request gives `values` back.
@@ -76,7 +76,7 @@ impl Comm {
     /// # Ok(()) }).unwrap();
     /// ```
     #[track_caller]
-    pub fn iallreduce<T: Element>(
+    pub fn iallreduce<T: Datatype>(
         &self,
         values: Vec<T>,
         op: impl Op<T> + 'static,
@@ -94,7 +94,7 @@ impl Comm {
     /// # Ok(()) }).unwrap();
     /// ```
     #[track_caller]
-    pub fn reduce<T: Element>(
+    pub fn reduce<T: Datatype>(
         &self,
         root: usize,
         mut value: T,
@@ -106,7 +106,7 @@ impl Comm {
 
     /// A [`reduce`](Self::reduce) of each element of `input`. Only the root uses `output`.
     #[track_caller]
-    pub fn reduce_into<T: Element>(
+    pub fn reduce_into<T: Datatype>(
         &self,
         root: usize,
         input: &[T],
@@ -116,24 +116,29 @@ impl Comm {
         if self.rank() == root {
             check::same_length(input.len(), output.len())?;
         }
-        self.run_with(Intent::combining(Kind::Reduce, &op).root(root), Input::of(input), output, op)
+        self.run_with(
+            Intent::combining(Kind::Reduce, &op).root(root),
+            Source::of(input),
+            output,
+            op,
+        )
     }
 
     /// A [`reduce`](Self::reduce) of each element of `values`. The result replaces the root's; the
     /// others' stay as they are.
     #[track_caller]
-    pub fn reduce_in_place<T: Element>(
+    pub fn reduce_in_place<T: Datatype>(
         &self,
         root: usize,
         values: &mut [T],
         op: impl Op<T>,
     ) -> Result<()> {
-        self.run_with(Intent::combining(Kind::Reduce, &op).root(root), Input::InPlace, values, op)
+        self.run_with(Intent::combining(Kind::Reduce, &op).root(root), Source::InPlace, values, op)
     }
 
     /// Starts a [`reduce`](Self::reduce) of each element of `values`.
     #[track_caller]
-    pub fn ireduce<T: Element>(
+    pub fn ireduce<T: Datatype>(
         &self,
         root: usize,
         values: Vec<T>,
@@ -162,7 +167,7 @@ impl Comm {
     #[track_caller]
     pub fn exact_sum<F: Float>(&self, terms: impl IntoIterator<Item: Term<F>>) -> Result<F> {
         let mut sum = ExactSum::of(terms);
-        self.run_with(Intent::moving::<i64>(Kind::ExactSum), Input::InPlace, &mut sum.0, Sum)?;
+        self.run_with(Intent::moving::<i64>(Kind::ExactSum), Source::InPlace, &mut sum.0, Sum)?;
         Ok(sum.round())
     }
 

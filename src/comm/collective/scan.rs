@@ -5,8 +5,8 @@ use std::slice;
 
 use super::check;
 use super::owned::{InPlace, reducer};
-use crate::collective::{Input, Intent};
-use crate::data::Element;
+use crate::collective::{Intent, Source};
+use crate::data::Datatype;
 use crate::data::op::Op;
 use crate::p2p::round::Kind;
 use crate::{Comm, Request, Result};
@@ -20,32 +20,32 @@ impl Comm {
     /// # Ok(()) }).unwrap();
     /// ```
     #[track_caller]
-    pub fn scan<T: Element>(&self, mut value: T, op: impl Op<T>) -> Result<T> {
+    pub fn scan<T: Datatype>(&self, mut value: T, op: impl Op<T>) -> Result<T> {
         self.scan_in_place(slice::from_mut(&mut value), op)?;
         Ok(value)
     }
 
     /// A [`scan`](Self::scan) of each element of `input`. All slices have one length.
     #[track_caller]
-    pub fn scan_into<T: Element>(
+    pub fn scan_into<T: Datatype>(
         &self,
         input: &[T],
         output: &mut [T],
         op: impl Op<T>,
     ) -> Result<()> {
         check::same_length(input.len(), output.len())?;
-        self.run_with(Intent::combining(Kind::Scan, &op), Input::of(input), output, op)
+        self.run_with(Intent::combining(Kind::Scan, &op), Source::of(input), output, op)
     }
 
     /// A [`scan`](Self::scan) of each element of `values`, which the result replaces.
     #[track_caller]
-    pub fn scan_in_place<T: Element>(&self, values: &mut [T], op: impl Op<T>) -> Result<()> {
-        self.run_with(Intent::combining(Kind::Scan, &op), Input::InPlace, values, op)
+    pub fn scan_in_place<T: Datatype>(&self, values: &mut [T], op: impl Op<T>) -> Result<()> {
+        self.run_with(Intent::combining(Kind::Scan, &op), Source::InPlace, values, op)
     }
 
     /// Starts a [`scan_in_place`](Self::scan_in_place). The request gives `values` back.
     #[track_caller]
-    pub fn iscan<T: Element>(
+    pub fn iscan<T: Datatype>(
         &self,
         values: Vec<T>,
         op: impl Op<T> + 'static,
@@ -63,7 +63,7 @@ impl Comm {
     /// # Ok(()) }).unwrap();
     /// ```
     #[track_caller]
-    pub fn exscan<T: Element>(&self, mut value: T, op: impl Op<T>) -> Result<Option<T>> {
+    pub fn exscan<T: Datatype>(&self, mut value: T, op: impl Op<T>) -> Result<Option<T>> {
         self.exscan_in_place(slice::from_mut(&mut value), op)?;
         Ok((self.rank() > 0).then_some(value))
     }
@@ -71,26 +71,26 @@ impl Comm {
     /// An [`exscan`](Self::exscan) of each element of `input`. All slices have one length. Rank 0's
     /// `output` stays as it is.
     #[track_caller]
-    pub fn exscan_into<T: Element>(
+    pub fn exscan_into<T: Datatype>(
         &self,
         input: &[T],
         output: &mut [T],
         op: impl Op<T>,
     ) -> Result<()> {
         check::same_length(input.len(), output.len())?;
-        self.run_with(Intent::combining(Kind::Exscan, &op), Input::of(input), output, op)
+        self.run_with(Intent::combining(Kind::Exscan, &op), Source::of(input), output, op)
     }
 
     /// An [`exscan`](Self::exscan) of each element of `values`, which the result replaces on all
     /// ranks but 0.
     #[track_caller]
-    pub fn exscan_in_place<T: Element>(&self, values: &mut [T], op: impl Op<T>) -> Result<()> {
-        self.run_with(Intent::combining(Kind::Exscan, &op), Input::InPlace, values, op)
+    pub fn exscan_in_place<T: Datatype>(&self, values: &mut [T], op: impl Op<T>) -> Result<()> {
+        self.run_with(Intent::combining(Kind::Exscan, &op), Source::InPlace, values, op)
     }
 
     /// Starts an [`exscan`](Self::exscan) of each element of `values`.
     #[track_caller]
-    pub fn iexscan<T: Element>(
+    pub fn iexscan<T: Datatype>(
         &self,
         values: Vec<T>,
         op: impl Op<T> + 'static,

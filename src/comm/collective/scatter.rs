@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::owned::{Apart, Unsized};
-use super::{check, slices_of};
-use crate::collective::{Input, Intent, Output};
-use crate::data::Element;
+use super::{blocks_of, check};
+use crate::collective::{Intent, Sink, Source};
+use crate::data::Datatype;
 use crate::p2p::round::Kind;
 use crate::{Comm, Request, Result};
 
@@ -20,14 +20,14 @@ impl Comm {
     /// # Ok(()) }).unwrap();
     /// ```
     #[track_caller]
-    pub fn scatter<T: Element>(&self, root: usize, input: &[T]) -> Result<Vec<T>> {
-        self.run_for_vec(self.scatter_intent(root, input)?, Input::of(input))
+    pub fn scatter<T: Datatype>(&self, root: usize, input: &[T]) -> Result<Vec<T>> {
+        self.run_for_vec(self.scatter_intent(root, input)?, Source::of(input))
     }
 
     /// A [`scatter`](Self::scatter) into `output`, which is one block long. All ranks call this form
     /// or [`scatter_in_place`](Self::scatter_in_place).
     #[track_caller]
-    pub fn scatter_into<T: Element>(
+    pub fn scatter_into<T: Datatype>(
         &self,
         root: usize,
         input: &[T],
@@ -37,24 +37,24 @@ impl Comm {
             check::holds_blocks("input", input.len(), self.size(), output.len())?;
         }
         let intent = Intent::moving::<T>(Kind::ScatterInto).root(root);
-        self.run(intent, Input::of(input), Output::of(output))
+        self.run(intent, Source::of(input), Sink::of(output))
     }
 
     /// A [`scatter_into`](Self::scatter_into) in which the root's `values` are all blocks, and its
     /// own stays where it is. On other ranks `values` receives a block.
     #[track_caller]
-    pub fn scatter_in_place<T: Element>(&self, root: usize, values: &mut [T]) -> Result<()> {
+    pub fn scatter_in_place<T: Datatype>(&self, root: usize, values: &mut [T]) -> Result<()> {
         if self.rank() != root {
             return self.scatter_into(root, &[], values);
         }
         check::divides(values.len(), self.size())?;
         let intent = Intent::moving::<T>(Kind::ScatterInto).root(root);
-        self.run(intent, Input::of(values), Output::InPlace)
+        self.run(intent, Source::of(values), Sink::InPlace)
     }
 
     /// Starts a [`scatter`](Self::scatter).
     #[track_caller]
-    pub fn iscatter<T: Element>(&self, root: usize, input: Vec<T>) -> Result<Request<Vec<T>>> {
+    pub fn iscatter<T: Datatype>(&self, root: usize, input: Vec<T>) -> Result<Request<Vec<T>>> {
         self.start(self.scatter_intent(root, &input)?, input, Unsized(Vec::new()), None, |own| {
             own.0
         })
@@ -70,20 +70,20 @@ impl Comm {
     /// # Ok(()) }).unwrap();
     /// ```
     #[track_caller]
-    pub fn scatterv<T: Element>(
+    pub fn scatterv<T: Datatype>(
         &self,
         root: usize,
         parts: impl IntoIterator<Item: AsRef<[T]>>,
     ) -> Result<Vec<T>> {
         let parts = self.parts_of_root(root, parts)?;
         let intent = Intent::moving::<T>(Kind::Scatterv).root(root);
-        self.run_for_vec(intent, Input::Apart(&slices_of(&parts)))
+        self.run_for_vec(intent, blocks_of(&parts))
     }
 
     /// A [`scatterv`](Self::scatterv) in which `input[ranges[r]]` fills rank `r`'s `output`. Only
     /// the root uses `input` and `ranges`. All ranks call this form.
     #[track_caller]
-    pub fn scatterv_into<T: Element>(
+    pub fn scatterv_into<T: Datatype>(
         &self,
         root: usize,
         input: &[T],
@@ -95,12 +95,12 @@ impl Comm {
             check::fits_count(output.len(), ranges[root].len())?;
         }
         let intent = Intent::moving::<T>(Kind::ScattervInto).root(root);
-        self.run(intent, Input::ranges(input, ranges), Output::of(output))
+        self.run(intent, Source::ranges(input, ranges), Sink::of(output))
     }
 
     /// Starts a [`scatterv`](Self::scatterv).
     #[track_caller]
-    pub fn iscatterv<T: Element>(
+    pub fn iscatterv<T: Datatype>(
         &self,
         root: usize,
         parts: Vec<Vec<T>>,
@@ -110,13 +110,15 @@ impl Comm {
         self.start(intent, parts, Unsized(Vec::new()), None, |own| own.0)
     }
 
-    fn scatter_intent<T: Element>(&self, root: usize, input: &[T]) -> Result<Intent> {
+    #[track_caller]
+    fn scatter_intent<T: Datatype>(&self, root: usize, input: &[T]) -> Result<Intent> {
         if self.rank() == root {
             check::divides(input.len(), self.size())?;
         }
         Ok(Intent::moving::<T>(Kind::Scatter).root(root))
     }
 
+    #[track_caller]
     fn parts_of_root<P>(&self, root: usize, parts: impl IntoIterator<Item = P>) -> Result<Vec<P>> {
         if self.rank() == root { self.part_for_each_rank(parts) } else { Ok(Vec::new()) }
     }

@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use self::limited::Limits;
+use crate::error::Site;
 use crate::{Error, Result};
 
 /// Integers of fixed width are the quicker, and make more wrong types show as a wrong length.
@@ -33,7 +34,7 @@ pub(crate) fn encode<T: Serialize + ?Sized>(
 pub(crate) fn decode<T: DeserializeOwned>(
     bytes: &[u8],
     from: usize,
-    site: &Location<'_>,
+    site: Site,
 ) -> Result<(T, usize)> {
     let limits = Limits::for_message(bytes.len());
     match bincode::serde::seed_decode_from_slice(limits.seed::<T>(), bytes, FORMAT) {
@@ -49,7 +50,7 @@ pub(crate) fn decode<T: DeserializeOwned>(
                 }
                 failed => failed.map(|(_, used)| used),
             };
-            Err(cannot_decode(type_name::<T>(), own_bytes, from, failure))
+            Err(cannot_decode(type_name::<T>(), own_bytes, from, failure).at(site))
         }
     }
 }

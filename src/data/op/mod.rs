@@ -2,23 +2,63 @@
 //!
 //! | operator | elements |
 //! |---|---|
-//! | [`Sum`], [`Product`], [`Min`], [`Max`] | integers and floats |
+//! | [`Sum`], [`Product`] | integers and floats; with their features, `half`'s floats and `Complex` |
+//! | [`Min`], [`Max`] | the same, but not `Complex` |
+//! | `SumInF32` | `half`'s floats, with that feature |
 //! | [`LogicalAnd`], [`LogicalOr`], [`LogicalXor`] | `bool` and integers |
 //! | [`BitwiseAnd`], [`BitwiseOr`], [`BitwiseXor`] | `bool` and integers |
 //! | [`MinLoc`], [`MaxLoc`] | [`Located`] integers and floats |
 //! | a closure `Fn(T, T) -> T`, or [`Commutative`] around one | any |
 //!
-//! A predefined operator also takes arrays of its elements, position by position.
+//! A predefined operator also takes arrays of its elements, position by position, and any type that is
+//! [`Reducible`] by it.
 
 pub(crate) mod atomic;
+#[cfg(feature = "half")]
+pub(crate) mod half;
 mod located;
 pub(crate) mod reducer;
 
+#[cfg(feature = "half")]
+pub use self::half::SumInF32;
 pub use super::exact::{Float, Term};
 pub use atomic::{AtomicOp, NoOp, Replace};
 pub use located::Located;
 pub(crate) use reducer::{Elementwise, Reducer};
 pub(crate) use sealed::Operator;
+
+use super::Datatype;
+
+/// A type that the predefined operator `O` takes. `T: Reducible<Sum>` is the bound for whatever can be
+/// summed, and a number of your own meets it so:
+///
+/// ```
+/// use rmpi::op::{Reducible, Sum};
+///
+/// #[derive(Clone, Copy, Debug, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
+/// #[repr(C)]
+/// struct Modulo7(u8);
+///
+/// impl Reducible<Sum> for Modulo7 {
+///     fn combine(self, other: Self) -> Self {
+///         Self((self.0 + other.0) % 7)
+///     }
+/// }
+///
+/// fn total<T: Reducible<Sum>>(world: &rmpi::Comm, value: T) -> rmpi::Result<T> {
+///     world.allreduce(value, Sum)
+/// }
+/// assert_eq!(rmpi::local(2, |world| total(&world, Modulo7(5)))?, [Modulo7(3); 2]);
+/// # Ok::<(), rmpi::Error>(())
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{O}` does not take `{Self}`",
+    note = "`Complex` and `half`'s floats need rmpi's features `num-complex` and `half`"
+)]
+pub trait Reducible<O>: Datatype {
+    /// It must be associative and commutative.
+    fn combine(self, other: Self) -> Self;
+}
 
 /// An associative way to combine two values of `T`: one of [this module's](self) operators, or a
 /// closure `Fn(T, T) -> T`.
@@ -47,6 +87,7 @@ mod sealed {
 pub(crate) const NO_OPERATOR: u8 = 0;
 pub(crate) const CLOSURE: u8 = 1;
 pub(crate) const COMMUTATIVE_CLOSURE: u8 = 2;
+pub(crate) const SUM_IN_F32: u8 = 15;
 
 impl<T, F: Fn(T, T) -> T + Send + Sync> Operator<T> for F {
     const CODE: u8 = CLOSURE;
@@ -81,8 +122,13 @@ macro_rules! predefined {
             #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
             pub struct $name;
 
-            impl $name {
-                const ID: u8 = $code;
+            impl<T: Reducible<$name>> Operator<T> for $name {
+                const CODE: u8 = $code;
+
+                #[inline(always)]
+                fn apply(&self, left: T, right: T) -> T {
+                    left.combine(right)
+                }
             }
 
             impl<T: Copy, const N: usize> Operator<[T; N]> for $name
@@ -104,6 +150,7 @@ macro_rules! predefined {
                 NO_OPERATOR => "no operator",
                 CLOSURE => "a closure",
                 COMMUTATIVE_CLOSURE => "a commutative closure",
+                SUM_IN_F32 => "SumInF32",
                 $($code => stringify!($name),)*
                 _ => "an unknown operator",
             }
@@ -140,11 +187,10 @@ predefined! {
 
 macro_rules! define {
     ($element:ty, |$left:ident, $right:ident| { $($name:ident => $result:expr,)* }) => {$(
-        impl Operator<$element> for $name {
-            const CODE: u8 = Self::ID;
-
+        impl Reducible<$name> for $element {
             #[inline]
-            fn apply(&self, $left: $element, $right: $element) -> $element {
+            fn combine(self, $right: Self) -> Self {
+                let $left = self;
                 $result
             }
         }
@@ -203,6 +249,19 @@ macro_rules! define_floats {
 define_bits!(bool);
 define_integers!(i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize);
 define_floats!(f32 f64);
+
+#[cfg(feature = "num-complex")]
+macro_rules! define_complex {
+    ($($element:ty)*) => {$(
+        define!($element, |left, right| {
+            Sum => left + right,
+            Product => left * right,
+        });
+    )*};
+}
+
+#[cfg(feature = "num-complex")]
+define_complex!(num_complex::Complex32 num_complex::Complex64);
 
 #[cfg(test)]
 mod tests {

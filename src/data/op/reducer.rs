@@ -1,13 +1,12 @@
 //! Operators applied to whole byte slices, so that no algorithm is generic.
 //!
-//! The one rule for `unsafe` here: code built for AVX2 runs only once the CPU has reported it.
+//! The rule for vectors: code built for AVX2 runs only once the CPU has reported it.
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
 
-use bytemuck::{CheckedBitPattern, NoUninit, Zeroable};
-
 use super::Operator;
+use crate::data::datatype::{Datatype, packed_bytes, reader, write_packed};
 
 /// Combines slices element by element. They have one length, a whole number of elements, and any
 /// alignment. `left` stands for lower ranks than `right`.
@@ -25,41 +24,43 @@ pub trait Reducer: Sync {
 }
 
 /// The [`Reducer`] of the operator `O` on elements of `T`.
+#[repr(transparent)]
 pub struct Elementwise<T, O> {
     operator: O,
     element: PhantomData<fn(T) -> T>,
 }
 
-impl<T: NoUninit + CheckedBitPattern + Zeroable, O: Operator<T>> Elementwise<T, O> {
+impl<T: Datatype, O: Operator<T>> Elementwise<T, O> {
     /// Applies `operator` to each element.
     pub const fn new(operator: O) -> Self {
         Self { operator, element: PhantomData }
     }
 
-    /// Bytes from a peer that are no valid `T` read as zero.
-    #[inline(always)]
-    fn apply(&self, left: &[u8], right: &[u8]) -> T {
-        let read = |bytes| {
-            bytemuck::checked::try_pod_read_unaligned(bytes).unwrap_or_else(|_| T::zeroed())
-        };
-        self.operator.apply(read(left), read(right))
+    /// The same, of an operator that stays where it is.
+    pub(crate) fn of(operator: &O) -> &Self {
+        // SAFETY: it is `repr(transparent)`.
+        unsafe { &*std::ptr::from_ref(operator).cast() }
     }
 
     #[inline(always)]
     fn combine_each(&self, out: &mut [u8], left: &[u8], right: &[u8]) {
-        let operands = left.chunks_exact(size_of::<T>()).zip(right.chunks_exact(size_of::<T>()));
-        for (out, (left, right)) in out.chunks_exact_mut(size_of::<T>()).zip(operands) {
-            out.copy_from_slice(bytemuck::bytes_of(&self.apply(left, right)));
+        let operands =
+            left.chunks_exact(packed_bytes::<T>()).zip(right.chunks_exact(packed_bytes::<T>()));
+        let read = reader::<T>();
+        for (out, (left, right)) in out.chunks_exact_mut(packed_bytes::<T>()).zip(operands) {
+            write_packed(self.operator.apply(read(left), read(right)), out);
         }
     }
 
     #[inline(always)]
     fn update_each<const ACC_IS_LEFT: bool>(&self, acc: &mut [u8], other: &[u8]) {
+        let read = reader::<T>();
         for (acc, other) in
-            acc.chunks_exact_mut(size_of::<T>()).zip(other.chunks_exact(size_of::<T>()))
+            acc.chunks_exact_mut(packed_bytes::<T>()).zip(other.chunks_exact(packed_bytes::<T>()))
         {
-            let result = if ACC_IS_LEFT { self.apply(acc, other) } else { self.apply(other, acc) };
-            acc.copy_from_slice(bytemuck::bytes_of(&result));
+            let (own, other) = (read(acc), read(other));
+            let (left, right) = if ACC_IS_LEFT { (own, other) } else { (other, own) };
+            write_packed(self.operator.apply(left, right), acc);
         }
     }
 
@@ -87,9 +88,9 @@ impl<T: NoUninit + CheckedBitPattern + Zeroable, O: Operator<T>> Elementwise<T, 
     }
 }
 
-impl<T: NoUninit + CheckedBitPattern + Zeroable, O: Operator<T>> Reducer for Elementwise<T, O> {
+impl<T: Datatype, O: Operator<T>> Reducer for Elementwise<T, O> {
     fn element_bytes(&self) -> usize {
-        size_of::<T>()
+        packed_bytes::<T>()
     }
 
     fn is_commutative(&self) -> bool {

@@ -111,7 +111,7 @@ impl Node {
 }
 
 /// Repeats what is inside it `count` times, `stride` bytes apart.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Loop {
     pub(crate) count: usize,
     pub(crate) stride: isize,
@@ -152,6 +152,7 @@ impl Shape {
     }
 
     /// From runs as (offset, length) inside loops, innermost first.
+    #[cfg(test)]
     pub(crate) fn new(
         runs: impl IntoIterator<Item = (isize, usize)>,
         loops: impl IntoIterator<Item = Loop>,

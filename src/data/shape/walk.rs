@@ -195,6 +195,32 @@ impl Shape {
         }
     }
 
+    /// Visits where the packed form has every `each`th of its first `bytes`, as an offset, a count and a
+    /// stride.
+    pub(in crate::data) fn for_each_start(
+        &self,
+        bytes: usize,
+        each: usize,
+        mut visit: impl FnMut(isize, usize, isize),
+    ) {
+        let mut position = 0_usize;
+        self.walk(0..bytes, |Batch { items, count, runs, item_bytes }| {
+            // Items that are a multiple long have their starts in the same places.
+            let together = if item_bytes.is_multiple_of(each) { count } else { 1 };
+            for index in (0..count).step_by(together) {
+                for run in runs {
+                    let offset = items.at(index).wrapping_add(run.offset);
+                    let first = position.next_multiple_of(each) - position;
+                    for start in (first..run.bytes).step_by(each) {
+                        visit(offset.wrapping_add(start as isize), together, items.stride);
+                    }
+                    position += run.bytes;
+                }
+                position += (together - 1) * item_bytes;
+            }
+        });
+    }
+
     /// Visits the runs of both side by side, as where they lie, their count and their length.
     /// Returns false, having visited none, unless the two are the same loops around a run.
     #[inline]

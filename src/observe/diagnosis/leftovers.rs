@@ -51,12 +51,12 @@ pub(crate) fn audit_leftovers(rank_state: &RankState) -> Result<()> {
     let Some(&(peer, envelope, _)) = collective.first() else { return Ok(()) };
     Err(match communicators.get(envelope.key) {
         Some(context) => disagreement(context, envelope),
-        None => Error::Collective {
+        None => Error::disagreement(
             rank,
-            ours: "no such call on a communicator since dropped (--check shows more)".into(),
-            other: peer.index(),
-            theirs: describe_their_call(envelope),
-        },
+            "no such call on a communicator since dropped (--check shows more)".into(),
+            peer.index(),
+            describe_their_call(envelope),
+        ),
     })
 }
 

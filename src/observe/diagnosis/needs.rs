@@ -214,6 +214,6 @@ impl<'a> Describer<'a> {
 }
 
 pub(super) fn name_site(site: &std::panic::Location<'_>) -> String {
-    let function = crate::engine::function_at(site);
+    let function = crate::error::function_at(site);
     function.map_or_else(|| format!("{}:{}", site.file(), site.line()), str::to_owned)
 }

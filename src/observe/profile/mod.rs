@@ -3,6 +3,7 @@
 //! The engine and the collectives tell a [`Recorder`], their observer, what they do, and so do
 //! the program's spans. An [`Uploader`] takes its records to the launcher, which draws the results.
 
+mod awaits;
 mod fallback;
 mod journal;
 mod recorder;

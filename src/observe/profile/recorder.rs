@@ -9,8 +9,9 @@ use std::thread::ThreadId;
 use foldhash::HashMap;
 use rmpi_launch::profile::{Event, Passage, Records, SiteTotals, Timing, Totals, Traffic, now_ns};
 
+use super::awaits::Awaits;
 use super::journal::{Journal, Track, label_of};
-use crate::engine::{Name, Observer, Timed};
+use crate::engine::{Name, Observer, OpId, Timed};
 
 /// The slice that spans a rank's whole run.
 const RUN: Name = Name::unplaced("run");
@@ -25,6 +26,7 @@ struct State {
     waits: Vec<OpenWait>,
     /// Since when `waits` has not been empty.
     waiting_since: u64,
+    awaits: Awaits,
     journal: Journal,
 }
 
@@ -115,6 +117,7 @@ impl Recorder {
             sites: Sites::default(),
             waits: Vec::new(),
             waiting_since: 0,
+            awaits: Awaits::default(),
             journal: Journal::new(events_max),
         };
         state.totals.began = state.begin(RUN, "");
@@ -182,6 +185,17 @@ impl Observer for Recorder {
             state.open_wait(OpenWait { thread, name, began: time, is_post: true });
         }
         Timed { observer: self, name, waiter, is_in_shared_memory: false }
+    }
+
+    fn polled(&self, operation: OpId, name: Name, began: u64, is_done: bool) {
+        let State { totals, sites, waits, awaits, .. } = &mut *self.state();
+        // Another thread's wait counts already.
+        let (now, mut uncounted) = (now_ns(), totals.waiting_ns);
+        let waiting_ns = if waits.is_empty() { &mut totals.waiting_ns } else { &mut uncounted };
+        if let Some(ns) = awaits.add((operation, is_done), [began, now], waiting_ns) {
+            let thread = std::thread::current().id();
+            sites.add(OpenWait { thread, name, began: 0, is_post: false }, ns);
+        }
     }
 
     fn matched(&self, name: Name, passage: Passage) {

@@ -7,10 +7,14 @@ use std::mem::{ManuallyDrop, MaybeUninit};
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
+use super::operation::{OnDrop, Operation};
 use super::{BorrowGuard, Target, Wanted};
+use crate::context::Context;
 use crate::data::{Buffer, BufferMut, Labelled, OwnedBuffer, Region, RegionMut};
-use crate::engine::{Completion, ListId, Mode, Need, OpId, Runtime, Wait};
+use crate::engine::recycle::Placed;
+use crate::engine::{Completion, ListId, Mode, OpId, Runtime, Steps};
 use crate::p2p::Site;
+use crate::p2p::call::{Make, Task, Work};
 use crate::p2p::endpoint::{Endpoint, Source, Tag};
 use crate::p2p::status::{Status, checked, take_output};
 use crate::{Error, Result};
@@ -43,97 +47,6 @@ impl<T> Drop for Held<T> {
     }
 }
 
-/// What becomes of an operation whose request is dropped.
-#[derive(Clone, Copy)]
-enum OnDrop {
-    LeaveToScope,
-    Finish,
-    /// With where the receive was posted.
-    Cancel(Site),
-}
-
-/// An operation in the engine that a request answers for.
-pub(in crate::p2p) struct Operation {
-    /// A scope's request holds no count, which spares it two locked instructions: it can be used
-    /// only while the scope borrows the communicator.
-    runtime: ManuallyDrop<Arc<Runtime>>,
-    id: OpId,
-    on_drop: OnDrop,
-}
-
-impl Operation {
-    #[inline]
-    fn new(runtime: &Arc<Runtime>, id: OpId, on_drop: OnDrop) -> Self {
-        let runtime = match on_drop {
-            // SAFETY: the copy is never dropped, and by rule 4 is used only while the original lives.
-            OnDrop::LeaveToScope => unsafe { std::ptr::read(runtime) },
-            _ => runtime.clone(),
-        };
-        Self { runtime: ManuallyDrop::new(runtime), id, on_drop }
-    }
-
-    pub(in crate::p2p) fn runtime(&self) -> &Arc<Runtime> {
-        &self.runtime
-    }
-
-    pub(in crate::p2p) fn id(&self) -> OpId {
-        self.id
-    }
-
-    fn wait(&self, site: Site) -> Result<Completion> {
-        let describe = || Wait::all("wait", [Need::Operation(self.id)]).at(site);
-        self.runtime.enter().wait_for(describe, |engine| engine.collect(self.id))
-    }
-
-    fn test(&self) -> Option<Completion> {
-        self.runtime.enter().test(|engine| engine.collect(self.id))
-    }
-
-    fn collect(&self) -> Option<Completion> {
-        self.runtime.enter().collect(self.id)
-    }
-
-    fn poll(&self, waker: &Waker) -> Option<Completion> {
-        let waker = waker.clone();
-        let mut engine = self.runtime.enter();
-        engine.drain(|engine| engine.is_done(self.id));
-        let completion = engine.collect(self.id);
-        if completion.is_none() {
-            engine.wake_when_done(self.id, waker);
-        }
-        completion
-    }
-
-    fn withdraw(&self) -> bool {
-        self.runtime.enter().withdraw(self.id)
-    }
-
-    /// Lets a send finish from the memory that `owner` holds, or else revokes the operation.
-    fn abandon(&self, owner: Option<Box<dyn Any + Send>>) {
-        if let Some(owner) = owner {
-            return self.runtime.enter().adopt(self.id, owner);
-        }
-        let lost_message = self.runtime.enter().revoke(self.id);
-        if let (OnDrop::Cancel(site), true) = (self.on_drop, lost_message)
-            && !std::thread::panicking()
-        {
-            eprintln!(
-                "rmpi: warning: the receive posted at {site} was dropped after its match, so a message is lost"
-            );
-        }
-    }
-}
-
-impl Drop for Operation {
-    #[inline]
-    fn drop(&mut self) {
-        if !matches!(self.on_drop, OnDrop::LeaveToScope) {
-            // SAFETY: it is a clone of its own, and is not used again.
-            unsafe { ManuallyDrop::drop(&mut self.runtime) }
-        }
-    }
-}
-
 /// Hands a buffer to the engine, for a send to finish from.
 type IntoOwner<T> = fn(Held<T>) -> Box<dyn Any + Send>;
 
@@ -149,6 +62,8 @@ enum Output<T> {
     Decoded(fn(Completion, Site) -> Result<T>, Site),
     /// Bytes to send that the program never sees.
     Encoded(Held<Labelled>, fn() -> T),
+    /// A call that holds its buffers. That of a receive comes with the size of an element.
+    Call(Placed<T>, Option<usize>, fn(&mut T, Status)),
 }
 
 enum State<T> {
@@ -157,12 +72,19 @@ enum State<T> {
     Spent,
 }
 
+/// A failure comes with the buffer, if the request had one and the engine has let go of it.
+pub(in crate::p2p) type Ended<T, V = T> = Result<V, (Box<Error>, Option<T>)>;
+
 /// What a [`Request`](crate::Request) is underneath.
 pub(in crate::p2p) struct Flight<T>(State<T>);
 
 impl<T> Flight<T> {
     pub(in crate::p2p) fn ready(value: T) -> Self {
         Self(State::Ready(value))
+    }
+
+    pub(in crate::p2p) fn spent() -> Self {
+        Self(State::Spent)
     }
 
     /// For an operation of the engine's that borrows nothing, and whose output is a `T`.
@@ -197,29 +119,29 @@ impl<T> Flight<T> {
         matches!(self.0, State::Spent)
     }
 
-    pub(in crate::p2p) fn wait(&mut self, site: Site) -> Result<T> {
-        let completion = self.operation().map(|operation| operation.wait(site)).transpose()?;
-        self.finish(completion)
+    pub(in crate::p2p) fn wait(&mut self, site: Site) -> Ended<T> {
+        let completion = self.operation().map(|operation| operation.wait(site)).transpose();
+        self.finish(completion.map_err(without_buffer)?)
     }
 
     /// Drives the engine while it need not wait.
-    pub(in crate::p2p) fn test(&mut self) -> Option<Result<T>> {
+    pub(in crate::p2p) fn test(&mut self) -> Option<Ended<T>> {
         self.finish_if(Operation::test)
     }
 
     /// Does not drive the engine.
-    pub(in crate::p2p) fn collect(&mut self) -> Option<Result<T>> {
+    pub(in crate::p2p) fn collect(&mut self) -> Option<Ended<T>> {
         self.finish_if(Operation::collect)
     }
 
-    pub(in crate::p2p) fn poll(&mut self, waker: &Waker) -> Poll<Result<T>> {
+    pub(in crate::p2p) fn poll(&mut self, waker: &Waker) -> Poll<Ended<T>> {
         self.finish_if(|operation| operation.poll(waker)).map_or(Poll::Pending, Poll::Ready)
     }
 
     fn finish_if(
         &mut self,
         collect: impl FnOnce(&Operation) -> Option<Completion>,
-    ) -> Option<Result<T>> {
+    ) -> Option<Ended<T>> {
         let completion = match self.operation() {
             Some(operation) => Some(collect(operation)?),
             None => None,
@@ -229,22 +151,32 @@ impl<T> Flight<T> {
 
     /// `completion` is the operation's, if there is one, and shows that the engine has let go.
     #[inline]
-    fn finish(&mut self, completion: Option<Completion>) -> Result<T> {
+    fn finish(&mut self, completion: Option<Completion>) -> Ended<T> {
         assert_eq!(self.operation().is_some(), completion.is_some());
-        match (std::mem::replace(&mut self.0, State::Spent), completion) {
-            (State::Ready(value), _) => Ok(value),
-            (State::Flying(_, output), Some(completion)) => match output {
-                Output::Sent(held, _) => checked(completion).map(|_| held.into_inner()),
-                Output::Received(held, element_bytes, status_in) => {
-                    let mut value = held.into_inner();
-                    *status_in(&mut value) = Status::of(&checked(completion)?, element_bytes);
-                    Ok(value)
-                }
-                Output::Built(build) => build(completion),
-                Output::Decoded(build, site) => build(completion, site),
-                Output::Encoded(_, done) => checked(completion).map(|_| done()),
-            },
-            _ => Err(already_spent()),
+        let (output, done) = match (std::mem::replace(&mut self.0, State::Spent), completion) {
+            (State::Ready(value), _) => return Ok(value),
+            (State::Flying(_, output), Some(done)) => (output, done),
+            _ => return Err(without_buffer(already_spent())),
+        };
+        let value = match output {
+            Output::Sent(held, _) => held.into_inner(),
+            Output::Received(held, element_bytes, status_in) => {
+                let mut value = held.into_inner();
+                *status_in(&mut value) = Status::after(&done, element_bytes);
+                value
+            }
+            Output::Call(call, element_bytes, set_status) => {
+                let mut call = call.into_inner();
+                element_bytes.inspect(|&bytes| set_status(&mut call, Status::after(&done, bytes)));
+                call
+            }
+            Output::Built(build) => return build(done).map_err(without_buffer),
+            Output::Decoded(build, site) => return build(done, site).map_err(without_buffer),
+            Output::Encoded(_, value) => value(),
+        };
+        match done.error {
+            None => Ok(value),
+            Some(error) => Err((error, Some(value))),
         }
     }
 
@@ -258,9 +190,7 @@ impl<T> Flight<T> {
 
     /// Leaves a task in the engine, for the caller to collect.
     pub(in crate::p2p) fn into_task(mut self) -> OpId {
-        let State::Flying(Operation { id, .. }, Output::Built(_)) = self.0 else {
-            unreachable!("a task flies until it is collected")
-        };
+        let id = self.operation().expect("a task flies until it is collected").id();
         self.0 = State::Spent;
         id
     }
@@ -273,10 +203,17 @@ impl<T> Flight<T> {
         match output {
             Output::Sent(held, Some(into_owner)) => operation.abandon(Some(into_owner(held))),
             Output::Encoded(held, _) => operation.abandon(Some(Box::new(held))),
+            // SAFETY: a call is `Send`. By rule 4 its scope drops it in time, and else it borrows nothing.
+            Output::Call(call, ..) => operation.abandon_call(unsafe { call.erase() }),
             // The buffer is dropped after the revocation: rule 3.
             _output => operation.abandon(None),
         }
     }
+}
+
+#[cold]
+fn without_buffer<T>(error: Error) -> (Box<Error>, Option<T>) {
+    (error.into(), None)
 }
 
 #[cold]
@@ -385,6 +322,72 @@ impl<B: BufferMut> Flight<(B, Status)> {
         let on_drop = list.map_or(OnDrop::Cancel(endpoint.site()), |_| OnDrop::LeaveToScope);
         let output = Output::Received(held, element_bytes, |output| &mut output.1);
         Ok(Self(State::Flying(Operation::new(endpoint.runtime(), id, on_drop), output)))
+    }
+}
+
+impl<C: Make + Send> Flight<C> {
+    #[track_caller]
+    pub(in crate::p2p) fn of_owned_call(context: &Arc<Context>, call: C) -> Ended<C, Self>
+    where
+        C: 'static,
+    {
+        // SAFETY: it borrows nothing.
+        unsafe { Self::of_call(context, call, None) }
+    }
+
+    /// # Safety
+    /// With a `list`, rule 4 holds for what `call` borrows. Without one, it borrows nothing.
+    #[track_caller]
+    #[inline]
+    pub(super) unsafe fn of_call(
+        context: &Arc<Context>,
+        call: C,
+        list: Option<ListId>,
+    ) -> Ended<C, Self> {
+        // A panic leaks it, since the engine may have its memory by then.
+        let (mut call, endpoint) = (ManuallyDrop::new(Placed::new(call)), Endpoint::new(context));
+        // SAFETY: the request that follows answers for it, and the call does not move.
+        let posted =
+            call.get().begin(context).and_then(|work| unsafe { post(endpoint, work, list) });
+        let call = ManuallyDrop::into_inner(call);
+        let (id, element_bytes) = match posted {
+            Ok((Some(id), element_bytes)) => (id, element_bytes),
+            Ok((None, _)) => return Ok(Self::ready(call.into_inner())),
+            Err(error) => return Err((error.into(), Some(call.into_inner()))),
+        };
+        let on_drop = match (list, element_bytes) {
+            (Some(list), _) => OnDrop::GiveToScope(list),
+            (None, Some(_)) => OnDrop::Cancel(endpoint.site()),
+            (None, None) => OnDrop::Finish,
+        };
+        let operation = Operation::new(endpoint.runtime(), id, on_drop);
+        Ok(Self(State::Flying(operation, Output::Call(call, element_bytes, C::set_status))))
+    }
+}
+
+/// Also gives the size of a receive's element.
+///
+/// # Safety
+/// As for [`post_send`].
+#[inline(always)]
+unsafe fn post(
+    endpoint: Endpoint<'_>,
+    work: Work<'_, '_>,
+    list: Option<ListId>,
+) -> Result<(Option<OpId>, Option<usize>)> {
+    // SAFETY: the caller's promise. A task's steps are dropped before its operation ends or is revoked.
+    unsafe {
+        Ok(match work {
+            Work::Send(to, region) => (post_send(endpoint, to, region, list)?, None),
+            Work::Receive(from, tag, region) => {
+                let element_bytes = Some(region.element_bytes());
+                (post_receive(endpoint, from, tag, region, list)?, element_bytes)
+            }
+            Work::Task(Task { origin, steps, queue, timed: _timed }) => {
+                let steps = std::mem::transmute::<Steps<'_>, Steps<'static>>(steps);
+                (Some(endpoint.runtime().spawn(origin, steps, queue, list)), None)
+            }
+        })
     }
 }
 

@@ -1,6 +1,7 @@
 //! A scope's list of operations, which answers for their borrows: rule 4 of [the parent](super).
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use super::flight::{Destination, Flight};
 use crate::Result;
@@ -8,6 +9,7 @@ use crate::context::Context;
 use crate::data::{Buffer, BufferMut};
 use crate::engine::{ListId, Need, Runtime, Wait};
 use crate::p2p::Site;
+use crate::p2p::call::Make;
 use crate::p2p::endpoint::{Endpoint, Source, Tag};
 use crate::p2p::status::Status;
 
@@ -17,7 +19,7 @@ use crate::p2p::status::Status;
 /// Each method gives a [`Request`](crate::Request), which hands its borrow back early if you wait
 /// for it, and may otherwise be dropped.
 pub struct Scope<'scope, 'env: 'scope> {
-    context: &'env Context,
+    context: &'env Arc<Context>,
     list: ListId,
     scope: PhantomData<&'scope mut &'scope ()>,
     env: PhantomData<&'env mut &'env ()>,
@@ -28,7 +30,7 @@ impl<'env> Scope<'_, 'env> {
     #[track_caller]
     #[inline]
     pub(crate) fn run<T>(
-        context: &'env Context,
+        context: &'env Arc<Context>,
         body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<T>,
     ) -> Result<T> {
         let open = OpenList::new(context.runtime());
@@ -36,9 +38,29 @@ impl<'env> Scope<'_, 'env> {
             body(&Scope { context, list: open.list, scope: PhantomData, env: PhantomData })?;
         open.wait(std::panic::Location::caller()).map(|()| value)
     }
+
+    /// Starts `call` as a nonblocking one, and waits for it.
+    #[track_caller]
+    pub(in crate::p2p) fn run_one<C: Make + Send>(
+        context: &Arc<Context>,
+        call: &mut C,
+    ) -> Result<()> {
+        let open = OpenList::new(context.runtime());
+        // SAFETY: the list is closed before this returns.
+        let flight = unsafe { Flight::of_call(context, call, Some(open.list)) };
+        let site = std::panic::Location::caller();
+        flight.and_then(|mut flight| flight.wait(site)).map(drop).map_err(|(error, _)| *error)
+    }
 }
 
 impl<'scope> Scope<'scope, '_> {
+    #[track_caller]
+    #[inline]
+    pub(in crate::p2p) fn start_call<C: Make + Send + 'scope>(&self, call: C) -> Result<Flight<C>> {
+        // SAFETY: `run` closes the list within `'scope`.
+        unsafe { Flight::of_call(self.context, call, Some(self.list)) }.map_err(|(error, _)| *error)
+    }
+
     #[track_caller]
     #[inline]
     pub(in crate::p2p) fn start_send<B: Buffer + ?Sized>(

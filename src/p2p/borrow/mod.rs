@@ -7,18 +7,21 @@
 //! 3. A request takes over from the guard. It lets go of its buffer only once the engine has: after
 //!    completion, withdrawal or revocation. Forgetting a request leaks the buffer.
 //! 4. Or else the operation is in a scope's list, which is closed before the borrow ends. That
-//!    revokes what is left.
+//!    revokes what is left, and drops the steps of its collectives. A call whose request is dropped
+//!    stays with the list until then.
 #![allow(unsafe_code)]
 
 mod flight;
 mod list;
+mod operation;
 
 use std::marker::PhantomData;
 use std::task::{Context, Poll};
 
 pub(crate) use self::flight::Destination;
-pub(super) use self::flight::{Flight, Operation};
+pub(super) use self::flight::{Ended, Flight};
 pub use self::list::Scope;
+pub(super) use self::operation::Operation;
 use super::endpoint::Pattern;
 use crate::Result;
 use crate::data::{Allocated, ElementType, Region, RegionMut};

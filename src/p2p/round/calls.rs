@@ -56,5 +56,5 @@ pub(crate) fn disagreement(context: &Context, envelope: Envelope) -> Error {
         }
     });
     let (rank, other) = (context.rank(), envelope.key.source as usize);
-    Error::Collective { rank, ours, other, theirs: describe_their_call(envelope) }
+    Error::disagreement(rank, ours, other, describe_their_call(envelope))
 }

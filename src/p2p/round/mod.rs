@@ -357,7 +357,7 @@ impl<'c> Round<'c> {
             ours += &format!(" expecting {expected} bytes");
             theirs += &format!(" sending {sent} bytes");
         }
-        Err(Error::Collective { rank: self.context.rank(), ours, other, theirs })
+        Err(Error::disagreement(self.context.rank(), ours, other, theirs))
     }
 
     #[inline]

@@ -51,6 +51,8 @@ kinds! {
     GatherObject = 41 "gather_object" rooted,
     ScatterObject = 42 "scatter_object" rooted,
     ReduceObject = 43 "reduce_object" rooted,
+    AllgatherObject = 44 "allgather_object",
+    AlltoallObject = 45 "alltoall_object",
     Window = 56 "making a window",
     Fence = 57 "fence",
     Freeze = 58 "freeze",

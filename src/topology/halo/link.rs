@@ -21,6 +21,8 @@ use crate::{Comm, Element, Result};
 
 /// A plan has a communicator to itself, and one message for each neighbor.
 pub(super) const TAG: u32 = 0;
+/// That of ghosts on their way back to their owner.
+pub(super) const BACK_TAG: u32 = 2;
 const SETUP_TAG: u32 = 1;
 /// Longer edges gain nothing on a message, and the kernel would grant their memory without
 /// having it.

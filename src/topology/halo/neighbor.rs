@@ -4,9 +4,10 @@ use std::mem;
 use std::panic::Location;
 use std::sync::Arc;
 
-use super::link::{Link, TAG};
-use crate::data::{Element, ElementType, Region, RegionMut, Shape, bytes_of, invalid_elements};
-use crate::{Comm, Request, Result, Status};
+use super::link::{BACK_TAG, Link, TAG};
+use crate::collective::settle;
+use crate::data::{Datatype, ElementType, Labelled, RegionMut, Shape};
+use crate::{Comm, Error, Request, Result, Status};
 
 const CHECKED: &str = "the grid has the plan's length";
 
@@ -16,6 +17,14 @@ pub(crate) enum Cells {
     Grid,
     /// Only the edges or the ghosts, neighbor after neighbor.
     Packed,
+}
+
+/// Which way the values go.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Way {
+    /// From the edges to the neighbors' ghosts.
+    Out,
+    Back,
 }
 
 /// Where some cells lie, in either kind of slice.
@@ -39,57 +48,57 @@ impl Places {
 }
 
 /// A rank to trade with, in however many directions it lies.
-pub(super) struct Neighbor<T> {
+pub(super) struct Neighbor {
     rank: usize,
-    pub(super) edges: Places,
-    pub(super) ghosts: Places,
-    route: Route<T>,
+    /// The edges and the ghosts: what each [`Way`] sends.
+    pub(super) places: [Places; 2],
+    route: Route,
 }
 
-enum Route<T> {
+enum Route {
     /// It is this very rank, whose edges wait here.
-    Own(Vec<T>),
+    Own(Vec<u8>),
     Shared(Link),
-    Messages(Messages<T>),
+    Messages(Messages),
 }
 
-/// A buffer is empty while its request has it, and after that has failed.
-struct Messages<T> {
-    edges: Vec<T>,
-    ghosts: Vec<T>,
-    sending: Option<Request<Vec<T>>>,
-    receiving: Option<Request<(Vec<T>, Status)>>,
+struct Messages {
+    /// For the edges and the ghosts. One is empty while its request has it, and after that has failed.
+    buffers: [Vec<u8>; 2],
+    sending: Option<Request<Labelled>>,
+    receiving: Option<Request<(Labelled, Status)>>,
 }
 
-/// `buffer`, or else a new one for `places`.
-fn take_buffer<T: Element>(buffer: &mut Vec<T>, places: &Places) -> Vec<T> {
-    match buffer.is_empty() {
-        true => bytemuck::zeroed_vec(places.bytes() / size_of::<T>()),
-        false => mem::take(buffer),
+impl Way {
+    /// Which of the edges and the ghosts it sends, and which it receives.
+    fn sides(self) -> [usize; 2] {
+        [self as usize, 1 - self as usize]
+    }
+
+    fn tag(self) -> u32 {
+        if self == Self::Out { TAG } else { BACK_TAG }
     }
 }
 
-fn pack<T: Element>(grid: &[T], edges: &Arc<Shape>, buffer: &mut [T]) {
-    RegionMut::of(buffer).copy_from(&Region::shaped(grid, edges).expect(CHECKED));
+impl Messages {
+    fn take_buffer(&mut self, side: usize, places: &[Places; 2], element: ElementType) -> Labelled {
+        let mut bytes = mem::take(&mut self.buffers[side]);
+        bytes.resize(places[side].bytes(), 0);
+        Labelled(bytes, element)
+    }
 }
 
-impl<T: Element> Neighbor<T> {
-    pub(super) fn new(
-        comm: &Comm,
-        rank: usize,
-        [edges, ghosts]: [Places; 2],
-        link: Option<Link>,
-    ) -> Self {
-        let buffer = |places| take_buffer(&mut Vec::new(), places);
+impl Neighbor {
+    pub(super) fn new(comm: &Comm, rank: usize, places: [Places; 2], link: Option<Link>) -> Self {
+        let buffers = || places.each_ref().map(|places| vec![0; places.bytes()]);
         let route = match link {
             Some(link) => Route::Shared(link),
-            None if rank == comm.rank() => Route::Own(buffer(&edges)),
+            None if rank == comm.rank() => Route::Own(vec![0; places[0].bytes()]),
             None => {
-                let (edges, ghosts) = (buffer(&edges), buffer(&ghosts));
-                Route::Messages(Messages { edges, ghosts, sending: None, receiving: None })
+                Route::Messages(Messages { buffers: buffers(), sending: None, receiving: None })
             }
         };
-        Self { rank, edges, ghosts, route }
+        Self { rank, places, route }
     }
 
     #[inline]
@@ -99,68 +108,96 @@ impl<T: Element> Neighbor<T> {
 
     /// The first step of an exchange, if the neighbor has a link. It has yet to be woken.
     #[track_caller]
-    pub(super) fn post_to_link(&mut self, comm: &Comm, grid: &[T], cells: Cells) {
-        if let Self { edges, route: Route::Shared(link), .. } = self {
-            let _timed = link.record_send(&comm.context, Location::caller(), edges.bytes());
-            let edges = edges.among(cells);
-            link.slots.post(|slot| edges.gather(bytes_of(grid), &mut slot[..edges.bytes()]));
+    pub(super) fn post_to_link<T: Datatype>(
+        &mut self,
+        comm: &Comm,
+        grid: &[T],
+        cells: Cells,
+        way: Way,
+    ) {
+        if let Route::Shared(link) = &mut self.route {
+            let shape = self.places[way as usize].among(cells);
+            let _timed = link.record_send(&comm.context, Location::caller(), shape.bytes());
+            link.slots
+                .post(way == Way::Back, |slot| shape.gather(grid, &mut slot[..shape.bytes()]));
         }
     }
 
     #[track_caller]
-    pub(super) fn post_receive(&mut self, comm: &Comm) -> Result<()> {
-        if let Route::Messages(Messages { ghosts, receiving, .. }) = &mut self.route {
-            *receiving = Some(comm.irecv(self.rank, TAG, take_buffer(ghosts, &self.ghosts))?);
+    pub(super) fn post_receive(
+        &mut self,
+        comm: &Comm,
+        element: ElementType,
+        way: Way,
+    ) -> Result<()> {
+        if let Route::Messages(messages) = &mut self.route {
+            let buffer = messages.take_buffer(way.sides()[1], &self.places, element);
+            messages.receiving = Some(comm.irecv(self.rank, way.tag(), buffer)?);
         }
         Ok(())
     }
 
     #[track_caller]
-    pub(super) fn post_send(&mut self, comm: &Comm, grid: &[T], cells: Cells) -> Result<()> {
+    pub(super) fn post_send<T: Datatype>(
+        &mut self,
+        comm: &Comm,
+        grid: &[T],
+        cells: Cells,
+        way: Way,
+    ) -> Result<()> {
+        let shape = self.places[way as usize].among(cells);
         match &mut self.route {
             Route::Shared(_) => {}
-            Route::Own(buffer) => pack(grid, self.edges.among(cells), buffer),
-            Route::Messages(Messages { edges, sending, .. }) => {
-                let mut buffer = take_buffer(edges, &self.edges);
-                pack(grid, self.edges.among(cells), &mut buffer);
-                *sending = Some(comm.isend(self.rank, TAG, buffer)?);
+            Route::Own(buffer) => shape.gather(grid, buffer),
+            Route::Messages(messages) => {
+                let mut buffer =
+                    messages.take_buffer(way as usize, &self.places, ElementType::of::<T>());
+                shape.gather(grid, &mut buffer.0);
+                messages.sending = Some(comm.isend(self.rank, way.tag(), buffer)?);
             }
         }
         Ok(())
     }
 
     #[track_caller]
-    pub(super) fn wait_for_messages(&mut self) -> Result<()> {
+    pub(super) fn wait_for_messages(&mut self, way: Way) -> Result<()> {
+        let [sent, received] = way.sides();
         if let Route::Messages(messages) = &mut self.route {
             if let Some(receiving) = messages.receiving.take() {
-                messages.ghosts = receiving.wait()?.0;
+                messages.buffers[received] = receiving.wait()?.0.0;
             }
             if let Some(sending) = messages.sending.take() {
-                messages.edges = sending.wait()?;
+                messages.buffers[sent] = sending.wait()?.0;
             }
         }
         Ok(())
     }
 
-    pub(super) fn ghost_bytes(&self) -> usize {
-        self.ghosts.bytes()
+    pub(super) fn incoming_bytes(&self, way: Way) -> usize {
+        self.places[way.sides()[1]].bytes()
     }
 
-    /// The last step of an exchange, once all has arrived.
-    pub(super) fn fill_ghosts(&self, grid: &mut [T], cells: Cells) -> Result<()> {
-        let mut ghosts = RegionMut::shaped(grid, self.ghosts.among(cells)).expect(CHECKED);
+    /// What has come, once all has.
+    #[inline]
+    pub(super) fn arrived(&self, way: Way) -> Result<&[u8]> {
         match &self.route {
-            Route::Own(buffer) | Route::Messages(Messages { ghosts: buffer, .. }) => {
-                ghosts.copy_from(&Region::of(buffer))
+            Route::Own(buffer) => Ok(buffer),
+            Route::Messages(messages) => Ok(&messages.buffers[way.sides()[1]]),
+            Route::Shared(link) if link.slots.agrees() => {
+                Ok(&link.slots.payload()[..self.incoming_bytes(way)])
             }
-            Route::Shared(link) => {
-                ghosts.unpack(0, &link.slots.payload()[..self.ghosts.bytes()]);
-                // The neighbor's struct may be another of the same size.
-                if !ghosts.repair(self.ghosts.bytes()) {
-                    return Err(invalid_elements(ElementType::of::<T>()));
-                }
-            }
+            Route::Shared(_) => Err(Error::Argument(format!(
+                "of this rank and rank {}, one is exchanging ghosts and the other accumulating them",
+                self.rank
+            ))),
         }
-        Ok(())
+    }
+
+    /// The last step of an exchange.
+    pub(super) fn fill_ghosts<T: Datatype>(&self, grid: &mut [T], cells: Cells) -> Result<()> {
+        let mut ghosts = RegionMut::shaped(grid, self.places[1].among(cells)).expect(CHECKED);
+        ghosts.unpack(0, self.arrived(Way::Out)?);
+        // The neighbor's struct may be another of the same size.
+        settle(&mut ghosts)
     }
 }

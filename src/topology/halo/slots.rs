@@ -1,7 +1,7 @@
 //! The two slots through which a pair of ranks on one node trade their edges.
 //!
 //! In each exchange a rank fills one slot and its neighbor the other, and each raises its slot's
-//! flag to the exchange's number. In the next they change places. So a rank writes only where it
+//! flag to the exchange's number, with its direction. In the next they change places. So a rank writes only where it
 //! has just read, needs no word that the slot is free, and finds the lines in its own cache.
 //!
 //! Rules:
@@ -31,7 +31,7 @@ pub(super) struct Slots {
     incoming: usize,
     /// Where the other starts.
     outgoing: usize,
-    /// The number of the latest exchange that this end has posted.
+    /// Twice the number of the latest exchange that this end has posted, and one more if it goes back.
     posted: u64,
 }
 
@@ -86,6 +86,12 @@ impl Slots {
     /// Whether the other end has posted as often as this one.
     #[inline]
     pub(super) fn has_arrived(&self) -> bool {
+        self.flag(self.incoming).load(Acquire) >> 1 == self.posted >> 1
+    }
+
+    /// Whether what has arrived goes the same way as what this end has posted.
+    #[inline]
+    pub(super) fn agrees(&self) -> bool {
         self.flag(self.incoming).load(Acquire) == self.posted
     }
 
@@ -101,12 +107,13 @@ impl Slots {
 
     /// Begins the next exchange, with what `fill` writes. The last one must have arrived.
     #[inline]
-    pub(super) fn post(&mut self, fill: impl FnOnce(&mut [u8])) {
+    pub(super) fn post(&mut self, goes_back: bool, fill: impl FnOnce(&mut [u8])) {
         assert!(self.has_arrived());
         let (start, slot) = (self.pages.start(), self.incoming);
         // SAFETY: by rule 2 this end owns the slot.
         fill(unsafe { std::slice::from_raw_parts_mut(start.add(slot).as_ptr(), self.room) });
-        (self.incoming, self.outgoing, self.posted) = (self.outgoing, slot, self.posted + 1);
+        (self.incoming, self.outgoing) = (self.outgoing, slot);
+        self.posted = (self.posted | 1) + 1 + u64::from(goes_back);
         self.flag(slot).store(self.posted, Release);
     }
 }
@@ -125,12 +132,12 @@ mod tests {
     fn an_end_that_runs_ahead_overwrites_nothing() {
         let (mut one, other) = ends([3; 2], [7; 2]);
         let mut other = other.unwrap();
-        one.post(|slot| slot.fill(1));
+        one.post(false, |slot| slot.fill(1));
         for exchange in 1..5 {
             assert!(!one.has_arrived());
-            other.post(|slot| slot.fill(100 + exchange));
+            other.post(false, |slot| slot.fill(100 + exchange));
             assert_eq!(one.payload(), [100 + exchange; 3]);
-            one.post(|slot| slot.fill(exchange + 1));
+            one.post(false, |slot| slot.fill(exchange + 1));
             assert_eq!(other.payload(), [exchange; 3]);
         }
     }

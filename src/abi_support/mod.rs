@@ -9,7 +9,7 @@ mod rank;
 mod stage;
 pub mod window;
 
-pub use rmpi_launch::rank::{UNIVERSE_VARIABLE, hosts_in_file};
+pub use rmpi_launch::rank::{UNIVERSE_VARIABLE, flush_c_streams, hosts_in_file};
 
 pub use self::collective::{Collective, Neighborhood, Side};
 pub use self::operator::Operator;

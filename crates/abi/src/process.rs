@@ -156,7 +156,7 @@ extern "C" fn finish_at_exit() {
 
 /// Ends the job. `cause` completes the sentence "rank 3 ...".
 pub fn abort(code: i32, cause: &str) -> ! {
-    system::flush_stdio();
+    abi_support::flush_c_streams();
     match PROCESS.get() {
         Some(process) => abi_support::abort(&process.world, code, cause),
         None => {

@@ -40,7 +40,7 @@ pub fn finalize() -> Result<()> {
         comm.get()?.attributes.clear(comm.word())?;
     }
     // Another rank may end the job while this one waits for it.
-    system::flush_stdio();
+    rmpi::abi_support::flush_c_streams();
     process::finalize()
 }
 

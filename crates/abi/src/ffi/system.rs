@@ -6,26 +6,6 @@ use std::os::fd::FromRawFd;
 
 use super::Address;
 
-/// Writes out what the program has printed, before the process ends without running `exit`.
-pub fn flush_stdio() {
-    unsafe extern "C" {
-        static mut stdin: *mut libc::FILE;
-        static mut stdout: *mut libc::FILE;
-        fn ftrylockfile(stream: *mut libc::FILE) -> libc::c_int;
-        fn funlockfile(stream: *mut libc::FILE);
-    }
-    // SAFETY: the standard streams stay allocated even once closed, and null stands for all streams.
-    unsafe {
-        // A thread that waits for input holds its lock, for which a flush of all would wait.
-        if ftrylockfile(stdin) == 0 {
-            funlockfile(stdin);
-            libc::fflush(std::ptr::null_mut());
-        } else {
-            libc::fflush(stdout);
-        }
-    }
-}
-
 pub fn at_exit(function: extern "C" fn()) {
     // SAFETY: it takes any function.
     unsafe { libc::atexit(function) };

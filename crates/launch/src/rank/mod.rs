@@ -25,6 +25,7 @@ mod unmanaged;
 
 pub use crate::liveness::silence_timeout;
 pub use crate::sys::pmix::PMIX_THREAD_NAME;
+pub use crate::sys::raw::flush_c_streams;
 pub use error::LinkError;
 pub use job::{Fabrics, Job, UNIVERSE_VARIABLE};
 pub use link::{Link, Notice};

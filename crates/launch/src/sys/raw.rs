@@ -46,18 +46,29 @@ pub(crate) fn kill(process: Pid, signal: i32) {
     unsafe { libc::kill(process.as_raw_pid(), signal) };
 }
 
-/// Writes out what C's `printf` has buffered.
-pub(crate) fn flush_c_streams() {
-    // SAFETY: rule 2; null means every stream.
-    unsafe { libc::fflush(std::ptr::null_mut()) };
+unsafe extern "C" {
+    static mut stdin: *mut libc::FILE;
+    static mut stdout: *mut libc::FILE;
+    fn ftrylockfile(stream: *mut libc::FILE) -> libc::c_int;
+    fn funlockfile(stream: *mut libc::FILE);
+}
+
+/// Writes out what C's `printf` has buffered, before the process may end without running `exit`.
+pub fn flush_c_streams() {
+    // SAFETY: rule 2. The standard streams stay allocated even once closed, and null means every stream.
+    unsafe {
+        // A thread that waits for input holds its lock, for which a flush of all would wait.
+        if ftrylockfile(stdin) == 0 {
+            funlockfile(stdin);
+            libc::fflush(std::ptr::null_mut());
+        } else {
+            libc::fflush(stdout);
+        }
+    }
 }
 
 /// Has C's `printf` write each line as it ends, and a prompt before `scanf` waits, as on a terminal.
 pub(crate) fn buffer_c_streams_by_line() {
-    unsafe extern "C" {
-        static mut stdin: *mut libc::FILE;
-        static mut stdout: *mut libc::FILE;
-    }
     // SAFETY: rule 2. Without a new buffer, glibc and musl only change a stream's mode, under its lock
     // or by one store.
     unsafe {

@@ -17,7 +17,10 @@ fn main() -> io::Result<()> {
     for input in ["src/api", "src/shortcut.rs", "src/mpi.h.in", "src/ffi/wide_float.c"] {
         println!("cargo::rerun-if-changed={input}");
     }
-    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,{SONAME}");
+    // Cargo would pass a `cdylib-link-arg` on to a Rust library that depends on this crate, which must
+    // keep its own name. So must the tests, which load the real library.
+    println!("cargo::rustc-link-arg=-Wl,-soname,{SONAME}");
+    println!("cargo::rustc-link-arg-tests=-Wl,-soname,tests");
     // Registering a thread's destructors with glibc takes the loader's lock, which a library's
     // constructor holds while it waits for our helper. With this name unresolved, std uses pthread
     // keys instead, and their destructors need the library to stay loaded.
@@ -38,6 +41,7 @@ fn main() -> io::Result<()> {
     }
 
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    println!("cargo::metadata=include={}", out.join("include").display());
     let shortcuts = read("src/shortcut.rs".as_ref(), parse::names)?;
     fs::write(out.join("mpi_functions.rs"), exports::source(&functions, &shortcuts))?;
     fs::write(out.join("mpi_names.rs"), exports::names(&functions))?;

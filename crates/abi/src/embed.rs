@@ -1,4 +1,4 @@
-//! For a Rust program that hosts C libraries.
+//! Communicators that cross between Rust and C, for a program that has parts in both.
 
 use std::ffi::c_void;
 
@@ -16,6 +16,56 @@ pub fn attach(world: &rmpi::Comm) -> rmpi::Result<()> {
         .map_err(|error| rmpi::Error::Start(error.to_string()))
 }
 
+/// The communicator behind an `MPI_Comm` from C, Python or rsmpi.
+///
+/// Both name one communicator, as with [`CComm`], so a library that wants its messages kept apart
+/// calls [`dup`](rmpi::Comm::dup). The result outlives `MPI_Comm_free`, and its calls fail after
+/// `MPI_Finalize`.
+///
+/// A library that links this crate holds a whole MPI, and the program must use that one. So link it
+/// before `libmpi_abi`, or load it with `RTLD_GLOBAL` before mpi4py is imported.
+///
+/// # Errors
+/// [`Start`](rmpi::Error::Start) if MPI is not initialised, or if the program uses another copy of
+/// it, and [`Finished`](rmpi::Error::Finished) after `MPI_Finalize`.
+/// [`Argument`](rmpi::Error::Argument) for an intercommunicator, and for a null, freed or foreign
+/// handle. Any value is safe to pass, but a freed handle may have been reused for a newer
+/// communicator.
+pub fn comm_from_raw(handle: *mut c_void) -> rmpi::Result<rmpi::Comm> {
+    if process::get().is_err() {
+        return Err(not_running());
+    }
+    if process::has_finished() {
+        return Err(rmpi::Error::Finished);
+    }
+    let refusal = |why: &str| rmpi::Error::Argument(format!("the MPI_Comm {handle:p} {why}"));
+    let object = Communicator::look_up(handle.addr()).ok_or_else(|| match handle.addr() {
+        word if word == 0 || word == COMM_NULL.word() => refusal("is null"),
+        _ => refusal("was freed, is no communicator, or belongs to another MPI"),
+    })?;
+    match object.core() {
+        Ok(core) if rmpi::abi_support::is_inter(core) => {
+            Err(refusal("is an intercommunicator: pass the result of MPI_Intercomm_merge"))
+        }
+        Ok(core) => Ok(core.clone()),
+        Err(error) => Err(refusal(&format!("cannot be used: {error}"))),
+    }
+}
+
+/// Two copies of rmpi share no statics, and need not agree on layouts or allocators, so a
+/// communicator of the other is of no use to this one.
+fn not_running() -> rmpi::Error {
+    let cause = if system::is_loaded_mpi_initialized() {
+        "the program has initialised another copy of MPI than the one in this Rust library"
+    } else {
+        "MPI_Init has not been called, or was called in another MPI than the one in this Rust library"
+    };
+    rmpi::Error::Start(format!(
+        "{cause}. To use this one, link the library before libmpi_abi, or in Python load it with \
+         ctypes.CDLL(path, ctypes.RTLD_GLOBAL) before importing mpi4py.MPI"
+    ))
+}
+
 /// An `MPI_Comm` for a Rust communicator, valid until this is dropped. C must not free it.
 ///
 /// Both name one communicator: messages pass between them, and their blocking collective calls
@@ -28,7 +78,9 @@ impl CComm {
         if !process::get().is_ok_and(|process| process.driver == rmpi::abi_support::driver(&comm)) {
             return Err(rmpi::Error::Argument("call `attach` with this rank's world first".into()));
         }
-        Ok(Self(Ref::new(Communicator::new(comm))))
+        let object = Ref::new(Communicator::new(comm));
+        Communicator::given(&object);
+        Ok(Self(object))
     }
 
     /// The `MPI_Comm`.
@@ -42,6 +94,7 @@ impl Drop for CComm {
         if let Err(error) = self.0.attributes.clear(self.0.handle().word()) {
             error.raise("MPI_Comm_free", &self.0.handle());
         }
+        Communicator::taken(self.0.handle());
     }
 }
 

@@ -14,6 +14,17 @@
 //!     })
 //! }
 //! ```
+//!
+//! A Rust library in a C or Python program goes the other way, through [`comm_from_raw`]:
+//!
+//! ```
+//! #[unsafe(no_mangle)]
+//! pub extern "C" fn count_ranks(comm: *mut std::ffi::c_void) -> i32 {
+//!     let count = mpi_abi::comm_from_raw(comm).and_then(|comm| comm.allreduce(1, rmpi::op::Sum));
+//!     count.inspect_err(|error| eprintln!("{error}")).unwrap_or(-1)
+//! }
+//! # assert_eq!(count_ranks(std::ptr::null_mut()), -1);
+//! ```
 
 #[macro_use]
 mod error;
@@ -30,4 +41,4 @@ mod service_names;
 mod shortcut;
 mod stack;
 
-pub use self::embed::{CComm, attach};
+pub use self::embed::{CComm, attach, comm_from_raw};

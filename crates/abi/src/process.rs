@@ -54,6 +54,11 @@ pub fn phase() -> Phase {
     LIFECYCLE.lock().phase
 }
 
+/// Whether `MPI_Finalize` has ended the rank, which it does not if there has been a session.
+pub fn has_finished() -> bool {
+    LIFECYCLE.lock().has_finished
+}
+
 impl Lifecycle {
     /// Joins the job, as `host` if there is one.
     fn join(&mut self, host: Option<&rmpi::Comm>) -> Result<&'static Process> {

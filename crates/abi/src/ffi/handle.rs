@@ -35,6 +35,14 @@ pub trait Kind: Sized + Send + Sync + 'static {
     fn handler(&self) -> Option<&HandlerSlot> {
         None
     }
+
+    /// Called when the program gets a handle for `object`.
+    #[inline(always)]
+    fn given(_object: &Ref<Self>) {}
+
+    /// Called when the program gives a handle up.
+    #[inline(always)]
+    fn taken(_handle: Handle<Self>) {}
 }
 
 /// A `T` with a handle. Unless it is predefined, it lives on the heap as long as any [`Ref`] does.
@@ -110,6 +118,7 @@ impl<T: Kind> Ref<T> {
     /// Gives this count to the program.
     #[inline]
     pub fn into_handle(self) -> Handle<T> {
+        T::given(&self);
         std::mem::ManuallyDrop::new(self).handle()
     }
 
@@ -277,6 +286,7 @@ impl<T: Kind> InOut<Handle<T>> {
     pub fn take(self) -> Result<Ref<T>> {
         let object = self.get()?.get()?;
         self.set(T::NULL)?;
+        T::taken(object.handle());
         Ok(Ref(object.into()))
     }
 

@@ -6,6 +6,24 @@ use std::os::fd::FromRawFd;
 
 use super::Address;
 
+/// Whether the MPI that C code finds is initialised: the first in the global scope, or a
+/// `libmpi_abi.so.1` that is loaded outside it, as Python's is.
+pub fn is_loaded_mpi_initialized() -> bool {
+    let is_initialized = |scope| {
+        let mut flag = 0;
+        // SAFETY: the scope is valid, and every MPI has this function, with this type, at any time.
+        unsafe {
+            let function: Option<extern "C" fn(&mut i32) -> i32> =
+                std::mem::transmute(libc::dlsym(scope, c"MPI_Initialized".as_ptr()));
+            function.is_some_and(|function| function(&mut flag) == 0) && flag != 0
+        }
+    };
+    // SAFETY: it loads nothing, so no constructor runs. The count that it takes is never given back.
+    let library =
+        unsafe { libc::dlopen(c"libmpi_abi.so.1".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+    is_initialized(libc::RTLD_DEFAULT) || (!library.is_null() && is_initialized(library))
+}
+
 pub fn at_exit(function: extern "C" fn()) {
     // SAFETY: it takes any function.
     unsafe { libc::atexit(function) };

@@ -57,6 +57,8 @@ pub struct Communicator {
 
 static WORLD: Object<Communicator> = Object::predefined(COMM_WORLD, Communicator::pending());
 static ALONE: Object<Communicator> = Object::predefined(COMM_SELF, Communicator::pending());
+/// The others that the program has handles for, by handle.
+static GIVEN: Guarded<BTreeMap<usize, Ref<Communicator>>> = Guarded::new(BTreeMap::new());
 
 impl Kind for Communicator {
     const NULL: Comm = COMM_NULL;
@@ -70,6 +72,14 @@ impl Kind for Communicator {
 
     fn handler(&self) -> Option<&HandlerSlot> {
         Some(&self.handler)
+    }
+
+    fn given(object: &Ref<Self>) {
+        GIVEN.lock().insert(object.handle().word(), object.clone());
+    }
+
+    fn taken(handle: Comm) {
+        GIVEN.lock().remove(&handle.word());
     }
 }
 
@@ -112,6 +122,12 @@ impl Communicator {
     pub fn initialize(world: &rmpi::Comm) {
         WORLD.core.set(world.clone());
         ALONE.core.set(world.self_comm());
+    }
+
+    /// What the program's handle `word` stands for. Any value is safe, since none is dereferenced.
+    pub fn look_up(word: usize) -> Option<Ref<Self>> {
+        let predefined = [&WORLD, &ALONE].into_iter().find(|comm| comm.handle().word() == word);
+        predefined.map(Object::share).or_else(|| GIVEN.lock().get(&word).cloned())
     }
 
     /// The communicator whose handler gets the errors of no object. Before MPI 4.0 it was the

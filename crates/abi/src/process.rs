@@ -54,6 +54,11 @@ pub fn phase() -> Phase {
     LIFECYCLE.lock().phase
 }
 
+/// Whether `MPI_Finalize` has ended the rank, which it does not if there has been a session.
+pub fn has_finished() -> bool {
+    LIFECYCLE.lock().has_finished
+}
+
 impl Lifecycle {
     /// Joins the job, as `host` if there is one.
     fn join(&mut self, host: Option<&rmpi::Comm>) -> Result<&'static Process> {
@@ -156,7 +161,7 @@ extern "C" fn finish_at_exit() {
 
 /// Ends the job. `cause` completes the sentence "rank 3 ...".
 pub fn abort(code: i32, cause: &str) -> ! {
-    system::flush_stdio();
+    abi_support::flush_c_streams();
     match PROCESS.get() {
         Some(process) => abi_support::abort(&process.world, code, cause),
         None => {

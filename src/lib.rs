@@ -78,6 +78,17 @@ mod world;
 /// assert_eq!(world.allgather(&[own])?[1].id, 1);
 /// # Ok(()) }).unwrap();
 /// ```
+///
+/// What cannot travel does not compile: a pointer, or an enum with fields.
+///
+/// ```compile_fail
+/// #[derive(Clone, Copy, rmpi::Data)]
+/// struct Named(&'static str);
+/// ```
+/// ```compile_fail
+/// #[derive(Clone, Copy, rmpi::Data)]
+/// enum Task { Render(u32), Stop }
+/// ```
 #[cfg(feature = "derive")]
 pub use rmpi_derive::Data;
 #[doc(inline)]

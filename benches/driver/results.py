@@ -72,7 +72,7 @@ def median_ratios(samples: Samples, name: str, rivals: Sequence[str] = PEER_NAME
 
 
 def comparisons(entrants: Sequence[Entrant]) -> dict[str, tuple[str, Sequence[str]]]:
-    """By heading, an entrant and its rivals: each of ours and the peers, then each build and the base."""
+    """By heading, an entrant and its rivals: each of ours and the peers, each build and the base, and Rust and C."""
     names = ours(entrants)
     found: dict[str, tuple[str, Sequence[str]]] = {}
     if len(names) < len(entrants):
@@ -80,6 +80,8 @@ def comparisons(entrants: Sequence[Entrant]) -> dict[str, tuple[str, Sequence[st
     for name, base in (("rmpi", "base"), ("rmpi-c", "base-c")):
         if base in names:
             found[f"{name}/base"] = (name, [base])
+    if {"rmpi", "rmpi-c"} <= {*names}:
+        found["rmpi/rmpi-c"] = ("rmpi", ["rmpi-c"])
     return found
 
 

@@ -45,6 +45,8 @@ class Suite:
     summary: str
     programs: Programs
     usual: Sequence[str]
+    # The suite's one group of cases, in place of each scenario's.
+    group: str | None = None
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         known = [*self.usual, "unbound", "busy"]
@@ -66,7 +68,7 @@ class Suite:
         for name in args.scenarios:
             field = [entrant for entrant in everybody if entrant.mpi in SCENARIOS[name].options]
             with busy_process() if name == "busy" else contextlib.nullcontext():
-                samples = race(name, field, args, work)
+                samples = race(name, self.group, field, args, work)
             results.print_table(name, samples, everybody)
             results.require_every_case(samples, field, args.rounds)
             means, cells = {}, []
@@ -99,20 +101,26 @@ WORKLOADS = Suite(
     Programs("workloads/workloads.c", [], ["-O3"]),
     ["shm", "tcp", "crowd", "nodes", "wide", "threads"],
 )
+FORMS = Suite(
+    "Halos, particles, a transpose and a nonblocking allreduce from workloads.c, and as Rust would have them.",
+    Programs("workloads/workloads.c", ["forms"], ["-O3"]),
+    ["shm", "tcp", "crowd", "nodes"],
+    "forms",
+)
 
 
 def mean_of(ratios: Collection[float], least: float) -> float:
     return statistics.geometric_mean(max(ratio, least) for ratio in ratios)
 
 
-def race(name: str, field: Sequence[Entrant], args: argparse.Namespace, work: Path) -> Samples:
+def race(name: str, only: str | None, field: Sequence[Entrant], args: argparse.Namespace, work: Path) -> Samples:
     scenario = SCENARIOS[name]
     seconds = args.seconds or (CUT_SHORT_SECONDS if scenario.may_be_cut_short else SECONDS_MAX)
     samples: Samples = {}
     for entrant in entrants.in_turn(field, args.rounds):
         # Intel MPI's barrier and allreduce use shared memory even over tcp.
         offered = ["p2p"] if (name, entrant.name) == ("tcp", "impi") else scenario.groups
-        groups = [group for group in offered if group in args.groups or group not in GROUPS]
+        groups = [only] if only else [group for group in offered if group in args.groups or group not in GROUPS]
         if not groups:
             continue
         words = launch.command(entrant, scenario.options, work, groups)

@@ -60,12 +60,8 @@ impl<T: Datatype, S: DataMut<Elem = T>, D: Dimension> Writable for ArrayBase<S, 
 // SAFETY: it holds its elements in a vector.
 unsafe impl<T: Datatype, D: Dimension> OnHeap for Array<T, D> {}
 
-impl<T: Datatype, D: Dimension> BufferOf for ArrayRef<T, D> {
-    type Item = T;
-}
+impl<T: Datatype, D: Dimension> BufferOf<T> for ArrayRef<T, D> {}
 
-impl<T: Datatype, S: Data<Elem = T>, D: Dimension> BufferOf for ArrayBase<S, D> {
-    type Item = T;
-}
+impl<T: Datatype, S: Data<Elem = T>, D: Dimension> BufferOf<T> for ArrayBase<S, D> {}
 
 impl<T: Datatype, S: DataMut<Elem = T>, D: Dimension> Lasting for ArrayBase<S, D> {}

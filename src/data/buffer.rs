@@ -50,11 +50,8 @@ pub trait Buffer: sealed::Readable {}
 /// length is the most that it takes; a `Vec` does not grow.
 pub trait BufferMut: sealed::Writable {}
 
-/// A buffer whose type of element is known, as a reduction needs it. Every buffer is one.
-pub trait BufferOf: Buffer {
-    /// The type of its elements.
-    type Item: Datatype;
-}
+/// A [`Buffer`] whose elements are `T`s, as a reduction needs to know.
+pub trait BufferOf<T>: Buffer {}
 
 /// A [`Datatype`] of which one value is a buffer too: numbers, `bool`, `char`, arrays of them, and
 /// whatever derives it. It is the bound for generic code.
@@ -68,9 +65,9 @@ pub trait BufferOf: Buffer {
 /// assert_eq!(rmpi::local(2, |world| pass_on(&world, world.rank()))?, [1, 0]);
 /// # Ok::<(), rmpi::Error>(())
 /// ```
-pub trait Data: Datatype + BufferOf + BufferMut {}
+pub trait Data: Datatype + Buffer + BufferMut {}
 
-impl<T: Datatype + BufferOf + BufferMut> Data for T {}
+impl<T: Datatype + Buffer + BufferMut> Data for T {}
 
 /// A buffer that a request can own: `Vec<T>`, `Box<[T]>`, `Arc<[T]>`, [`Bytes`](bytes::Bytes), or
 /// with the `ndarray` feature an `Array`.
@@ -82,9 +79,7 @@ impl<B: sealed::OnHeap + Send + 'static> OwnedBuffer for B {}
 
 macro_rules! readable {
     ($([$($generics:tt)*] $buffer:ty as $item:ty),*) => {$(
-        impl<$($generics)*> BufferOf for $buffer {
-            type Item = $item;
-        }
+        impl<$($generics)*> BufferOf<$item> for $buffer {}
 
         impl<$($generics)*> sealed::Readable for $buffer {
             #[inline]
@@ -119,9 +114,7 @@ macro_rules! __one_value_is_a_buffer {
         );
     };
     ([$($generics:tt)*] $value:ty, [$($bounds:tt)*], $item:ty, $wrap:expr, $wrap_mut:expr) => {
-        impl<$($generics)*> $crate::BufferOf for $value where $($bounds)* {
-            type Item = $item;
-        }
+        impl<$($generics)*> $crate::BufferOf<$item> for $value where $($bounds)* {}
 
         impl<$($generics)*> $crate::derive_support::Readable for $value where $($bounds)* {
             #[inline]
@@ -170,13 +163,8 @@ impl<T: Datatype> sealed::Lasting for Vec<T> {}
 impl<T: Datatype> sealed::Lasting for Box<[T]> {}
 impl<B: Buffer + BufferMut + ?Sized> sealed::Lasting for &mut B {}
 
-impl<B: BufferOf + ?Sized> BufferOf for &B {
-    type Item = B::Item;
-}
-
-impl<B: BufferOf + ?Sized> BufferOf for &mut B {
-    type Item = B::Item;
-}
+impl<T, B: BufferOf<T> + ?Sized> BufferOf<T> for &B {}
+impl<T, B: BufferOf<T> + ?Sized> BufferOf<T> for &mut B {}
 
 // SAFETY: it holds its elements by a pointer.
 unsafe impl<T: Datatype> sealed::OnHeap for Vec<T> {}

@@ -108,6 +108,13 @@ impl<'a> Region<'a> {
         Self { runs: Runs::of(values.as_ptr().cast_mut(), values.len()), borrow: PhantomData }
     }
 
+    /// The part of `bytes` that `shape` picks, unless it reaches outside.
+    #[cfg(test)]
+    pub(crate) fn shaped(bytes: &'a [u8], shape: &Arc<Shape>) -> Option<Self> {
+        // SAFETY: every run lies within `bytes`.
+        shape.lies_within(bytes.len()).then(|| unsafe { Self::from_raw(bytes.as_ptr(), shape) })
+    }
+
     /// # Safety
     /// Rule 1, for the runs of `shape` from `base`.
     pub(crate) unsafe fn from_raw<T: Datatype>(base: *const T, shape: &Arc<Shape>) -> Self {

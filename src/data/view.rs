@@ -209,9 +209,7 @@ impl Places {
 
 macro_rules! views {
     ($($view:ident)*) => {$(
-        impl<T: Datatype> BufferOf for $view<'_, T> {
-            type Item = T;
-        }
+        impl<T: Datatype> BufferOf<T> for $view<'_, T> {}
 
         impl<T: Datatype> Readable for $view<'_, T> {
             fn region(&self) -> Region<'_> {

@@ -189,3 +189,59 @@
 //! world.sendrecv_in_place(0, 0, 0, 0, &mut values)?;
 //! # Ok(()) }
 //! ```
+//!
+//! A collective's buffer is the scope's until it ends.
+//! ```compile_fail,E0502
+//! # use rmpi::{call::Allreduce, op::Sum};
+//! # fn rank(world: rmpi::Comm) -> rmpi::Result<()> {
+//! let mut sums = [0.0; 4];
+//! world.scope(|scope| {
+//!     std::mem::forget(scope.start(Allreduce::in_place(&mut sums, Sum))?);
+//!     Ok(println!("{}", sums[0]))
+//! })?;
+//! # Ok(()) }
+//! ```
+//! So is what its operator borrows, and a call cannot fill a mere copy.
+//! ```compile_fail,E0597
+//! # use rmpi::call::Allreduce;
+//! # fn rank(world: rmpi::Comm) -> rmpi::Result<()> {
+//! let mut sums = [0; 4];
+//! world.scope(|scope| {
+//!     let (modulus, sums) = (7, &mut sums);
+//!     let modulus = &modulus;
+//!     scope.start(Allreduce::in_place(sums, move |a: u8, b: u8| (a + b) % modulus)).map(drop)
+//! })?;
+//! # Ok(()) }
+//! ```
+//! ```compile_fail,E0277
+//! # use rmpi::{call::Allreduce, op::Sum};
+//! # fn rank(world: rmpi::Comm) -> rmpi::Result<()> {
+//! let mut sums = [0.0; 4];
+//! world.call(Allreduce::in_place(sums, Sum))?;
+//! # Ok(()) }
+//! ```
+//! ```
+//! # use rmpi::call::Allreduce;
+//! # fn rank(world: rmpi::Comm) -> rmpi::Result<()> {
+//! let (mut sums, modulus) = ([0; 4], 7);
+//! world.scope(|scope| {
+//!     let (modulus, sums) = (&modulus, &mut sums);
+//!     scope.start(Allreduce::in_place(sums, move |a: u8, b: u8| (a + b) % modulus)).map(drop)
+//! })?;
+//! println!("{}", sums[0]);
+//! # Ok(()) }
+//! ```
+//!
+//! A plan that borrows starts only in a scope, since it could be forgotten.
+//! ```compile_fail,E0597
+//! # fn rank(world: rmpi::Comm) -> rmpi::Result<()> {
+//! let mut ghost = [0.0; 4];
+//! world.plan(rmpi::call::RecvFrom::new(0, 0, &mut ghost))?.start()
+//! # }
+//! ```
+//! ```
+//! # fn rank(world: rmpi::Comm) -> rmpi::Result<()> {
+//! let mut ghost = [0.0; 4];
+//! world.plan(rmpi::call::RecvFrom::new(0, 0, &mut ghost))?.run()
+//! # }
+//! ```

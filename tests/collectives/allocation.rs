@@ -134,3 +134,54 @@ fn small_sends_and_receives_allocate_nothing() {
         Ok(())
     });
 }
+
+#[test]
+fn values_allocate_nothing_in_any_form() {
+    use rmpi::call::*;
+    use rmpi::{View, ViewMut};
+
+    use crate::values::FORMS;
+
+    on_every_layout(|world| {
+        let (size, ring) = (world.size(), world.cart([0], [true])?);
+        let (input, mut output) = (vec![1_u64; 12 * size.max(2)], vec![0; 12 * size.max(2)]);
+        let ranges = Vec::from_iter((0..size).rev().map(|rank| 4 * rank..4 * rank + 4));
+        // So many blocks of two rows of two.
+        let out = |blocks: usize| View::strided(&input, 0, [blocks, 2, 2], [12, 5, 2]);
+        for form in FORMS {
+            let turn = || {
+                macro_rules! into {
+                    ($blocks:expr) => {
+                        ViewMut::strided(&mut output, 0, [$blocks, 2, 2], [12, 1, 3])?
+                    };
+                }
+                form.make(&world, Barrier::new())?;
+                form.make(&world, Allreduce::new(out(size)?, into!(size), Sum))?;
+                form.make(&world, Scan::in_place(into!(1), Sum))?;
+                form.make(&world, ReduceScatter::in_place(into!(size), Sum))?;
+                form.make(&world, Broadcast::new(0, into!(size)))?;
+                form.make(&world, Gather::new(0, out(1)?, Ranges(into!(size), &ranges)))?;
+                form.make(&world, Scatter::new(0, out(size)?, into!(1)))?;
+                form.make(&world, Allgather::new(out(1)?, Ranges(into!(size), &ranges)))?;
+                form.make(&ring, NeighborAlltoall::new(out(2)?, into!(2)))?;
+                let blocks = Blocks::new(output.chunks_mut(12).take(size).map(|it| &mut it[..4]));
+                form.make(&world, Alltoall::new(Ranges(out(size)?, &ranges), blocks))
+            };
+            assert_eq!(requested_bytes(50, turn)?, 0, "{form:?}");
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn the_stages_of_a_long_array_are_reused() {
+    crate::job(&[0, 0], |world| {
+        let mut values = vec![1_u64; 6 << 20];
+        let turn = || {
+            let every_other = rmpi::ViewMut::strided(&mut values, 0, [3 << 20], [2])?;
+            world.call(rmpi::call::Allreduce::in_place(every_other, Sum)).map(drop)
+        };
+        assert_eq!(requested_bytes(8, turn)?, 0);
+        Ok(())
+    });
+}

@@ -8,6 +8,8 @@ mod forms;
 mod long;
 mod mistakes;
 mod reductions;
+mod scopes;
+mod values;
 
 use std::sync::mpsc;
 use std::time::Duration;

@@ -57,3 +57,33 @@ fn requests_own_arrays_and_a_shared_array_is_copied_before_it_is_written() {
         Ok(())
     });
 }
+
+#[test]
+fn collectives_and_scopes_take_views_by_value_and_allocate_nothing() {
+    use rmpi::call::{Allreduce, Alltoall, Blocks, RecvFrom, SendTo};
+    on_each_fabric(2, |world| {
+        let numbered =
+            |rank: usize| Array2::from_shape_fn((4, 6), |(i, j)| 100 * rank + 10 * i + j);
+        let (other, own, mut grid) =
+            (1 - world.rank(), numbered(world.rank()), Array2::<usize>::zeros((3, 8)));
+        let mut turn = || {
+            let blocks = Blocks::new(own.axis_chunks_iter(ndarray::Axis(1), 3));
+            world.call(Alltoall::new(blocks, grid.view_mut().reversed_axes()))?;
+            world.scope(|scope| {
+                let (first, second) = grid.multi_slice_mut((s![.., 0], s![.., 1]));
+                scope.start(RecvFrom::new(other, 0, first))?;
+                scope.start(SendTo::new(other, 0, own.slice(s![1.., 5])))?;
+                scope.start(Allreduce::in_place(second, rmpi::op::Max)).map(drop)
+            })
+        };
+        let turns = Vec::from_iter((0..30).map(|_| crate::allocations::during(&mut turn)));
+        assert_eq!(turns.iter().map(|(_, seen)| seen.count).min(), Some(0));
+        assert_eq!(grid.column(0), numbered(other).slice(s![1.., 5]));
+        assert_eq!(grid.column(1), numbered(0).slice(s![1, 3..]));
+        assert_eq!(
+            grid.slice(s![.., 4..]).t(),
+            numbered(1).slice(s![.., 3 * world.rank()..3 * world.rank() + 3])
+        );
+        turns.into_iter().try_for_each(|(outcome, _)| outcome)
+    });
+}

@@ -1,13 +1,19 @@
-//! Objects, layouts, arrays, partitions and halos, as a program uses them.
+//! Structs, numbers, objects, layouts, arrays, partitions and ghosts, as a program uses them.
 
 mod allocations;
 #[cfg(feature = "ndarray")]
 mod arrays;
+#[cfg(feature = "derive")]
+mod derived;
+mod ghosts;
 mod halos;
 mod layouts;
+#[cfg(all(feature = "half", feature = "num-complex"))]
+mod numbers;
 mod object_collectives;
 mod objects;
 mod partitions;
+mod views;
 
 use std::fmt::Debug;
 use std::sync::mpsc::{self, RecvTimeoutError};

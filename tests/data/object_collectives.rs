@@ -109,3 +109,16 @@ fn a_rank_that_expects_another_type_fails_alone() {
         Ok(())
     });
 }
+
+#[test]
+fn allgather_and_alltoall_take_objects() {
+    crate::on_each_fabric(3, |world| {
+        let (rank, letter) = (world.rank(), |from: usize, to: usize| "ab".repeat(5000 * from + to));
+        assert_eq!(world.allgather_object(&Some(vec![rank; rank]))?[2], Some(vec![2, 2]));
+        let arrived = world.alltoall_object((0..3).map(|to| letter(rank, to)))?;
+        assert!(arrived == Vec::from_iter((0..3).map(|from| letter(from, rank))));
+        let too_few = world.alltoall_object(vec![1; if rank == 1 { 2 } else { 3 }]);
+        crate::assert_fails(too_few, "there are 2 objects for 3 ranks");
+        world.barrier()
+    });
+}

@@ -83,3 +83,35 @@ fn custom_fabric_carries_the_jobs_messages() {
         assert!(stdout.starts_with("4 ranks passed ") && stdout.ends_with("intact\n"), "{stdout}");
     }
 }
+
+#[test]
+fn particles_survive_as_on_one_rank() {
+    let outputs = outputs_of("particles");
+    let (verdict, migrants) = outputs[0].split_once("; ").unwrap();
+    assert!(verdict.ends_with("as on one rank") && !verdict.starts_with("1500"), "{verdict}");
+    assert_eq!(migrants, "0 have migrated\n");
+    for output in &outputs[1..] {
+        assert!(output.starts_with(verdict) && !output.contains("; 0 have"), "{output}");
+    }
+}
+
+#[test]
+fn fft_finds_the_one_peak() {
+    for output in outputs_of("fft") {
+        assert_eq!(output, "the spectrum of 50^3 points has one peak, at [3, 41, 7]\n");
+    }
+}
+
+#[test]
+fn pagerank_finds_the_same_page_in_every_job() {
+    let outputs = outputs_of("pagerank");
+    assert!(outputs[0].ends_with("as on one rank\n"), "{outputs:#?}");
+    assert!(outputs.iter().all(|output| *output == outputs[0]), "{outputs:#?}");
+}
+
+#[test]
+fn train_fits_the_model_in_every_job() {
+    for output in outputs_of("train") {
+        assert!(output.ends_with(" to 0.0000, and all ranks have one model\n"), "{output}");
+    }
+}

@@ -70,6 +70,12 @@ fn a_failed_rank_ends_those_that_wait_for_it_and_alone_is_named() {
     }
 }
 
+#[test]
+fn an_error_within_ok_is_printed_and_ends_the_job() {
+    let outcome = job("-n 4", "fail-within-ok").run().fails(1, &["Error: no input", "rank 1 ("]);
+    assert!(!outcome.stderr.contains("deadlock"), "{outcome:?}");
+}
+
 /// `RMPI_TEST_LAUNCHES=10000` runs more.
 #[test]
 fn a_barrier_just_before_the_exit_never_hangs() {

@@ -132,7 +132,9 @@ fn a_stream_may_be_cut_anywhere() {
 fn nonsense_from_a_fabric_loses_the_peer() {
     let main = |world: Comm| match world.rank() {
         0 => world.send(1, 0, &[0_u8; 100]),
-        _ => world.recv::<u8>(0, 0).map(drop),
+        _ => world.recv::<u8>(0, 0).map(drop).inspect_err(|error| {
+            assert!(matches!(error, rmpi::Error::PeerLost { rank: 0, .. }), "{error}");
+        }),
     };
     let error = by_post(|letter| letter.fill(0xff), main).unwrap_err().to_string();
     assert!(error.starts_with("rank 1 failed: lost contact with rank 0 ("), "{error}");

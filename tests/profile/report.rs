@@ -86,3 +86,13 @@ fn nothing_is_said_unless_asked_or_made_up_for_other_programs() {
     assert_eq!(scene("-n 2", |job| job, "ring").run().succeeds().stderr, "");
     rmpirun("--report -n 2 true").run().fails(0, &["nothing to report"]);
 }
+
+#[test]
+fn awaiting_is_waiting_and_computing_beside_a_future_is_not() {
+    let job = report("-n 3", "awaited-straggler").succeeds();
+    let [computing, waiting] = ["computing", "waiting"].map(|of| seconds(cell(&job, 0, of)));
+    assert!(waiting > computing, "{job:?}");
+    assert!(seconds(cell(&job, 2, "computing")) >= 0.99, "{job:?}");
+    let site = format!("await at {}", site_of("the long await"));
+    assert!(job.stderr.lines().any(|line| line.ends_with(&site)), "{job:?}");
+}

@@ -1,10 +1,13 @@
 //! The ranks that the tests of `--report` and `--trace` run. The first argument names the scene.
 
+use std::pin::Pin;
 use std::process::ExitCode;
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 use rmpi::op::Sum;
 use rmpi::{Any, Comm, Result};
+use rustix::time::{ClockId, clock_gettime};
 use tracing::info_span;
 use tracing_subscriber::prelude::*;
 
@@ -21,6 +24,7 @@ fn main() -> ExitCode {
         "halo" => halo(&world),
         "ping-pong" => ping_pong(&world),
         "straggler" => straggler(&world),
+        "awaited-straggler" => awaited_straggler(&world),
         "overtaking" => overtaking(&world),
         "threads" => threads(&world),
         "deadlock" => ring(&world, 1).and_then(|()| world.recv::<u8>(Any, 1).map(drop)),
@@ -72,6 +76,23 @@ fn straggler(world: &Comm) -> Result<()> {
     }
     world.allreduce(1, Sum)?; // the long wait
     world.ibarrier()?.wait()
+}
+
+/// Rank 0 only awaits rank 1, while rank 2 computes beside its future.
+fn awaited_straggler(world: &Comm) -> Result<()> {
+    let executor = tokio::runtime::Builder::new_current_thread().build()?;
+    world.barrier()?;
+    if world.rank() == 1 {
+        std::thread::sleep(Duration::from_secs(1));
+        return world.send(0, 0, &0).and_then(|()| world.send(2, 0, &0));
+    }
+    let mut request = world.irecv(1, 0, vec![0])?; // the long await
+    let poll = Pin::new(&mut request).poll(&mut Context::from_waker(Waker::noop()));
+    let cpu_time =
+        || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).expect("it is positive");
+    let began = cpu_time();
+    while world.rank() == 2 && cpu_time() < began + Duration::from_secs(1) {}
+    if poll.is_pending() { executor.block_on(request).map(drop) } else { Ok(()) }
 }
 
 /// Each message has a length of its own, and they are received in another order than sent.

@@ -116,9 +116,7 @@ buffers! { Writable, region_mut, &mut Self, RegionMut, incoming:
 
 macro_rules! typed {
     ($($buffer:ty),*) => {$(
-        impl<T: Plain> rmpi::BufferOf for $buffer {
-            type Item = T;
-        }
+        impl<T: Plain> rmpi::BufferOf<T> for $buffer {}
     )*};
 }
 

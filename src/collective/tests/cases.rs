@@ -181,7 +181,15 @@ impl Case {
         let bytes = output.as_deref_mut().map(cast_slice_mut);
         match self.collective {
             Collective::Scatter => collective::scatter(round, root, input, bytes).await?,
-            _ => collective::scatterv(round, root, Input::ranges(input, &places), bytes).await?,
+            _ => {
+                collective::scatterv(
+                    round,
+                    root,
+                    Input::Placed(input, Places::Ranges(&places, 1)),
+                    bytes,
+                )
+                .await?
+            }
         }
         output.map_or(Ok(()), |output| self.expect(round, &output, &expected))
     }

@@ -23,6 +23,7 @@ fn main() -> ExitCode {
         ["exit-code", code] => rmpi::run(|world| endings::choose_code(&world, code.parse()?)),
         ["init", how] => endings::init(how),
         ["fail", how] => rmpi::run(|world| endings::fail(&world, how)),
+        ["fail-within-ok"] => rmpi::run(|world| Ok(endings::fail(&world, "error"))),
         ["drop-receives"] => rmpi::run(endings::drop_receives),
         ["barrier"] => rmpi::run(|world| world.barrier()),
         ["idle", how] => loads::idle(how),

@@ -1,7 +1,8 @@
 //! Collectives and halo plans on resident data, against the same calls on the host.
 
+use rmpi::call::{Allgather, Allreduce, Alltoall, Blocks, Ranges, ReduceScatter, Scan};
 use rmpi::op::{BitwiseXor, LogicalXor, Max, Min, Op, Product, Sum};
-use rmpi::{Comm, Result};
+use rmpi::{Comm, Layout, Partition, Result};
 use rmpi_offload::{Plain, Server, Target};
 
 use crate::harness::{Kind, assert_fails, job, job_on_nodes, numbers};
@@ -13,6 +14,8 @@ on_every_target! {
     data_is_broadcast_gathered_and_traded
     ranks_that_disagree_are_told
     a_halo_fills_the_ghosts_that_the_hosts_does
+    a_ghost_plan_fills_the_ghosts_that_the_hosts_does
+    calls_take_resident_data_beside_the_hosts
 }
 
 /// Long enough to be reduced on the devices.
@@ -134,4 +137,69 @@ fn a_rank_with_short_data_is_told_of_one_with_long() {
         Target::rank(&world, 2)?.zeroed::<f64>(count)?.allreduce(&clients, Sum)
     });
     assert_fails(outcome, &["ranks disagree on a collective call"]);
+}
+
+fn a_ghost_plan_fills_the_ghosts_that_the_hosts_does(kind: Kind) {
+    job_on_nodes(kind, 3, 2, |world, target| {
+        let needed = (0..400 * world.rank()).map(|at| at * at % 3000);
+        let mut ghosts = world.ghosts::<f64>(&Partition::even(0..3000, 3)?, needed)?;
+        let mut expected = numbers(ghosts.local_len(), world.rank());
+        let mut values = target.resident(&expected)?;
+        ghosts.exchange(&mut expected).and(values.exchange(&mut ghosts))?;
+        assert!(values.to_vec()? == expected);
+        Ok(())
+    });
+}
+
+/// Rank 1 keeps to the host, and must end with what a target does.
+fn calls_take_resident_data_beside_the_hosts(kind: Kind) {
+    job_on_nodes(kind, 3, 2, |world, target| {
+        for block in [4, 100_000] {
+            let mut expected = numbers(3 * block, world.rank());
+            let (mut on_host, mut resident) = (expected.clone(), target.resident(&expected)?);
+            let mut copy = target.resident(&expected)?;
+            let (ranges, every_other) =
+                ([1..2, 3..block, block..block + 1], Layout::strided(0..1, block, 2)?);
+            macro_rules! alike {
+                (|$values:ident| $call:expr) => {
+                    let $values = &mut expected;
+                    world.call($call)?;
+                    world.scope(|scope| {
+                        let $values = &mut resident;
+                        if world.rank() != 1 {
+                            return scope.start($call).map(drop);
+                        }
+                        let $values = &mut on_host;
+                        scope.start($call).map(drop)
+                    })?;
+                    assert!(
+                        expected
+                            == if world.rank() == 1 {
+                                on_host.clone()
+                            } else {
+                                resident.to_vec()?
+                            }
+                    );
+                };
+            }
+            alike!(|values| Scan::in_place(values, Sum));
+            alike!(|values| Allgather::new(
+                vec![0.5; ranges[world.rank()].len()],
+                Ranges(values, &ranges)
+            ));
+            alike!(|values| ReduceScatter::in_place(values, Max));
+            alike!(|values| Alltoall::in_place(values));
+
+            let mut expected = copy.to_vec()?;
+            world.call(Allreduce::in_place(every_other.view_mut(&mut expected)?, Sum))?;
+            world.call(Allreduce::in_place(copy.view_mut(&every_other)?, Sum))?;
+            let parts = (0..3).map(|to| copy.part(to * block..(to + 1) * block));
+            world.call(Alltoall::new(
+                Blocks::new(parts.collect::<Result<Vec<_>>>()?),
+                &mut resident,
+            ))?;
+            assert!(resident.to_vec()? == world.alltoall(&expected)?);
+        }
+        Ok(())
+    });
 }

@@ -42,24 +42,24 @@ impl Reduce {
     /// Only the root uses `output`.
     #[must_use = "`call`, `start` or `plan` makes it"]
     #[inline]
-    pub fn new<I: BufferOf<Item = O::Item>, O: Output + BufferOf, R: Op<O::Item>>(
+    pub fn new<T: Datatype, I: BufferOf<T>, O: Output + BufferOf<T>, R: Op<T>>(
         root: impl Into<Root>,
         input: I,
         output: O,
         op: R,
     ) -> Collective<I, O, R> {
-        Collective::new(Kind::Reduce, input, output).rooted(root.into()).with::<O::Item, R>(op)
+        Collective::new(Kind::Reduce, input, output).rooted(root.into()).with::<T, R>(op)
     }
 
     /// The result replaces the root's `values`.
     #[must_use = "`call`, `start` or `plan` makes it"]
     #[inline]
-    pub fn in_place<O: Output + BufferOf, R: Op<O::Item>>(
+    pub fn in_place<T: Datatype, O: Output + BufferOf<T>, R: Op<T>>(
         root: impl Into<Root>,
         values: O,
         op: R,
     ) -> Collective<InPlace, O, R> {
-        Collective::new(Kind::Reduce, InPlace, values).rooted(root.into()).with::<O::Item, R>(op)
+        Collective::new(Kind::Reduce, InPlace, values).rooted(root.into()).with::<T, R>(op)
     }
 }
 
@@ -71,22 +71,22 @@ impl Allreduce {
     /// Both have one length.
     #[must_use = "`call`, `start` or `plan` makes it"]
     #[inline]
-    pub fn new<I: BufferOf<Item = O::Item>, O: Output + BufferOf, R: Op<O::Item>>(
+    pub fn new<T: Datatype, I: BufferOf<T>, O: Output + BufferOf<T>, R: Op<T>>(
         input: I,
         output: O,
         op: R,
     ) -> Collective<I, O, R> {
-        Collective::new(Kind::Allreduce, input, output).with::<O::Item, R>(op)
+        Collective::new(Kind::Allreduce, input, output).with::<T, R>(op)
     }
 
     /// The result replaces `values`.
     #[must_use = "`call`, `start` or `plan` makes it"]
     #[inline]
-    pub fn in_place<O: Output + BufferOf, R: Op<O::Item>>(
+    pub fn in_place<T: Datatype, O: Output + BufferOf<T>, R: Op<T>>(
         values: O,
         op: R,
     ) -> Collective<InPlace, O, R> {
-        Collective::new(Kind::Allreduce, InPlace, values).with::<O::Item, R>(op)
+        Collective::new(Kind::Allreduce, InPlace, values).with::<T, R>(op)
     }
 }
 
@@ -98,22 +98,22 @@ impl Scan {
     /// Both have one length.
     #[must_use = "`call`, `start` or `plan` makes it"]
     #[inline]
-    pub fn new<I: BufferOf<Item = O::Item>, O: Output + BufferOf, R: Op<O::Item>>(
+    pub fn new<T: Datatype, I: BufferOf<T>, O: Output + BufferOf<T>, R: Op<T>>(
         input: I,
         output: O,
         op: R,
     ) -> Collective<I, O, R> {
-        Collective::new(Kind::Scan, input, output).with::<O::Item, R>(op)
+        Collective::new(Kind::Scan, input, output).with::<T, R>(op)
     }
 
     /// The result replaces `values`.
     #[must_use = "`call`, `start` or `plan` makes it"]
     #[inline]
-    pub fn in_place<O: Output + BufferOf, R: Op<O::Item>>(
+    pub fn in_place<T: Datatype, O: Output + BufferOf<T>, R: Op<T>>(
         values: O,
         op: R,
     ) -> Collective<InPlace, O, R> {
-        Collective::new(Kind::Scan, InPlace, values).with::<O::Item, R>(op)
+        Collective::new(Kind::Scan, InPlace, values).with::<T, R>(op)
     }
 }
 
@@ -125,22 +125,22 @@ impl Exscan {
     /// Both have one length.
     #[must_use = "`call`, `start` or `plan` makes it"]
     #[inline]
-    pub fn new<I: BufferOf<Item = O::Item>, O: Output + BufferOf, R: Op<O::Item>>(
+    pub fn new<T: Datatype, I: BufferOf<T>, O: Output + BufferOf<T>, R: Op<T>>(
         input: I,
         output: O,
         op: R,
     ) -> Collective<I, O, R> {
-        Collective::new(Kind::Exscan, input, output).with::<O::Item, R>(op)
+        Collective::new(Kind::Exscan, input, output).with::<T, R>(op)
     }
 
     /// The result replaces `values`.
     #[must_use = "`call`, `start` or `plan` makes it"]
     #[inline]
-    pub fn in_place<O: Output + BufferOf, R: Op<O::Item>>(
+    pub fn in_place<T: Datatype, O: Output + BufferOf<T>, R: Op<T>>(
         values: O,
         op: R,
     ) -> Collective<InPlace, O, R> {
-        Collective::new(Kind::Exscan, InPlace, values).with::<O::Item, R>(op)
+        Collective::new(Kind::Exscan, InPlace, values).with::<T, R>(op)
     }
 }
 
@@ -153,12 +153,12 @@ impl ReduceScatter {
     /// `output` is as long as this rank's block of `input`.
     #[must_use = "`call`, `start` or `plan` makes it"]
     #[inline]
-    pub fn new<I: Terms<O::Item>, O: Output + BufferOf, R: Op<O::Item>>(
+    pub fn new<T: Datatype, I: Terms<T>, O: Output + BufferOf<T>, R: Op<T>>(
         input: I,
         output: O,
         op: R,
     ) -> Collective<I, O, R> {
-        Collective::new(Kind::ReduceScatter, input, output).with::<O::Item, R>(op)
+        Collective::new(Kind::ReduceScatter, input, output).with::<T, R>(op)
     }
 
     /// As in MPI, this rank's block of the result replaces the start of `values`.

@@ -87,8 +87,8 @@ impl<S: Takes> Output for S {}
 #[expect(private_bounds, reason = "only rmpi makes sides")]
 pub trait Terms<T>: Gives {}
 
-impl<B: BufferOf> Terms<B::Item> for B {}
-impl<B: BufferOf, R: AsRef<[Range<usize>]>> Terms<B::Item> for Ranges<B, R> {}
+impl<T, B: BufferOf<T>> Terms<T> for B {}
+impl<T, B: BufferOf<T>, R: AsRef<[Range<usize>]>> Terms<T> for Ranges<B, R> {}
 
 pub(super) trait Gives {
     fn source(&self) -> Source<'_>;

@@ -70,6 +70,8 @@ thresholds! { |facts|
     window_single_copy_bytes_min: 16 << 10;
     /// Up to here a network's round trip costs more than copying an early arrival.
     network_eager_bytes_max: 512 << 10;
+    /// Up to here two copies through bounce buffers cost less than a round trip and two registrations.
+    ofi_eager_bytes_max: 128 << 10;
     /// From here, data for another core is stored past the cache if that proves much quicker.
     timed_handover_bytes_min: 2 << 10;
     /// From here it is in any case.

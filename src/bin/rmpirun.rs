@@ -1,5 +1,5 @@
 //! The launcher.
 
 fn main() -> std::process::ExitCode {
-    rmpi_launch::main()
+    rmpi_launch::main(rmpi::fabric::describe_host)
 }

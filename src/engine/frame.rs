@@ -9,7 +9,7 @@ use super::context_id::ContextId;
 use super::matching::{ANY, Envelope, Key};
 use super::operation::OpId;
 use crate::data::ElementType;
-use crate::fabric::RemoteKey;
+use crate::fabric::{RemoteKey, Target};
 use crate::sys::cpu::is_slow_string_copy;
 use crate::tuning::Tuning;
 
@@ -48,10 +48,12 @@ pub(crate) enum Frame {
         key: Option<RemoteKey>,
     },
     /// The receiver is reading chunks from one end, and the sender may write others from the other.
+    /// Over a network the sender writes them all, to `target`, and no `ClearToSend` follows.
     ClearToWrite {
         send: OpId,
         receive: OpId,
         key: RemoteKey,
+        target: Target,
     },
     /// The receiver's last word on a request to send: the part that it still needs as `Data`, maybe
     /// nothing.
@@ -205,14 +207,14 @@ impl Frame {
                 envelope,
                 [bytes as u64, send.encode(), RemoteKey::encode(key)],
             ),
-            Self::ClearToWrite { send, receive, key } => [
+            Self::ClearToWrite { send, receive, key, target } => [
                 first(CLEAR_TO_WRITE, 0),
                 send.encode(),
                 receive.encode(),
                 RemoteKey::encode(Some(key)),
                 0,
-                0,
-                0,
+                target.address,
+                target.key,
             ],
             Self::ClearToSend { send, receive, offset, bytes } => [
                 first(CLEAR_TO_SEND, 0),
@@ -344,7 +346,10 @@ impl Frame {
                 send: op(5),
                 key: RemoteKey::decode(words[6]),
             },
-            (CLEAR_TO_WRITE, Some(key)) => Self::ClearToWrite { send: op(1), receive: op(2), key },
+            (CLEAR_TO_WRITE, Some(key)) => {
+                let target = Target { address: words[5], key: words[6] };
+                Self::ClearToWrite { send: op(1), receive: op(2), key, target }
+            }
             (CLEAR_TO_WRITE, None) => return Decoded::Invalid("a remote key that cannot exist"),
             _ => {
                 Self::ClearToSend { send: op(1), receive: op(2), offset: words[3] as usize, bytes }

@@ -266,8 +266,13 @@ impl Destinations<'_> {
                 let message = Message { peer, envelope, bytes, body: Body::Request { send, key } };
                 matcher.handle_message(transfers, rendezvous, message)?;
             }
-            Frame::ClearToWrite { send, receive, key } => {
-                rendezvous.handle_clear_to_write(operations, peer, (send, receive), key)?;
+            Frame::ClearToWrite { send, receive, key, target } => {
+                rendezvous.handle_clear_to_write(
+                    transfers,
+                    peer,
+                    (send, receive),
+                    (key, target),
+                )?;
             }
             Frame::ClearToSend { send, receive, offset, bytes } => {
                 Rendezvous::handle_clear_to_send(
@@ -296,6 +301,7 @@ impl Destinations<'_> {
                 if let Some(transfer) = operations[receive].transfer() {
                     transfer.has_landed();
                 }
+                operations[receive].exposed().inspect(|exposed| exposed.seal());
                 operations.settle(receive, bytes);
             }
             Frame::Retract { send } => matcher.handle_retract(transfers, peer, send),

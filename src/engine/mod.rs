@@ -37,6 +37,7 @@ mod task;
 mod tests;
 mod wait;
 mod watch;
+mod writes;
 
 pub(crate) use self::active::Handler;
 pub(crate) use self::channel::{Channels, Outgoing, Payload, Transfers};

@@ -267,6 +267,11 @@ impl Operation {
         self.exposed().map(ExposedRegion::key)
     }
 
+    /// Keeps a region of its memory exposed for as long as the rule allows.
+    pub(super) fn keep_exposed(&mut self, region: ExposedRegion) {
+        self.exposed = Some(region);
+    }
+
     pub(super) fn set_phase(&mut self, phase: Phase) {
         self.phase = phase;
     }

@@ -44,7 +44,7 @@ impl Protocol {
                 channels: Channels::new(job_size),
             },
             matcher: Matcher::new(me),
-            rendezvous: Rendezvous::new(me, router.remote_memories(), router.neighbors()),
+            rendezvous: Rendezvous::new(me, router),
             inbound: Inbound::default(),
             handler: None,
             name_peer: Box::new(|peer| (peer.index(), format!("rank {}", peer.index()))),
@@ -104,6 +104,7 @@ impl Protocol {
     pub(super) fn has_own_work(&self) -> bool {
         self.channels().has_backlog()
             || self.rendezvous.has_copies()
+            || self.rendezvous.has_writes()
             || self.operations().has_uploads()
     }
 
@@ -291,8 +292,10 @@ impl Protocol {
 
     /// Flushes, and copies one chunk. Returns whether anything moved.
     pub(super) fn do_own_work(&mut self, router: &mut Router) -> bool {
+        let has_written =
+            self.rendezvous.has_writes() && self.rendezvous.end_writes(&mut self.transfers);
         // First, so that a sender hears of a transfer before this rank is busy with its own half.
-        let mut flushed = self.flush(router);
+        let mut flushed = self.flush(router) | has_written;
         if self.operations().has_uploads() {
             flushed |= self.operations_mut().end_uploads();
         }

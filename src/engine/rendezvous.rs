@@ -12,6 +12,8 @@
 //! The lower rank always starts at the front, whichever way the message goes. Buffers that two ranks
 //! use again and again then keep each half in one core's cache.
 //!
+//! Over a network with RDMA the sender has all the chunks: see [`writes`](super::writes).
+//!
 //! Within a node, a receiver whose memory is a device's offers a *landing* there. A sender whose
 //! device can reach it copies the message over, and the payload never comes to the host.
 #![allow(unsafe_code)]
@@ -22,9 +24,11 @@ use std::sync::Arc;
 
 use super::channel::{Outgoing, Payload, Stream, Transfers};
 use super::frame::{Frame, Violation};
-use super::operation::{OpId, Operations, Phase};
+use super::operation::{OpId, Operation, Operations, Phase};
+use super::writes::Writes;
 use crate::data::Landing;
-use crate::fabric::{Copied, Peer, RemoteKey, RemoteMemory};
+use crate::fabric::router::Router;
+use crate::fabric::{Copied, Peer, RemoteKey, RemoteMemory, Target};
 use crate::sys::cpu::PAGE_BYTES;
 use crate::tuning::Tuning;
 
@@ -139,11 +143,13 @@ pub(super) struct Rendezvous {
     neighbors: Vec<Peer>,
     /// Oldest first.
     copies: VecDeque<SingleCopy>,
+    writes: Writes,
 }
 
 impl Rendezvous {
-    pub(super) fn new(me: Peer, remotes: Vec<Arc<dyn RemoteMemory>>, neighbors: Vec<Peer>) -> Self {
-        Self { me, remotes, neighbors, copies: VecDeque::new() }
+    pub(super) fn new(me: Peer, router: &Router) -> Self {
+        let (remotes, neighbors) = (router.remote_memories(), router.neighbors());
+        Self { me, remotes, neighbors, copies: VecDeque::new(), writes: Writes::new(router.rdma()) }
     }
 
     pub(super) fn is_neighbor(&self, peer: Peer) -> bool {
@@ -157,6 +163,21 @@ impl Rendezvous {
     #[inline]
     pub(super) fn has_copies(&self) -> bool {
         !self.copies.is_empty()
+    }
+
+    /// The key for a request to send that could be written by RDMA.
+    pub(super) fn offer_write(&self, peer: Peer, send: &Operation) -> Option<RemoteKey> {
+        (send.source().is_some() && self.writes.reach(peer)).then_some(RemoteKey::OFFER)
+    }
+
+    #[inline]
+    pub(super) fn has_writes(&self) -> bool {
+        self.writes.are_under_way()
+    }
+
+    /// Returns whether any write was over.
+    pub(super) fn end_writes(&mut self, transfers: &mut Transfers) -> bool {
+        self.writes.end(transfers)
     }
 
     /// Answers the request that `receive` has just matched. `key` is of the sender's buffer.
@@ -179,6 +200,13 @@ impl Rendezvous {
             return channels.queue(peer, Outgoing::new(frame, Payload::Packed(landing), None));
         }
         let is_one_slice = bytes > 0 && op.sink().is_some_and(|sink| sink.is_contiguous());
+        if is_one_slice
+            && key.is_some()
+            && let Some((key, target)) = self.writes.expose_sink(peer, op)
+        {
+            return channels
+                .queue_control(peer, Frame::ClearToWrite { send, receive, key, target });
+        }
         let remote = self.remote_memory(peer).filter(|remote| {
             bytes > Tuning::get().attended_frames_bytes_max || !remote.is_attended(peer)
         });
@@ -193,7 +221,8 @@ impl Rendezvous {
         // SAFETY: `read` takes each chunk before it fills it, and the sender puts into frames only the
         // chunks that it has taken or been asked for.
         if let Some(key) = unsafe { op.expose_sink(&remote, chunks.count() as u32) } {
-            channels.queue_control(peer, Frame::ClearToWrite { send, receive, key });
+            let target = Target::default();
+            channels.queue_control(peer, Frame::ClearToWrite { send, receive, key, target });
         }
         op.owe_one_more();
         let copy =
@@ -204,14 +233,19 @@ impl Rendezvous {
 
     pub(super) fn handle_clear_to_write(
         &mut self,
-        operations: &mut Operations,
+        transfers: &mut Transfers,
         peer: Peer,
         (send, receive): (OpId, OpId),
-        key: RemoteKey,
+        (key, target): (RemoteKey, Target),
     ) -> Result<(), Violation> {
-        if !operations.is_in_phase(send, peer, Phase::Requested) {
+        if !transfers.operations.is_in_phase(send, peer, Phase::Requested) {
             return Err(UNREQUESTED);
         }
+        if self.writes.reach(peer) {
+            self.writes.begin(transfers, (send, receive), (peer, key, target));
+            return Ok(());
+        }
+        let operations = &mut transfers.operations;
         // Otherwise the receiver reads all the chunks.
         if let Some(remote) = self.remote_memory(peer).cloned() {
             let chunks = Chunks::of(operations[send].completion().bytes, self.me, peer);

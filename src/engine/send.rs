@@ -58,7 +58,11 @@ impl Send {
             let send = self.insert(operations, Phase::Requested, region);
             let is_never_eager = bytes > eager_bytes_max.min(channels.credit_bytes());
             let remote = rendezvous.remote_memory(peer).filter(|_| is_never_eager);
-            let key = remote.and_then(|remote| operations[send].expose_source(remote));
+            let key = match remote {
+                Some(remote) => operations[send].expose_source(remote),
+                None if is_never_eager => rendezvous.offer_write(peer, &operations[send]),
+                None => None,
+            };
             channels.queue_control(peer, Frame::RequestToSend { envelope, bytes, send, key });
             return Ok(Some(send));
         }

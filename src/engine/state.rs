@@ -367,6 +367,9 @@ impl Engine {
 
     /// Fails every operation with `error`, now and later. The first call counts.
     pub(crate) fn shut_down(&mut self, error: Error) {
+        if self.protocol.channels().failure().is_none() {
+            self.router.shut_down();
+        }
         self.protocol.shut_down(error);
         self.end_watches(|_| true);
     }

@@ -5,7 +5,11 @@
 
 mod adapter;
 pub mod conformance;
+mod exposed;
+mod network;
+pub(crate) mod ofi;
 mod peer;
+mod rdma;
 mod remote;
 pub(crate) mod router;
 pub(crate) mod shm;
@@ -15,8 +19,12 @@ mod stream;
 pub(crate) mod tcp;
 mod transport;
 
+pub(crate) use self::exposed::ExposedRegion;
+#[doc(hidden)]
+pub use self::ofi::describe_host;
 pub(crate) use self::peer::PROTOCOL_VERSION;
 pub use self::peer::Peer;
-pub(crate) use self::remote::{Copied, ExposedRegion, Grant, RemoteKey, RemoteMemory};
+pub(crate) use self::rdma::{Rdma, Target};
+pub(crate) use self::remote::{Copied, Grant, RemoteKey, RemoteMemory};
 pub use self::stream::{Fabric, Inbox};
 pub(crate) use self::transport::{Body, Receiver};

@@ -6,7 +6,6 @@
 #![allow(unsafe_code)]
 
 use std::num::NonZeroU64;
-use std::sync::Arc;
 
 use super::peer::Peer;
 
@@ -15,6 +14,9 @@ use super::peer::Peer;
 pub(crate) struct RemoteKey(pub(super) NonZeroU64);
 
 impl RemoteKey {
+    /// In a request to send over a network, it offers to write the message by RDMA.
+    pub(crate) const OFFER: Self = Self(NonZeroU64::MAX);
+
     pub(crate) fn encode(key: Option<Self>) -> u64 {
         key.map_or(0, |key| key.0.get())
     }
@@ -82,45 +84,4 @@ pub(crate) trait RemoteMemory: Send + Sync {
 
     /// Writes `from` at `offset` in a region of `peer`'s.
     fn write(&self, peer: Peer, key: RemoteKey, offset: usize, from: &[u8]) -> Copied;
-}
-
-/// A region of this rank's, which is exposed until this is dropped.
-pub(crate) struct ExposedRegion {
-    owner: Arc<dyn RemoteMemory>,
-    key: RemoteKey,
-}
-
-impl ExposedRegion {
-    /// As [`RemoteMemory::expose`].
-    ///
-    /// # Safety
-    /// The rule, until the result is dropped.
-    pub(crate) unsafe fn new(
-        owner: &Arc<dyn RemoteMemory>,
-        memory: *mut [u8],
-        grant: Grant,
-    ) -> Option<Self> {
-        // SAFETY: the caller's promise.
-        let key = unsafe { owner.expose(memory, grant) }?;
-        Some(Self { owner: owner.clone(), key })
-    }
-
-    pub(crate) fn key(&self) -> RemoteKey {
-        self.key
-    }
-
-    pub(crate) fn take_chunk(&self) -> bool {
-        self.owner.take_chunk(self.key)
-    }
-
-    pub(crate) fn take_rest(&self) -> usize {
-        self.owner.take_rest(self.key) as usize
-    }
-}
-
-impl Drop for ExposedRegion {
-    fn drop(&mut self) {
-        // SAFETY: `new` got the key from this owner, and nothing else closes it.
-        unsafe { self.owner.close(self.key) }
-    }
 }

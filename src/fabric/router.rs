@@ -7,7 +7,10 @@ use std::sync::Arc;
 use rmpi_launch::diagnosis::Flow;
 
 use super::adapter::Adapter;
+use super::network::Network;
+use super::ofi::Ofi;
 use super::peer::Peer;
+use super::rdma::Rdma;
 use super::remote::RemoteMemory;
 use super::shm::Shm;
 use super::stream::Fabric;
@@ -54,7 +57,7 @@ macro_rules! on_each {
 #[derive(Default)]
 pub(crate) struct Router {
     shm: Option<Shm>,
-    networks: Vec<Adapter>,
+    networks: Vec<Network>,
     /// By peer.
     routes: Vec<Route>,
     network_polls_skipped: u32,
@@ -85,7 +88,13 @@ impl Router {
 
     /// Returns the index that [`add_peer`](Self::add_peer) takes.
     pub(crate) fn add_network(&mut self, fabric: Box<dyn Fabric>) -> usize {
-        self.networks.push(Adapter::new(fabric));
+        self.networks.push(Network::Stream(Adapter::new(fabric)));
+        self.networks.len() - 1
+    }
+
+    /// Likewise. It comes before the engine is made.
+    pub(crate) fn add_ofi(&mut self, ofi: Ofi) -> usize {
+        self.networks.push(Network::Ofi(ofi));
         self.networks.len() - 1
     }
 
@@ -141,6 +150,10 @@ impl Router {
     /// Each covers the peers that its transport had at the first call.
     pub(crate) fn remote_memories(&self) -> Vec<Arc<dyn RemoteMemory>> {
         on_each!(self.iter(), |transport| transport.remote_memory()).flatten().collect()
+    }
+
+    pub(crate) fn rdma(&self) -> Option<Arc<dyn Rdma>> {
+        self.networks.iter().find_map(Transport::rdma)
     }
 
     pub(crate) fn send(&mut self, peer: Peer, parts: &[IoSlice<'_>]) -> io::Result<usize> {
@@ -206,5 +219,9 @@ impl Router {
 
     pub(crate) fn unpark(&mut self) {
         on_each!(self.iter_mut(), |transport| transport.unpark()).for_each(drop);
+    }
+
+    pub(crate) fn shut_down(&mut self) {
+        self.networks.iter_mut().for_each(Transport::shut_down);
     }
 }

@@ -1,5 +1,5 @@
-//! What the engine needs of any way to reach a peer. Shared memory implements it, and so does the
-//! adapter around a [`Fabric`](super::Fabric).
+//! What the engine needs of any way to reach a peer. Shared memory and ofi implement it, and so
+//! does the adapter around a [`Fabric`](super::Fabric).
 
 use std::io::{self, IoSlice};
 use std::os::fd::BorrowedFd;
@@ -8,6 +8,7 @@ use std::sync::Arc;
 use rmpi_launch::diagnosis::Flow;
 
 use super::peer::Peer;
+use super::rdma::Rdma;
 use super::remote::RemoteMemory;
 use super::stream::Inbox;
 use crate::data::copy_bytes;
@@ -105,6 +106,11 @@ pub(super) trait Transport {
         None
     }
 
+    /// Writes into its peers' memory, with no copy.
+    fn rdma(&self) -> Option<Arc<dyn Rdma>> {
+        None
+    }
+
     /// The bytes sent and received, where some can be in neither rank's memory. A deadlock is proved
     /// only once both ends' counts agree.
     fn traffic(&self, _with: Handle) -> Flow {
@@ -116,4 +122,7 @@ pub(super) trait Transport {
     fn prepare_to_park(&mut self) -> bool;
 
     fn unpark(&mut self);
+
+    /// The rank will communicate no more, and is about to close its exposed regions.
+    fn shut_down(&mut self) {}
 }

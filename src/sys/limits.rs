@@ -30,3 +30,8 @@ impl Limit {
 pub(crate) fn descriptors_max() -> u64 {
     getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
+
+/// What `ulimit -l` says, in bytes. `None` is no limit.
+pub(crate) fn locked_bytes_max() -> Option<u64> {
+    getrlimit(Resource::Memlock).current
+}

@@ -9,6 +9,7 @@ pub(crate) mod handover;
 pub(crate) mod limits;
 pub(crate) mod local_socket;
 pub(crate) mod memory;
+pub(crate) mod ofi;
 pub(crate) mod poll;
 pub(crate) mod random;
 pub(crate) mod remote;

@@ -96,11 +96,16 @@ pub(crate) fn spawn_deaf<T: Send + 'static>(
     name: &str,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<JoinHandle<T>> {
+    while_deaf(|| std::thread::Builder::new().name(name.into()).spawn(work))
+}
+
+/// The threads that `start` makes take none of the program's signals either.
+pub(super) fn while_deaf<T>(start: impl FnOnce() -> T) -> T {
     let before = block_signals(!SPARED.load(Relaxed));
-    let thread = std::thread::Builder::new().name(name.into()).spawn(work);
+    let outcome = start();
     // SAFETY: it keeps no pointer to the set.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut()) };
-    thread
+    outcome
 }
 
 /// Under Yama, lets `tracer` and its descendants copy to and from this process. Without Yama they

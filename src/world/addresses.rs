@@ -9,24 +9,55 @@ use rmpi_launch::rank::{AddressBook, Job};
 use crate::context::{RankState, pack, unpack};
 use crate::fabric::tcp;
 
+/// What a rank says of ofi.
+#[derive(PartialEq, Eq)]
+pub(super) enum Bid {
+    /// It has not tried.
+    None,
+    Address(Vec<u8>),
+    Refusal(String),
+}
+
+impl Bid {
+    /// Empty if there is none.
+    pub(super) fn address(&self) -> &[u8] {
+        if let Self::Address(address) = self { address } else { &[] }
+    }
+}
+
 /// What a rank publishes.
 pub(super) struct Record<'a> {
     /// Only a node's first rank names its host, for the others' error messages.
     pub(super) host: &'a [u8],
-    /// In the network fabric's own form.
+    /// In the form of tcp, or of the program's own fabric. Empty if the job has neither.
     pub(super) address: &'a [u8],
+    pub(super) bid: Bid,
 }
 
 impl<'a> Record<'a> {
     pub(super) fn to_bytes(&self) -> Vec<u8> {
-        pack([self.host, self.address])
+        match &self.bid {
+            Bid::None => pack([self.host, self.address]),
+            Bid::Address(ofi) => pack([self.host, self.address, ofi]),
+            Bid::Refusal(why) => pack([self.host, self.address, &[], why.as_bytes()]),
+        }
     }
 
     pub(super) fn parse(bytes: &'a [u8], rank: usize) -> Result<Self, String> {
-        match unpack(bytes).as_deref() {
-            Some(&[host, address]) => Ok(Self { host, address }),
-            _ => Err(format!("rank {rank} was built with another version of rmpi")),
-        }
+        let (host, address, bid) = match unpack(bytes).as_deref() {
+            Some(&[host, address]) => (host, address, Bid::None),
+            Some(&[host, address, ofi]) => (host, address, Bid::Address(ofi.to_vec())),
+            Some(&[host, address, _, why]) => {
+                (host, address, Bid::Refusal(String::from_utf8_lossy(why).into_owned()))
+            }
+            _ => return Err(format!("rank {rank} was built with another version of rmpi")),
+        };
+        Ok(Self { host, address, bid })
+    }
+
+    /// Every rank's.
+    pub(super) fn parse_all(records: &'a [Vec<u8>]) -> Result<Vec<Self>, String> {
+        records.iter().enumerate().map(|(rank, bytes)| Self::parse(bytes, rank)).collect()
     }
 }
 

@@ -6,13 +6,15 @@ use std::sync::Arc;
 
 use rmpi_launch::rank::{AddressBook, Job};
 
-use super::addresses::{OnDemand, Record};
+use super::addresses::{Bid, OnDemand, Record};
 use super::helper_thread::{HelperThread, IdleHelper};
 use super::log::Log;
+use super::network_choice::{self, Candidate, Exchange};
 use super::options::Options;
 use super::watch_tree::Side;
 use crate::context::{Context, RankState, Supervisor};
 use crate::engine::{Crowding, Runtime, Wait};
+use crate::fabric::ofi::Ofi;
 use crate::fabric::router::Router;
 use crate::fabric::shm::{Node, Shm};
 use crate::fabric::tcp::{Identity, Keyring, Tcp};
@@ -28,8 +30,13 @@ pub(super) struct Bootstrap {
     job: Job,
     router: Router,
     node: Option<Arc<Node>>,
-    /// The network's index in the router, and this rank's address.
-    network: Option<(usize, Vec<u8>)>,
+    /// What this rank publishes, if the job needs a network.
+    record: Option<Vec<u8>>,
+    /// The router's index of tcp, or of the program's own fabric.
+    network: Option<usize>,
+    /// It takes the place of that network.
+    ofi: Option<Ofi>,
+    candidate: Option<Candidate>,
     /// If tcp looks the other ranks up itself.
     on_demand: Option<Arc<OnDemand>>,
     pub(super) side: Option<Side>,
@@ -86,9 +93,19 @@ impl Bootstrap {
         }
 
         // Every rank comes to the same answer, as the exchange of addresses needs.
-        let (mut network, mut on_demand, mut side) = (None, None, None);
-        if job.size > 1 && (node_memory.is_none() || neighbors.len() < job.size) {
-            let fabric: Box<dyn Fabric> = match &options.network {
+        let needs_network = job.size > 1 && (node_memory.is_none() || neighbors.len() < job.size);
+        let (mut ofi, mut candidate, mut bid) = (None, None, Bid::None);
+        if needs_network && job.fabrics.has_ofi() && !job.network.is_negotiable() {
+            bid = Bid::Address(ofi.insert(network_choice::open(&job, helper.tasks())?).address());
+        } else if needs_network && job.network.is_negotiable() && options.network.is_none() {
+            candidate = Candidate::open(&job, helper.tasks());
+            bid = candidate.as_ref().map_or(Bid::None, Candidate::bid);
+        }
+
+        let (mut network, mut on_demand, mut side, mut address) = (None, None, None, Vec::new());
+        // Under other launchers the search for deadlocks runs over tcp, whatever carries messages.
+        if needs_network && (ofi.is_none() || book.is_some()) {
+            let fabric: Box<dyn Fabric> = match options.network.as_ref().filter(|_| ofi.is_none()) {
                 Some(make) => make().map_err(cannot("set up the program's fabric"))?,
                 None => {
                     let tcp =
@@ -100,15 +117,19 @@ impl Bootstrap {
                     Box::new(tcp)
                 }
             };
-            let host = if neighbors[0] == me { &job.processor_name[..] } else { "" };
-            let address = Record { host: host.as_bytes(), address: &fabric.address() }.to_bytes();
-            network = Some((router.add_network(fabric), address));
+            address = fabric.address();
+            network = Some(router.add_network(fabric));
         }
+        let host = if neighbors[0] == me { job.processor_name.as_bytes() } else { &[] };
+        let record = needs_network.then(|| Record { host, address: &address, bid }.to_bytes());
         Ok(Self {
             job,
             router,
             node,
+            record,
             network,
+            ofi,
+            candidate,
             on_demand,
             side,
             is_checked,
@@ -120,12 +141,27 @@ impl Bootstrap {
 
     /// What the other ranks need to reach this one. `None` if no rank needs any.
     pub(super) fn address(&self) -> Option<&[u8]> {
-        self.network.as_ref().map(|(_, address)| &address[..])
+        self.record.as_deref()
     }
 
     /// Whether [`finish`](Self::finish) needs no addresses, once the launcher's book has them all.
     pub(super) fn fetches_addresses(&self) -> bool {
         self.on_demand.is_some()
+    }
+
+    /// Whether it needs them all the same, for ofi.
+    pub(super) fn needs_all_addresses(&self) -> bool {
+        self.ofi.is_some() || self.candidate.is_some()
+    }
+
+    /// Chooses between ofi and tcp with the other ranks, if that was left to them.
+    pub(super) fn agree(&mut self, addresses: &[Vec<u8>], exchange: Exchange<'_>) -> Result<()> {
+        if let Some(candidate) = self.candidate.take() {
+            let records = Record::parse_all(addresses).map_err(Error::Start)?;
+            let peers = far_peers(&self.job, &self.router);
+            self.ofi = candidate.agree(&self.job, &peers, &records, exchange)?;
+        }
+        Ok(())
     }
 
     pub(super) fn finish(
@@ -139,6 +175,7 @@ impl Bootstrap {
             mut router,
             node,
             network,
+            ofi,
             on_demand,
             is_checked,
             recorder,
@@ -146,29 +183,32 @@ impl Bootstrap {
             log,
             ..
         } = self;
-        let mut hosts = Vec::new();
-        if let Some((network, _)) = network {
-            for rank in (0..job.size).filter(|&rank| rank != job.rank) {
+        let records = Record::parse_all(addresses).map_err(Error::Start)?;
+        let place = ofi.as_ref().map(|ofi| ofi.place().to_owned());
+        if let Some(network) = ofi.map(|ofi| router.add_ofi(ofi)).or(network) {
+            for peer in far_peers(&job, &router) {
                 let unlisted;
-                let Record { host, address } = if on_demand.is_some() {
-                    unlisted = Tcp::unlisted(Identity { job: job.id, rank: rank as u32 });
-                    Record { host: &[], address: &unlisted }
-                } else {
-                    Record::parse(&addresses[rank], rank).map_err(Error::Start)?
+                let address = match records.get(peer.index()) {
+                    Some(record) if place.is_some() => record.bid.address(),
+                    Some(record) => record.address,
+                    None => {
+                        let rank = peer.index() as u32;
+                        unlisted = Tcp::unlisted(Identity { job: job.id, rank });
+                        &unlisted
+                    }
                 };
-                if !host.is_empty() {
-                    hosts.push((rank, String::from_utf8_lossy(host).into_owned()));
-                }
-                if !router.reaches(Peer::new(rank)) {
-                    router
-                        .add_peer(Peer::new(rank), network, address)
-                        .map_err(cannot("read another rank's address"))?;
-                }
+                router
+                    .add_peer(peer, network, address)
+                    .map_err(cannot("read another rank's address"))?;
             }
         }
+        let me = job.rank;
+        let hosts = records.iter().map(|record| record.host).enumerate();
+        let hosts = hosts.filter(|&(rank, host)| rank != me && !host.is_empty());
         let crowding = crowding(&job);
         let _log = log.enter();
         tracing::info!(size = job.size, node = job.node_of_rank[job.rank], fabrics = ?job.fabrics, ?crowding, "started");
+        place.inspect(|place| tracing::info!("using ofi: {place}"));
         let runtime = Runtime::new(Peer::new(job.rank), job.size, router, crowding)
             .map_err(cannot("set up the engine"))?;
         recorder.into_iter().for_each(|recorder| runtime.record_with(recorder));
@@ -178,12 +218,18 @@ impl Bootstrap {
         let tasks = Some(helper.tasks.clone());
         let rank_state = RankState::new(runtime, job, supervisor, node, tasks, is_checked);
         for (rank, host) in hosts {
-            rank_state.directory().name_host(rank, &host);
+            rank_state.directory().name_host(rank, &String::from_utf8_lossy(host));
         }
         on_demand.inspect(|on_demand| on_demand.name_hosts_in(&rank_state));
         let world = Comm::new(Context::world(&rank_state));
         Ok(Rank { snapshotter: Snapshotter::new(&world.context, threads), world, helper, log })
     }
+}
+
+/// The ranks that shared memory does not reach, ascending.
+fn far_peers(job: &Job, router: &Router) -> Vec<Peer> {
+    let others = (0..job.size).filter(|&rank| rank != job.rank).map(Peer::new);
+    others.filter(|&peer| !router.reaches(peer)).collect()
 }
 
 fn listen(job: &Job, helper: &IdleHelper) -> io::Result<Tcp> {
@@ -219,6 +265,7 @@ impl Rank {
 
 impl Drop for Rank {
     fn drop(&mut self) {
+        let _log = self.log.enter();
         self.runtime().enter().shut_down(Error::Finished);
         self.world.context.rank_state().parent().take();
     }

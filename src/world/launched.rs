@@ -134,13 +134,17 @@ impl World {
         let node_memory = node_memory.as_ref().map(AsFd::as_fd);
         let mut bootstrap = Bootstrap::begin(job, node_memory, book.clone(), options)?;
         let addresses = match (link.as_ref().zip(bootstrap.address()), book) {
-            (Some((_, address)), Some(book)) if bootstrap.fetches_addresses() => {
-                book.publish(address).map(|()| Vec::new())
+            (Some((link, address)), Some(book)) if bootstrap.fetches_addresses() => {
+                let count = if bootstrap.needs_all_addresses() { link.job().size } else { 0 };
+                book.publish(address).and_then(|()| (0..count).map(|it| book.fetch(it)).collect())
             }
             (Some((link, address)), _) => link.exchange(address),
             (None, _) => Ok(Vec::new()),
         };
         let (addresses, side) = (addresses.map_err(link_error)?, bootstrap.side.take());
+        if let Some(link) = &link {
+            bootstrap.agree(&addresses, &|vote| link.exchange_votes(vote).map_err(link_error))?;
+        }
         bootstrap.recorder = uploader.as_ref().map(|uploader| uploader.recorder().clone());
         let launcher = Arc::new(Launcher {
             link: link.map(OnceLock::from).unwrap_or_default(),

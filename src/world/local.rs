@@ -113,7 +113,7 @@ pub(super) fn run(options: &Options, size: usize, main: Main<'_>) -> Result<()> 
 fn start_ranks(options: &Options, size: usize, local_job: &Arc<LocalJob>) -> Result<Vec<Rank>> {
     let job = describe_job(options, size)?;
     let node_count = job.node_of_rank.iter().max().map_or(0, |&last| last as usize + 1);
-    let shared_nodes = if job.fabrics == Fabrics::Tcp { 0 } else { node_count };
+    let shared_nodes = if job.fabrics.has_shm() { node_count } else { 0 };
     let files: Result<Vec<_>, _> = (0..shared_nodes).map(|_| Segment::create_file()).collect();
     let files = files.map_err(cannot("create shared memory"))?;
 
@@ -153,6 +153,7 @@ fn describe_job(options: &Options, size: usize) -> Result<Job> {
     let nodes = NodeMap::new(names.into_iter(), 0);
     let mut job = Job::alone().map_err(|error| Error::Start(error.to_string()))?;
     job.fabrics = options.fabrics.unwrap_or(job.fabrics);
+    job.network.fix_fabrics();
     if job.fabrics == Fabrics::Shm && nodes.count() > 1 {
         return Err(Error::Argument(format!(
             "the fabric shm cannot join {} nodes: use shm:tcp, or one node",

@@ -7,6 +7,7 @@ mod launched;
 mod local;
 mod log;
 mod nested;
+mod network_choice;
 mod options;
 mod port;
 mod spawn;

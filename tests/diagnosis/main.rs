@@ -1,6 +1,8 @@
 //! Deadlock reports, checks and pictures.
 
 mod launched;
+#[path = "../support/network.rs"]
+mod network;
 mod programs;
 mod suite;
 #[path = "../support/mod.rs"]

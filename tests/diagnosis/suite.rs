@@ -6,6 +6,7 @@ use std::thread;
 
 use rmpi::{Error, Fabrics, Options};
 
+use crate::network::chosen;
 use crate::programs::{self, Diagnosis, Program};
 use crate::support::{self, Run, command, rmpirun};
 
@@ -33,9 +34,9 @@ fn as_threads(program: &'static Program, trial: Trial) -> (bool, Option<String>)
     let options = Options::new().check(trial.checked);
     let options = match trial.layout {
         Layout::Shm => options.fabrics(Fabrics::Shm),
-        Layout::Tcp => options.fabrics(Fabrics::Tcp),
+        Layout::Tcp => options.fabrics(chosen(Fabrics::Tcp)),
         Layout::NodesOfTwo => {
-            options.fabrics(Fabrics::ShmTcp).nodes((0..program.ranks).map(|rank| rank / 2))
+            options.fabrics(chosen(Fabrics::ShmTcp)).nodes((0..program.ranks).map(|rank| rank / 2))
         }
     };
     let outcome =
@@ -53,9 +54,9 @@ fn as_threads(program: &'static Program, trial: Trial) -> (bool, Option<String>)
 
 fn as_processes(program: &'static Program, trial: Trial) -> (bool, Option<String>) {
     let layout = match trial.layout {
-        Layout::Shm => "--fabrics shm",
-        Layout::Tcp => "--fabrics tcp",
-        Layout::NodesOfTwo => "-npernode 2",
+        Layout::Shm => "--fabrics shm".into(),
+        Layout::Tcp => format!("--fabrics {}", chosen(Fabrics::Tcp)),
+        Layout::NodesOfTwo => format!("-npernode 2 --fabrics {}", chosen(Fabrics::ShmTcp)),
     };
     let mut job = rmpirun(&format!("-n {} {layout}", program.ranks));
     job.args(trial.checked.then_some("--check")).arg(support::program("diagnosis-rank"));

@@ -142,7 +142,7 @@ fn other_launchers_settings_choose_ssh_and_the_network() {
     job.arg(agent).arg("true").run().fails(1, &["with -q far"]);
     rmpirun("--mca btl_tcp_if_include 10.0.0.0/99 true").run().fails(2, &["10.0.0.0/99"]);
     let fabrics = |options| rmpirun(options).env("I_MPI_FABRICS", "ofi").run().succeeds().stderr;
-    assert!(fabrics("-n 2 -N 1 true").contains("(fabrics tcp)"));
+    assert!(fabrics("-n 2 -N 1 true").contains("(fabrics ofi)"));
     assert!(fabrics("-n 2 -N 1 --fabrics shm:tcp true").contains("(fabrics shm:tcp)"));
 }
 

@@ -2,6 +2,8 @@
 
 #[path = "../support/deadline.rs"]
 mod deadline;
+#[path = "../support/network.rs"]
+mod network;
 
 use std::io::Write;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -33,16 +35,17 @@ pub enum Layout {
 impl Layout {
     /// Those that differ for a job of that size.
     pub fn all(ranks: usize) -> &'static [Self] {
-        if ranks > 2 { &[Self::Shm, Self::Tcp, Self::Mixed] } else { &[Self::Shm, Self::Tcp] }
+        let all = &[Self::Shm, Self::Tcp, Self::Mixed];
+        &all[usize::from(network::is_ofi())..if ranks > 2 { 3 } else { 2 }]
     }
 
     pub fn options(self, ranks: usize) -> Options {
         match self {
             Self::Shm => Options::new().fabrics(Fabrics::Shm),
-            Self::Tcp => Options::new().fabrics(Fabrics::Tcp),
-            Self::Mixed => {
-                Options::new().fabrics(Fabrics::ShmTcp).nodes((0..ranks).map(|rank| rank / 2))
-            }
+            Self::Tcp => Options::new().fabrics(network::chosen(Fabrics::Tcp)),
+            Self::Mixed => Options::new()
+                .fabrics(network::chosen(Fabrics::ShmTcp))
+                .nodes((0..ranks).map(|rank| rank / 2)),
         }
     }
 

@@ -16,6 +16,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::sys::cpu::kernel_thread_id;
+use crate::sys::ofi;
 use crate::sys::thread::{self, Status};
 
 /// Libraries take real-time signals from the two ends of the range, 34 and 64.
@@ -96,7 +97,7 @@ impl Threads {
     /// Their ids, but for the caller's, which is the helper's. `None` if `/proc` does not say.
     pub(super) fn list(&self, inquiry: u64) -> Option<Vec<u32>> {
         let Self::Marked(mark, scan) = self else {
-            let may_act = |&id: &u32| id != kernel_thread_id() && !is_of_pmix(id);
+            let may_act = |&id: &u32| id != kernel_thread_id() && !is_of_library(id);
             return Some(thread::ids()?.filter(may_act).collect());
         };
         let mut latest = scan.latest.lock().unwrap_or_else(PoisonError::into_inner);
@@ -123,9 +124,10 @@ impl Drop for Threads {
     }
 }
 
-fn is_of_pmix(id: u32) -> bool {
-    let name = rmpi_launch::rank::PMIX_THREAD_NAME.to_bytes();
-    matches!(thread::status(id), Ok(Some(thread)) if thread.name.as_bytes() == name)
+/// Whether PMIx or libfabric started it.
+fn is_of_library(id: u32) -> bool {
+    let names = [rmpi_launch::rank::PMIX_THREAD_NAME, ofi::THREAD_NAME].map(|name| name.to_bytes());
+    matches!(thread::status(id), Ok(Some(thread)) if names.contains(&thread.name.as_bytes()))
 }
 
 /// The C library blocks all signals while a thread starts, starts another or ends. In a busy test

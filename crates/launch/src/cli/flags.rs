@@ -119,9 +119,12 @@ const PLACEMENT: &[Flag] = &[
 ];
 
 const NETWORK: &[Flag] = &[
-    flag(&["--fabrics"], "WHICH", "shm:tcp (default), shm or tcp", |o, w| {
-        o.has_chosen_fabrics = true;
+    flag(&["--fabrics"], "WHICH", "shm:ofi, ofi, shm:tcp, shm or tcp", |o, w| {
+        o.network.fix_fabrics();
         set(&mut o.fabrics, parsed(w)?)
+    }),
+    flag(&["--info"], "", "list this host's fabrics and cards", |o, _| {
+        set(&mut o.mode, Mode::Info)
     }),
     flag(
         &["--interface", "-iface"],

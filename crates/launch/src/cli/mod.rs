@@ -27,15 +27,16 @@ use crate::{head, sys};
 const USAGE: u8 = 2;
 
 /// Does all that `rmpirun` does, with this process's arguments. It takes over the process's
-/// signals, so it is called from `main`, before any other thread starts.
-pub fn main() -> ExitCode {
+/// signals, so it is called from `main`, before any other thread starts. `describe_host` gives the
+/// text of `--info`.
+pub fn main(describe_host: fn() -> String) -> ExitCode {
     let args: Vec<OsString> = std::env::args_os().skip(1).collect();
     let outcome = match &args[..] {
         [flag] if flag == DAEMON_FLAG || flag == SRUN_DAEMON_FLAG => {
             let served = daemon::serve(flag == SRUN_DAEMON_FLAG);
             served.map(|()| 0).map_err(|error| (1, sys::explain(&error)))
         }
-        _ => launch(args),
+        _ => launch(args, describe_host),
     };
     ExitCode::from(outcome.unwrap_or_else(|(code, why)| {
         say(&why);
@@ -43,12 +44,13 @@ pub fn main() -> ExitCode {
     }))
 }
 
-fn launch(args: Vec<OsString>) -> Result<u8, (u8, String)> {
+fn launch(args: Vec<OsString>, describe_host: fn() -> String) -> Result<u8, (u8, String)> {
     let usage = |why| (USAGE, why);
     let mut options = parse::parse(args).map_err(usage)?;
     match options.mode {
         Mode::Help => return print(&flags::help()),
         Mode::Version => return print(&format!("rmpirun {}\n", env!("CARGO_PKG_VERSION"))),
+        Mode::Info => return print(&describe_host()),
         Mode::Run | Mode::DryRun => {}
     }
     let resolved = resolve::resolve(&mut options);

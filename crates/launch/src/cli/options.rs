@@ -21,6 +21,7 @@ pub(crate) enum Mode {
     DryRun,
     Help,
     Version,
+    Info,
 }
 
 /// The order in which placed ranks get their numbers.
@@ -67,7 +68,6 @@ pub(crate) struct Options {
     pub(crate) topology: Option<PathBuf>,
 
     pub(crate) fabrics: Fabrics,
-    pub(crate) has_chosen_fabrics: bool,
     pub(crate) network: Network,
     pub(crate) ssh: Option<Vec<OsString>>,
     pub(crate) ssh_args: Vec<OsString>,
@@ -112,7 +112,6 @@ impl Options {
         let read = || {
             Ok::<_, crate::rank::LinkError>(Self {
                 fabrics: Fabrics::from_environment()?,
-                has_chosen_fabrics: setting("RMPI_FABRICS", str::parse::<Fabrics>)?.is_some(),
                 network: Network::from_environment(true)?,
                 ssh: setting("RMPI_SSH", split_command)?,
                 ssh_fanout: SSH_FANOUT,

@@ -20,9 +20,14 @@ pub(super) fn parse(args: Vec<OsString>) -> Result<Options, String> {
         }
         read_app_file(&mut options, &path)?;
     }
-    if let Some(fabrics) = synonyms::intel_fabrics(&options).filter(|_| !options.has_chosen_fabrics)
+    if let Some(fabrics) =
+        synonyms::intel_fabrics(&options).filter(|_| options.network.is_negotiable())
     {
         options.fabrics = fabrics;
+        // A site may name ofi for Intel MPI, which brings a libfabric of its own, so tcp may stand in.
+        if !fabrics.has_ofi() {
+            options.network.fix_fabrics();
+        }
     }
     if !options.ssh_args.is_empty() {
         options.ssh.get_or_insert_with(|| vec!["ssh".into()]).append(&mut options.ssh_args);
@@ -79,7 +84,7 @@ fn read_programs(options: &mut Options, mut words: Words) -> Result<(), String> 
             && let Some(word) = words.pop_front_if(|word| is_flag(word))
         {
             read_flag(options, &word, &mut words)?;
-            if matches!(options.mode, Mode::Help | Mode::Version) {
+            if matches!(options.mode, Mode::Help | Mode::Version | Mode::Info) {
                 return Ok(());
             }
         }

@@ -57,10 +57,11 @@ fn variable(options: &Options, name: &str) -> Option<String> {
     Some(value.to_string_lossy().trim().to_ascii_lowercase()).filter(|value| !value.is_empty())
 }
 
-/// Whatever network `I_MPI_FABRICS` names is ours.
+/// Any network that `I_MPI_FABRICS` names, but for ofi, is our tcp.
 pub(super) fn intel_fabrics(options: &Options) -> Option<Fabrics> {
     let fabrics = variable(options, "I_MPI_FABRICS")?;
-    Some(if fabrics.starts_with("shm") { Fabrics::ShmTcp } else { Fabrics::Tcp })
+    let over_tcp = if fabrics.starts_with("shm") { Fabrics::ShmTcp } else { Fabrics::Tcp };
+    Some(fabrics.parse().ok().filter(|it: &Fabrics| it.has_ofi()).unwrap_or(over_tcp))
 }
 
 /// A site may set these variables for all its jobs, so an error is only worth a notice.

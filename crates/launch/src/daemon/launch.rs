@@ -13,7 +13,6 @@ use super::rank::{DESCRIPTORS_PER_RANK, Rank, Start};
 use crate::binding::{Binding, Topology};
 use crate::protocol::link::{BIG_ENDIAN, VERSION, Welcome};
 use crate::protocol::tree::{End, Plan, Up, processor_name};
-use crate::rank::Fabrics;
 use crate::sys;
 use crate::sys::process::LINK_DESCRIPTOR;
 
@@ -88,7 +87,7 @@ impl Share<'_> {
             }
             for local in locals {
                 let node = nodes.entry(local.node).or_default();
-                if node.started == 0 && plan.fabrics != Fabrics::Tcp {
+                if node.started == 0 && plan.fabrics.has_shm() {
                     node.memory = Some(sys::node_memory()?);
                 }
                 let welcome = Welcome {
@@ -100,12 +99,13 @@ impl Share<'_> {
                     nodes: plan.nodes.clone(),
                     processor_name: name(local),
                     app: local.app,
-                    fabrics: plan.fabrics,
+                    fabrics: plan.fabrics.with_tcp(),
                     network: plan.network.clone(),
                     ranks_on_machine,
                     cores_on_machine,
                     daemon_pid: std::process::id(),
                     parent: plan.parent.clone(),
+                    has_ofi: Some(plan.fabrics.has_ofi()),
                 };
                 let start = Start {
                     welcome,

@@ -20,7 +20,7 @@ use crate::rank::{Command, Network};
 use crate::{hosts, sys};
 
 /// Variables that reach other hosts unasked.
-const ALWAYS_EXPORTED: [&str; 3] = ["RMPI_", "RUST_LOG", "RUST_BACKTRACE"];
+const ALWAYS_EXPORTED: [&str; 4] = ["RMPI_", "FI_", "RUST_LOG", "RUST_BACKTRACE"];
 
 /// Variables that describe one host or session, which `-genvall` leaves behind.
 const NEVER_EXPORTED: [&str; 8] = [

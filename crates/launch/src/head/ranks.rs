@@ -48,14 +48,15 @@ impl Head {
                 }
                 self.check_attendance(number);
             }
+            // The addresses, then the votes.
             FromRank::Address { address }
-                if address.len() > ADDRESS_BYTES_MAX || job.addresses_heard == size =>
+                if address.len() > ADDRESS_BYTES_MAX || job.addresses_heard == 2 * size =>
             {
-                self.fail(1, &self.blame(number, rank, "sent an address too large, or twice"));
+                self.fail(1, &self.blame(number, rank, "sent an address too large, or too often"));
             }
             FromRank::Address { address } => {
                 job.addresses_heard += usize::from(state.address.replace(address).is_none());
-                if job.addresses_heard == size {
+                if job.addresses_heard.is_multiple_of(size) {
                     let addresses =
                         job.ranks.iter_mut().filter_map(|rank| rank.address.take()).collect();
                     self.tell_job(number, ToRank::Addresses { addresses });

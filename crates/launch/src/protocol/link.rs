@@ -34,12 +34,15 @@ record! {
         pub nodes: NodeMap,
         pub processor_name: String,
         pub app: usize,
+        /// Never one with ofi, which released programs could not read.
         pub fabrics: Fabrics,
         pub network: Network,
         pub ranks_on_machine: usize,
         pub cores_on_machine: usize,
         pub daemon_pid: u32,
         pub parent: Option<String>,
+        /// Ofi takes the place of tcp.
+        pub has_ofi: Option<bool>,
     }
 }
 
@@ -65,6 +68,7 @@ messages! {
         /// The link is claimed. A claimant that is not the daemon's own child attaches a pipe,
         /// which hangs up when it dies: its wrapper would keep the socket open.
         0 => Hello { version: u32, big_endian: bool },
+        /// If the network is negotiable, a second round may follow the first.
         1 => Address { address: Vec<u8> },
         2 => Finish,
         /// With `secondhand`, another rank's failure is the likely cause, and is awaited briefly.

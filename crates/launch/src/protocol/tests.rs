@@ -30,11 +30,13 @@ pub(super) fn welcome() -> ToRank {
             loopback_only: true,
             interfaces: vec!["lo".into()],
             ports: Some((5, 6)),
+            is_negotiable: None,
         },
         ranks_on_machine: 4,
         cores_on_machine: 8,
         daemon_pid: 9,
         parent: Some("p".into()),
+        has_ofi: None,
     };
     ToRank::Welcome { welcome: Box::new(welcome) }
 }

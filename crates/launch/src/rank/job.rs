@@ -86,7 +86,11 @@ impl Job {
             node_of_rank,
             processor_name: welcome.processor_name,
             app: welcome.app,
-            fabrics: welcome.fabrics,
+            fabrics: if welcome.has_ofi == Some(true) {
+                welcome.fabrics.with_ofi()
+            } else {
+                welcome.fabrics
+            },
             network: welcome.network,
             ranks_on_machine: welcome.ranks_on_machine,
             cores_on_machine: welcome.cores_on_machine,
@@ -111,7 +115,7 @@ impl fmt::Debug for Job {
 }
 
 messages! {
-    /// The fabrics that a job may use, written `shm:tcp`, `shm` or `tcp`.
+    /// The fabrics that a job may use, written `shm:tcp`, `shm`, `tcp`, `shm:ofi` or `ofi`.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
     #[non_exhaustive]
     pub enum Fabrics {
@@ -122,12 +126,42 @@ messages! {
         1 => Shm,
         /// Tcp alone, even within a node.
         2 => Tcp,
+        /// Shared memory within a node, and between nodes libfabric, which drives RDMA networks.
+        3 => ShmOfi,
+        /// Libfabric alone, even within a node.
+        4 => Ofi,
     }
 }
 
 impl Fabrics {
     pub(crate) fn from_environment() -> Result<Self, LinkError> {
         Ok(setting("RMPI_FABRICS", str::parse)?.unwrap_or_default())
+    }
+
+    /// Whether the ranks of a node share memory.
+    #[doc(hidden)]
+    pub fn has_shm(self) -> bool {
+        !matches!(self, Self::Tcp | Self::Ofi)
+    }
+
+    /// Whether the network is libfabric.
+    #[doc(hidden)]
+    pub fn has_ofi(self) -> bool {
+        matches!(self, Self::ShmOfi | Self::Ofi)
+    }
+
+    /// The same, with tcp in place of ofi.
+    #[doc(hidden)]
+    pub fn with_tcp(self) -> Self {
+        match self {
+            Self::ShmOfi => Self::ShmTcp,
+            Self::Ofi => Self::Tcp,
+            other => other,
+        }
+    }
+
+    fn with_ofi(self) -> Self {
+        if self.has_shm() { Self::ShmOfi } else { Self::Ofi }
     }
 
     /// Refuses a job whose nodes could not reach each other.
@@ -145,11 +179,15 @@ impl FromStr for Fabrics {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        // Older MPIs named an RDMA network by its library.
+        let is_ofi = |name: &str| matches!(name, "ofi" | "dapl" | "ofa" | "verbs");
         match text.trim().to_ascii_lowercase().as_str() {
             "shm:tcp" => Ok(Self::ShmTcp),
             "shm" => Ok(Self::Shm),
             "tcp" => Ok(Self::Tcp),
-            _ => Err(format!("the fabrics are shm:tcp, shm or tcp, not `{text}`")),
+            name if is_ofi(name) => Ok(Self::Ofi),
+            name if name.strip_prefix("shm:").is_some_and(is_ofi) => Ok(Self::ShmOfi),
+            _ => Err(format!("the fabrics are shm:ofi, ofi, shm:tcp, shm or tcp, not `{text}`")),
         }
     }
 }
@@ -160,6 +198,8 @@ impl fmt::Display for Fabrics {
             Self::ShmTcp => "shm:tcp",
             Self::Shm => "shm",
             Self::Tcp => "tcp",
+            Self::ShmOfi => "shm:ofi",
+            Self::Ofi => "ofi",
         })
     }
 }

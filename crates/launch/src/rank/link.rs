@@ -177,13 +177,23 @@ impl Link {
     ///
     /// It blocks. All ranks call it once, before anybody waits for notices, or none does.
     pub fn exchange(&self, address: &[u8]) -> Result<Vec<Vec<u8>>, LinkError> {
+        self.allgather(pmi::ADDRESS_KEY, address)
+    }
+
+    /// A second [`exchange`](Self::exchange), for ranks whose network
+    /// [is negotiable](super::Network::is_negotiable). All call it once, right after the first, or none does.
+    pub fn exchange_votes(&self, vote: &[u8]) -> Result<Vec<Vec<u8>>, LinkError> {
+        self.allgather("vote", vote)
+    }
+
+    fn allgather(&self, key: &str, address: &[u8]) -> Result<Vec<Vec<u8>>, LinkError> {
         if address.len() > ADDRESS_BYTES_MAX {
             let text = format!("an address of {} bytes exceeds {ADDRESS_BYTES_MAX}", address.len());
             return Err(LinkError::Setup(text));
         }
         match &self.launcher {
             Launcher::Other(other) => match &other.pmi {
-                Some(pmi) => pmi.allgather(pmi::ADDRESS_KEY, address),
+                Some(pmi) => pmi.allgather(key, address),
                 None => Ok(vec![address.to_vec()]),
             },
             Launcher::Rmpirun(channel) => {

@@ -7,7 +7,7 @@ use if_addrs::Interface;
 use socket2::{Domain, Socket, Type};
 
 use super::LinkError;
-use super::job::setting;
+use super::job::{Fabrics, setting};
 use crate::protocol::wire::record;
 use crate::sys;
 
@@ -28,6 +28,7 @@ record! {
         pub(crate) interfaces: Vec<String>,
         /// The first and last port that may be used.
         pub(crate) ports: Option<(u16, u16)>,
+        pub(crate) is_negotiable: Option<bool>,
     }
 }
 
@@ -55,17 +56,28 @@ impl Network {
         Ok((listener, addresses.into_iter().map(|ip| SocketAddr::new(ip, port)).collect()))
     }
 
-    /// The settings of `RMPI_INTERFACE` and `RMPI_PORT_RANGE`.
+    /// Whether the ranks choose between ofi and tcp, since nobody has chosen for them.
+    pub fn is_negotiable(&self) -> bool {
+        self.is_negotiable == Some(true)
+    }
+
+    /// Has the job use just the fabrics that it names.
+    pub fn fix_fabrics(&mut self) {
+        self.is_negotiable = Some(false);
+    }
+
+    /// The settings of `RMPI_INTERFACE` and `RMPI_PORT_RANGE`, and whether there is an `RMPI_FABRICS`.
     pub(crate) fn from_environment(loopback_only: bool) -> Result<Self, LinkError> {
         Ok(Self {
             loopback_only,
             interfaces: setting("RMPI_INTERFACE", parse_interfaces)?.unwrap_or_default(),
             ports: setting("RMPI_PORT_RANGE", parse_ports)?,
+            is_negotiable: Some(setting("RMPI_FABRICS", str::parse::<Fabrics>)?.is_none()),
         })
     }
 
     /// This host's addresses that the job may use, best first.
-    pub(crate) fn addresses(&self) -> io::Result<Vec<IpAddr>> {
+    pub fn addresses(&self) -> io::Result<Vec<IpAddr>> {
         let mut all = if_addrs::get_if_addrs()?;
         // A link-local address means nothing without the scope that only its own host knows.
         all.retain(|found| !matches!(found.ip(), IpAddr::V6(ip) if ip.is_unicast_link_local()));

@@ -10,7 +10,7 @@ use crate::protocol::spare::network_namespace;
 use crate::protocol::wire::messages;
 use crate::rank::channel::Channel;
 use crate::rank::link::LOCAL_SOCKETS;
-use crate::rank::{Fabrics, Job, LinkError};
+use crate::rank::{Job, LinkError};
 use crate::sys;
 
 messages! {
@@ -115,7 +115,7 @@ fn lead(
     drop(door);
     job.cores_on_machine = quota.unwrap_or(all_cpus.len());
     job.network.loopback_only &= !apart;
-    let memory = (job.fabrics != Fabrics::Tcp).then(sys::node_memory).transpose()?;
+    let memory = job.fabrics.has_shm().then(sys::node_memory).transpose()?;
     let (cores, network) = (job.cores_on_machine, Some(network_namespace()));
     for follower in &followers {
         let greeting = Greeting::Leader { cores, apart: Some(apart), network };

@@ -53,6 +53,12 @@ TCP: Options = {
     "impi": "-n 2 -genv I_MPI_FABRICS ofi -genv FI_PROVIDER tcp",
     "rmpi": "-n 2 --bind-to core --fabrics tcp",
 }
+# All on libfabric's tcp provider. rmpi loads the library that MPICH does; Intel MPI needs its own.
+OFI: Options = {
+    "mpich": "-n 2 -bind-to core -genv MPIR_CVAR_NOLOCAL 1 -genv MPIR_CVAR_CH4_NETMOD ofi -genv FI_PROVIDER tcp",
+    "impi": TCP["impi"],
+    "rmpi": f"-n 2 --bind-to core --fabrics ofi -x FI_PROVIDER=tcp -x RMPI_LIBFABRIC={PEERS}/mpich/lib/libfabric.so.1",
+}
 NODES: Options = {
     "openmpi": "-n 8 -npernode 2 --host n0:2,n1:2,n2:2,n3:2 --bind-to none"
     " --mca plm_ssh_agent WORK/ssh --mca mpi_yield_when_idle 1 --mca btl self,sm,tcp",

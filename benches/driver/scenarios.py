@@ -28,6 +28,7 @@ class Scenario:
 SCENARIOS = {
     "shm": Scenario(launch.SHM),
     "tcp": Scenario(launch.TCP),
+    "ofi": Scenario(launch.OFI),
     "crowd": Scenario(launch.crowded(8), ["coll", "app"]),
     "nodes": Scenario(launch.NODES, ["coll", "app"]),
     "start": Scenario(launch.crowded(8), ["start"]),
@@ -94,12 +95,12 @@ class Suite:
 YARDSTICK = Suite(
     "Blocking calls on contiguous buffers, of which only the last byte is touched.",
     Programs("yardstick/yardstick.c", ["examples/yardstick"]),
-    ["shm", "tcp", "crowd", "nodes", "start"],
+    ["shm", "tcp", "ofi", "crowd", "nodes", "start"],
 )
 WORKLOADS = Suite(
     "What applications do, with every byte written and read. rmpi enters through its C ABI.",
     Programs("workloads/workloads.c", [], ["-O3"]),
-    ["shm", "tcp", "crowd", "nodes", "wide", "threads"],
+    ["shm", "tcp", "ofi", "crowd", "nodes", "wide", "threads"],
 )
 FORMS = Suite(
     "Halos, particles, a transpose and a nonblocking allreduce from workloads.c, and as Rust would have them.",
@@ -119,7 +120,7 @@ def race(name: str, only: str | None, field: Sequence[Entrant], args: argparse.N
     samples: Samples = {}
     for entrant in entrants.in_turn(field, args.rounds):
         # Intel MPI's barrier and allreduce use shared memory even over tcp.
-        offered = ["p2p"] if (name, entrant.name) == ("tcp", "impi") else scenario.groups
+        offered = ["p2p"] if name in ("tcp", "ofi") and entrant.name == "impi" else scenario.groups
         groups = [only] if only else [group for group in offered if group in args.groups or group not in GROUPS]
         if not groups:
             continue

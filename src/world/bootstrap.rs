@@ -265,7 +265,6 @@ impl Rank {
 
 impl Drop for Rank {
     fn drop(&mut self) {
-        let _log = self.log.enter();
         self.runtime().enter().shut_down(Error::Finished);
         self.world.context.rank_state().parent().take();
     }

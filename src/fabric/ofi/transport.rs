@@ -85,6 +85,12 @@ impl Ofi {
         let mac = hmac_sha256::HMAC::mac("rmpi ofi token", member.secret);
         let token = u64::from_ne_bytes(*mac.first_chunk().expect("it has 32 bytes"));
         let retirement = (offer.core_provider() == "shm").then(|| Retirement::of_job(token));
+        // 2.6 takes an offset for an address between two of its endpoints in one process, and crashes.
+        if offer.library_major() > 1
+            && retirement.as_ref().is_some_and(|it| Arc::strong_count(it) > 1)
+        {
+            return Err(io::Error::other("since libfabric 2 its ranks cannot be threads"));
+        }
         let (is_card, provider) = (card::is_hardware(&offer), offer.provider.clone());
         let address_format = offer.address_format;
 

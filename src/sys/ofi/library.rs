@@ -86,7 +86,11 @@ impl Library {
 
     /// Such as `1.17`.
     pub(crate) fn version(&self) -> String {
-        format!("{}.{}", self.version >> 16, self.version & 0xffff)
+        format!("{}.{}", self.major(), self.version & 0xffff)
+    }
+
+    pub(super) fn major(&self) -> u32 {
+        self.version >> 16
     }
 
     pub(super) fn api_version(&self) -> u32 {

@@ -165,6 +165,10 @@ impl Offer {
         }
     }
 
+    pub(crate) fn library_major(&self) -> u32 {
+        self.info.library().major()
+    }
+
     /// The provider that moves the bytes, such as `verbs`.
     pub(crate) fn core_provider(&self) -> &str {
         self.provider.split(';').next().unwrap_or_default()

@@ -79,7 +79,7 @@ mod world;
 /// # Ok(()) }).unwrap();
 /// ```
 ///
-/// What cannot travel does not compile: a pointer, or an enum with fields.
+/// What cannot travel does not compile: a pointer, or an enum with fields or with padding.
 ///
 /// ```compile_fail
 /// #[derive(Clone, Copy, rmpi::Data)]
@@ -88,6 +88,11 @@ mod world;
 /// ```compile_fail
 /// #[derive(Clone, Copy, rmpi::Data)]
 /// enum Task { Render(u32), Stop }
+/// ```
+/// ```compile_fail
+/// #[derive(Clone, Copy, rmpi::Data)]
+/// #[repr(align(8))]
+/// enum Side { Left, Right }
 /// ```
 #[cfg(feature = "derive")]
 pub use rmpi_derive::Data;

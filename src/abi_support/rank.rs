@@ -63,6 +63,7 @@ pub fn as_inter(comm: &Comm) -> Option<Intercomm> {
 }
 
 /// [`dims_create`](crate::dims_create), for any number of axes.
+#[track_caller]
 pub fn fill_dims(ranks: usize, dims: &mut [usize]) -> Result<()> {
     crate::topology::fill_dims(ranks, dims)
 }

@@ -181,7 +181,7 @@ impl Comm {
         match &made {
             Some(comm) if comm.context.local().peers() != &group.peers => {
                 let theirs = comm.group().ranks_in(self.context.local())?;
-                Err(Error::Argument(format!(
+                Err(Error::argument(format!(
                     "ranks disagree on a group: this one gave {ranks:?}, but the calls make {theirs:?}"
                 )))
             }

@@ -70,6 +70,7 @@ pub(crate) struct Meeting<'c, S> {
 
 impl<'c, S: FnMut(&[u8]) -> Result<Vec<u8>>> Meeting<'c, S> {
     /// Only the leader calls `swap`, which gives its bytes to the other leader for that one's.
+    #[track_caller]
     pub(crate) fn new(comm: &'c Comm, leader: usize, swap: S) -> Result<Self> {
         comm.require_intra("making an intercommunicator")?;
         comm.context.local().get(leader)?;

@@ -36,9 +36,10 @@ impl Comm {
         Self { context: context.register() }
     }
 
+    #[track_caller]
     pub(crate) fn require_intra(&self, call: &str) -> Result<()> {
         if self.context.is_inter() {
-            return Err(Error::Argument(format!("{call} does not take an intercommunicator")));
+            return Err(Error::argument(format!("{call} does not take an intercommunicator")));
         }
         Ok(())
     }

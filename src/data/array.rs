@@ -11,7 +11,7 @@ use ndarray::{Array, ArrayBase, ArrayRef, Data, DataMut, Dimension};
 
 use super::buffer::sealed::{Lasting, OnHeap, Readable, Writable};
 use super::shape::{Loop, Shape};
-use super::strides::{self, Loops};
+use super::strides::{self, Loops, Spacing};
 use super::{BufferOf, Datatype, Region, RegionMut};
 
 fn shape_of<T: Datatype, D: Dimension>(array: &ArrayRef<T, D>) -> Arc<Shape> {
@@ -19,7 +19,7 @@ fn shape_of<T: Datatype, D: Dimension>(array: &ArrayRef<T, D>) -> Arc<Shape> {
     let axes = array.shape().iter().zip(array.strides()).rev().filter(|&(&count, _)| count != 1);
     let loops =
         axes.map(|(&count, stride)| Loop { count, stride: stride * size_of::<T>() as isize });
-    strides::shape_of(T::FORM, &Loops::from_iter(loops))
+    strides::shape_of(T::FORM, &Loops::from_iter(loops), Spacing::Together)
         .expect("a broadcast view of more than isize::MAX bytes cannot be sent")
 }
 

@@ -66,6 +66,13 @@ pub(super) fn copy_taking_lines(to: &mut [u8], from: &[u8]) {
     to.copy_from_slice(from);
 }
 
+/// The same address, with the provenance of whichever exposed allocation lies there, its own included.
+/// The runs of one shape may lie in several. It costs no instruction.
+#[inline(always)]
+pub(super) fn anew(at: *mut u8) -> *mut u8 {
+    std::ptr::with_exposed_provenance_mut(at.expose_provenance())
+}
+
 #[cfg(test)]
 fn copies_exactly(copy: fn(&mut [u8], &[u8]), lengths: impl Iterator<Item = usize>) {
     for bytes in lengths {

@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::{ptr, slice};
 
-use super::copy::copy_bytes;
+use super::copy::{anew, copy_bytes};
 use super::datatype::Datatype;
 use super::shape::{Batch, Shape, Strided};
 
@@ -73,19 +73,19 @@ unsafe fn copy_runs(mut to: Cursor, mut from: Cursor, count: usize, bytes: usize
         };
     }
     match bytes {
-        8 => each!(ptr::copy_nonoverlapping(from.at, to.at, 8)),
-        4 => each!(ptr::copy_nonoverlapping(from.at, to.at, 4)),
-        16 => each!(ptr::copy_nonoverlapping(from.at, to.at, 16)),
-        1 => each!(ptr::copy_nonoverlapping(from.at, to.at, 1)),
-        2..4 => each!(copy_ends::<2>(to.at, from.at, bytes)),
-        5..8 => each!(copy_ends::<4>(to.at, from.at, bytes)),
-        9..16 => each!(copy_ends::<8>(to.at, from.at, bytes)),
-        17..=32 => each!(copy_ends::<16>(to.at, from.at, bytes)),
-        33..=64 => each!(copy_ends::<32>(to.at, from.at, bytes)),
-        65..=128 => each!(copy_ends::<64>(to.at, from.at, bytes)),
+        8 => each!(ptr::copy_nonoverlapping(anew(from.at), anew(to.at), 8)),
+        4 => each!(ptr::copy_nonoverlapping(anew(from.at), anew(to.at), 4)),
+        16 => each!(ptr::copy_nonoverlapping(anew(from.at), anew(to.at), 16)),
+        1 => each!(ptr::copy_nonoverlapping(anew(from.at), anew(to.at), 1)),
+        2..4 => each!(copy_ends::<2>(anew(to.at), anew(from.at), bytes)),
+        5..8 => each!(copy_ends::<4>(anew(to.at), anew(from.at), bytes)),
+        9..16 => each!(copy_ends::<8>(anew(to.at), anew(from.at), bytes)),
+        17..=32 => each!(copy_ends::<16>(anew(to.at), anew(from.at), bytes)),
+        33..=64 => each!(copy_ends::<32>(anew(to.at), anew(from.at), bytes)),
+        65..=128 => each!(copy_ends::<64>(anew(to.at), anew(from.at), bytes)),
         _ => each!(copy_bytes(
-            slice::from_raw_parts_mut(to.at, bytes),
-            slice::from_raw_parts(from.at, bytes)
+            slice::from_raw_parts_mut(anew(to.at), bytes),
+            slice::from_raw_parts(anew(from.at), bytes)
         )),
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::datatype::{Datatype, Form, packed_bytes};
 use super::shape::{Joiner, Loop, Shape};
-use super::strides::{item_shape, repeat};
+use super::strides::{Spacing, item_shape, repeat};
 use super::view::{View, ViewMut};
 use crate::{Error, Result};
 
@@ -157,7 +157,7 @@ pub(crate) fn shape_of(
             joiner.push(&item.repeated(block.len(), bytes(1)?)?.shifted(bytes(block.start)?)?)?;
         }
         let loops = loops.iter().map(|&(count, step)| Some(Loop { count, stride: bytes(step)? }));
-        repeat(joiner.finish(), &loops.collect::<Option<Vec<_>>>()?)
+        repeat(joiner.finish(), &loops.collect::<Option<Vec<_>>>()?, Spacing::Together)
     };
     match in_bytes() {
         Some(shape) => Ok(shape),

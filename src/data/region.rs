@@ -52,7 +52,8 @@ impl Runs {
         if T::FORM.is_dense {
             return Self { base, bytes: count * size_of::<T>(), scatter: None, element };
         }
-        let shape = strides::shape_of(T::FORM, &[Loop { count, stride: size_of::<T>() as isize }]);
+        let row = Loop { count, stride: size_of::<T>() as isize };
+        let shape = strides::shape_of(T::FORM, &[row], strides::Spacing::Together);
         Self::shaped(base, &shape.expect("a slice fits in memory"), element)
     }
 

@@ -12,8 +12,8 @@ use super::buffer::BufferOf;
 use super::buffer::sealed::{Lasting, Readable, Writable};
 use super::datatype::{Datatype, Form};
 use super::region::{Region, RegionMut};
-use super::shape::{Joiner, Loop, Shape};
-use super::strides::{self, Loops};
+use super::shape::{Loop, Shape};
+use super::strides::{self, Loops, Spacing};
 use crate::{Error, Result};
 
 /// Some values of a container, in an order: a [`Buffer`](crate::Buffer). A [`Layout`](crate::Layout)
@@ -74,7 +74,7 @@ impl<'a, T: Datatype> View<'a, T> {
     }
 
     /// The values that `items` lends, in that order, for a container that shows no slice:
-    /// `View::of(matrix.row(2).iter())`. It visits each once, and copies none.
+    /// `View::of(matrix.row(2).iter())`. It notes where each lies, and they are then packed one by one.
     pub fn of(items: impl IntoIterator<Item = &'a T>) -> Self {
         let addresses = items.into_iter().map(|item| ptr::from_ref(item).expose_provenance());
         Self { places: Places::at(T::FORM, addresses), borrow: PhantomData }
@@ -166,7 +166,8 @@ impl Places {
             let loops = axes.map(|(&count, stride)| {
                 Some(Loop { count, stride: stride.checked_mul(form.bytes as isize)? })
             });
-            let shape = strides::shape_of(form, &loops.collect::<Option<Loops>>()?)?;
+            let shape =
+                strides::shape_of(form, &loops.collect::<Option<Loops>>()?, Spacing::Together)?;
             let (origin, span) = (first as i128 * form.bytes as i128, shape.span());
             let is_inside = origin + span.start as i128 >= 0
                 && origin + span.end as i128 <= (length * form.bytes) as i128;
@@ -181,7 +182,8 @@ impl Places {
         }
     }
 
-    /// Of values whose provenance is exposed.
+    /// Of values whose provenance is exposed. Each may be an allocation of its own, so no run spans two,
+    /// and the kernels reach each [anew](super::copy::anew).
     fn at(form: &'static Form, addresses: impl Iterator<Item = usize>) -> Self {
         let rows = progressions(addresses.map(|address| (address, ())));
         let mut blocks = progressions(rows.map(|row| (row.first, row.steps))).peekable();
@@ -192,14 +194,14 @@ impl Places {
         let first =
             blocks.next().unwrap_or(Progression { first: 0, last: 0, steps: none, inner: none });
         let shape = match blocks.peek() {
-            None => strides::shape_of(form, &loops(&first)),
+            None => strides::shape_of(form, &loops(&first), Spacing::Apart),
             Some(_) => {
-                let mut joiner = Joiner::default();
-                let joined = std::iter::once(first).chain(blocks).try_for_each(|block| {
-                    let shape = strides::repeat(strides::item_shape(form), &loops(&block))?;
-                    joiner.push(&shape.shifted(block.first.wrapping_sub(first.first) as isize)?)
+                let shapes = std::iter::once(first).chain(blocks).map(|block| {
+                    let shape =
+                        strides::repeat(strides::item_shape(form), &loops(&block), Spacing::Apart);
+                    shape?.shifted(block.first.wrapping_sub(first.first) as isize)
                 });
-                joined.map(|()| Arc::new(joiner.finish()))
+                shapes.collect::<Option<_>>().and_then(Shape::joined_apart).map(Arc::new)
             }
         };
         let shape = shape.expect("the values span more than isize::MAX bytes");

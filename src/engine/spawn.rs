@@ -121,13 +121,16 @@ impl Entered<'_> {
     /// Revokes whatever is left in the list, newest first, and drops the calls that it keeps.
     #[inline]
     pub(crate) fn close_list(&mut self, list: ListId) {
-        while let Some(id) = self.lists.pop(list) {
-            if self.protocol.operations().get(id).is_some_and(|op| op.phase() == Phase::Running) {
-                self.abandon_task(id);
+        loop {
+            while let Some(id) = self.lists.pop(list) {
+                if self.protocol.operations().get(id).is_some_and(|op| op.phase() == Phase::Running)
+                {
+                    self.abandon_task(id);
+                }
+                self.revoke(id);
             }
-            self.revoke(id);
-        }
-        while let Some(call) = self.lists.pop_kept_or_close(list) {
+            let Some(call) = self.lists.pop_kept_or_close(list) else { return };
+            // Its destructor may hold the scope, and post more.
             self.run_unlocked(|| drop(call));
         }
     }

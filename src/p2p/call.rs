@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::borrow::Destination;
+use super::endpoint::Destination;
 use super::{Endpoint, Source, Status, Tag};
 use crate::Result;
 use crate::context::Context;

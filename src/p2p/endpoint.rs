@@ -74,6 +74,15 @@ impl From<Any> for Tag {
     }
 }
 
+/// Where a nonblocking send goes.
+#[derive(Clone, Copy)]
+pub(crate) struct Destination {
+    /// `None` for the null peer.
+    pub(crate) rank: Option<usize>,
+    pub(crate) tag: u32,
+    pub(crate) mode: Mode,
+}
+
 /// What a receive or probe looks for.
 #[derive(Clone, Copy)]
 pub(crate) struct Pattern {

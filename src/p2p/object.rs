@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Site;
-use super::borrow::{Destination, Flight};
-use super::endpoint::{Endpoint, Source, Tag};
+use super::borrow::Flight;
+use super::endpoint::{Destination, Endpoint, Source, Tag};
 use super::message::Message;
 use super::request::Request;
 use super::status::{Status, into_vec};

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::task::{self, Poll};
 use std::time::Duration;
 
-use super::borrow::{Destination, Flight};
+use super::borrow::Flight;
+use super::endpoint::Destination;
 use super::failed::{Failed, dropping_buffer};
 use super::group::{Standing, Visit, Wait};
 use super::{Endpoint, Source, Status, Tag};

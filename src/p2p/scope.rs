@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::borrow::{Destination, Scope};
+use super::borrow::Scope;
+use super::endpoint::Destination;
 use super::{Call, Request, Source, Status, Tag};
 use crate::Result;
 use crate::data::{Buffer, BufferMut};

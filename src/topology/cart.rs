@@ -84,6 +84,7 @@ impl<const D: usize> Cart<D> {
 
     /// Whom to receive from and whom to send to, in that order, so that data moves `steps` along
     /// `axis`. Beyond an edge is `None`, the null peer.
+    #[track_caller]
     pub fn shift(&self, axis: usize, steps: isize) -> Result<(Option<usize>, Option<usize>)> {
         Self::check_axis(axis)?;
         let step = |steps| self.grid().step(self.rank(), axis, steps);
@@ -105,7 +106,7 @@ impl<const D: usize> Cart<D> {
         for (at, axis) in axes.iter().enumerate() {
             Self::check_axis(*axis)?;
             if axes[..at].contains(axis) {
-                return Err(Error::Argument(format!("axis {axis} is given twice in {axes:?}")));
+                return Err(Error::argument(format!("axis {axis} is given twice in {axes:?}")));
             }
         }
         let here = self.coordinates();
@@ -127,11 +128,12 @@ impl<const D: usize> Cart<D> {
         Grid { dims: &self.dims, periodic: &self.periodic }
     }
 
+    #[track_caller]
     fn check_axis(axis: usize) -> Result<()> {
         if axis < D {
             return Ok(());
         }
-        Err(Error::Argument(format!("axis {axis} is out of range: the grid has {D} axes")))
+        Err(Error::argument(format!("axis {axis} is out of range: the grid has {D} axes")))
     }
 }
 

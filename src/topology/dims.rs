@@ -11,12 +11,14 @@ use crate::{Error, Result};
 /// assert_eq!(rmpi::dims_create(5040, [0; 3])?, [21, 16, 15]);
 /// # Ok::<(), rmpi::Error>(())
 /// ```
+#[track_caller]
 pub fn dims_create<const D: usize>(ranks: usize, mut dims: [usize; D]) -> Result<[usize; D]> {
     fill_dims(ranks, &mut dims)?;
     Ok(dims)
 }
 
 /// [`dims_create`] for any number of axes.
+#[track_caller]
 pub(crate) fn fill_dims(ranks: usize, dims: &mut [usize]) -> Result<()> {
     let open_axes = dims.iter().filter(|&&length| length == 0).count();
     let given =
@@ -28,7 +30,7 @@ pub(crate) fn fill_dims(ranks: usize, dims: &mut [usize]) -> Result<()> {
         _ => 0,
     };
     if rest == 0 || u32::try_from(ranks).is_err() {
-        return Err(Error::Argument(format!("{ranks} ranks cannot form a grid of {dims:?}")));
+        return Err(Error::argument(format!("{ranks} ranks cannot form a grid of {dims:?}")));
     }
     let mut divisors: Vec<usize> = (1..=rest.isqrt())
         .filter(|&low| rest.is_multiple_of(low))

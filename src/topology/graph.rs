@@ -49,7 +49,7 @@ impl Comm {
             collective::allgather(round, None, cast_slice_mut(&mut entries)).await
         })?;
         if entries.iter().map(|&[_, balance]| balance).fold(0, u64::wrapping_add) != 0 {
-            return Err(Error::Argument(format!(
+            return Err(Error::argument(format!(
                 "an edge of the graph is listed at only one end; \
                  rank {rank} has sources {sources:?} and destinations {destinations:?}"
             )));

@@ -102,7 +102,8 @@ fn a_rank_with_wrong_arguments_is_told_and_may_call_again() {
     job(&[0, 0, 1], |world| {
         if world.rank() == 0 {
             let refused = |outcome: Result<()>, complaint: &str| {
-                assert_eq!(outcome.unwrap_err().to_string(), complaint)
+                let text = outcome.unwrap_err().to_string();
+                assert!(text.starts_with(&format!("{complaint}, at {}:", file!())), "{text}");
             };
             let no_rank = "rank 3 is out of range: the communicator has 3 ranks";
             refused(world.broadcast(3, &mut [0]), no_rank);

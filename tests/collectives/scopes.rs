@@ -183,3 +183,32 @@ fn a_plan_that_is_dropped_under_way_still_does_its_part() {
         Ok(())
     });
 }
+
+#[test]
+fn what_a_calls_destructor_posts_as_its_scope_ends_is_revoked_too() {
+    struct Late<'scope, 'env>(&'scope rmpi::Scope<'scope, 'env>, Option<&'scope mut [u8]>);
+    impl Drop for Late<'_, '_> {
+        fn drop(&mut self) {
+            self.0.irecv(1, 7, self.1.take().unwrap()).unwrap();
+        }
+    }
+    job(&[0, 0], |world| {
+        let (mut value, mut room) = (1, [0]);
+        if world.rank() == 1 {
+            world.recv::<u8>(0, 0)?;
+            world
+                .scope(|scope| scope.start(Allreduce::in_place(&mut value, i32::max)).map(drop))?;
+            return world.recv::<u8>(0, 0).and_then(|_| world.send(0, 7, &9_u8));
+        }
+        world.scope(|scope| {
+            let late = Late(scope, Some(&mut room));
+            let keep =
+                move |left: i32, _: i32| left + i32::from(std::hint::black_box(&late).1.is_none());
+            drop(scope.start(Allreduce::in_place(&mut value, keep))?);
+            world.send(1, 0, &0_u8)
+        })?;
+        world.send(1, 0, &0_u8)?;
+        assert_eq!((world.recv::<u8>(1, 7)?.0, room), (vec![9], [0]));
+        Ok(())
+    });
+}

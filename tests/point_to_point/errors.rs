@@ -48,7 +48,9 @@ fn assert_refused<S: rmpi::Element, R: rmpi::Element + PartialEq>(
             scope.irecv(0, 9, &mut into)?;
             signal(&world, 0)
         });
-        assert_eq!([early.to_string(), late.unwrap_err().to_string()], [expected; 2]);
+        for text in [early.to_string(), late.unwrap_err().to_string()] {
+            assert!(text.starts_with(&format!("{expected}, at {}:", file!())), "{text}");
+        }
         assert!(into == buffer, "the buffer was touched");
         assert_eq!(world.recv::<u16>(0, 9)?.0, [77]);
         Ok(())

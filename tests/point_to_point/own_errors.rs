@@ -33,6 +33,7 @@ fn an_error_about_a_type_or_a_length_names_the_callers_line() {
             world.neighbor_allgatherv(&[0]);
             rmpi::Layout::strided(0..1, 2, 2)?.view(&[0]);
             Partition::even(0..1, 0);
+            world.cart([2], [true]);
             world.cart([1], [true])?.halo([2], 1)?.exchange(&mut [0]);
             world.window::<u8>(1)?.lock(0)?.put(0, 1, &[0]);
         }

@@ -167,10 +167,10 @@ fn an_access_out_of_bounds_fails_at_once_and_writes_nothing() {
     everywhere(3, |world| {
         let (window, to) = (world.window::<u32>(4 + world.rank())?, next(&world));
         let (epoch, len) = (window.lock(to)?, window.part_len(to)?);
-        assert_eq!(
-            epoch.put(to, 3, &[7; 4]).unwrap_err().to_string(),
-            format!("elements 3..7 lie outside rank {to}'s part of the window, which has {len}")
-        );
+        let (error, line) = (epoch.put(to, 3, &[7; 4]).unwrap_err(), line!());
+        let text =
+            format!("elements 3..7 lie outside rank {to}'s part of the window, which has {len}");
+        assert_eq!(error.to_string(), format!("{text}, at {}:{line}", file!()));
         for index in [len, usize::MAX / 4 + 1, usize::MAX] {
             let outcomes = [
                 epoch.put(to, index, &[7]),

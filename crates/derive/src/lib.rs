@@ -2,8 +2,7 @@
 
 use proc_macro2::TokenStream;
 use quote::quote;
-use syn::punctuated::Punctuated;
-use syn::{Data, DataEnum, DeriveInput, Error, Fields, Index, Meta, Result, Token, Type};
+use syn::{Data, DataEnum, DeriveInput, Error, Fields, Index, Result, Type};
 
 /// Makes a struct, or an enum without fields, an element of messages.
 #[proc_macro_derive(Data)]
@@ -88,14 +87,12 @@ fn list_variants(input: &DeriveInput, data: &DataEnum) -> Result<TokenStream> {
     if data.variants.is_empty() {
         return Err(Error::new_spanned(name, "an enum without variants has no value to send"));
     }
-    for repr in input.attrs.iter().filter(|attribute| attribute.path().is_ident("repr")) {
-        let hints = repr.parse_args_with(Punctuated::<Meta, Token![,]>::parse_terminated)?;
-        if let Some(hint) = hints.iter().find(|hint| hint.path().is_ident("align")) {
-            return Err(Error::new_spanned(hint, "this pads the enum: align a struct around it"));
-        }
-    }
-    let variants = data.variants.iter().map(|variant| &variant.ident);
+    let variants = Vec::from_iter(data.variants.iter().map(|variant| &variant.ident));
+    let count = variants.len();
     Ok(quote! {
+        // A constant may hold no unset byte, so this does not compile if `repr(align)` pads the enum.
+        const _: [u8; #count * ::core::mem::size_of::<#name>()] =
+            unsafe { ::core::mem::transmute([#(#name::#variants),*]) };
         unsafe impl ::rmpi::derive_support::Fieldless for #name {
             const VARIANTS: &'static [Self] = &[#(Self::#variants),*];
         }

@@ -7,6 +7,7 @@ use std::{ptr, slice};
 
 use bytemuck::checked::CheckedBitPattern;
 
+use crate::data::copy::anew;
 use crate::data::element::{Element, ElementType};
 
 /// Makes so many values valid, of which each lies a stride after the one before. It returns whether
@@ -58,7 +59,7 @@ unsafe fn repair_each<T>(
     let value = |index: usize, stride: isize| {
         let at = first.wrapping_offset(stride.wrapping_mul(index as isize));
         // SAFETY: the caller's promise; one slice lives at a time.
-        unsafe { slice::from_raw_parts_mut(at, size_of::<T>()) }
+        unsafe { slice::from_raw_parts_mut(anew(at), size_of::<T>()) }
     };
     let are_valid = |stride| (0..count).fold(true, |all, at| all & is_valid(value(at, stride)));
     // A constant stride lets the compiler use vectors.

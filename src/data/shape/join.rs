@@ -74,7 +74,7 @@ impl Joiner {
         let root = match self.nodes.len() {
             0 => return Shape::EMPTY,
             1 => self.nodes.remove(0),
-            _ => Node::single(0, Item::Nodes(List::new(self.nodes, Node::bytes)), self.bytes),
+            _ => Node::around(self.nodes),
         };
         Shape { root, span: self.span, ascends: !self.goes_back }
     }

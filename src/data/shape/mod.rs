@@ -73,6 +73,12 @@ impl Node {
         Self { offset, count: 1, stride: 0, item, item_bytes }
     }
 
+    /// One item, of these nodes.
+    fn around(nodes: Vec<Self>) -> Self {
+        let bytes = nodes.iter().map(Self::bytes).sum();
+        Self::single(0, Item::Nodes(List::new(nodes, Self::bytes)), bytes)
+    }
+
     fn bytes(&self) -> usize {
         self.count * self.item_bytes
     }
@@ -180,6 +186,25 @@ impl Shape {
             root: self.root.repeated(count, stride),
             ascends: self.ascends && stride >= self.span.len() as isize,
         })
+    }
+
+    /// As [`repeated`](Self::repeated), but no run spans two copies, even where they abut.
+    pub(super) fn repeated_apart(&self, count: usize, stride: isize) -> Option<Self> {
+        let merged = self.repeated(count, stride)?;
+        let root = match self.root.count {
+            _ if count < 2 || self.bytes() == 0 => return Some(merged),
+            1 => self.root.clone(),
+            _ => Node::around(vec![self.root.clone()]),
+        };
+        Some(Self { root: Node { count, stride, ..root }, ..merged })
+    }
+
+    /// `shapes` end to end, likewise. None is empty.
+    pub(super) fn joined_apart(shapes: Vec<Self>) -> Option<Self> {
+        let mut joiner = Joiner::default();
+        shapes.iter().try_for_each(|shape| joiner.push(shape))?;
+        let root = Node::around(shapes.into_iter().map(|shape| shape.root).collect());
+        Some(Self { root, ..joiner.finish() })
     }
 
     /// The same, `by` bytes further on.

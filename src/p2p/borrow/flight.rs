@@ -12,10 +12,10 @@ use super::{BorrowGuard, Target, Wanted};
 use crate::context::Context;
 use crate::data::{Buffer, BufferMut, Labelled, OwnedBuffer, Region, RegionMut};
 use crate::engine::recycle::Placed;
-use crate::engine::{Completion, ListId, Mode, OpId, Runtime, Steps};
+use crate::engine::{Completion, ListId, OpId, Runtime, Steps};
 use crate::p2p::Site;
 use crate::p2p::call::{Make, Task, Work};
-use crate::p2p::endpoint::{Endpoint, Source, Tag};
+use crate::p2p::endpoint::{Destination, Endpoint, Source, Tag};
 use crate::p2p::status::{Status, checked, take_output};
 use crate::{Error, Result};
 
@@ -228,15 +228,6 @@ impl<T> Drop for Flight<T> {
             self.abandon();
         }
     }
-}
-
-/// Where a nonblocking send goes.
-#[derive(Clone, Copy)]
-pub(crate) struct Destination {
-    /// `None` for the null peer.
-    pub(crate) rank: Option<usize>,
-    pub(crate) tag: u32,
-    pub(crate) mode: Mode,
 }
 
 impl<B: Buffer> Flight<B> {

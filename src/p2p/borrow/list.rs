@@ -3,14 +3,14 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::flight::{Destination, Flight};
+use super::flight::Flight;
 use crate::Result;
 use crate::context::Context;
 use crate::data::{Buffer, BufferMut};
 use crate::engine::{ListId, Need, Runtime, Wait};
 use crate::p2p::Site;
 use crate::p2p::call::Make;
-use crate::p2p::endpoint::{Endpoint, Source, Tag};
+use crate::p2p::endpoint::{Destination, Endpoint, Source, Tag};
 use crate::p2p::status::Status;
 
 /// Posts nonblocking operations on borrowed buffers. [`Comm::scope`](crate::Comm::scope) makes one,
@@ -33,9 +33,11 @@ impl<'env> Scope<'_, 'env> {
         context: &'env Arc<Context>,
         body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<T>,
     ) -> Result<T> {
+        // Declared first, since an operator that holds it can run until the list is closed.
+        let scope;
         let open = OpenList::new(context.runtime());
-        let value =
-            body(&Scope { context, list: open.list, scope: PhantomData, env: PhantomData })?;
+        scope = Scope { context, list: open.list, scope: PhantomData, env: PhantomData };
+        let value = body(&scope)?;
         open.wait(std::panic::Location::caller()).map(|()| value)
     }
 

@@ -18,7 +18,6 @@ mod operation;
 use std::marker::PhantomData;
 use std::task::{Context, Poll};
 
-pub(crate) use self::flight::Destination;
 pub(super) use self::flight::{Ended, Flight};
 pub use self::list::Scope;
 pub(super) use self::operation::Operation;

@@ -25,8 +25,10 @@ use crate::tuning::Tuning;
 
 /// The most that rxm sends in one piece on a card.
 const PACKET_BYTES: usize = 16 << 10;
+/// The tcp provider makes a system call for each, and needs no rxm since libfabric 1.18.
+const SOCKET_PACKET_BYTES: usize = 65 << 10;
 /// The bounce buffers of each direction.
-const POOL_BYTES: usize = 1 << 20;
+const BUFFERS: usize = 64;
 /// rxm pins about half of this for itself, but only once packets flow, when a refusal would be a hang.
 const LOCKED_BYTES_MIN: usize = 64 << 20;
 /// Before the helper runs, the pause between two calls of the provider.
@@ -94,10 +96,9 @@ impl Ofi {
         let (is_card, provider) = (card::is_hardware(&offer), offer.provider.clone());
         let address_format = offer.address_format;
 
-        let buffer_bytes = std::env::var("XPKT").map_or(PACKET_BYTES, |it| it.parse().unwrap());
-        let buffers = (POOL_BYTES / buffer_bytes).max(32);
+        let buffer_bytes = if provider == "tcp" { SOCKET_PACKET_BYTES } else { PACKET_BYTES };
         let (peers, writes) = (member.size, CHUNKS_IN_FLIGHT_MAX);
-        let sizes = Sizes { peers, buffer_bytes, receives: buffers, sends: buffers, writes };
+        let sizes = Sizes { peers, buffer_bytes, receives: BUFFERS, sends: BUFFERS, writes };
         let (mut endpoint, buffers) = Endpoint::open(offer, sizes)?;
         let is_limited = locked_bytes_max().is_some_and(|bytes| bytes < LOCKED_BYTES_MIN as u64);
         if is_card && is_limited && !endpoint.can_pin(LOCKED_BYTES_MIN) {

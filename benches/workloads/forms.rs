@@ -4,8 +4,8 @@
 use std::process::ExitCode;
 use std::time::Instant;
 
-use ndarray::{ArrayView2, Axis};
-use rmpi::call::{Allreduce, Alltoall, Blocks};
+use ndarray::ArrayView3;
+use rmpi::call::{Allreduce, Alltoall};
 use rmpi::op::{Max, Sum};
 use rmpi::{Cart, Comm, Result, View, ViewMut};
 
@@ -56,17 +56,19 @@ fn measure(
     Ok(())
 }
 
-fn fill(values: &mut [f64], first: i32) {
-    values.iter_mut().enumerate().for_each(|(at, value)| *value = f64::from(first + at as i32));
+fn fill(values: &mut [f64], mut next: i32) {
+    for value in values {
+        (*value, next) = (next.into(), next + 1);
+    }
 }
 
 /// Reads all of `values`, which must be `first`, `first + step` and so on.
 fn check(values: &[f64], first: i32, step: i32) {
-    let differs = |(at, &value): (usize, &f64)| value != f64::from(first + at as i32 * step);
-    assert!(
-        !values.iter().enumerate().map(differs).fold(false, |wrong, it| wrong | it),
-        "wrong result"
-    );
+    let (mut wrong, mut next) = (0, first);
+    for value in values {
+        (wrong, next) = (wrong | value.to_bits() ^ f64::from(next).to_bits(), next + step);
+    }
+    assert!(wrong == 0, "wrong result");
 }
 
 /// What travels of a particle.
@@ -122,9 +124,8 @@ fn transpose(world: &Comm, n: usize, out: &mut [f64], into: &mut [f64]) -> Resul
     let (out, into) = (&mut out[..rows * n], &mut into[..rows * n]);
     measure(world, "transpose", n, |pass| {
         fill(out, pass + (rank * rows * n) as i32);
-        let matrix = ArrayView2::from_shape((rows, n), out).expect("it has that many");
-        let blocks = Blocks::new(matrix.axis_chunks_iter(Axis(1), rows));
-        world.call(Alltoall::new(blocks, &mut *into))?;
+        let matrix = ArrayView3::from_shape((rows, n / rows, rows), out).expect("it has that many");
+        world.call(Alltoall::new(matrix.permuted_axes([1, 0, 2]), &mut *into))?;
         for (row, values) in into.chunks(rows).enumerate() {
             check(values, pass + (row * n + rank * rows) as i32, 1);
         }

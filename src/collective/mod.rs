@@ -46,7 +46,7 @@ pub(crate) use self::call::entry::{
 };
 pub(crate) use self::call::{
     Call, Intent, Operands, Owner, Started, blocking, blocking_at, elsewhere, nonblocking, run,
-    start, steps, swap,
+    run_on, start, steps, swap,
 };
 pub(crate) use self::layout::{Input, Output, Places, Slices};
 pub(crate) use self::node::audit;

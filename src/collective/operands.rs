@@ -4,29 +4,32 @@
 use std::ops::Range;
 use std::slice;
 
-use super::layout::{Input, Output, Places, Resize};
+use super::layout::{Input, Output, Places};
 use super::scratch::Scratch;
 use crate::Result;
-use crate::data::{BytesMut, Datatype, Region, RegionMut, invalid_elements, packed_bytes};
+use crate::data::{
+    BytesMut, Datatype, Region, RegionMut, bytes_of, invalid_elements, is_dense, packed_bytes,
+};
 use crate::engine::recycle::List;
 
 /// What a rank gives to a call.
 pub(crate) enum Source<'a> {
     /// Nothing, or `MPI_IN_PLACE`.
     InPlace,
+    /// A slice whose type says that it needs no stage.
+    Direct(Input<'a>),
     Whole(Region<'a>),
     Cut(Region<'a>, Places<'a>),
     Blocks(List<Region<'a>>),
 }
 
-/// Where it receives. The variants are those of [`Output`].
+/// Where it receives.
 pub(crate) enum Sink<'a> {
-    InPlace,
+    /// Likewise, or no slice at all.
+    Direct(Output<'a>),
     Whole(RegionMut<'a>),
     Cut(RegionMut<'a>, Places<'a>),
     Blocks(List<RegionMut<'a>>),
-    Vec(&'a mut (dyn Resize + 'static)),
-    Parts(&'a mut (dyn Resize + 'static), &'a mut Vec<usize>),
 }
 
 /// Blocks end to end.
@@ -62,16 +65,29 @@ impl Stage {
 impl<'a> Source<'a> {
     #[inline(always)]
     pub(crate) fn of<T: Datatype>(values: &'a [T]) -> Self {
-        Self::Whole(Region::of(values))
+        match is_dense::<T>() {
+            true => Self::Direct(Input::Whole(bytes_of(values))),
+            false => Self::Whole(Region::of(values)),
+        }
     }
 
+    #[inline(always)]
     pub(crate) fn ranges<T: Datatype>(values: &'a [T], ranges: &'a [Range<usize>]) -> Self {
-        Self::Cut(Region::of(values), Places::Ranges(ranges, packed_bytes::<T>()))
+        Self::cut(values, Places::Ranges(ranges, packed_bytes::<T>()))
     }
 
     /// With the element at which each block starts, and the last ends.
+    #[inline(always)]
     pub(crate) fn starts<T: Datatype>(values: &'a [T], starts: &'a [usize]) -> Self {
-        Self::Cut(Region::of(values), Places::Starts(starts, packed_bytes::<T>()))
+        Self::cut(values, Places::Starts(starts, packed_bytes::<T>()))
+    }
+
+    #[inline(always)]
+    fn cut<T: Datatype>(values: &'a [T], places: Places<'a>) -> Self {
+        match is_dense::<T>() {
+            true => Self::Direct(Input::Placed(bytes_of(values), places)),
+            false => Self::Cut(Region::of(values), places),
+        }
     }
 
     pub(crate) fn blocks<T: Datatype>(blocks: impl IntoIterator<Item = &'a [T]>) -> Self {
@@ -81,7 +97,7 @@ impl<'a> Source<'a> {
     #[inline(always)]
     pub(crate) fn regions(&self) -> &[Region<'a>] {
         match self {
-            Self::InPlace => &[],
+            Self::InPlace | Self::Direct(_) => &[],
             Self::Whole(region) | Self::Cut(region, _) => slice::from_ref(region),
             Self::Blocks(blocks) => blocks,
         }
@@ -110,7 +126,7 @@ impl<'a> Source<'a> {
     /// It is staged unless it is contiguous. One that is in place and has a `stage` is that.
     #[inline(always)]
     pub(crate) fn open<'s>(&'s self, stage: &'s mut Option<Stage>) -> Result<Input<'s>> {
-        if !self.regions().iter().all(|region| region.as_slice().is_some()) {
+        if self.regions().iter().any(|region| region.as_slice().is_none()) {
             *stage = Some(self.stage()?);
         }
         let stage = stage.as_ref();
@@ -119,6 +135,7 @@ impl<'a> Source<'a> {
             None => region.as_slice().expect("it is contiguous"),
         };
         Ok(match (self, stage) {
+            (Self::Direct(input), _) => *input,
             (Self::Whole(region), _) => Input::Whole(bytes(region)),
             (Self::Cut(region, places), _) => Input::Placed(bytes(region), *places),
             (_, Some(stage)) => Input::Placed(&stage.packed, Places::Starts(&stage.starts, 1)),
@@ -129,20 +146,41 @@ impl<'a> Source<'a> {
 }
 
 impl<'a> Sink<'a> {
+    /// Nowhere, or `MPI_IN_PLACE`.
+    pub(crate) const IN_PLACE: Self = Self::Direct(Output::InPlace);
+
     #[inline(always)]
     pub(crate) fn of<T: Datatype>(values: &'a mut [T]) -> Self {
-        Self::Whole(RegionMut::of(values))
+        match is_dense::<T>() {
+            true => Self::Direct(Output::Whole(BytesMut::of(values))),
+            false => Self::Whole(RegionMut::of(values)),
+        }
     }
 
+    #[inline(always)]
     pub(crate) fn ranges<T: Datatype>(values: &'a mut [T], ranges: &'a [Range<usize>]) -> Self {
-        Self::Cut(RegionMut::of(values), Places::Ranges(ranges, packed_bytes::<T>()))
+        let places = Places::Ranges(ranges, packed_bytes::<T>());
+        match is_dense::<T>() {
+            true => Self::Direct(Output::Placed(BytesMut::of(values), places)),
+            false => Self::Cut(RegionMut::of(values), places),
+        }
+    }
+
+    /// A vector whose length the call finds out.
+    pub(crate) fn vec<T: Datatype>(values: &'a mut Vec<T>) -> Self {
+        Self::Direct(Output::Vec(values))
+    }
+
+    /// The same, with the element at which each sender's block starts, and the last ends.
+    pub(crate) fn parts<T: Datatype>(values: &'a mut Vec<T>, starts: &'a mut Vec<usize>) -> Self {
+        Self::Direct(Output::Parts(values, starts))
     }
 
     /// Its one buffer, whole.
     pub(crate) fn uncut(self) -> Self {
         match self {
             Self::Cut(region, _) => Self::Whole(region),
-            Self::Blocks(mut blocks) => blocks.pop().map_or(Self::InPlace, Self::Whole),
+            Self::Blocks(mut blocks) => blocks.pop().map_or(Self::IN_PLACE, Self::Whole),
             whole => whole,
         }
     }
@@ -159,7 +197,7 @@ impl<'a> Sink<'a> {
         match self {
             Self::Whole(region) | Self::Cut(region, _) => slice::from_mut(region),
             Self::Blocks(blocks) => blocks,
-            Self::InPlace | Self::Vec(_) | Self::Parts(..) => &mut [],
+            Self::Direct(_) => &mut [],
         }
     }
 
@@ -168,7 +206,7 @@ impl<'a> Sink<'a> {
         match self {
             Self::Whole(region) | Self::Cut(region, _) => !region.is_dense(),
             Self::Blocks(blocks) => !blocks.iter().all(RegionMut::is_plain),
-            Self::InPlace | Self::Vec(_) | Self::Parts(..) => false,
+            Self::Direct(_) => false,
         }
     }
 
@@ -182,12 +220,12 @@ impl<'a> Sink<'a> {
         stage
     }
 
-    /// It has a `stage` if it needs one.
+    /// It has a `stage` if it needs one. It serves one call.
     #[inline(always)]
     pub(super) fn open<'s>(&'s mut self, stage: Option<&'s mut Stage>) -> Output<'s> {
         const DENSE: &str = "it needs no stage";
         match (self, stage) {
-            (Self::InPlace, _) => Output::InPlace,
+            (Self::Direct(output), _) => std::mem::replace(output, Output::InPlace),
             (Self::Whole(region), None) => Output::Whole(region.as_bytes().expect(DENSE)),
             (Self::Whole(_), Some(stage)) => Output::of(&mut stage.packed),
             (Self::Cut(all, places), None) => Output::Placed(all.as_bytes().expect(DENSE), *places),
@@ -200,8 +238,6 @@ impl<'a> Sink<'a> {
             (Self::Blocks(_), Some(Stage { packed, starts })) => {
                 Output::Placed(BytesMut::plain(packed), Places::Starts(starts, 1))
             }
-            (Self::Vec(values), _) => Output::Vec(*values),
-            (Self::Parts(values, starts), _) => Output::Parts(*values, starts),
         }
     }
 

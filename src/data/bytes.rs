@@ -3,9 +3,22 @@
 
 use std::ops::{Deref, DerefMut};
 
-use super::datatype::Form;
+use super::datatype::{Datatype, Form};
 use super::element::ElementType;
 use crate::{Error, Result};
+
+/// Whether a slice of `T` is its own packed form.
+pub(crate) const fn is_dense<T: Datatype>() -> bool {
+    T::FORM.is_dense
+}
+
+/// `T` must be [dense](is_dense).
+#[inline(always)]
+pub(crate) fn bytes_of<T: Datatype>(values: &[T]) -> &[u8] {
+    assert!(is_dense::<T>());
+    // SAFETY: they have no padding.
+    unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) }
+}
 
 /// Lets any bytes be written over elements, and makes them valid again when it goes. It must not
 /// be forgotten.
@@ -20,6 +33,17 @@ impl<'a> BytesMut<'a> {
     #[inline]
     pub(crate) fn plain(bytes: &'a mut [u8]) -> Self {
         Self { bytes, checked: None, element: ElementType::BYTES }
+    }
+
+    /// `T` must be [dense](is_dense).
+    #[inline(always)]
+    pub(crate) fn of<T: Datatype>(values: &'a mut [T]) -> Self {
+        assert!(is_dense::<T>());
+        // SAFETY: they have no padding, and `drop` repairs invalid ones before the borrow ends.
+        let bytes = unsafe {
+            std::slice::from_raw_parts_mut(values.as_mut_ptr().cast(), size_of_val(values))
+        };
+        Self { bytes, checked: T::traits().1.then_some(T::FORM), element: ElementType::of::<T>() }
     }
 
     /// # Safety

@@ -25,7 +25,7 @@ mod view;
 pub(crate) use self::buffer::Labelled;
 pub use self::buffer::sealed::{Lasting, OnHeap, Readable, Writable};
 pub use self::buffer::{Buffer, BufferMut, BufferOf, Data, OwnedBuffer};
-pub(crate) use self::bytes::{BytesMut, invalid_elements};
+pub(crate) use self::bytes::{BytesMut, bytes_of, invalid_elements, is_dense};
 pub(crate) use self::copy::{copy_bytes, copy_from_memory, copy_to_memory};
 pub use self::datatype::{Datatype, Fieldless, Form, Tuple};
 pub(crate) use self::datatype::{blank, blank_vec, packed_bytes, reader};

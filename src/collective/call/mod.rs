@@ -26,10 +26,12 @@ use self::run::observe;
 pub(crate) use self::run::{Started, blocking, blocking_at, elsewhere, nonblocking};
 pub use self::value::Root;
 pub(crate) use self::value::{Call, Intent, Operands};
-use super::layout::Output;
+use super::layout::{Input, Output};
+use super::operands::{Sink, Source};
 use super::running::{Running, drive};
 use crate::Result;
 use crate::context::{Context, Series};
+use crate::data::op::Reducer;
 use crate::engine::OpId;
 use crate::p2p::Task;
 use crate::p2p::round::{Form, Header, Round};
@@ -47,11 +49,29 @@ pub(crate) fn run(context: &Context, mut call: Call<'_>) -> Result<()> {
     Ok(())
 }
 
+/// [`run`] for a Rust program's buffers.
+#[track_caller]
+#[inline(always)]
+pub(crate) fn run_on(
+    context: &Context,
+    intent: Intent,
+    source: Source<'_>,
+    sink: Sink<'_>,
+    reducer: Option<&dyn Reducer>,
+) -> Result<()> {
+    // The compiler settles this for each type, so that a slice of numbers costs no more than its bytes.
+    let call = |input, output| Call { reducer, ..Call::new(intent, input, output) };
+    match (source, sink) {
+        (Source::InPlace, Sink::Direct(output)) => run(context, call(Input::InPlace, output)),
+        (Source::Direct(input), Sink::Direct(output)) => run(context, call(input, output)),
+        (source, sink) => Operands::new(intent, source, sink, reducer).run(context),
+    }
+}
+
 impl<'a> Operands<'a> {
     /// Runs the call to its end on this thread.
     #[track_caller]
-    #[inline(always)]
-    pub(crate) fn run(mut self, context: &Context) -> Result<()> {
+    pub(crate) fn run(&mut self, context: &Context) -> Result<()> {
         let site = Location::caller();
         run(context, self.call(context)?)?;
         self.write_back(context).map_err(|error| error.at(site))

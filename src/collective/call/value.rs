@@ -162,21 +162,20 @@ pub(crate) struct Operands<'a> {
     pub(crate) intent: Intent,
     source: Source<'a>,
     sink: Sink<'a>,
-    pub(crate) reducer: Option<&'a dyn Reducer>,
+    reducer: Option<&'a dyn Reducer>,
     /// Of the source and of the sink. A caller sets one that it has had to copy beforehand.
     pub(crate) stages: [Option<Stage>; 2],
 }
 
 impl<'a> Operands<'a> {
     #[inline(always)]
-    pub(crate) fn new(intent: Intent, source: Source<'a>, sink: Sink<'a>) -> Self {
-        Self { intent, source, sink, reducer: None, stages: [None, None] }
-    }
-
-    #[inline(always)]
-    pub(crate) fn with(mut self, reducer: &'a dyn Reducer) -> Self {
-        self.reducer = Some(reducer);
-        self
+    pub(crate) fn new(
+        intent: Intent,
+        source: Source<'a>,
+        sink: Sink<'a>,
+        reducer: Option<&'a dyn Reducer>,
+    ) -> Self {
+        Self { intent, source, sink, reducer, stages: [None, None] }
     }
 
     /// The call on bytes. [`write_back`](Self::write_back) follows its success.

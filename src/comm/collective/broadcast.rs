@@ -44,7 +44,7 @@ impl Comm {
     /// ```
     #[track_caller]
     pub fn barrier(&self) -> Result<()> {
-        self.run(Intent::moving::<u8>(Kind::Barrier), Source::InPlace, Sink::InPlace)
+        self.run(Intent::moving::<u8>(Kind::Barrier), Source::InPlace, Sink::IN_PLACE)
     }
 
     /// Starts a [`barrier`](Self::barrier). The request completes once every rank has started it.
@@ -81,7 +81,7 @@ impl Comm {
     #[track_caller]
     pub fn broadcast_vec<T: Datatype>(&self, root: usize, values: &mut Vec<T>) -> Result<()> {
         let intent = Intent::moving::<T>(Kind::BroadcastVec).root(root);
-        self.run(intent, Source::InPlace, Sink::Vec(values))
+        self.run(intent, Source::InPlace, Sink::vec(values))
     }
 
     /// Starts a [`broadcast`](Self::broadcast). The request gives `values` back, holding the root's.

@@ -23,7 +23,7 @@ impl Intercomm {
     #[track_caller]
     pub fn barrier(&self) -> Result<()> {
         let intent = Intent::moving::<u8>(Kind::Barrier).inter();
-        self.run(intent, Source::InPlace, Sink::InPlace)
+        self.run(intent, Source::InPlace, Sink::IN_PLACE)
     }
 
     /// Starts a [`barrier`](Self::barrier).

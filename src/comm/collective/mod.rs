@@ -1,4 +1,4 @@
-//! `Comm`'s collective methods: each checks its arguments, and builds untyped [`Operands`].
+//! `Comm`'s collective methods: each checks its arguments, and makes an untyped call.
 
 mod allgather;
 mod alltoall;
@@ -17,7 +17,7 @@ mod scatter;
 pub(super) mod value;
 
 pub use self::parts::Parts;
-use crate::collective::{Intent, Operands, Sink, Source};
+use crate::collective::{self, Intent, Sink, Source};
 use crate::data::Datatype;
 use crate::data::op::{Elementwise, Op};
 use crate::{Comm, Result};
@@ -27,7 +27,7 @@ impl Comm {
     #[track_caller]
     #[inline(always)]
     fn run(&self, intent: Intent, input: Source<'_>, output: Sink<'_>) -> Result<()> {
-        Operands::new(intent, input, output).run(&self.context)
+        collective::run_on(&self.context, intent, input, output, None)
     }
 
     /// A blocking reduction or scan.
@@ -40,16 +40,20 @@ impl Comm {
         output: &mut [T],
         op: impl Op<T>,
     ) -> Result<()> {
-        Operands::new(intent, input, Sink::of(output))
-            .with(&Elementwise::new(op))
-            .run(&self.context)
+        collective::run_on(
+            &self.context,
+            intent,
+            input,
+            Sink::of(output),
+            Some(&Elementwise::new(op)),
+        )
     }
 
     /// A blocking call that finds out the length of its result.
     #[track_caller]
     fn run_for_vec<T: Datatype>(&self, intent: Intent, input: Source<'_>) -> Result<Vec<T>> {
         let mut values = Vec::new();
-        self.run(intent, input, Sink::Vec(&mut values)).map(|()| values)
+        self.run(intent, input, Sink::vec(&mut values)).map(|()| values)
     }
 
     /// The same for a result with a part from each sender.

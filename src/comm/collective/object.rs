@@ -41,7 +41,7 @@ impl Comm {
             || Error::Argument("the root of broadcast_object gave None".into()).at(site);
         let mut own = (self.rank() == root).then(|| object.ok_or_else(no_object));
         let mut encoding = own.as_mut().map(|own| self.pack(own, site)).unwrap_or_default();
-        self.run(intent(Kind::BroadcastObject, root), Source::InPlace, Sink::Vec(&mut encoding))?;
+        self.run(intent(Kind::BroadcastObject, root), Source::InPlace, Sink::vec(&mut encoding))?;
         own.unwrap_or_else(|| unpack(&encoding, root, site))
     }
 

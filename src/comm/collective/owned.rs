@@ -54,7 +54,7 @@ impl<T: Datatype> OwnedSource for Packed<T> {
 
 impl OwnedSink for InPlace {
     fn output(&mut self) -> Sink<'_> {
-        Sink::InPlace
+        Sink::IN_PLACE
     }
 }
 
@@ -66,7 +66,7 @@ impl<T: Datatype> OwnedSink for Vec<T> {
 
 impl<T: Datatype> OwnedSink for Unsized<T> {
     fn output(&mut self) -> Sink<'_> {
-        Sink::Vec(&mut self.0)
+        Sink::vec(&mut self.0)
     }
 }
 
@@ -93,9 +93,8 @@ impl<I: OwnedSource, O: OwnedSink, R: Send + 'static, F: FnOnce(O) -> R + Send> 
     for Owned<I, O, F>
 {
     fn operands(&mut self, intent: Intent) -> Operands<'_> {
-        let mut operands = Operands::new(intent, self.input.input(), self.output.output());
-        operands.reducer = self.reducer.as_deref().map(|reducer| reducer as _);
-        operands
+        let reducer = self.reducer.as_deref().map(|reducer| reducer as _);
+        Operands::new(intent, self.input.input(), self.output.output(), reducer)
     }
 
     fn finish(self: Box<Self>) -> Box<dyn Any + Send> {

@@ -33,7 +33,7 @@ impl<T> Parts<T> {
     where
         T: Datatype,
     {
-        Sink::Parts(&mut self.values, &mut self.starts)
+        Sink::parts(&mut self.values, &mut self.starts)
     }
 
     /// The number of parts, empty ones included.

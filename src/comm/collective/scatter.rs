@@ -49,7 +49,7 @@ impl Comm {
         }
         check::divides(values.len(), self.size())?;
         let intent = Intent::moving::<T>(Kind::ScatterInto).root(root);
-        self.run(intent, Source::of(values), Sink::InPlace)
+        self.run(intent, Source::of(values), Sink::IN_PLACE)
     }
 
     /// Starts a [`scatter`](Self::scatter).

@@ -65,11 +65,12 @@ impl<I: Input, O: Output, R> Collective<I, O, R> {
             Role::Gives => (source, Sink::of::<u8>(&mut [])),
             Role::Takes => (Source::InPlace, self.output.sink().uncut()),
             Role::GivesOutput => (self.output.source().uncut(), Sink::of::<u8>(&mut [])),
-            Role::DealsOutput => (self.output.source(), Sink::InPlace),
+            Role::DealsOutput => (self.output.source(), Sink::IN_PLACE),
             Role::KeepsBlock(bytes) => (source, self.output.sink().shortened(bytes)),
         };
-        let mut operands = Operands::new(intent, source, sink);
-        (operands.stages, operands.reducer) = (stages, self.reducer.map(|of| of(&self.operator)));
+        let reducer = self.reducer.map(|reducer_of| reducer_of(&self.operator));
+        let mut operands = Operands::new(intent, source, sink, reducer);
+        operands.stages = stages;
         Ok(operands)
     }
 }
@@ -80,19 +81,12 @@ impl<I: Input, O: Output, R> Make for Collective<I, O, R> {
     }
 
     fn run(&mut self, context: &Arc<Context>) -> Result<()> {
-        run(self.operands(context)?, context)
+        self.operands(context)?.run(context)
     }
 
     fn begin<'c>(&mut self, context: &'c Arc<Context>) -> Result<Work<'_, 'c>> {
         self.operands(context)?.into_task(context).map(Work::Task)
     }
-}
-
-/// Keeps the staging out of the code that programs compile for each type.
-#[track_caller]
-#[inline(never)]
-fn run(operands: Operands<'_>, context: &Context) -> Result<()> {
-    operands.run(context)
 }
 
 impl<I, O, R> fmt::Debug for Collective<I, O, R> {

@@ -63,7 +63,7 @@ impl Role {
 /// The length of one of a side's `blocks`.
 fn bytes_of(side: &Source<'_>, block: usize, blocks: usize) -> usize {
     match side {
-        Source::InPlace => 0,
+        Source::InPlace | Source::Direct(_) => 0,
         Source::Whole(all) => all.bytes() / blocks,
         Source::Cut(_, places) => places.of(block).len(),
         Source::Blocks(all) => all[block].bytes(),

@@ -107,7 +107,7 @@ impl Gives for InPlace {
 
 impl Takes for InPlace {
     fn sink(&mut self) -> Sink<'_> {
-        Sink::InPlace
+        Sink::IN_PLACE
     }
 }
 

@@ -10,7 +10,7 @@ use crate::Result;
 use crate::data::{
     BytesMut, Datatype, Region, RegionMut, bytes_of, invalid_elements, is_dense, packed_bytes,
 };
-use crate::engine::recycle::List;
+use crate::engine::recycle::{List, Placed};
 
 /// What a rank gives to a call.
 pub(crate) enum Source<'a> {
@@ -32,22 +32,25 @@ pub(crate) enum Sink<'a> {
     Blocks(List<RegionMut<'a>>),
 }
 
+/// In a box, since most calls have none and would only carry its room around.
+pub(crate) type Stage = Placed<Packed>;
+
 /// Blocks end to end.
-pub(crate) struct Stage {
+pub(crate) struct Packed {
     packed: Scratch,
     /// Where each starts, and the last ends.
     starts: List<usize>,
 }
 
-impl Stage {
-    fn blank(lengths: impl ExactSizeIterator<Item = usize>) -> Self {
+impl Packed {
+    fn blank(lengths: impl ExactSizeIterator<Item = usize>) -> Stage {
         let (mut starts, mut end) = (List::with_capacity(lengths.len() + 1), 0_usize);
         starts.push(0);
         starts.extend(lengths.map(|bytes| {
             end = end.strict_add(bytes);
             end
         }));
-        Self { packed: Scratch::new(end), starts }
+        Placed::new(Self { packed: Scratch::new(end), starts })
     }
 
     fn block(&mut self, index: usize) -> &mut [u8] {
@@ -55,10 +58,9 @@ impl Stage {
     }
 
     /// It has one block, which these `lengths` add up to.
-    pub(crate) fn cut(mut self, lengths: impl Iterator<Item = usize>) -> Self {
+    pub(crate) fn cut(&mut self, lengths: impl Iterator<Item = usize>) {
         self.starts = [0].into_iter().chain(lengths).collect();
         (1..self.starts.len()).for_each(|block| self.starts[block] += self.starts[block - 1]);
-        self
     }
 }
 
@@ -115,7 +117,7 @@ impl<'a> Source<'a> {
 
     /// A copy of it.
     pub(crate) fn stage(&self) -> Result<Stage> {
-        let mut stage = Stage::blank(self.regions().iter().map(Region::bytes));
+        let mut stage = Packed::blank(self.regions().iter().map(Region::bytes));
         for (index, region) in self.regions().iter().enumerate() {
             region.pack_into(0, stage.block(index));
             region.finish()?;
@@ -123,25 +125,36 @@ impl<'a> Source<'a> {
         Ok(stage)
     }
 
-    /// It is staged unless it is contiguous. One that is in place and has a `stage` is that.
+    /// Itself, if it holds no region.
     #[inline(always)]
-    pub(crate) fn open<'s>(&'s self, stage: &'s mut Option<Stage>) -> Result<Input<'s>> {
-        if self.regions().iter().any(|region| region.as_slice().is_none()) {
-            *stage = Some(self.stage()?);
+    pub(super) fn direct(&self) -> Option<Input<'a>> {
+        match self {
+            Self::InPlace => Some(Input::InPlace),
+            Self::Direct(input) => Some(*input),
+            _ => None,
         }
-        let stage = stage.as_ref();
+    }
+
+    #[inline(always)]
+    pub(crate) fn needs_stage(&self) -> bool {
+        self.regions().iter().any(|region| region.as_slice().is_none())
+    }
+
+    /// It has a `stage` if it needs one. One that is in place and has a stage is that.
+    #[inline(always)]
+    pub(crate) fn open<'s>(&'s self, stage: Option<&'s Stage>) -> Input<'s> {
         let bytes = |region: &'s Region<'_>| match stage {
             Some(stage) => &*stage.packed,
             None => region.as_slice().expect("it is contiguous"),
         };
-        Ok(match (self, stage) {
+        match (self, stage) {
             (Self::Direct(input), _) => *input,
             (Self::Whole(region), _) => Input::Whole(bytes(region)),
             (Self::Cut(region, places), _) => Input::Placed(bytes(region), *places),
             (_, Some(stage)) => Input::Placed(&stage.packed, Places::Starts(&stage.starts, 1)),
             (Self::Blocks(blocks), None) => Input::Apart(blocks),
             (Self::InPlace, None) => Input::InPlace,
-        })
+        }
     }
 }
 
@@ -213,7 +226,7 @@ impl<'a> Sink<'a> {
     /// Room for it, which holds what it holds if that `is_read` or the call leaves gaps.
     pub(super) fn stage(&mut self, is_read: bool) -> Stage {
         let has_gaps = matches!(self, Self::Cut(all, places) if !places.cover(all.bytes()));
-        let mut stage = Stage::blank(self.regions().iter().map(RegionMut::bytes));
+        let mut stage = Packed::blank(self.regions().iter().map(RegionMut::bytes));
         for (index, region) in self.regions().iter().enumerate().filter(|_| is_read || has_gaps) {
             region.contents().pack_into(0, stage.block(index));
         }
@@ -224,7 +237,7 @@ impl<'a> Sink<'a> {
     #[inline(always)]
     pub(super) fn open<'s>(&'s mut self, stage: Option<&'s mut Stage>) -> Output<'s> {
         const DENSE: &str = "it needs no stage";
-        match (self, stage) {
+        match (self, stage.map(|stage| &mut **stage)) {
             (Self::Direct(output), _) => std::mem::replace(output, Output::InPlace),
             (Self::Whole(region), None) => Output::Whole(region.as_bytes().expect(DENSE)),
             (Self::Whole(_), Some(stage)) => Output::of(&mut stage.packed),
@@ -235,7 +248,7 @@ impl<'a> Sink<'a> {
             (Self::Blocks(blocks), None) => Output::Apart(
                 blocks.iter_mut().map(|it| it.as_plain_bytes().expect(DENSE)).collect(),
             ),
-            (Self::Blocks(_), Some(Stage { packed, starts })) => {
+            (Self::Blocks(_), Some(Packed { packed, starts })) => {
                 Output::Placed(BytesMut::plain(packed), Places::Starts(starts, 1))
             }
         }

@@ -130,12 +130,6 @@ impl<T> Placed<T> {
     }
 
     #[inline]
-    pub(crate) fn get(&mut self) -> &mut T {
-        // SAFETY: it owns the value.
-        unsafe { self.0.value.cast().as_mut() }
-    }
-
-    #[inline]
     pub(crate) fn into_inner(self) -> T {
         // SAFETY: it is the box that `new` made, and is not dropped again.
         unbox(unsafe { Box::from_raw(ManuallyDrop::new(self).0.value.as_ptr().cast()) })
@@ -145,6 +139,24 @@ impl<T> Placed<T> {
     /// `T` is `Send`, and the result is dropped while what it borrows is alive, or never.
     pub(crate) unsafe fn erase(self) -> Erased {
         self.0
+    }
+}
+
+impl<T> Deref for Placed<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        // SAFETY: it owns the value.
+        unsafe { self.0.value.cast().as_ref() }
+    }
+}
+
+impl<T> DerefMut for Placed<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: it owns the value.
+        unsafe { self.0.value.cast().as_mut() }
     }
 }
 

@@ -6,10 +6,10 @@
 use bytemuck::cast_slice;
 
 use super::dispatch;
-use super::value::{Call, Intent};
+use super::value::{Call, Intent, Operands};
 use crate::collective::algorithm::neighbor;
 use crate::collective::layout::{Input, Output, Places, Resize};
-use crate::collective::operands::{Sink, settle};
+use crate::collective::operands::{Sink, Source, settle};
 use crate::p2p::round::{Kind, Round};
 use crate::{Error, Result};
 
@@ -34,17 +34,17 @@ async fn step(
     intent: Intent,
     kind: Kind,
     input: Input<'_>,
-    mut sink: Sink<'_>,
+    sink: Sink<'_>,
 ) -> Result<()> {
-    let (intent, mut stage) = (Intent { kind, ..intent }, None);
-    let mut call = Call::to(&mut sink, &mut stage, intent, input, round.context());
-    dispatch::begin(round, &mut call).await?;
-    call.output.finish()?;
-    drop(call);
-    match &mut stage {
-        Some(stage) if intent.writes_output(round.context()) => sink.write_back(stage),
-        _ => Ok(()),
+    let source = if let Input::InPlace = input { Source::InPlace } else { Source::Direct(input) };
+    let mut operands = Operands::new(Intent { kind, ..intent }, source, sink, None);
+    operands.stage(round.context())?;
+    {
+        let mut call = operands.call();
+        dispatch::begin(round, &mut call).await?;
+        call.output.finish()?;
     }
+    operands.write_back(round.context())
 }
 
 /// How many elements of `unit` bytes each of the first `blocks` has.

@@ -26,27 +26,37 @@ use self::run::observe;
 pub(crate) use self::run::{Started, blocking, blocking_at, elsewhere, nonblocking};
 pub use self::value::Root;
 pub(crate) use self::value::{Call, Intent, Operands};
-use super::layout::{Input, Output};
+use super::layout::Output;
 use super::operands::{Sink, Source};
 use super::running::{Running, drive};
 use crate::Result;
 use crate::context::{Context, Series};
 use crate::data::op::Reducer;
 use crate::engine::OpId;
-use crate::p2p::Task;
 use crate::p2p::round::{Form, Header, Round};
+use crate::p2p::{Site, Task};
 
 /// Runs `call` to its end on this thread.
 #[track_caller]
-pub(crate) fn run(context: &Context, mut call: Call<'_>) -> Result<()> {
-    call.intent.check(context)?;
+#[inline(always)]
+pub(crate) fn run(context: &Context, call: Call<'_>) -> Result<()> {
+    run_at(context, call, Location::caller())
+}
+
+fn run_at(context: &Context, mut call: Call<'_>, site: Site) -> Result<()> {
+    call.intent.check_at(context, site)?;
     let signature = call.intent.signature(context);
-    let site = Location::caller();
     let header = Header::begin(context, site, Series::Main, signature, Form::Blocking);
     let _timed = if context.is_observed() { observe(context, &header)? } else { None };
-    begin(Round::new(context, &header), &mut call).into_result().map_err(|error| error.at(site))?;
-    call.output.finish().map_err(|error| error.at(site))?;
-    Ok(())
+    match begin(Round::new(context, &header), &mut call).into_result() {
+        Ok(()) if call.output.is_unchecked() => Ok(()),
+        outcome => conclude(outcome, &mut call.output, site),
+    }
+}
+
+#[inline(never)]
+fn conclude(outcome: Result<()>, output: &mut Output<'_>, site: Site) -> Result<()> {
+    outcome.and_then(|()| output.finish()).map_err(|error| error.at(site))
 }
 
 /// [`run`] for a Rust program's buffers.
@@ -60,37 +70,41 @@ pub(crate) fn run_on(
     reducer: Option<&dyn Reducer>,
 ) -> Result<()> {
     // The compiler settles this for each type, so that a slice of numbers costs no more than its bytes.
-    let call = |input, output| Call { reducer, ..Call::new(intent, input, output) };
-    match (source, sink) {
-        (Source::InPlace, Sink::Direct(output)) => run(context, call(Input::InPlace, output)),
-        (Source::Direct(input), Sink::Direct(output)) => run(context, call(input, output)),
-        (source, sink) => Operands::new(intent, source, sink, reducer).run(context),
+    match (source.direct(), sink) {
+        (Some(input), Sink::Direct(output)) => {
+            // It owns nothing, and its destructor would be a call.
+            std::mem::forget(source);
+            run(context, Call { reducer, ..Call::new(intent, input, output) })
+        }
+        (_, sink) => Operands::new(intent, source, sink, reducer).run(context, Location::caller()),
     }
 }
 
 impl<'a> Operands<'a> {
     /// Runs the call to its end on this thread.
-    #[track_caller]
-    pub(crate) fn run(&mut self, context: &Context) -> Result<()> {
-        let site = Location::caller();
-        run(context, self.call(context)?)?;
+    pub(crate) fn run(&mut self, context: &Context, site: Site) -> Result<()> {
+        self.stage(context)?;
+        run_at(context, self.call(), site)?;
         self.write_back(context).map_err(|error| error.at(site))
     }
 
     async fn steps(&mut self, round: Round<'_>) -> Result<()> {
-        steps(round, self.call(round.context())?).await?;
+        self.stage(round.context())?;
+        {
+            let mut call = self.call();
+            begin(round, &mut call).await?;
+            call.output.finish()?;
+        }
         self.write_back(round.context())
     }
 
-    /// Takes the call's turn, and gives what the engine has to run.
-    #[track_caller]
-    pub(crate) fn into_task(mut self, context: &Arc<Context>) -> Result<Task<'a, '_>> {
-        self.intent.check(context)?;
-        let started = Started::new(context, Series::Main, self.intent.signature(context));
-        Ok(started.into_task(context, |started| async move {
+    /// Takes the turn of a call that has passed its check, and gives what the engine has to run.
+    pub(crate) fn into_task(mut self, context: &Arc<Context>, site: Site) -> Task<'a, '_> {
+        let started = Started::at(context, Series::Main, self.intent.signature(context), site);
+        started.into_task(context, |started| async move {
             self.steps(started.round()).await?;
             Ok(Box::new(()) as _)
-        }))
+        })
     }
 }
 

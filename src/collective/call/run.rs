@@ -56,9 +56,18 @@ impl Started {
 
     #[track_caller]
     pub(crate) fn new(context: &Arc<Context>, series: Series, signature: Signature) -> Self {
+        Self::at(context, series, signature, Location::caller())
+    }
+
+    pub(super) fn at(
+        context: &Arc<Context>,
+        series: Series,
+        signature: Signature,
+        site: Site,
+    ) -> Self {
         let is_queued = has_node_phase(signature.kind) && queue_of(context).is_some();
         let form = if is_queued { Form::Queued } else { Form::Free };
-        let header = Header::begin(context, Location::caller(), series, signature, form);
+        let header = Header::begin(context, site, series, signature, form);
         Self { context: context.clone(), header }
     }
 

@@ -1,10 +1,13 @@
 //! A collective call as a value.
 
+use std::panic::Location;
+
 use crate::collective::layout::{Input, Output};
 use crate::collective::operands::{Sink, Source, Stage};
 use crate::context::{Context, Neighbors};
 use crate::data::op::{NO_OPERATOR, Op, Reducer};
 use crate::data::{Datatype, ElementType};
+use crate::p2p::Site;
 use crate::p2p::round::{Kind, Signature};
 use crate::{Error, Result};
 
@@ -75,15 +78,19 @@ impl Intent {
     #[track_caller]
     #[inline(always)]
     pub(crate) fn check(&self, context: &Context) -> Result<()> {
+        self.check_at(context, Location::caller())
+    }
+
+    #[inline(always)]
+    pub(super) fn check_at(&self, context: &Context, site: Site) -> Result<()> {
         #[cold]
-        #[track_caller]
         fn refuse(kind: Kind) -> Error {
-            Error::argument(format!("{} does not take an intercommunicator", kind.name()))
+            Error::Argument(format!("{} does not take an intercommunicator", kind.name()))
         }
         match (self.root, context.remote_size()) {
-            _ if context.is_inter() && !self.takes_inter => Err(refuse(self.kind)),
+            _ if context.is_inter() && !self.takes_inter => Err(refuse(self.kind).at(site)),
             (Root::Remote(rank), size) if rank >= size => {
-                Err(Error::no_such_rank(rank, size).at(std::panic::Location::caller()))
+                Err(Error::no_such_rank(rank, size).at(site))
             }
             _ => Ok(()),
         }
@@ -139,22 +146,6 @@ impl<'a> Call<'a> {
     pub(crate) fn new(intent: Intent, input: Input<'a>, output: Output<'a>) -> Self {
         Self { intent, input, output, reducer: None, neighbors: None }
     }
-
-    /// One that receives in `sink`, or in its `stage` if it has or needs one.
-    #[inline(always)]
-    pub(super) fn to(
-        sink: &'a mut Sink<'_>,
-        stage: &'a mut Option<Stage>,
-        intent: Intent,
-        input: Input<'a>,
-        context: &Context,
-    ) -> Self {
-        if sink.needs_stage() && stage.is_none() {
-            let is_read = intent.reads_output(context, matches!(input, Input::InPlace));
-            *stage = Some(sink.stage(is_read));
-        }
-        Self::new(intent, input, sink.open(stage.as_mut()))
-    }
 }
 
 /// A [`Call`] on a Rust program's buffers, which may be scattered.
@@ -178,12 +169,26 @@ impl<'a> Operands<'a> {
         Self { intent, source, sink, reducer, stages: [None, None] }
     }
 
-    /// The call on bytes. [`write_back`](Self::write_back) follows its success.
+    /// Copies the sides that need it.
     #[inline(always)]
-    pub(super) fn call(&mut self, context: &Context) -> Result<Call<'_>> {
+    pub(super) fn stage(&mut self, context: &Context) -> Result<()> {
+        let Self { intent, source, sink, stages: [from, to], .. } = self;
+        if source.needs_stage() {
+            *from = Some(source.stage()?);
+        }
+        if sink.needs_stage() && to.is_none() {
+            let is_in_place = matches!(source, Source::InPlace) && from.is_none();
+            *to = Some(sink.stage(intent.reads_output(context, is_in_place)));
+        }
+        Ok(())
+    }
+
+    /// The call on bytes, which comes next. [`write_back`](Self::write_back) follows its success.
+    #[inline(always)]
+    pub(super) fn call(&mut self) -> Call<'_> {
         let Self { intent, source, sink, reducer, stages: [from, to] } = self;
-        let input = source.open(from)?;
-        Ok(Call { reducer: *reducer, ..Call::to(sink, to, *intent, input, context) })
+        let (input, output) = (source.open(from.as_ref()), sink.open(to.as_mut()));
+        Call { intent: *intent, input, output, reducer: *reducer, neighbors: None }
     }
 
     #[inline(always)]

@@ -171,8 +171,9 @@ async fn sparse<T: Datatype>(
     round: Round<'_>,
     messages: &[(usize, impl AsRef<[T]>)],
 ) -> Result<Mail<T>> {
-    let (source, mut stage) = (Source::blocks(messages.iter().map(|it| it.1.as_ref())), None);
-    let input = source.open(&mut stage)?;
+    let source = Source::blocks(messages.iter().map(|(_, values)| values.as_ref()));
+    let stage = source.needs_stage().then(|| source.stage()).transpose()?;
+    let input = source.open(stage.as_ref());
     let messages = Vec::from_iter((0..).zip(messages).map(|(at, it)| (it.0, input.block(at))));
     let arrived = collective::alltoall_sparse(round, &messages).await?;
     arrived.into_iter().map(|(from, bytes)| Ok((from, values_of(from, &bytes)?))).collect()

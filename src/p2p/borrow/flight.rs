@@ -338,8 +338,7 @@ impl<C: Make + Send> Flight<C> {
         // A panic leaks it, since the engine may have its memory by then.
         let (mut call, endpoint) = (ManuallyDrop::new(Placed::new(call)), Endpoint::new(context));
         // SAFETY: the request that follows answers for it, and the call does not move.
-        let posted =
-            call.get().begin(context).and_then(|work| unsafe { post(endpoint, work, list) });
+        let posted = call.begin(context).and_then(|work| unsafe { post(endpoint, work, list) });
         let call = ManuallyDrop::into_inner(call);
         let (id, element_bytes) = match posted {
             Ok((Some(id), element_bytes)) => (id, element_bytes),

@@ -1,6 +1,7 @@
 //! A collective with its buffers, and the way from that to untyped operands.
 
 use std::fmt;
+use std::panic::Location;
 use std::sync::Arc;
 
 use super::fit::{self, Asked, Role};
@@ -53,11 +54,21 @@ impl<I, O> Collective<I, O> {
 }
 
 impl<I: Input, O: Output, R> Collective<I, O, R> {
+    /// Checks it, and gives `make` its operands. They are too large to pass through a result.
     #[track_caller]
-    #[inline]
-    fn operands(&mut self, context: &Context) -> Result<Operands<'_>> {
+    #[inline(always)]
+    fn with_operands<'a, T>(
+        &'a mut self,
+        context: &Context,
+        make: impl FnOnce(Operands<'a>) -> T,
+    ) -> Result<T> {
         let (source, held) = (self.input.source(), self.output.source());
         let (intent, role) = fit::check(self.asked, &source, &held, context)?;
+        let reducer = self.reducer.map(|reducer_of| reducer_of(&self.operator));
+        if role == Role::Both && !held.is_foreign() {
+            drop(held);
+            return Ok(make(Operands::new(intent, source, self.output.sink(), reducer)));
+        }
         let stages = role.stages(intent, &source, &held, context)?;
         drop(held);
         let (source, sink) = match role {
@@ -68,10 +79,9 @@ impl<I: Input, O: Output, R> Collective<I, O, R> {
             Role::DealsOutput => (self.output.source(), Sink::IN_PLACE),
             Role::KeepsBlock(bytes) => (source, self.output.sink().shortened(bytes)),
         };
-        let reducer = self.reducer.map(|reducer_of| reducer_of(&self.operator));
         let mut operands = Operands::new(intent, source, sink, reducer);
         operands.stages = stages;
-        Ok(operands)
+        Ok(make(operands))
     }
 }
 
@@ -80,12 +90,16 @@ impl<I: Input, O: Output, R> Make for Collective<I, O, R> {
         fit::check(self.asked, &self.input.source(), &self.output.source(), context).map(drop)
     }
 
+    #[inline]
     fn run(&mut self, context: &Arc<Context>) -> Result<()> {
-        self.operands(context)?.run(context)
+        let site = Location::caller();
+        self.with_operands(context, |mut operands| operands.run(context, site))?
     }
 
+    #[inline]
     fn begin<'c>(&mut self, context: &'c Arc<Context>) -> Result<Work<'_, 'c>> {
-        self.operands(context)?.into_task(context).map(Work::Task)
+        let site = Location::caller();
+        self.with_operands(context, |operands| Work::Task(operands.into_task(context, site)))
     }
 }
 

@@ -51,7 +51,9 @@ impl Role {
             Self::KeepsBlock(_) => {
                 let lengths =
                     (0..context.size()).map(|rank| bytes_of(output, rank, context.size()));
-                [Some(output.stage()?.cut(lengths)), None]
+                let mut stage = output.stage()?;
+                stage.cut(lengths);
+                [Some(stage), None]
             }
             // A device's memory is open either for reading or for writing.
             Self::Both if output.is_foreign() && is_read() => [None, Some(output.stage()?)],
@@ -104,17 +106,20 @@ fn check_consecutive(side: &Source<'_>) -> Result<()> {
 }
 
 /// The type of a side's elements. Blocks of several types count as bytes.
+#[inline]
 fn element_of(side: &Source<'_>) -> Option<ElementType> {
     let elements = side.regions().iter().map(Region::element);
     elements.reduce(|one, other| if one == other { one } else { ElementType::BYTES })
 }
 
+#[inline]
 fn is_uneven(side: &Source<'_>) -> bool {
     matches!(side, Source::Cut(..) | Source::Blocks(_))
 }
 
 /// `output` is what the side that receives holds now.
 #[track_caller]
+#[inline]
 pub(super) fn check(
     Asked { kind, root, operator }: Asked,
     input: &Source<'_>,
@@ -167,6 +172,7 @@ pub(super) fn check(
     .unwrap_or(ElementType::BYTES);
 
     match role {
+        Role::Both if is_plainly_right(kind, input, output) => {}
         Role::Both | Role::DealsOutput => check_lengths(kind, input, output, context)?,
         Role::GivesOutput | Role::Takes if output.regions().len() != 1 => {
             return refuse(format_args!("in place, a rank that is not the root has one block"));
@@ -179,7 +185,18 @@ pub(super) fn check(
     Ok((intent, role))
 }
 
+/// Whether it is a reduction or scan whose sides are alike, which is the commonest short call.
+#[inline]
+fn is_plainly_right(kind: Kind, input: &Source<'_>, output: &Source<'_>) -> bool {
+    matches!(kind, Kind::Allreduce | Kind::Reduce | Kind::Scan | Kind::Exscan)
+        && match (input, output) {
+            (Source::Whole(input), Source::Whole(output)) => input.bytes() == output.bytes(),
+            _ => true,
+        }
+}
+
 /// Of a rank that uses both its sides.
+#[inline(never)]
 #[track_caller]
 fn check_lengths(
     kind: Kind,

@@ -19,11 +19,9 @@ pub(super) enum Health {
 }
 
 /// Whether a peer is reached. Only the provider has to answer for that, so a peer that is stopped in
-/// a debugger, and whose queues fill, is not lost.
+/// a debugger is not lost until its queues are full.
 #[derive(Default)]
 pub(super) struct Liveness {
-    /// The provider has taken a packet since the link was made or last probed.
-    is_proven: bool,
     /// For how long the provider has taken nothing.
     silence: Duration,
 }
@@ -31,18 +29,16 @@ pub(super) struct Liveness {
 impl Liveness {
     #[inline]
     pub(super) fn note_taken(&mut self) {
-        *self = Self { is_proven: true, silence: Duration::ZERO };
+        self.silence = Duration::ZERO;
     }
 
     /// Counts `time` as passed. A link is `busy` while packets wait for the provider or are with it.
+    /// After a fault rxm refuses them for ever, as it tries to connect again.
     pub(super) fn examine(&mut self, time: Duration, is_busy: bool, timeout: Duration) -> Health {
         self.silence += time;
-        match (self.is_proven, is_busy) {
-            (true, false) if self.silence >= timeout / 4 => {
-                *self = Self::default();
-                Health::NeedsProbe
-            }
-            (false, true) if self.silence >= timeout => Health::Unreachable,
+        match is_busy {
+            false if self.silence >= timeout / 4 => Health::NeedsProbe,
+            true if self.silence >= timeout => Health::Unreachable,
             _ => Health::Fine,
         }
     }

@@ -387,7 +387,7 @@ impl Links {
                 Health::Unreachable => {
                     let seconds = timeout.as_secs_f64();
                     let cause =
-                        format!("no connection over ofi for {seconds} s (see --silence-timeout)");
+                        format!("no sign of life over ofi for {seconds} s (see --silence-timeout)");
                     self.lose(peer, io::Error::new(ErrorKind::TimedOut, cause));
                 }
             }

@@ -231,7 +231,7 @@ fn on_sockets_a_peer_that_has_gone_is_lost_whether_or_not_it_had_talked() {
 }
 
 #[test]
-fn only_a_link_that_the_provider_cannot_make_is_unreachable() {
+fn an_idle_link_is_probed_and_one_that_takes_nothing_is_unreachable() {
     let (second, timeout) = (Duration::from_secs(1), Duration::from_secs(8));
     let verdict = |liveness: &mut Liveness, is_busy| {
         let mut rounds = (1..100).map(|at| (at, liveness.examine(second, is_busy, timeout)));
@@ -240,8 +240,6 @@ fn only_a_link_that_the_provider_cannot_make_is_unreachable() {
     let mut liveness = Liveness::default();
     assert_eq!(verdict(&mut liveness, true), Some((8, Health::Unreachable)));
     liveness.note_taken();
-    assert_eq!(verdict(&mut liveness, true), None, "a stopped peer's queues fill");
-    liveness.note_taken();
     assert_eq!(verdict(&mut liveness, false), Some((2, Health::NeedsProbe)));
-    assert_eq!(verdict(&mut liveness, true), Some((8, Health::Unreachable)));
+    assert_eq!(verdict(&mut liveness, true), Some((6, Health::Unreachable)));
 }

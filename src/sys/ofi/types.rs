@@ -320,16 +320,19 @@ mod tests {
     fn layouts_and_constants_are_those_of_the_headers() {
         let headers = ["fabric", "fi_cm", "fi_domain", "fi_endpoint", "fi_errno", "fi_rma"];
         let includes = headers.map(|name| format!("#include <rdma/{name}.h>\n")).concat();
-        let compiles = |facts: &[String]| {
+        let compiles = |facts: &[String], errors: Stdio| {
             let mut compiler = Command::new("cc");
-            compiler.args(["-fsyntax-only", "-xc", "-"]).stdin(Stdio::piped());
+            compiler.args(["-fsyntax-only", "-xc", "-"]).stdin(Stdio::piped()).stderr(errors);
             let mut compiler = compiler.spawn().unwrap();
             let checks = facts.iter().map(|fact| format!("_Static_assert({fact}, \"{fact}\");\n"));
             let source = includes.clone() + &checks.collect::<String>();
             compiler.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
             compiler.wait().unwrap().success()
         };
-        assert!(compiles(&[super::constant_facts(), super::struct_facts()].concat()));
-        assert!(!compiles(&["sizeof(struct fid) == 1".into()]));
+        assert!(compiles(
+            &[super::constant_facts(), super::struct_facts()].concat(),
+            Stdio::inherit()
+        ));
+        assert!(!compiles(&["sizeof(struct fid) == 1".into()], Stdio::null()));
     }
 }

@@ -7,10 +7,12 @@ An API is a set of facts: signatures, fields, variants, and the traits that each
 Every old fact must still hold. Types go by their public paths, so moving one between private modules changes nothing.
 
 That is stricter than semver: a looser bound or a renamed type parameter fails too. To allow a change that breaks no
-program, copy the fact that is reported into `compatible-changes`, beside this file.
+program, give `compatible-changes`, beside this file, a rule `PATTERN => REPLACEMENT` that turns the old fact into the
+one that now stands for it. That must then hold instead.
 """
 
 import json
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -304,8 +306,9 @@ def main() -> None:
     old, new = (Api(Path(directory), roots).facts() for directory in (old_directory, new_directory))
     if not old:
         sys.exit(f"found no API in {old_directory}")
-    allowed = set(Path(__file__).with_name("compatible-changes").read_text().splitlines())
-    if lost := old - new - allowed:
+    lines = Path(__file__).with_name("compatible-changes").read_text().splitlines()
+    rules = [line.split(" => ") for line in lines if line and not line.startswith("#")]
+    if lost := {fact for fact in old - new if all(re.sub(rule[0], rule[1], fact) not in new for rule in rules)}:
         print("These no longer hold:", *sorted(lost), "", "These are new:", *sorted(new - old), sep="\n")
         sys.exit(f"the public API has lost {len(lost)} of its {len(old)} facts")
     print(f"the public API keeps its {len(old)} facts, and has {len(new - old)} more")

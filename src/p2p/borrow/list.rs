@@ -34,6 +34,7 @@ impl<'env> Scope<'_, 'env> {
         body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<T>,
     ) -> Result<T> {
         // Declared first, since an operator that holds it can run until the list is closed.
+        #[expect(clippy::needless_late_init)]
         let scope;
         let open = OpenList::new(context.runtime());
         scope = Scope { context, list: open.list, scope: PhantomData, env: PhantomData };

@@ -63,7 +63,8 @@ fn a_scope_that_fails_waits_for_nobody_and_its_buffers_are_touched_no_more() {
             };
             if world.rank() == 1 {
                 gate.wait();
-                return catch_unwind(AssertUnwindSafe(leave)).map_or(Ok(()), |_| Ok(()));
+                assert_eq!(catch_unwind(AssertUnwindSafe(leave)).is_err(), panics);
+                return Ok(());
             }
             assert_eq!(catch_unwind(AssertUnwindSafe(leave)).is_err(), panics);
             values.fill(7);

@@ -72,6 +72,9 @@ thresholds! { |facts|
     network_eager_bytes_max: 512 << 10;
     /// Up to here two copies through bounce buffers cost less than a round trip and two registrations.
     ofi_eager_bytes_max: 128 << 10;
+    /// What windows leave to libfabric: 0 nothing, 1 what the card does itself, 2 also the reads and
+    /// writes of a provider in software, and 3 its atomics too.
+    ofi_window_offload: 1;
     /// From here, data for another core is stored past the cache if that proves much quicker.
     timed_handover_bytes_min: 2 << 10;
     /// From here it is in any case.

@@ -7,12 +7,13 @@ use super::stage::{Stage, readable, writable};
 use super::{Elementwise, Memory, Reducer};
 use crate::collective::Scratch;
 use crate::data::op::{CLOSURE, COMMUTATIVE_CLOSURE, Op};
-use crate::data::{Element, copy_bytes};
+use crate::data::{Element, ElementType, copy_bytes};
 
 /// An operator, bound to the type that it works on.
 #[derive(Clone)]
 pub struct Operator {
     pub(super) code: u8,
+    pub(super) element: ElementType,
     kernel: Kernel,
 }
 
@@ -26,7 +27,7 @@ impl Operator {
     /// One that Rust ranks know under the same name.
     #[inline]
     pub fn fixed<T: Element, O: Op<T>>(reducer: &'static Elementwise<T, O>) -> Self {
-        Self { code: O::CODE, kernel: Kernel::Fixed(reducer) }
+        Self { code: O::CODE, element: ElementType::of::<T>(), kernel: Kernel::Fixed(reducer) }
     }
 
     /// One that counts as a closure, from the one step that C has: `right = left ∘ right`.
@@ -37,7 +38,7 @@ impl Operator {
     ) -> Self {
         let reducer = Arc::new(Prepending { element_bytes, is_commutative, prepend });
         let code = if is_commutative { COMMUTATIVE_CLOSURE } else { CLOSURE };
-        Self { code, kernel: Kernel::Custom(reducer) }
+        Self { code, element: ElementType::BYTES, kernel: Kernel::Custom(reducer) }
     }
 
     /// `right = left ∘ right`, on buffers of one length.

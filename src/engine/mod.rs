@@ -22,6 +22,7 @@ mod pacing;
 mod placement;
 mod polling;
 mod protocol;
+mod rdma;
 mod receive;
 pub(crate) mod recycle;
 mod rendezvous;
@@ -37,7 +38,6 @@ mod task;
 mod tests;
 mod wait;
 mod watch;
-mod writes;
 
 pub(crate) use self::active::Handler;
 pub(crate) use self::channel::{Channels, Outgoing, Payload, Transfers};

@@ -18,7 +18,8 @@ use super::rendezvous::Rendezvous;
 use super::send::{Mode, Send};
 use crate::data::Region;
 use crate::fabric::router::Router;
-use crate::fabric::{Inbox, Peer, Receiver, RemoteMemory};
+use crate::fabric::{Inbox, Peer, Rdma, Receiver, RemoteMemory, Target};
+use crate::sys::ofi::Motion;
 use crate::{Error, Result};
 
 /// Gives a peer's rank in its own job, and its name.
@@ -104,7 +105,7 @@ impl Protocol {
     pub(super) fn has_own_work(&self) -> bool {
         self.channels().has_backlog()
             || self.rendezvous.has_copies()
-            || self.rendezvous.has_writes()
+            || self.rendezvous.rdma.are_under_way()
             || self.operations().has_uploads()
     }
 
@@ -290,12 +291,20 @@ impl Protocol {
         })
     }
 
+    pub(super) fn rdma(&self) -> Option<&Arc<dyn Rdma>> {
+        self.rendezvous.rdma.rdma()
+    }
+
+    pub(super) fn access_by_rdma(&mut self, id: OpId, to: (Peer, Target), motion: Motion) {
+        self.rendezvous.rdma.access((id, &mut self.transfers.operations[id]), to, motion);
+    }
+
     /// Flushes, and copies one chunk. Returns whether anything moved.
     pub(super) fn do_own_work(&mut self, router: &mut Router) -> bool {
-        let has_written =
-            self.rendezvous.has_writes() && self.rendezvous.end_writes(&mut self.transfers);
+        let rdma = &mut self.rendezvous.rdma;
+        let has_ended = rdma.are_under_way() && rdma.end(&mut self.transfers);
         // First, so that a sender hears of a transfer before this rank is busy with its own half.
-        let mut flushed = self.flush(router) | has_written;
+        let mut flushed = self.flush(router) | has_ended;
         if self.operations().has_uploads() {
             flushed |= self.operations_mut().end_uploads();
         }

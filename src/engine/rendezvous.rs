@@ -12,7 +12,7 @@
 //! The lower rank always starts at the front, whichever way the message goes. Buffers that two ranks
 //! use again and again then keep each half in one core's cache.
 //!
-//! Over a network with RDMA the sender has all the chunks: see [`writes`](super::writes).
+//! Over a network with RDMA the sender has all the chunks: see [`rdma`](super::rdma).
 //!
 //! Within a node, a receiver whose memory is a device's offers a *landing* there. A sender whose
 //! device can reach it copies the message over, and the payload never comes to the host.
@@ -25,7 +25,7 @@ use std::sync::Arc;
 use super::channel::{Outgoing, Payload, Stream, Transfers};
 use super::frame::{Frame, Violation};
 use super::operation::{OpId, Operation, Operations, Phase};
-use super::writes::Writes;
+use super::rdma::RdmaTransfers;
 use crate::data::Landing;
 use crate::fabric::router::Router;
 use crate::fabric::{Copied, Peer, RemoteKey, RemoteMemory, Target};
@@ -143,13 +143,19 @@ pub(super) struct Rendezvous {
     neighbors: Vec<Peer>,
     /// Oldest first.
     copies: VecDeque<SingleCopy>,
-    writes: Writes,
+    pub(super) rdma: RdmaTransfers,
 }
 
 impl Rendezvous {
     pub(super) fn new(me: Peer, router: &Router) -> Self {
         let (remotes, neighbors) = (router.remote_memories(), router.neighbors());
-        Self { me, remotes, neighbors, copies: VecDeque::new(), writes: Writes::new(router.rdma()) }
+        Self {
+            me,
+            remotes,
+            neighbors,
+            copies: VecDeque::new(),
+            rdma: RdmaTransfers::new(router.rdma()),
+        }
     }
 
     pub(super) fn is_neighbor(&self, peer: Peer) -> bool {
@@ -167,17 +173,7 @@ impl Rendezvous {
 
     /// The key for a request to send that could be written by RDMA.
     pub(super) fn offer_write(&self, peer: Peer, send: &Operation) -> Option<RemoteKey> {
-        (send.source().is_some() && self.writes.reach(peer)).then_some(RemoteKey::OFFER)
-    }
-
-    #[inline]
-    pub(super) fn has_writes(&self) -> bool {
-        self.writes.are_under_way()
-    }
-
-    /// Returns whether any write was over.
-    pub(super) fn end_writes(&mut self, transfers: &mut Transfers) -> bool {
-        self.writes.end(transfers)
+        (send.source().is_some() && self.rdma.reach(peer)).then_some(RemoteKey::OFFER)
     }
 
     /// Answers the request that `receive` has just matched. `key` is of the sender's buffer.
@@ -202,7 +198,7 @@ impl Rendezvous {
         let is_one_slice = bytes > 0 && op.sink().is_some_and(|sink| sink.is_contiguous());
         if is_one_slice
             && key.is_some()
-            && let Some((key, target)) = self.writes.expose_sink(peer, op)
+            && let Some((key, target)) = self.rdma.expose_sink(peer, op)
         {
             return channels
                 .queue_control(peer, Frame::ClearToWrite { send, receive, key, target });
@@ -241,8 +237,8 @@ impl Rendezvous {
         if !transfers.operations.is_in_phase(send, peer, Phase::Requested) {
             return Err(UNREQUESTED);
         }
-        if self.writes.reach(peer) {
-            self.writes.begin(transfers, (send, receive), (peer, key, target));
+        if self.rdma.reach(peer) {
+            self.rdma.begin(transfers, (send, receive), (peer, key, target));
             return Ok(());
         }
         let operations = &mut transfers.operations;

@@ -24,7 +24,8 @@ use super::watch::Watch;
 use crate::data::{ElementType, Region};
 use crate::error::Site;
 use crate::fabric::router::Router;
-use crate::fabric::{Peer, RemoteMemory};
+use crate::fabric::{Peer, Rdma, RemoteMemory, Target};
+use crate::sys::ofi::Motion;
 use crate::{Error, Result};
 
 /// From here on, a transfer is worth waking the helper for at once.
@@ -183,6 +184,16 @@ impl Engine {
     /// The way to `peer`'s exposed regions, if there may be one.
     pub(crate) fn remote_memory(&self, peer: Peer) -> Option<&Arc<dyn RemoteMemory>> {
         self.protocol.remote_memory(peer)
+    }
+
+    /// The network's own way to other ranks' memory, if it has one.
+    pub(crate) fn rdma(&self) -> Option<&Arc<dyn Rdma>> {
+        self.protocol.rdma()
+    }
+
+    /// Has that network carry an operation out. Its memory is contiguous, and a sink unless it writes.
+    pub(crate) fn access_by_rdma(&mut self, id: OpId, to: (Peer, Target), motion: Motion) {
+        self.protocol.access_by_rdma(id, to, motion);
     }
 
     /// Notes a write to `peer` that could wait, and returns whether it is the first since a poll.

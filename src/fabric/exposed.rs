@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::peer::Peer;
 use super::rdma::{Rdma, Target};
 use super::remote::{Grant, RemoteKey, RemoteMemory};
+use crate::sys::ofi::Motion;
 
 enum Owner {
     Node(Arc<dyn RemoteMemory>),
@@ -59,6 +60,34 @@ impl ExposedRegion {
         // SAFETY: the caller's promise.
         let key = unsafe { owner.write(to, memory) }?;
         Some(Self { owner: Owner::Network(owner.clone()), key })
+    }
+
+    /// As [`Rdma::publish`].
+    ///
+    /// # Safety
+    /// Likewise.
+    pub(crate) unsafe fn published(
+        owner: &Arc<dyn Rdma>,
+        memory: *mut [u8],
+    ) -> Option<(Self, Target)> {
+        // SAFETY: the caller's promise.
+        let (key, target) = unsafe { owner.publish(memory) }?;
+        Some((Self { owner: Owner::Network(owner.clone()), key }, target))
+    }
+
+    /// As [`Rdma::access`].
+    ///
+    /// # Safety
+    /// Likewise.
+    pub(crate) unsafe fn accessing(
+        owner: &Arc<dyn Rdma>,
+        to: (Peer, Target),
+        motion: Motion,
+        memory: *mut [u8],
+    ) -> Self {
+        // SAFETY: the caller's promise.
+        let key = unsafe { owner.access(to, motion, memory) };
+        Self { owner: Owner::Network(owner.clone()), key }
     }
 
     pub(crate) fn key(&self) -> RemoteKey {

@@ -24,7 +24,7 @@ pub(crate) use self::exposed::ExposedRegion;
 pub use self::ofi::describe_host;
 pub(crate) use self::peer::PROTOCOL_VERSION;
 pub use self::peer::Peer;
-pub(crate) use self::rdma::{Rdma, Target};
+pub(crate) use self::rdma::{Offload, Rdma, Target};
 pub(crate) use self::remote::{Copied, Grant, RemoteKey, RemoteMemory};
 pub use self::stream::{Fabric, Inbox};
 pub(crate) use self::transport::{Body, Receiver};

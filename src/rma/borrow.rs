@@ -3,8 +3,8 @@
 //! Rules:
 //! 1. While any rank can access a part of a typed window, its lock is held: by that rank, or, for
 //!    those that come by frames during a fence or a post, by the part's owner. The owner's engine
-//!    refuses all other RMA operations, and a single copy needs its origin to hold the lock. So the
-//!    exclusive lock keeps everybody out, whatever the other ranks do or forget.
+//!    refuses all other RMA operations, and a single copy or the card needs its origin to hold the
+//!    lock. So the exclusive lock keeps everybody out, whatever the other ranks do or forget.
 //! 2. The engine has a borrowed buffer only during the call, since an epoch can be forgotten. An
 //!    access with [`Until::Return`] has let go of all its buffers by then, and any of its operands.
 //! 3. A request's vector is given to the engine with the operation that points into it.
@@ -18,7 +18,7 @@ use bytemuck::{Pod, cast_slice_mut};
 use super::memory::{Mapping, controls_end};
 use super::place::Place;
 use super::raw::RawWindow;
-use super::remote::{Access, Keeper, Until};
+use super::remote::{Access, Address, Keeper, Until};
 use super::span::Span;
 use crate::data::op::atomic::Change;
 use crate::data::{Region, RegionMut};
@@ -26,6 +26,7 @@ use crate::engine::Exclusion;
 use crate::engine::{OpId, Wait};
 use crate::p2p::Site;
 use crate::p2p::round::Kind;
+use crate::sys::ofi::Atomic;
 use crate::{Element, Error, Request, Result};
 
 /// A rank's own part of a typed window, under its exclusive lock.
@@ -145,6 +146,17 @@ impl RawWindow {
     ) -> Result<()> {
         // SAFETY: rule 2.
         self.access(to, unsafe { access.unbind() }, Until::Return, site).map(drop)
+    }
+
+    /// Has the card apply `atomic` at an offset of a part. Any earlier values replace the operands.
+    pub(super) fn apply_borrowed(
+        &self,
+        at: (Address, usize),
+        atomic: Atomic,
+        values: &mut [u8],
+    ) -> Result<()> {
+        // SAFETY: rule 2; the call waits.
+        self.engine().apply_on_card(at, atomic, unsafe { RegionMut::of(values).unbind() })
     }
 
     /// An update whose old values arrive by the next flush.

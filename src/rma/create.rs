@@ -7,6 +7,7 @@
 //! - A node's file comes through the kernel, with a digest of the layout that it was made for. A
 //!   rank maps it only if that is the layout which it has worked out itself.
 //! - What it knows of other nodes' parts only addresses RMA operations, which their targets check.
+//!   A job that has a card has no fabric of the program's, and trusts its own ranks' offers.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut, pod_read_unaligned};
 
+use super::card_offer::CardOffer;
 use super::holds::{Holds, Members};
 use super::layout::{Flavor, Layout, PartInfo, check_alike};
 use super::memory::{Exposed, Mapping, create_file};
@@ -92,20 +94,29 @@ struct Outcome {
     errno: i32,
     /// Of what it knows of all the parts.
     checksum: u32,
+    card: CardOffer,
 }
 
-/// Fails on every rank if `cause` is set on any, or if they do not all have the same `checksum`.
+/// Fails on every rank if `cause` is set on any, or if they do not all have the same `checksum`. Gives
+/// each rank's `card`.
 #[track_caller]
-fn agree(context: &Context, cause: Option<&io::Error>, checksum: u32) -> Result<()> {
+fn agree(
+    context: &Context,
+    cause: Option<&io::Error>,
+    checksum: u32,
+    card: CardOffer,
+) -> Result<Vec<CardOffer>> {
     let errno = cause.map_or(0, |cause| match cause.kind() {
         io::ErrorKind::OutOfMemory => errno::OUT_OF_MEMORY,
         _ => cause.raw_os_error().unwrap_or(errno::PROTOCOL),
     });
-    let outcomes = allgather(context, Outcome { errno, checksum })?;
+    let outcomes = allgather(context, Outcome { errno, checksum, card })?;
     if outcomes.iter().any(|outcome| outcome.checksum != checksum) {
         return Err(Error::other("the list of a new window's parts arrived damaged"));
     }
-    let Some(rank) = outcomes.iter().position(|outcome| outcome.errno != 0) else { return Ok(()) };
+    let Some(rank) = outcomes.iter().position(|outcome| outcome.errno != 0) else {
+        return Ok(outcomes.iter().map(|outcome| outcome.card).collect());
+    };
     let cause = io::Error::from_raw_os_error(outcomes[rank].errno);
     let advice = match errno::ulimit_option(&cause) {
         Some("-v") => "; ask for less, or raise the limit (ulimit -v, or the job's)".into(),
@@ -176,7 +187,7 @@ impl Setup<'_> {
     }
 
     /// Has the engine serve it.
-    fn open(self, plan: Plan, layout: &Layout, mapping: Mapping) -> RawWindow {
+    fn open(self, plan: Plan, layout: &Layout, mapping: Mapping) -> (RawWindow, CardOffer) {
         let Self { parent, parts, neighbors, local_rank } = self;
         let (rank, mapping) = (parent.rank(), Arc::new(mapping));
         let unmapped = |&PartInfo { bytes, unit, .. }: &PartInfo| Member {
@@ -194,21 +205,31 @@ impl Setup<'_> {
                 member.span = mapping.part(start, member.bytes);
             }
         }
-        let mut published = None;
+        let mut published = Vec::new();
         if let Storage::Program(memory) = &plan.storage {
             let engine = parent.runtime().enter();
             for (member, &peer) in members.iter_mut().zip(parent.local().peers().iter()) {
                 let Some(remote) = engine.remote_memory(peer) else { continue };
                 member.is_exposed = true;
-                published = published.or_else(|| memory.publish(remote, parts[rank].id.bits()));
+                if published.is_empty() {
+                    published.extend(memory.publish(remote, parts[rank].id.bits()));
+                }
             }
         }
+        // Most counters are never used from another node.
+        let is_for_card = !matches!(plan.storage, Storage::Counter(_));
         let own = match plan.storage {
             Storage::Dynamic => None,
             Storage::Program(Exposed { span, keeper }) => Some((span, keeper)),
             _ => Some((members[rank].span, mapping.clone() as _)),
         };
         members[rank].span = own.as_ref().map_or(Span::EMPTY, |&(span, _)| span);
+        let rdma = parent.runtime().enter().rdma().filter(|_| is_for_card).cloned();
+        let offer = rdma.zip(own.clone()).and_then(|(rdma, (span, keeper))| {
+            CardOffer::make(&rdma, parent.local().peers(), &Exposed { span, keeper })
+        });
+        let (offer, registered) = offer.unwrap_or((CardOffer::zeroed(), None));
+        published.extend(registered);
 
         let group = parent.local().with_ids(parts.iter().map(|part| part.id));
         let ids = parts.iter().map(|part| part.id.bits()).collect();
@@ -230,7 +251,7 @@ impl Setup<'_> {
         let is_crowded = engine.is_crowded();
         drop(engine);
         let context = Context::new(parent.rank_state(), rank, group, None).with_noun("window");
-        RawWindow {
+        let window = RawWindow {
             comm: Comm::new(context),
             members,
             mapping,
@@ -240,8 +261,11 @@ impl Setup<'_> {
             own_keeper: own.map(|(_, keeper)| keeper),
             is_guarded,
             must_pause: is_served || is_crowded,
+            uses_card: false,
+            has_card_atomics: false,
             is_in_use: false.into(),
-        }
+        };
+        (window, offer)
     }
 }
 
@@ -281,14 +305,16 @@ impl RawWindow {
         });
         // After this, every file has been sent.
         if setup.parts.iter().any(PartInfo::awaits_file) {
-            agree(parent, shared.as_ref().err(), checksum)?;
+            agree(parent, shared.as_ref().err(), checksum, CardOffer::zeroed())?;
         }
         let window = shared.and_then(|(source, layout)| {
             let mapping = setup.map(&layout, source)?;
             Ok(setup.open(plan, &layout, mapping))
         });
-        agree(parent, window.as_ref().err(), checksum)?;
-        let mut window = window?;
+        let offer = window.as_ref().map_or(CardOffer::zeroed(), |&(_, offer)| offer);
+        let offers = agree(parent, window.as_ref().err(), checksum, offer)?;
+        let (mut window, _) = window?;
+        window.accept_card_offers(&offers);
         *window.is_in_use.get_mut() = true;
         Ok(window)
     }

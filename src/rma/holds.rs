@@ -1,4 +1,4 @@
-//! Which locks of a window a rank holds, for deadlock reports.
+//! Which locks of a window a rank holds.
 #![allow(unsafe_code)]
 
 use std::panic::Location;
@@ -59,6 +59,10 @@ impl Holds {
             Exclusion::Shared => drop(self.0[target].count.fetch_sub(1, Relaxed)),
             Exclusion::Exclusive => self.0[target].count.store(0, Relaxed),
         }
+    }
+
+    pub(super) fn has(&self, target: usize) -> bool {
+        self.0[target].count.load(Relaxed) != 0
     }
 
     pub(super) fn is_empty(&self) -> bool {

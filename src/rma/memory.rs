@@ -18,7 +18,7 @@ use super::span::Span;
 use crate::Element;
 use crate::context::Hold;
 use crate::data::raw::Memory;
-use crate::fabric::{ExposedRegion, Grant, RemoteMemory};
+use crate::fabric::{ExposedRegion, Grant, Rdma, RemoteMemory, Target};
 use crate::sys::cpu::PAGE_BYTES;
 use crate::sys::memory;
 
@@ -105,7 +105,15 @@ impl Exposed {
         // SAFETY: the keeper is dropped after the region, and the kernel's copies keep the rules of
         // a span.
         let region = unsafe { ExposedRegion::new(remote, memory, Grant::Both { name }) }?;
-        Some(Box::new((region, self.keeper.clone())))
+        Some((region, self.keeper.clone()))
+    }
+
+    /// Lets the cards of those who are given the target use it.
+    pub(super) fn register(&self, rdma: &Arc<dyn Rdma>) -> Option<(Published, Target)> {
+        let memory = std::ptr::slice_from_raw_parts_mut(self.span.start(), self.span.bytes());
+        // SAFETY: as in `publish`.
+        let (region, target) = unsafe { ExposedRegion::published(rdma, memory) }?;
+        Some(((region, self.keeper.clone()), target))
     }
 
     /// A C program keeps its own memory alive.

@@ -46,6 +46,10 @@ pub(super) struct RawWindow {
     pub(super) is_guarded: bool,
     /// Another rank may need this one's engine or core, while this one never has to wait.
     pub(super) must_pause: bool,
+    /// This rank's network card reaches some part.
+    pub(super) uses_card: bool,
+    /// See [`card_atomics`](super::card_atomics).
+    pub(super) has_card_atomics: bool,
     /// From when all members have made it until they have all freed it.
     pub(super) is_in_use: AtomicBool,
 }
@@ -182,9 +186,10 @@ impl RawWindow {
 
     /// The targets hear of it even if an access has failed.
     pub(super) fn complete(&self, targets: &[usize], site: Site) -> Result<()> {
-        // The signal follows the writes, so only one that may be refused needs an answer.
-        let may_refuse = self.is_dynamic || self.is_guarded;
-        let thoroughness = if may_refuse { Thoroughness::Target } else { Thoroughness::Origin };
+        // The signal follows the writes, so only one that may be refused, or that the card makes, needs
+        // an answer.
+        let needs_answer = self.is_dynamic || self.is_guarded || self.uses_card;
+        let thoroughness = if needs_answer { Thoroughness::Target } else { Thoroughness::Origin };
         let is_target = |rank| targets.contains(&rank);
         let outcome = self.flush(Targets::Among(&is_target), thoroughness, ("complete", site));
         self.engine().signal(self.id(), targets, Signal::Completed);

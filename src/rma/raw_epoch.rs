@@ -62,11 +62,12 @@ impl<'w> AccessEpoch<'w> {
     }
 
     /// For targets that have an [`ExposureEpoch`]. Only their engines can hold an origin to that, so
-    /// an access in place still takes the lock.
+    /// an access in place, or one that must use the card, still takes the lock.
     fn on_exposed(raw: &'w RawWindow, is_target: &dyn Fn(usize) -> bool, site: Site) -> Self {
         let states = raw.members.iter().enumerate().map(|(rank, member)| match member.local_rank {
             _ if !is_target(rank) => TargetState::Closed,
             Some(_) => TargetState::LockDue,
+            None if raw.has_card_atomics => TargetState::LockDue,
             None => TargetState::Open,
         });
         Self::new(raw, TargetStates::new(states), site)

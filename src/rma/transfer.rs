@@ -1,7 +1,8 @@
-//! Accesses to a window of bytes: in place where the part is mapped, and else by frames.
+//! Accesses to a window of bytes: in place where the part is mapped, and else by the card or by frames.
 
 use smallvec::{SmallVec, smallvec};
 
+use super::card_atomics;
 use super::control::Control;
 use super::place::Place;
 use super::raw::RawWindow;
@@ -35,6 +36,9 @@ impl RawWindow {
         operands: &[u8],
         old: &mut [u8],
     ) -> bool {
+        if self.has_card_atomics {
+            return false;
+        }
         let mut scratch = [0; SHORT_BYTES_MAX];
         let (Some(member), Some(scratch)) = (self.members.get(rank), scratch.get_mut(..old.len()))
         else {
@@ -65,9 +69,19 @@ impl RawWindow {
         if !self.is_dynamic && (offset > member.bytes || bytes > member.bytes - offset) {
             return Err(self.out_of_bounds(rank, offset, bytes).at(site));
         }
+        if let (true, Access::Update(change, ..)) = (self.has_card_atomics, &access)
+            && let Some(word) = card_atomics::word_for(*change, place)
+        {
+            let Access::Update(change, operands, old) = access else { unreachable!() };
+            self.update_on_card((rank, place), (change, word), (operands, old), site)?;
+            return Ok(None);
+        }
         let Some(control) = member.local_rank.map(|local_rank| self.mapping.control(local_rank))
         else {
             let to = self.address(rank, site);
+            if self.uses_card {
+                return self.engine().access_beside_card(to, place, access, until);
+            }
             return self.engine().access(to, (place, self.is_dynamic), access, until);
         };
         if !self.is_dynamic {

@@ -185,6 +185,12 @@ impl Bootstrap {
         } = self;
         let records = Record::parse_all(addresses).map_err(Error::Start)?;
         let place = ofi.as_ref().map(|ofi| ofi.place().to_owned());
+        if let Some(ofi) = &ofi {
+            let all = records.iter().enumerate().map(|(rank, record)| (Peer::new(rank), record));
+            all.filter(|&(peer, _)| peer.index() == job.rank || router.reaches(peer))
+                .try_for_each(|(peer, record)| ofi.introduce_neighbor(peer, record.bid.address()))
+                .map_err(cannot("read a neighbor's address"))?;
+        }
         if let Some(network) = ofi.map(|ofi| router.add_ofi(ofi)).or(network) {
             for peer in far_peers(&job, &router) {
                 let unlisted;

@@ -3,7 +3,7 @@
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::{Run, Scratch, rmpirun};
-use crate::{ON_OFI, counts, job, ring, said};
+use crate::{ON_OFI, counts, job, ring, said, scene};
 
 const TWO_NODES: &str = "-n 4 -npernode 2 --fabrics shm:ofi";
 
@@ -31,6 +31,31 @@ fn short_messages_are_injected_medium_ones_buffered_and_long_ones_written_in_pla
     assert_eq!([&short, &medium].map(|it| counts(it, "written")), [[0, 0], [0, 0]]);
     assert_eq!(counts(&long, "written"), [(8 << 20) + 1; 2]);
     assert!(are_few(counts(&long, "buffered")) && are_few(counts(&long, "injected")), "{long:?}");
+}
+
+#[test]
+#[ignore = "needs libfabric: tests/ofi/run"]
+fn a_window_is_read_and_written_by_the_provider_unless_that_is_turned_off() {
+    for (level, bytes) in [(2, 2 * 3_001_000), (0, 0)] {
+        let mut job = scene("-n 2 --fabrics ofi", "copies");
+        let outcome =
+            job.env("RMPI_TUNING", format!("ofi_window_offload={level}")).run().succeeds();
+        assert_eq!(counts(&outcome, "one_sided").iter().sum::<usize>(), bytes, "{outcome:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs libfabric: tests/ofi/run"]
+fn the_providers_atomics_serve_every_rank_of_a_window_even_its_owner() {
+    let mut job = scene(TWO_NODES, "atomics");
+    // Since libfabric 1.18 its tcp provider has them only under rxm.
+    if std::env::var("FI_PROVIDER").is_ok_and(|provider| provider == "tcp") {
+        job.env("FI_PROVIDER", "tcp;ofi_rxm");
+    }
+    let outcome = job.env("RMPI_TUNING", "ofi_window_offload=3").run().succeeds();
+    // Each of 50 rounds has a sum, a read, and at least one swap with its two operands.
+    let enough = counts(&outcome, "one_sided").into_iter().filter(|&bytes| bytes >= 50 * 32);
+    assert_eq!(enough.count(), 4, "{outcome:?}");
 }
 
 #[test]

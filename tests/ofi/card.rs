@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use crate::support::{Outcome, RMPIRUN, Run, command, program};
-use crate::{ON_OFI, ON_TCP, counts, job, ring, said, unlike_hosts};
+use crate::{ON_OFI, ON_TCP, counts, job, ring, said, scene, unlike_hosts};
 
 const TWO_HOSTS: &str = "--interface lo -H one,two -n 2";
 
@@ -48,6 +48,13 @@ fn by_default_several_hosts_use_their_cards_in_turn_and_one_host_does_not() {
         let outcome = ring(options, 8).run().succeeds();
         assert!(said(&outcome, ON_OFI).is_empty() && said(&outcome, ON_TCP).is_empty());
     }
+}
+
+#[test]
+#[ignore = "needs the rig: tests/ofi/run verbs"]
+fn by_default_a_window_is_read_and_written_while_its_owner_is_stopped() {
+    let outcome = scene(TWO_HOSTS, "stopped-target").run().succeeds();
+    assert_eq!(counts(&outcome, "one_sided").iter().sum::<usize>(), 2 * 3_001_000);
 }
 
 #[test]

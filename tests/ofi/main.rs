@@ -19,11 +19,15 @@ fn job(options: &str, name: &str, args: &str) -> Command {
     command
 }
 
-/// Each rank sends the next so many `bytes`, and logs how.
-fn ring(options: &str, bytes: usize) -> Command {
-    let mut command = job(options, "ofi-ranks", &bytes.to_string());
+/// One of the scenes of `ranks.rs`, whose ranks log how their bytes went.
+fn scene(options: &str, name: &str) -> Command {
+    let mut command = job(options, "ofi-ranks", name);
     command.env("RMPI_LOG", "info");
     command
+}
+
+fn ring(options: &str, bytes: usize) -> Command {
+    scene(options, &bytes.to_string())
 }
 
 /// Two ranks on two hosts, of which the second has `setting`.
@@ -38,7 +42,7 @@ fn said<'a>(outcome: &'a Outcome, phrase: &str) -> Vec<&'a str> {
     outcome.stderr.lines().filter_map(|line| Some(line.split_once(phrase)?.1)).collect()
 }
 
-/// Each rank's count of the bytes that were `injected`, `buffered` or `written`.
+/// Each rank's count of the bytes that were `injected`, `buffered`, `written` or `one_sided`.
 fn counts(outcome: &Outcome, how: &str) -> Vec<usize> {
     let number = |rest: &str| rest.split(' ').next().unwrap().parse().unwrap();
     said(outcome, &format!(" {how}=")).into_iter().map(number).collect()

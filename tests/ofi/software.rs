@@ -1,6 +1,6 @@
 //! What needs a host with no card, or one that is not emulated.
 
-use crate::support::Run;
+use crate::support::{Run, command};
 use crate::{ON_OFI, ON_TCP, job, ring, said, unlike_hosts};
 
 #[test]
@@ -22,6 +22,17 @@ fn ranks_that_wait_ten_seconds_use_almost_no_cpu_with_or_without_a_wait_descript
 fn a_job_on_one_host_stays_on_loopback() {
     let outcome = ring("-n 2 --fabrics ofi", 8).env("FI_PROVIDER", "tcp").run().succeeds();
     assert_eq!(said(&outcome, ON_OFI).iter().filter(|it| it.ends_with(" on lo")).count(), 2);
+}
+
+#[test]
+#[ignore = "needs libfabric: tests/ofi/run"]
+fn a_provider_on_sockets_opens_only_on_the_jobs_interface() {
+    let make = "ip link add v0 type veth peer name v1; ip address add 10.89.0.1/24 dev v0; \
+                for link in lo v0 v1; do ip link set $link up; done; exec \"$@\"";
+    let (job, mut apart) = (ring("-n 2 --fabrics ofi", 8), command("unshare"));
+    apart.args(["--net", "sh", "-ec", make, "sh"]).arg(job.get_program()).args(job.get_args());
+    apart.env("FI_PROVIDER", "tcp").env("FI_TCP_IFACE", "v0");
+    apart.run().fails(1, &["none of the job's addresses", "127.0.0.1", "--interface"]);
 }
 
 #[test]

@@ -38,6 +38,8 @@ pub trait Kernel: Sync {
     fn element_bytes(&self) -> usize;
     /// `values = values ∘ operands`. They have one length, and any alignment.
     fn apply(&self, values: &mut [u8], operands: &[u8]);
+    /// The code of its operator, and its element.
+    fn signature(&self) -> (u8, ElementType);
 }
 
 /// Finds the kernel behind a code that another rank sent.
@@ -139,7 +141,7 @@ impl<T: Pod + Element, O: Operator<T> + Default + 'static> Arithmetic<T, O> {
     }
 }
 
-impl<T: Pod, O: Operator<T> + Default> Kernel for Arithmetic<T, O> {
+impl<T: Pod + Element, O: Operator<T> + Default> Kernel for Arithmetic<T, O> {
     #[inline]
     fn element_bytes(&self) -> usize {
         size_of::<T>()
@@ -152,6 +154,10 @@ impl<T: Pod, O: Operator<T> + Default> Kernel for Arithmetic<T, O> {
             let result = O::default().apply(pod_read_unaligned(value), pod_read_unaligned(operand));
             value.copy_from_slice(bytes_of(&result));
         }
+    }
+
+    fn signature(&self) -> (u8, ElementType) {
+        (O::CODE, ElementType::of::<T>())
     }
 }
 

@@ -4,11 +4,15 @@ use std::fmt::Write;
 use std::fs;
 use std::net::IpAddr;
 
+use crate::fabric::Offload;
 use crate::sys::affinity::allowed_cores;
 use crate::sys::ofi::{Library, Offer};
+use crate::tuning::Tuning;
 
 /// The providers that drive a card. The others run on sockets or shared memory.
 const HARDWARE_PROVIDERS: [&str; 6] = ["verbs", "efa", "cxi", "opx", "psm2", "gni"];
+/// Those whose cards carry out atomics. The others leave them to the target's processor.
+const ATOMIC_PROVIDERS: [&str; 1] = ["cxi"];
 /// Where the kernel lists cards. Looking there spares other hosts the loading of the library.
 const CARD_CLASSES: [&str; 2] = ["/sys/class/infiniband", "/sys/class/cxi"];
 
@@ -36,6 +40,17 @@ pub(super) fn is_hardware(offer: &Offer) -> bool {
     HARDWARE_PROVIDERS.contains(&offer.core_provider())
 }
 
+/// What windows should leave to a provider. What it does in software, rmpi's own frames do sooner.
+pub(super) fn offload_wanted(offer: &Offer) -> Offload {
+    match Tuning::get().ofi_window_offload {
+        0 => Offload::Nothing,
+        3.. => Offload::Atomics,
+        _ if ATOMIC_PROVIDERS.contains(&offer.core_provider()) => Offload::Atomics,
+        1 if !is_hardware(offer) => Offload::Nothing,
+        _ => Offload::Copies,
+    }
+}
+
 /// Those that are worth a try, cards first.
 pub(super) fn offers(library: &'static Library) -> Result<Vec<Offer>, String> {
     let mut offers = Offer::all(library).map_err(|cause| cause.to_string())?;
@@ -53,9 +68,18 @@ pub(super) fn choose(mut offers: Vec<Offer>, wish: &Wish) -> Result<Offer, Strin
         (first.provider.clone(), first.network_type.clone(), is_hardware(first));
     offers.retain(|offer| offer.provider == provider && offer.network_type == network);
     if !is_card {
-        let place = |ip| wish.addresses.iter().position(|&allowed| Some(allowed) == ip);
-        offers.sort_by_key(|offer| place(offer.ip).unwrap_or(usize::MAX));
-        return Ok(offers.swap_remove(0));
+        let place = |offer: &Offer| match offer.ip {
+            Some(ip) => wish.addresses.iter().position(|&allowed| allowed == ip),
+            None => Some(0),
+        };
+        offers.retain(|offer| place(offer).is_some());
+        return offers.into_iter().min_by_key(place).ok_or_else(|| {
+            let allowed = &wish.addresses;
+            format!(
+                "{provider} is offered on none of the job's addresses, {allowed:?}; make --interface \
+                 and libfabric's FI_*_IFACE agree"
+            )
+        });
     }
     // A card may be offered once for each of its addresses.
     let (format, mut domains) = (offers[0].address_format, Vec::new());

@@ -99,7 +99,7 @@ impl Driver {
             return match idle < LINGER_TIME {
                 true => Pause::None,
                 // A sink's chunks arrive without a completion.
-                false => Pause::Nap(if state.regions.is_empty() { nap } else { shortest }),
+                false => Pause::Nap(if state.regions.is_moving() { shortest } else { nap }),
             };
         }
         self.vain_wakes = (self.vain_wakes + 1) % VAIN_WAKES_MAX;

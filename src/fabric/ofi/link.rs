@@ -46,6 +46,8 @@ impl Liveness {
 
 pub(super) struct Link {
     pub(super) address: Address,
+    /// It is this rank or a neighbor, for whom only atomics come this way.
+    pub(super) is_near: bool,
     /// The units that this rank may still spend.
     credit: usize,
     /// The units of the packets that the engine has taken since credit was last returned.
@@ -67,9 +69,10 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub(super) fn new(address: Address) -> Self {
+    pub(super) fn new(address: Address, is_near: bool) -> Self {
         Self {
             address,
+            is_near,
             credit: CREDIT_UNITS,
             credit_owed: 0,
             next_to_send: 0,

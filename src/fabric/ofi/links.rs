@@ -13,10 +13,12 @@ use super::link::{Health, Link};
 use super::packet::{HEADER_BYTES, Header, Kind};
 use crate::data::copy_bytes;
 use crate::fabric::Peer;
-use crate::sys::ofi::{Address, Buffer, Completion, Endpoint, Work};
+use crate::sys::ofi::{Address, Buffer, Chunk, Completion, Endpoint, Work};
 
 /// A provider that injects more makes a second copy of it.
 const INJECTED_BYTES_MAX: usize = 256;
+/// More than it takes for every posted operation to complete.
+const DRAINING_POLLS_MAX: usize = 256;
 
 /// The next piece of a peer's stream.
 pub(super) enum Payload {
@@ -39,7 +41,7 @@ impl Payload {
 pub(super) enum Notice {
     Close(Peer, u64),
     Closed(Peer, u64),
-    Written(u64, io::Result<()>),
+    Chunk(Chunk, Option<Buffer>, io::Result<()>),
 }
 
 /// The payload bytes that this rank has sent in each way.
@@ -47,6 +49,10 @@ pub(super) enum Notice {
 pub(super) struct Counts {
     pub(super) injected: u64,
     pub(super) buffered: u64,
+    /// Of messages, in place.
+    pub(super) written: u64,
+    /// Of windows, in either direction.
+    pub(super) one_sided: u64,
 }
 
 pub(super) struct Links {
@@ -107,11 +113,11 @@ impl Links {
         })
     }
 
-    pub(super) fn add(&mut self, peer: Peer, name: &[u8]) -> io::Result<()> {
+    pub(super) fn add(&mut self, peer: Peer, name: &[u8], is_near: bool) -> io::Result<()> {
         if self.link(peer).is_none() {
             let address = self.endpoint().ok_or(ErrorKind::NotConnected)?.insert(name)?;
             self.by_peer.resize_with(self.by_peer.len().max(peer.index() + 1), || None);
-            self.by_peer[peer.index()] = Some(Box::new(Link::new(address)));
+            self.by_peer[peer.index()] = Some(Box::new(Link::new(address, is_near)));
         }
         Ok(())
     }
@@ -133,6 +139,23 @@ impl Links {
     /// `None` if the peer is lost, or not this transport's.
     pub(super) fn address_of(&self, peer: Peer) -> Option<Address> {
         self.link(peer).filter(|link| link.loss.is_none()).map(|link| link.address)
+    }
+
+    pub(super) fn carries_packets_for(&self, peer: Peer) -> bool {
+        self.link(peer).is_some_and(|link| link.loss.is_none() && !link.is_near)
+    }
+
+    /// What a transfer needs, with the free bounce buffers.
+    pub(super) fn way_to(
+        &mut self,
+        peer: Peer,
+    ) -> Option<(Address, &mut Endpoint, &mut Vec<Buffer>)> {
+        Some((self.address_of(peer)?, self.endpoint.as_mut()?, &mut self.send_buffers))
+    }
+
+    /// A transfer is done with a bounce buffer.
+    pub(super) fn take_back(&mut self, buffer: Buffer) {
+        self.send_buffers.push(buffer);
     }
 
     /// Whether a packet has come from `peer`, or why none will.
@@ -244,7 +267,7 @@ impl Links {
             Ok(true) => {
                 liveness.note_taken();
                 link.buffers_in_flight += usize::from(!is_injected);
-                let Counts { injected, buffered } = &mut self.counts;
+                let Counts { injected, buffered, .. } = &mut self.counts;
                 *if is_injected { injected } else { buffered } += (bytes - HEADER_BYTES) as u64;
                 true
             }
@@ -318,8 +341,8 @@ impl Links {
                 self.live_link(peer).into_iter().for_each(|link| link.buffers_in_flight -= 1);
                 outcome.err().into_iter().for_each(|cause| self.lose(peer, cause));
             }
-            (Some(Work::Write(region)), outcome) => {
-                notices.push(Notice::Written(region, outcome.map(drop)))
+            (Some(Work::Chunk(chunk, buffer)), outcome) => {
+                notices.push(Notice::Chunk(chunk, buffer, outcome.map(drop)))
             }
             // Some stream has a gap, and there is no telling whose.
             (None, outcome) => return outcome.map(drop),
@@ -398,7 +421,8 @@ impl Links {
     pub(super) fn lose(&mut self, peer: Peer, cause: io::Error) {
         if let Some(link) = self.live_link(peer) {
             (link.loss, link.refused) = (Some(copy_of(&cause)), Default::default());
-            self.losses.push((peer, cause));
+            let loss = (!link.is_near).then_some((peer, cause));
+            self.losses.extend(loss);
         }
     }
 
@@ -407,6 +431,14 @@ impl Links {
     pub(super) fn halt(&mut self, cause: &io::Error) -> Option<Endpoint> {
         (0..self.by_peer.len()).for_each(|index| self.lose(Peer::new(index), copy_of(cause)));
         self.backlogged.clear();
-        self.endpoint.take()
+        let mut endpoint = self.endpoint.take()?;
+        // rxm handles what is still queued only after it has freed the connections, and may crash.
+        for _ in 0..DRAINING_POLLS_MAX {
+            self.completions.clear();
+            if endpoint.poll(&mut self.completions).is_err() || self.completions.is_empty() {
+                break;
+            }
+        }
+        Some(endpoint)
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A peer's stream travels in numbered *packets* ([`links`]), which are injected if they are short
 //! and else go through bounce buffers. A long message is written straight from the sender's buffer
-//! into the receiver's ([`regions`]).
+//! into the receiver's, and windows are read and written likewise ([`regions`], [`transfer`]).
 //!
 //! Providers move only when called, so the [`driver`] calls on the helper thread whenever the engine
 //! does not. It answers connections and closings while the program computes, and it alone knows
@@ -17,6 +17,7 @@ mod regions;
 mod shared;
 #[cfg(test)]
 mod tests;
+mod transfer;
 mod transport;
 
 pub use self::card::describe_host;

@@ -11,8 +11,10 @@ use tokio::sync::Notify;
 
 use super::links::{Links, Notice};
 use super::regions::Regions;
-use crate::fabric::{Peer, Rdma, RemoteKey, Target};
-use crate::sys::ofi::Endpoint;
+use super::transport::LOCKED_BYTES_MIN;
+use crate::fabric::{Offload, Peer, Rdma, RemoteKey, Target};
+use crate::sys::limits::locked_bytes_max;
+use crate::sys::ofi::{Atomic, Endpoint, Motion};
 use crate::sys::poll::Event;
 
 /// Keeps a job's endpoints open, though never called again, until the last in this process has halted.
@@ -31,6 +33,10 @@ impl Retirement {
             new
         })
     }
+}
+
+fn key_of(id: u64) -> RemoteKey {
+    RemoteKey::decode(id).expect("regions count from 1")
 }
 
 pub(super) struct State {
@@ -70,6 +76,20 @@ impl State {
         moved
     }
 
+    /// # Safety
+    /// As for [`Regions::open_transfer`].
+    unsafe fn start(
+        &mut self,
+        to: ((Peer, Target), Option<u64>),
+        motion: Motion,
+        memory: *mut [u8],
+    ) -> RemoteKey {
+        // SAFETY: the caller's promise.
+        let id = unsafe { self.regions.open_transfer(&mut self.links, to, motion, memory) };
+        self.regions.advance(&mut self.links).unwrap_or_else(|cause| self.halt(&cause));
+        key_of(id)
+    }
+
     /// Loses every peer. From then on the provider touches none of the program's memory.
     #[cold]
     pub(super) fn halt(&mut self, cause: &io::Error) {
@@ -80,11 +100,12 @@ impl State {
             }
             None => drop(endpoint),
         }
+        self.notices.clear();
         self.regions.clear();
     }
 
     pub(super) fn has_news(&self) -> bool {
-        self.links.has_news() || !self.regions.written.is_empty()
+        self.links.has_news() || !self.regions.ended.is_empty()
     }
 
     #[inline]
@@ -100,13 +121,14 @@ pub(super) struct Shared {
     pub(super) driver_call: Notify,
     /// How long a peer may leave the provider without an answer.
     pub(super) timeout: Duration,
+    pub(super) offload: Offload,
 }
 
 impl Shared {
     pub(super) fn new(
         links: Links,
         retirement: Option<Arc<Retirement>>,
-        timeout: Duration,
+        (timeout, offload): (Duration, Offload),
     ) -> io::Result<Self> {
         let state = State {
             links,
@@ -118,7 +140,13 @@ impl Shared {
             has_signalled: false,
             driver_rests: false,
         };
-        Ok(Self { state: state.into(), news: Event::new()?, driver_call: Notify::new(), timeout })
+        Ok(Self {
+            state: state.into(),
+            news: Event::new()?,
+            driver_call: Notify::new(),
+            timeout,
+            offload,
+        })
     }
 
     #[inline]
@@ -167,14 +195,46 @@ impl Shared {
 
 impl Rdma for Shared {
     fn reaches(&self, peer: Peer) -> bool {
-        self.lock().links.address_of(peer).is_some()
+        self.lock().links.carries_packets_for(peer)
+    }
+
+    fn offload(&self, peer: Peer) -> Offload {
+        self.lock().links.address_of(peer).map_or(Offload::Nothing, |_| self.offload)
+    }
+
+    fn has_atomic(&self, atomic: Atomic) -> bool {
+        let mut state = self.lock();
+        state
+            .links
+            .endpoint()
+            .is_some_and(|it| it.chunk_bytes_max(Motion::Atomic(atomic), true) > 0)
+    }
+
+    unsafe fn publish(&self, memory: *mut [u8]) -> Option<(RemoteKey, Target)> {
+        let mut state = self.lock();
+        let State { regions, links, .. } = &mut *state;
+        // SAFETY: the caller's promise, and `close` keeps the rule of regions.
+        let (id, target) = unsafe { regions.open_window(links, memory) }?;
+        // A window must not take the locked memory that the provider will need for itself.
+        let leaves_enough = locked_bytes_max().is_none()
+            || links.endpoint().is_some_and(|endpoint| endpoint.can_pin(LOCKED_BYTES_MIN / 2));
+        drop(state);
+        if !leaves_enough {
+            self.close(key_of(id));
+        }
+        leaves_enough.then(|| (key_of(id), target))
+    }
+
+    unsafe fn access(&self, to: (Peer, Target), motion: Motion, memory: *mut [u8]) -> RemoteKey {
+        // SAFETY: likewise.
+        self.with(|state| unsafe { state.start((to, None), motion, memory) })
     }
 
     unsafe fn expose(&self, peer: Peer, memory: *mut [u8]) -> Option<(RemoteKey, Target)> {
         let State { regions, links, .. } = &mut *self.lock();
         // SAFETY: the caller's promise, and `close` keeps the rule of regions.
         let (id, target) = unsafe { regions.open_sink(links, peer, memory) }?;
-        RemoteKey::decode(id).zip(Some(target))
+        Some((key_of(id), target))
     }
 
     fn seal(&self, key: RemoteKey) {
@@ -187,17 +247,16 @@ impl Rdma for Shared {
         memory: *const [u8],
     ) -> Option<RemoteKey> {
         self.with(|state| {
-            let State { regions, links, .. } = state;
-            // SAFETY: likewise.
-            let id = unsafe { regions.open_source(links, (peer, key.0.get(), target), memory) }?;
-            regions.advance(links).unwrap_or_else(|cause| state.halt(&cause));
-            RemoteKey::decode(id)
+            let (to, sink) = ((peer, target), key.0.get());
+            // SAFETY: likewise, and nothing comes back.
+            (!state.regions.take_closing(peer, sink)).then(|| unsafe {
+                state.start((to, Some(sink)), Motion::Stream, memory.cast_mut())
+            })
         })
     }
 
-    fn take_written(&self) -> Option<(RemoteKey, usize)> {
-        let (id, bytes) = self.lock().regions.written.pop_front()?;
-        RemoteKey::decode(id).zip(Some(bytes))
+    fn take_ended(&self) -> Option<(RemoteKey, usize)> {
+        self.lock().regions.ended.pop_front().map(|(id, bytes)| (key_of(id), bytes))
     }
 
     fn close(&self, key: RemoteKey) {
@@ -205,7 +264,7 @@ impl Rdma for Shared {
         let mut is_closed = |state: &mut State| {
             let outcome = match state.regions.try_close(&mut state.links, key.0.get()) {
                 Ok(false) if began.get_or_insert_with(Instant::now).elapsed() > self.timeout => {
-                    Err(io::Error::other("a long message over ofi could not be called off in time"))
+                    Err(io::Error::other("a transfer over ofi could not be called off in time"))
                 }
                 outcome => outcome,
             };

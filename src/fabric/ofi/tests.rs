@@ -113,7 +113,7 @@ fn writers() -> (Vec<Rank<AsFabric>>, [Arc<dyn Rdma>; 2]) {
 fn finish_write(ranks: &mut [Rank<AsFabric>], writer: &dyn Rdma, write: RemoteKey) -> usize {
     let mut over = None;
     ranks[0].run_until(|_| {
-        over = writer.take_written();
+        over = writer.take_ended();
         over.is_some()
     });
     let goal = ranks[0].sent[1] + 1;
@@ -139,7 +139,8 @@ fn a_write_passes_no_bounce_buffer_and_stays_within_its_region() {
         writer.close(write);
     }
     assert!(sink == [&[255], &source[..], &[255]].concat());
-    assert_eq!(ranks[0].fabric.0.counts(), [2, 0, source.len() as u64]);
+    let counts = ranks[0].fabric.0.counts();
+    assert_eq!([counts.injected, counts.buffered, counts.written], [2, 0, source.len() as u64]);
 }
 
 #[test]
@@ -186,7 +187,7 @@ fn a_closed_region_is_not_written() {
 fn a_strangers_packets_change_nothing() {
     let mut ranks = introduce(job(2));
     let offer = card::choose(card::offers(Library::get(2).unwrap()).unwrap(), &wish(0)).unwrap();
-    let sizes = Sizes { peers: 2, buffer_bytes: 1 << 10, receives: 1, sends: 1, writes: 0 };
+    let sizes = Sizes { peers: 2, buffer_bytes: 1 << 10, receives: 1, sends: 1, chunks: 0 };
     let (mut stranger, mut buffers) = Endpoint::open(offer, sizes).unwrap();
     let address = ranks[1].fabric.address();
     let name = &address[address.iter().position(|&byte| byte == b'\n').unwrap() + 1..];

@@ -16,9 +16,9 @@ use super::packet::Kind;
 use super::regions::CHUNKS_IN_FLIGHT_MAX;
 use super::shared::{Retirement, Shared};
 use crate::fabric::transport::{Capabilities, Handle, Receiver, Transport};
-use crate::fabric::{PROTOCOL_VERSION, Peer, Rdma};
+use crate::fabric::{Offload, PROTOCOL_VERSION, Peer, Rdma};
 use crate::sys::limits::locked_bytes_max;
-use crate::sys::ofi::{Endpoint, Library, Offer, Sizes};
+use crate::sys::ofi::{Atomic, AtomicOp, Endpoint, Library, Motion, Number, Offer, Sizes};
 use crate::sys::poll::task;
 use crate::sys::thread::spawn_deaf;
 use crate::tuning::Tuning;
@@ -30,7 +30,7 @@ const SOCKET_PACKET_BYTES: usize = 65 << 10;
 /// The bounce buffers of each direction.
 const BUFFERS: usize = 64;
 /// rxm pins about half of this for itself, but only once packets flow, when a refusal would be a hang.
-const LOCKED_BYTES_MIN: usize = 64 << 20;
+pub(super) const LOCKED_BYTES_MIN: usize = 64 << 20;
 /// Before the helper runs, the pause between two calls of the provider.
 const START_NAP: Duration = Duration::from_micros(200);
 
@@ -97,9 +97,12 @@ impl Ofi {
         let address_format = offer.address_format;
 
         let buffer_bytes = if provider == "tcp" { SOCKET_PACKET_BYTES } else { PACKET_BYTES };
-        let (peers, writes) = (member.size, CHUNKS_IN_FLIGHT_MAX);
-        let sizes = Sizes { peers, buffer_bytes, receives: BUFFERS, sends: BUFFERS, writes };
+        let (peers, chunks) = (member.size, CHUNKS_IN_FLIGHT_MAX);
+        let sizes = Sizes { peers, buffer_bytes, receives: BUFFERS, sends: BUFFERS, chunks };
+        let wanted = card::offload_wanted(&offer);
+        let offer = if wanted == Offload::Atomics { offer.preferring_atomics() } else { offer };
         let (mut endpoint, buffers) = Endpoint::open(offer, sizes)?;
+        let offload = wanted.min(offload_of(&mut endpoint));
         let is_limited = locked_bytes_max().is_some_and(|bytes| bytes < LOCKED_BYTES_MIN as u64);
         if is_card && is_limited && !endpoint.can_pin(LOCKED_BYTES_MIN) {
             let cause = format!("it may need {} MiB", LOCKED_BYTES_MIN >> 20);
@@ -112,7 +115,7 @@ impl Ofi {
         );
         let (name, descriptor) = (endpoint.name()?, endpoint.wait_descriptor()?);
         let links = Links::new((Peer::new(member.rank), token), endpoint, buffers)?;
-        let shared = Arc::new(Shared::new(links, retirement, member.timeout)?);
+        let shared = Arc::new(Shared::new(links, retirement, (member.timeout, offload))?);
         helper.spawn(task(Driver::new(shared.clone(), descriptor).run()));
         Ok(Self { shared, dialect, place, name, arrivals: Vec::new() })
     }
@@ -129,10 +132,20 @@ impl Ofi {
 
     /// As [`Transport::add_peer`], which may follow for the same peer.
     pub(crate) fn introduce(&self, peer: Peer, address: &[u8]) -> io::Result<()> {
+        self.add(peer, address, false)
+    }
+
+    /// For this rank itself, and one that shares memory with it. A card's atomics are not atomic for a
+    /// processor, so theirs must pass the card too.
+    pub(crate) fn introduce_neighbor(&self, peer: Peer, address: &[u8]) -> io::Result<()> {
+        if self.shared.offload == Offload::Atomics { self.add(peer, address, true) } else { Ok(()) }
+    }
+
+    fn add(&self, peer: Peer, address: &[u8], is_near: bool) -> io::Result<()> {
         let mut fields = address.splitn(2, |&byte| byte == b'\n');
         match (fields.next().map(String::from_utf8_lossy), fields.next()) {
             (Some(dialect), Some(name)) if dialect == self.dialect => {
-                self.shared.lock().links.add(peer, name)
+                self.shared.lock().links.add(peer, name, is_near)
             }
             (Some(theirs), Some(_)) => Err(io::Error::other(format!(
                 "rank {} has {theirs}, but this rank {}; give all hosts the same FI_PROVIDER and \
@@ -180,12 +193,20 @@ impl Ofi {
         Ok(outcome)
     }
 
-    /// The bytes that were injected, sent from bounce buffers, and written in place.
-    pub(super) fn counts(&self) -> [u64; 3] {
-        let state = self.shared.lock();
-        let Counts { injected, buffered } = state.links.counts;
-        [injected, buffered, state.regions.written_bytes]
+    pub(super) fn counts(&self) -> Counts {
+        self.shared.lock().links.counts
     }
+}
+
+fn offload_of(endpoint: &mut Endpoint) -> Offload {
+    use AtomicOp::{Read, Swap, Write};
+    let needed = [(Read, true), (Swap, true), (Write, true), (Write, false)];
+    let has_all = Number::UNSIGNED.into_iter().all(|number| {
+        needed.into_iter().all(|(op, fetches)| {
+            endpoint.chunk_bytes_max(Motion::Atomic(Atomic { op, number, fetches }), true) > 0
+        })
+    });
+    if has_all { Offload::Atomics } else { Offload::Copies }
 }
 
 impl Transport for Ofi {
@@ -261,8 +282,8 @@ impl Transport for Ofi {
             state.halt(&io::Error::other("this rank has shut down"));
         }
         drop(state);
-        let [injected, buffered, written] = self.counts();
-        tracing::info!(injected, buffered, written, "bytes sent over ofi");
+        let Counts { injected, buffered, written, one_sided } = self.counts();
+        tracing::info!(injected, buffered, written, one_sided, "bytes moved over ofi");
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use super::registry::{Keeper, Registration, Service, Windows};
+use super::registry::{Keeper, Link, Registration, Service, Windows};
 use crate::engine::{Engine, Entered, Runtime};
 use crate::fabric::{Peer, RemoteKey, RemoteMemory};
 use crate::rma::holds::HeldLock;
@@ -90,9 +90,14 @@ impl<'r> WindowEngine<'r> {
         let (remote, mut service) = (remote?.clone(), self.service());
         let link = service.link(id, rank);
         let key = (*link.key.get_or_insert_with(|| remote.find(peer, name)))?;
-        let (is_dirty, last_answered) = (link.is_dirty, link.last_answered);
-        (!is_dirty && last_answered.is_none_or(|last| self.is_done(last)))
-            .then_some((remote, peer, key))
+        self.has_no_frames_under_way(id, rank).then_some((remote, peer, key))
+    }
+
+    /// Whether all accesses by frames to `rank`'s part are known to be done.
+    pub(super) fn has_no_frames_under_way(&mut self, id: u64, rank: usize) -> bool {
+        let mut service = self.service();
+        let &mut Link { is_dirty, last_answered, .. } = service.link(id, rank);
+        !is_dirty && last_answered.is_none_or(|last| self.is_done(last))
     }
 
     /// This rank's own attached memory, which stays while the engine is locked.

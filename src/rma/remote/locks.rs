@@ -110,8 +110,8 @@ impl Service<'_> {
                 for exclusion in [Exclusion::Shared, Exclusion::Exclusive] {
                     let count = std::mem::take(&mut link.locks[exclusion as usize]);
                     held.extend(std::iter::repeat_n((id, exclusion), count));
-                    // It may not know that it is lost, and go on with single copies.
-                    window.of.published.take_if(|_| count > 0);
+                    // It may not know that it is lost, and go on with single copies or its card.
+                    window.of.published.retain(|_| count == 0);
                 }
             }
         }

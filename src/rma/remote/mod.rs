@@ -4,6 +4,7 @@
 //! An *origin* sends RMA operations to a *target*. Each peer's frames stay in order and are carried
 //! out as they arrive, so one answer vouches for all that went before it.
 
+mod card;
 mod engine;
 mod locks;
 mod op;

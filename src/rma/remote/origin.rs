@@ -56,9 +56,18 @@ pub enum Until {
 }
 
 /// Takes the program's buffer back on every way out but the planned one.
-struct Revoker<'a, 'r> {
-    engine: &'a mut WindowEngine<'r>,
-    id: Option<OpId>,
+pub(super) struct Revoker<'a, 'r> {
+    pub(super) engine: &'a mut WindowEngine<'r>,
+    pub(super) id: Option<OpId>,
+}
+
+impl Revoker<'_, '_> {
+    pub(super) fn await_access(self, to: Address, peer: Peer) -> Result<()> {
+        let Some(id) = self.id else { return Ok(()) };
+        let describe = || Wait::all("an access to a window", [Need::Peer(peer)]).at(to.site);
+        let completion = self.engine.wait_for(describe, |engine| engine.collect(id))?;
+        completion.error.map_or(Ok(()), |error| Err(*error))
+    }
 }
 
 impl Drop for Revoker<'_, '_> {
@@ -202,10 +211,8 @@ impl WindowEngine<'_> {
         link.last_answered = if wants_answer { id } else { link.last_answered };
         link.last_long_get = if is_long_get { id } else { link.last_long_get };
         link.last_long_write = if is_long_write { id } else { link.last_long_write };
-        if let (Some(id), Until::Return) = (id, until) {
-            let describe = || Wait::all("an access to a window", [Need::Peer(peer)]).at(to.site);
-            let completion = engine.wait_for(describe, |engine| engine.collect(id))?;
-            return completion.error.map_or(Ok(None), |error| Err(*error));
+        if id.is_some() && until == Until::Return {
+            return guard.await_access(to, peer).map(|()| None);
         }
         engine.leave_transfer(bytes);
         engine.push_ops(peer, bytes, wants_answer);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::card::Card;
 use super::op::{Opcode, RmaOp};
 use crate::Error;
 use crate::data::op::atomic::Kernels;
@@ -18,8 +19,8 @@ use crate::rma::span::Span;
 /// Keeps memory mapped.
 pub(crate) type Keeper = Arc<dyn Any + Send + Sync>;
 
-/// A part that is exposed for single copies, and what keeps it mapped until that has ended.
-pub(crate) type Published = Box<(ExposedRegion, Keeper)>;
+/// A part that is exposed for single copies or to the card, and what keeps it mapped until that has ended.
+pub(crate) type Published = (ExposedRegion, Keeper);
 
 /// What keeps a window's mapped parts alive, and knows where this rank's [`Control`] lies.
 pub(crate) trait Backing: Any + Send + Sync {
@@ -38,7 +39,7 @@ pub(crate) struct Registration {
     /// The program may hold references into its part, so RMA operations need a lock or an opening.
     pub(crate) is_guarded: bool,
     pub(crate) holds: Arc<Holds>,
-    pub(crate) published: Option<Published>,
+    pub(crate) published: Vec<Published>,
 }
 
 impl Registration {
@@ -56,6 +57,7 @@ pub(super) struct Exposure {
     openings: usize,
     /// By rank, made on first use.
     pub(super) links: HashMap<usize, Link>,
+    pub(super) card: Card,
     /// Calls serve it, but it keeps no helper awake.
     is_dormant: bool,
     has_left: bool,
@@ -128,7 +130,7 @@ impl Exposure {
     }
 
     pub(super) fn detach(&mut self, offset: usize) -> Option<Keeper> {
-        self.of.published = None;
+        self.of.published.clear();
         self.pieces.remove(&offset).map(|(_, keeper)| keeper)
     }
 
@@ -216,6 +218,7 @@ impl<'a> Service<'a> {
             pieces: part.map(|part| (0, part)).into_iter().collect(),
             openings: 0,
             links: HashMap::default(),
+            card: Card::default(),
             is_dormant: true,
             has_left: false,
             children_left: 0,

@@ -14,7 +14,7 @@ use crate::fabric::Peer;
 use crate::rma::control::{Control, Sleepers, Turn};
 
 /// A call's name and site.
-type Call = (&'static str, &'static Location<'static>);
+pub(super) type Call = (&'static str, &'static Location<'static>);
 
 /// Where a flush sees accesses done.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,6 +30,15 @@ pub enum Thoroughness {
 pub(crate) enum Targets<'a> {
     One(usize),
     Among(&'a dyn Fn(usize) -> bool),
+}
+
+impl Targets<'_> {
+    fn include(self, rank: usize) -> bool {
+        match self {
+            Self::One(only) => rank == only,
+            Self::Among(is_target) => is_target(rank),
+        }
+    }
 }
 
 impl From<Option<usize>> for Targets<'_> {
@@ -105,7 +114,7 @@ impl WindowEngine<'_> {
         self.test(|engine| service(engine).take_signals(id, ranks, signal).then_some(())).is_some()
     }
 
-    fn peer_at(&mut self, window: u64, rank: usize) -> Peer {
+    pub(super) fn peer_at(&mut self, window: u64, rank: usize) -> Peer {
         self.service().window(window).of.members.peers[rank]
     }
 
@@ -129,7 +138,7 @@ impl WindowEngine<'_> {
         })
     }
 
-    /// Waits for the accesses by frames to `targets`. Fails if one of them has.
+    /// Waits for the accesses by frames or by the card to `targets`. Fails if one of them has.
     pub(crate) fn flush_window(
         &mut self,
         window: u64,
@@ -155,6 +164,10 @@ impl WindowEngine<'_> {
                 outcome = outcome.and(self.service().ask_for_flush(to, Opcode::Flush, 0));
             }
         }
+        outcome = outcome.and(self.await_card(window, (call, site), |access| {
+            targets.include(access.rank)
+                && (thoroughness == Thoroughness::Target || !access.is_copied)
+        }));
         for rank in ranks {
             let (peer, mut all) = (self.peer_at(window, rank), self.service());
             let link = all.link(window, rank);
@@ -198,6 +211,7 @@ impl WindowEngine<'_> {
 
     /// A flush must follow.
     pub(crate) fn begin_unlock(&mut self, to: Address, exclusion: Exclusion) -> Result<()> {
+        self.await_card(to.window, ("unlock", to.site), |access| access.rank == to.rank)?;
         if let Some(get) = self.service().link(to.window, to.rank).last_long_get {
             let peer = self.peer_at(to.window, to.rank);
             let describe = || Wait::all("unlock", [Need::Peer(peer)]).at(to.site);

@@ -29,7 +29,7 @@ fn open(engine: &mut WindowEngine<'_>) {
         kernels: find_kernel,
         is_guarded: true,
         holds: Arc::new(Holds::new(2)),
-        published: None,
+        published: Vec::new(),
     };
     engine.open_window(registration, Some((mapping.part(controls_end(1), BYTES), mapping)));
 }

@@ -4,8 +4,8 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::ptr::{null, null_mut};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Mutex, OnceLock};
 
 use super::types::{FI_ERRNO_OFFSET, Fabric, FabricAttr, Info, Opaque};
 use crate::sys::thread::while_deaf;
@@ -49,8 +49,10 @@ impl Library {
                 // rxm sizes its completion queue by this, and otherwise answers a call after 10 ms.
                 ("FI_UNIVERSE_SIZE", ranks.max(64).to_string()),
                 ("FI_OFI_RXM_CM_PROGRESS_INTERVAL", "1000".into()),
+                // Before Linux 5.12, a fork would otherwise part a registered page from its card.
+                ("RDMAV_FORK_SAFE", "1".into()),
             ]);
-            keeping_signal_handlers(|| as_library_thread(Self::load)).map_err(|cause| {
+            as_library_thread(Self::load).map_err(|cause| {
                 format!(
                     "libfabric cannot be loaded ({cause}); install it, or give its path in \
                      {PATH_VARIABLE}"
@@ -149,15 +151,18 @@ pub(super) unsafe fn text(string: *const c_char) -> String {
 pub(super) fn as_library_thread<T>(start: impl FnOnce() -> T) -> T {
     let name = rustix::thread::name().ok();
     let name = name.filter(|_| rustix::thread::set_name(THREAD_NAME).is_ok());
-    let outcome = while_deaf(start);
+    let outcome = keeping_signal_handlers(|| while_deaf(start));
     let _ = name.map(|name| rustix::thread::set_name(&name));
     outcome
 }
 
-/// The PSM libraries, which some builds link, take over these signals as they load. A crash would then
-/// leave a file and look like an exit.
+/// The PSM libraries, which some builds link, take over these signals as they load, which a provider
+/// may do at the first `fi_getinfo`. A crash would then leave a file and look like an exit.
 fn keeping_signal_handlers<T>(load: impl FnOnce() -> T) -> T {
     use libc::{SIGABRT, SIGBUS, SIGILL, SIGINT, SIGSEGV, SIGTERM};
+    // Ranks that are threads must not take the library's handlers for the program's.
+    static ALONE: Mutex<()> = Mutex::new(());
+    let _alone = ALONE.lock();
     let actions = [SIGABRT, SIGBUS, SIGILL, SIGINT, SIGSEGV, SIGTERM].map(|signal| {
         // SAFETY: all zeroes is an action, and the call only fills it.
         unsafe {

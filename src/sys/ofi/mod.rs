@@ -18,6 +18,9 @@ mod offer;
 mod types;
 
 pub(crate) use self::buffer::Buffer;
-pub(crate) use self::endpoint::{Address, Completion, Endpoint, Registration, Sizes, Work};
+pub(crate) use self::endpoint::{
+    Address, Atomic, AtomicOp, Chunk, Completion, Endpoint, Local, Motion, Number, Registration,
+    Sizes, Work,
+};
 pub(crate) use self::library::{Library, THREAD_NAME};
 pub(crate) use self::offer::Offer;

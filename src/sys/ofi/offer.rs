@@ -48,6 +48,7 @@ pub(super) struct Terms {
     pub(super) receives_max: usize,
     /// Whether a send arrives after the writes that were posted before it.
     pub(super) sends_follow_writes: bool,
+    pub(super) has_atomics: bool,
     pub(super) registration_mode: c_int,
     pub(super) key_bytes: usize,
     pub(super) address_vector_type: c_int,
@@ -71,11 +72,11 @@ pub(crate) struct Offer {
 }
 
 impl Offer {
-    /// All that can send reliable datagrams and write remote memory, in the library's order.
+    /// All that can send reliable datagrams and read and write remote memory, in the library's order.
     pub(crate) fn all(library: &'static Library) -> io::Result<Vec<Self>> {
         // Some providers keep an order only when asked, and others drop out when asked.
-        let mut offers = Self::with_order(library, FI_ORDER_SAW)?;
-        offers.extend(Self::with_order(library, 0)?);
+        let mut offers = Self::with(library, 0, FI_ORDER_SAW)?;
+        offers.extend(Self::with(library, 0, 0)?);
         let mut distinct = Vec::<Self>::new();
         for offer in offers {
             if distinct.iter().all(|other| other.place() != offer.place()) {
@@ -85,16 +86,24 @@ impl Offer {
         Ok(distinct)
     }
 
+    /// The same with atomics, if its provider has any. They cost some providers an order.
+    pub(crate) fn preferring_atomics(self) -> Self {
+        let mut others = Self::with(self.info.library(), FI_ATOMIC, 0).into_iter().flatten();
+        others.find(|other| other.place() == self.place()).unwrap_or(self)
+    }
+
     fn place(&self) -> (&str, &str, &str, Option<IpAddr>) {
         (&self.provider, &self.fabric, &self.domain, self.ip)
     }
 
-    fn with_order(library: &'static Library, order: u64) -> io::Result<Vec<Self>> {
+    /// Those that also have the `extra` capabilities, and keep `order`.
+    fn with(library: &'static Library, extra: u64, order: u64) -> io::Result<Vec<Self>> {
         // SAFETY: rule 1. An empty `fi_info` has all its attributes, zeroed.
         unsafe {
             let hints = InfoList::copy_of(library, null())?;
             let wanted = &mut *hints.first();
-            wanted.caps = FI_MSG | FI_SEND | FI_RECV | FI_RMA | FI_WRITE | FI_REMOTE_WRITE;
+            wanted.caps = FI_MSG | FI_SEND | FI_RECV | FI_RMA | FI_READ | FI_WRITE;
+            wanted.caps |= FI_REMOTE_READ | FI_REMOTE_WRITE | extra;
             wanted.mode = FI_CONTEXT | FI_CONTEXT2;
             (*wanted.ep_attr).r#type = FI_EP_RDM;
             ((*wanted.tx_attr).msg_order, (*wanted.rx_attr).msg_order) = (order, order);
@@ -114,7 +123,11 @@ impl Offer {
             let _found = NonNull::new(next).map(|first| InfoList(library, first));
             let mut offers = Vec::new();
             while let Some(info) = next.as_ref() {
-                offers.push(Self::read(info, InfoList::copy_of(library, info)?));
+                offers.push(Self::read(
+                    info,
+                    InfoList::copy_of(library, info)?,
+                    extra & FI_ATOMIC != 0,
+                ));
                 next = info.next;
             }
             Ok(offers)
@@ -123,7 +136,7 @@ impl Offer {
 
     /// # Safety
     /// `info` is from `fi_getinfo`.
-    unsafe fn read(info: &Info, copy: InfoList) -> Self {
+    unsafe fn read(info: &Info, copy: InfoList, has_atomics: bool) -> Self {
         // SAFETY: rule 1. Only the card, its attributes and the address may be null.
         unsafe {
             let (tx, domain, fabric) = (&*info.tx_attr, &*info.domain_attr, &*info.fabric_attr);
@@ -156,6 +169,7 @@ impl Offer {
                     receives_max: (*info.rx_attr).size,
                     sends_follow_writes: tx.msg_order & (*info.rx_attr).msg_order & FI_ORDER_SAW
                         != 0,
+                    has_atomics,
                     registration_mode: domain.mr_mode,
                     key_bytes: domain.mr_key_size,
                     address_vector_type: domain.av_type,

@@ -19,9 +19,12 @@ macro_rules! constants {
 constants! {
     FI_MSG: u64 = 1 << 1;
     FI_RMA: u64 = 1 << 2;
+    FI_ATOMIC: u64 = 1 << 4;
+    FI_READ: u64 = 1 << 8;
     FI_WRITE: u64 = 1 << 9;
     FI_RECV: u64 = 1 << 10;
     FI_SEND: u64 = 1 << 11;
+    FI_REMOTE_READ: u64 = 1 << 12;
     FI_REMOTE_WRITE: u64 = 1 << 13;
     FI_COMPLETION: u64 = 1 << 24;
     FI_DELIVERY_COMPLETE: u64 = 1 << 28;
@@ -46,6 +49,29 @@ constants! {
     FI_WAIT_FD: c_int = 3;
     FI_GETWAIT: c_int = 5;
     FI_ENABLE: c_int = 6;
+    FI_MIN: c_int = 0;
+    FI_MAX: c_int = 1;
+    FI_SUM: c_int = 2;
+    FI_PROD: c_int = 3;
+    FI_LOR: c_int = 4;
+    FI_LAND: c_int = 5;
+    FI_BOR: c_int = 6;
+    FI_BAND: c_int = 7;
+    FI_LXOR: c_int = 8;
+    FI_BXOR: c_int = 9;
+    FI_ATOMIC_READ: c_int = 10;
+    FI_ATOMIC_WRITE: c_int = 11;
+    FI_CSWAP: c_int = 12;
+    FI_INT8: c_int = 0;
+    FI_UINT8: c_int = 1;
+    FI_INT16: c_int = 2;
+    FI_UINT16: c_int = 3;
+    FI_INT32: c_int = 4;
+    FI_UINT32: c_int = 5;
+    FI_INT64: c_int = 6;
+    FI_UINT64: c_int = 7;
+    FI_FLOAT: c_int = 8;
+    FI_DOUBLE: c_int = 9;
     FI_EAGAIN: c_int = libc::EAGAIN;
     FI_ENODATA: c_int = libc::ENODATA;
     FI_ERRNO_OFFSET: c_int = 256;
@@ -78,6 +104,7 @@ macro_rules! structs {
 pub(super) type Opaque = *mut c_void;
 /// A function of a table that rmpi never calls.
 type Unused = usize;
+type IsValid = unsafe extern "C" fn(*mut Ep, c_int, c_int, *mut usize) -> c_int;
 
 // After each name, how the size in C compares with the size here.
 structs! {
@@ -265,6 +292,8 @@ structs! {
         cm: *const CmOps,
         msg: *const MsgOps,
         rma: *const RmaOps,
+        tagged: Opaque,
+        atomic: *const AtomicOps,
     }
     CmOps = "fi_ops_cm" >= {
         size: usize,
@@ -285,7 +314,7 @@ structs! {
         size: usize,
         read: Unused,
         readv: Unused,
-        readmsg: Unused,
+        readmsg: unsafe extern "C" fn(*mut Ep, *const RmaMessage, u64) -> isize,
         write: Unused,
         writev: Unused,
         writemsg: unsafe extern "C" fn(*mut Ep, *const RmaMessage, u64) -> isize,
@@ -305,6 +334,46 @@ structs! {
         len: usize,
         key: u64,
     }
+    AtomicOps = "fi_ops_atomic" >= {
+        size: usize,
+        write: Unused,
+        writev: Unused,
+        writemsg: unsafe extern "C" fn(*mut Ep, *const AtomicMessage, u64) -> isize,
+        inject: Unused,
+        readwrite: Unused,
+        readwritev: Unused,
+        readwritemsg: unsafe extern "C" fn(
+            *mut Ep, *const AtomicMessage, *mut Ioc, *mut Opaque, usize, u64) -> isize,
+        compwrite: Unused,
+        compwritev: Unused,
+        compwritemsg: unsafe extern "C" fn(
+            *mut Ep, *const AtomicMessage, *const Ioc, *mut Opaque, usize,
+            *mut Ioc, *mut Opaque, usize, u64) -> isize,
+        writevalid: IsValid,
+        readwritevalid: IsValid,
+        compwritevalid: IsValid,
+    }
+    AtomicMessage = "fi_msg_atomic" == {
+        msg_iov: *const Ioc,
+        desc: *mut Opaque,
+        iov_count: usize,
+        addr: u64,
+        rma_iov: *const RmaIoc,
+        rma_iov_count: usize,
+        datatype: c_int,
+        op: c_int,
+        context: Opaque,
+        data: u64,
+    }
+    Ioc = "fi_ioc" == {
+        addr: *mut u8,
+        count: usize,
+    }
+    RmaIoc = "fi_rma_ioc" == {
+        addr: u64,
+        count: usize,
+        key: u64,
+    }
     Context = "fi_context2" == {
         internal: [usize; 8],
     }
@@ -318,7 +387,8 @@ mod tests {
     #[test]
     #[ignore = "needs libfabric's headers: tests/ofi/run"]
     fn layouts_and_constants_are_those_of_the_headers() {
-        let headers = ["fabric", "fi_cm", "fi_domain", "fi_endpoint", "fi_errno", "fi_rma"];
+        let headers =
+            ["fabric", "fi_atomic", "fi_cm", "fi_domain", "fi_endpoint", "fi_errno", "fi_rma"];
         let includes = headers.map(|name| format!("#include <rdma/{name}.h>\n")).concat();
         let compiles = |facts: &[String], errors: Stdio| {
             let mut compiler = Command::new("cc");

@@ -1,5 +1,6 @@
-//! The rendezvous over a network with RDMA: the receiver exposes its buffer, and the sender writes it.
+//! Operations whose data a network moves by RDMA: long messages, and accesses to windows.
 //!
+//! In the rendezvous the receiver exposes its buffer, and the sender writes it.
 //! Only a matched message is ever exposed, so revoking an unmatched send needs nobody's leave. The
 //! sender's `Done` ends the writing, and counts the bytes. Any that are left, because a buffer could
 //! not be registered or was revoked, follow in frames.
@@ -10,7 +11,9 @@ use std::sync::Arc;
 use super::channel::{Stream, Transfers};
 use super::frame::Frame;
 use super::operation::{OpId, Operation, Phase};
+use crate::Error;
 use crate::fabric::{ExposedRegion, Peer, Rdma, RemoteKey, Target};
+use crate::sys::ofi::Motion;
 
 #[derive(Clone, Copy)]
 struct Write {
@@ -34,14 +37,32 @@ impl Write {
     }
 }
 
-pub(super) struct Writes {
-    rdma: Option<Arc<dyn Rdma>>,
-    under_way: Vec<(RemoteKey, Write)>,
+fn end_access(Transfers { operations, channels }: &mut Transfers, id: OpId, bytes: usize) {
+    let Some(op) = operations.get(id).filter(|op| op.phase() != Phase::Done) else { return };
+    if bytes == op.completion().bytes {
+        return operations.complete(id);
+    }
+    let broken = || Error::other("the network has failed an access to a window");
+    operations.fail(id, channels.obstacle(op.peer()).unwrap_or_else(broken));
 }
 
-impl Writes {
+enum Purpose {
+    Message(Write),
+    Access(OpId),
+}
+
+pub(super) struct RdmaTransfers {
+    rdma: Option<Arc<dyn Rdma>>,
+    under_way: Vec<(RemoteKey, Purpose)>,
+}
+
+impl RdmaTransfers {
     pub(super) fn new(rdma: Option<Arc<dyn Rdma>>) -> Self {
         Self { rdma, under_way: Vec::new() }
+    }
+
+    pub(super) fn rdma(&self) -> Option<&Arc<dyn Rdma>> {
+        self.rdma.as_ref()
     }
 
     fn rdma_to(&self, peer: Peer) -> Option<&Arc<dyn Rdma>> {
@@ -88,17 +109,41 @@ impl Writes {
             unsafe { ExposedRegion::written_to(rdma, to, memory) }
         });
         let Some(region) = region else { return write.end(transfers, 0) };
-        self.under_way.push((region.key(), write));
+        self.under_way.push((region.key(), Purpose::Message(write)));
         op.keep_exposed(region);
     }
 
-    /// Tells the receivers of the writes that are over, and returns whether there were any.
+    /// Starts `motion` on all the memory of `id`, which is contiguous, and a sink if anything comes back.
+    pub(super) fn access(
+        &mut self,
+        (id, op): (OpId, &mut Operation),
+        to: (Peer, Target),
+        motion: Motion,
+    ) {
+        let (rdma, bytes) =
+            (self.rdma.as_ref().expect("it has given the target"), op.completion().bytes);
+        let memory = match motion {
+            Motion::Write => op.source().map(|all| std::ptr::from_ref(&all[..bytes]).cast_mut()),
+            _ => op.sink().and_then(|sink| sink.slice_mut(0..bytes)).map(std::ptr::from_mut),
+        };
+        // SAFETY: the operation closes the region before it lets go of its memory, and no frame is for it.
+        let region = unsafe {
+            ExposedRegion::accessing(rdma, to, motion, memory.expect("it is contiguous"))
+        };
+        self.under_way.push((region.key(), Purpose::Access(id)));
+        op.keep_exposed(region);
+    }
+
+    /// Settles the transfers that are over, and returns whether there were any.
     #[inline(never)]
     pub(super) fn end(&mut self, transfers: &mut Transfers) -> bool {
         let before = self.under_way.len();
-        while let Some((key, written)) = self.rdma.as_ref().and_then(|rdma| rdma.take_written()) {
+        while let Some((key, written)) = self.rdma.as_ref().and_then(|rdma| rdma.take_ended()) {
             if let Some(at) = self.under_way.iter().position(|&(other, _)| other == key) {
-                self.under_way.swap_remove(at).1.end(transfers, written);
+                match self.under_way.swap_remove(at).1 {
+                    Purpose::Message(write) => write.end(transfers, written),
+                    Purpose::Access(id) => end_access(transfers, id, written),
+                }
             }
         }
         self.under_way.len() < before

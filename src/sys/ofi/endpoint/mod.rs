@@ -1,5 +1,8 @@
 //! A reliable datagram endpoint, with a domain, an address vector and a completion queue of its own.
 
+mod one_sided;
+mod registration;
+
 use std::cell::UnsafeCell;
 use std::ffi::c_int;
 use std::io;
@@ -10,12 +13,13 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+pub(crate) use self::one_sided::{Atomic, AtomicOp, Chunk, Local, Motion, Number};
+pub(crate) use self::registration::Registration;
 use super::buffer::{Buffer, Pool};
 use super::library::{Library, as_library_thread};
 use super::object::Object;
 use super::offer::{InfoList, Offer, Terms};
 use super::types::*;
-use crate::sys::random::random;
 
 /// `FI_NAME_MAX` is 64, but shm's names may be as long as a path.
 const NAME_BYTES_MAX: usize = 256;
@@ -33,14 +37,15 @@ pub(crate) struct Sizes {
     pub(crate) buffer_bytes: usize,
     pub(crate) receives: usize,
     pub(crate) sends: usize,
-    pub(crate) writes: usize,
+    pub(crate) chunks: usize,
 }
 
 /// An operation, with its caller's number for it.
 pub(crate) enum Work {
     Receive(Buffer),
     Send(Buffer, u32),
-    Write(u64),
+    /// With its bounce buffer, if it has one.
+    Chunk(Chunk, Option<Buffer>),
 }
 
 pub(crate) struct Completion {
@@ -48,14 +53,6 @@ pub(crate) struct Completion {
     pub(crate) work: Option<Work>,
     /// For a receive, its length.
     pub(crate) outcome: io::Result<usize>,
-}
-
-/// Memory that the provider may use, until [`Endpoint::deregister`] or the endpoint's end.
-pub(crate) struct Registration {
-    id: u64,
-    /// What a peer calls its first byte.
-    pub(crate) address: u64,
-    pub(crate) key: u64,
 }
 
 /// The fields are in the order in which they must be dropped.
@@ -100,7 +97,8 @@ impl Endpoint {
         let memory = endpoint.pool.insert(pool).memory();
         if endpoint.registers_local_memory() {
             // SAFETY: the pool is dropped after the registrations.
-            let registration = unsafe { endpoint.register(memory, FI_SEND | FI_RECV) }?;
+            let registration =
+                unsafe { endpoint.register(memory, FI_SEND | FI_RECV | FI_READ | FI_WRITE) }?;
             endpoint.pool_descriptor = endpoint.descriptor_of(&registration);
         }
         Ok((endpoint, buffers))
@@ -108,7 +106,7 @@ impl Endpoint {
 
     fn open_objects(info: InfoList, terms: Terms, sizes: Sizes) -> io::Result<Self> {
         let (library, offered, none) = (info.library(), info.first(), null_mut());
-        let operations = sizes.receives + sizes.sends + sizes.writes;
+        let operations = sizes.receives + sizes.sends + sizes.chunks;
         // SAFETY: rules 1 and 2. After an error these are dropped from the last to the first.
         unsafe {
             let fabric = Object::open(library, "fi_fabric", |fabric| {
@@ -193,10 +191,6 @@ impl Endpoint {
     #[inline]
     pub(crate) fn inject_bytes_max(&self) -> usize {
         self.terms.inject_bytes_max
-    }
-
-    pub(crate) fn write_bytes_max(&self) -> usize {
-        self.terms.message_bytes_max
     }
 
     /// What a peer gives to [`insert`](Self::insert).
@@ -309,39 +303,6 @@ impl Endpoint {
         Ok(entry.map(|entry| *entry = buffers.pop().map(Work::Receive)).is_some())
     }
 
-    /// Writes `from` to an address under a key of a peer's. A packet that is sent after its
-    /// completion arrives after its bytes. Returns whether the provider had room.
-    ///
-    /// # Safety
-    /// Rule 3. `from` lies in `source`, which came from [`register_source`](Self::register_source).
-    pub(crate) unsafe fn write(
-        &mut self,
-        (Address(to), address, key): (Address, u64, u64),
-        (from, source): (*const [u8], Option<&Registration>),
-        number: u64,
-    ) -> io::Result<bool> {
-        let mut descriptor = source.map_or(null_mut(), |source| self.descriptor_of(source));
-        let local = libc::iovec { iov_base: from.cast_mut().cast(), iov_len: from.len() };
-        let remote = RmaIov { addr: address, len: from.len(), key };
-        let flags =
-            FI_COMPLETION | if self.terms.sends_follow_writes { 0 } else { FI_DELIVERY_COMPLETE };
-        let entry = self.post("fi_writemsg", |endpoint, context| {
-            let message = RmaMessage {
-                msg_iov: &local,
-                desc: &mut descriptor,
-                iov_count: 1,
-                addr: to,
-                rma_iov: &remote,
-                rma_iov_count: 1,
-                context,
-                data: 0,
-            };
-            // SAFETY: the caller's promise. Without `FI_ASYNC_IOV` the lists need not outlast the call.
-            unsafe { ((*(*endpoint).rma).writemsg)(endpoint, &message, flags) }
-        })?;
-        Ok(entry.map(|entry| *entry = Some(Work::Write(number))).is_some())
-    }
-
     /// Lets the provider move, and adds some of the operations that have ended to `completions`.
     #[inline]
     pub(crate) fn poll(&mut self, completions: &mut Vec<Completion>) -> io::Result<()> {
@@ -376,7 +337,7 @@ impl Endpoint {
         if self.is_taken("fi_cq_readerr", count)? && count > 0 {
             let work = self.take_work(failure.op_context);
             // What fails on its way in is the sender's to find, who may be a stranger.
-            if work.is_some() || failure.flags & (FI_SEND | FI_WRITE) != 0 {
+            if work.is_some() || failure.flags & (FI_SEND | FI_READ | FI_WRITE) != 0 {
                 let cause = self.library().error("libfabric", failure.err.wrapping_abs());
                 completions.push(Completion { work, outcome: Err(cause) });
             }
@@ -389,81 +350,6 @@ impl Endpoint {
         let offset = context.addr().wrapping_sub(self.contexts.as_ptr().addr());
         let index = offset / size_of::<Context>();
         self.posted.get_mut(index)?.take().inspect(|_| self.vacant.push(index))
-    }
-
-    fn registers_local_memory(&self) -> bool {
-        self.terms.registration_mode & FI_MR_LOCAL != 0
-    }
-
-    /// Whether the kernel lets the provider pin so many more `bytes`.
-    pub(crate) fn can_pin(&mut self, bytes: usize) -> bool {
-        let Ok(pool) = Pool::new(bytes) else { return false };
-        // SAFETY: the pool outlasts the registration, or is never unmapped.
-        let Ok(registration) = (unsafe { self.register(pool.memory(), FI_SEND | FI_RECV) }) else {
-            return false;
-        };
-        if !self.deregister(registration) {
-            std::mem::forget(pool);
-        }
-        true
-    }
-
-    /// Prepares `memory` to be written from. Gives `None` if the provider needs nothing for that.
-    ///
-    /// # Safety
-    /// It stays valid while it is registered.
-    pub(crate) unsafe fn register_source(
-        &mut self,
-        memory: *const [u8],
-    ) -> io::Result<Option<Registration>> {
-        let is_needed = self.registers_local_memory();
-        // SAFETY: the caller's promise.
-        is_needed.then(|| unsafe { self.register(memory.cast_mut(), FI_WRITE) }).transpose()
-    }
-
-    /// Lets whoever has the key write `memory`.
-    ///
-    /// # Safety
-    /// It stays valid while it is registered, and until the writes that have begun by then are over.
-    pub(crate) unsafe fn register_sink(&mut self, memory: *mut [u8]) -> io::Result<Registration> {
-        // SAFETY: the caller's promise.
-        unsafe { self.register(memory, FI_REMOTE_WRITE) }
-    }
-
-    unsafe fn register(&mut self, memory: *mut [u8], access: u64) -> io::Result<Registration> {
-        let (library, domain, mode) = (self.library(), &self.domain, self.terms.registration_mode);
-        // Where the key is ours to choose, a stranger must not be able to guess it.
-        let key = match mode & FI_MR_PROV_KEY {
-            0 => random::<u64>()? >> (64 - 8 * self.terms.key_bytes.clamp(1, 8)),
-            _ => 0,
-        };
-        // SAFETY: rules 1 and 2, and the caller's promise.
-        let (region, key) = unsafe {
-            let (register, start) = ((*(*domain.get()).mr).reg, memory.cast::<u8>());
-            let region = Object::open(library, "fi_mr_reg", |region| {
-                register(domain.fid(), start, memory.len(), access, 0, key, 0, region, null_mut())
-            })?;
-            if mode & FI_MR_ENDPOINT != 0 {
-                library.check("fi_mr_bind", region.bind(self.endpoint(), 0))?;
-                library.check("fi_mr_enable", region.control(FI_ENABLE, null_mut()))?;
-            }
-            let key = (*region.get()).key;
-            (region, key)
-        };
-        self.next_registration += 1;
-        self.registrations.insert(self.next_registration, region);
-        let address = if mode & FI_MR_VIRT_ADDR != 0 { memory.expose_provenance() } else { 0 };
-        Ok(Registration { id: self.next_registration, address: address as u64, key })
-    }
-
-    fn descriptor_of(&self, registration: &Registration) -> Opaque {
-        // SAFETY: rule 1.
-        unsafe { (*self.registrations[&registration.id].get()).mem_desc }
-    }
-
-    /// Returns whether the provider agreed. If not, only the endpoint's end frees the memory.
-    pub(crate) fn deregister(&mut self, registration: Registration) -> bool {
-        self.registrations.remove(&registration.id).is_none_or(Object::close)
     }
 }
 

@@ -27,12 +27,15 @@ fn a_job_on_one_host_stays_on_loopback() {
 #[test]
 #[ignore = "needs libfabric: tests/ofi/run"]
 fn a_provider_on_sockets_opens_only_on_the_jobs_interface() {
-    let make = "ip link add v0 type veth peer name v1; ip address add 10.89.0.1/24 dev v0; \
-                for link in lo v0 v1; do ip link set $link up; done; exec \"$@\"";
-    let (job, mut apart) = (ring("-n 2 --fabrics ofi", 8), command("unshare"));
+    let make = r#"ip link add v0 type veth peer name v1
+        for end in 0 1; do ip address add 10.89.$end.1/24 dev v$end; ip link set v$end up; done
+        ip link set lo up; exec "$@""#;
+    let (job, mut apart) =
+        (ring("--interface v1 -H one,two -n 2 --fabrics ofi", 8), command("unshare"));
     apart.args(["--net", "sh", "-ec", make, "sh"]).arg(job.get_program()).args(job.get_args());
+    apart.envs(job.get_envs().filter_map(|(name, value)| Some((name, value?))));
     apart.env("FI_PROVIDER", "tcp").env("FI_TCP_IFACE", "v0");
-    apart.run().fails(1, &["none of the job's addresses", "127.0.0.1", "--interface"]);
+    apart.run().fails(1, &["none of the job's addresses", "10.89.1.1", "--interface"]);
 }
 
 #[test]

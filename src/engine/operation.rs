@@ -602,6 +602,8 @@ impl Operations {
         };
         if matches!(op.phase, Phase::Receiving | Phase::Uploading) {
             op.release_memory(true);
+        } else if matches!(op.memory, Memory::Source(_)) && op.completion.output.is_some() {
+            // It owns its memory, and a card that is writing from that could not go on from a copy.
         } else if matches!(op.memory, Memory::Source(_) | Memory::Shared(_)) {
             let mut copy = Vec::new();
             op.pack(0..op.completion.bytes, &mut copy);

@@ -12,6 +12,7 @@
 
 use std::panic::Location;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use bytemuck::{Pod, cast_slice_mut};
 
@@ -156,7 +157,9 @@ impl RawWindow {
         values: &mut [u8],
     ) -> Result<()> {
         // SAFETY: rule 2; the call waits.
-        self.engine().apply_on_card(at, atomic, unsafe { RegionMut::of(values).unbind() })
+        let values = unsafe { RegionMut::of(values).unbind() };
+        let outcome = self.engine().apply_on_card(at, atomic, values);
+        outcome.inspect_err(|_| self.has_stray_atomic.store(true, Ordering::Relaxed))
     }
 
     /// An update whose old values arrive by the next flush.

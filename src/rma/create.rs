@@ -229,6 +229,7 @@ impl Setup<'_> {
             CardOffer::make(&rdma, parent.local().peers(), &Exposed { span, keeper })
         });
         let (offer, registered) = offer.unwrap_or((CardOffer::zeroed(), None));
+        let is_on_card = registered.is_some();
         published.extend(registered);
 
         let group = parent.local().with_ids(parts.iter().map(|part| part.id));
@@ -245,6 +246,7 @@ impl Setup<'_> {
             is_guarded,
             holds: holds.clone(),
             published,
+            is_on_card,
         };
         let mut engine = WindowEngine::enter(parent.runtime());
         engine.open_window(registration, own.clone());
@@ -263,6 +265,7 @@ impl Setup<'_> {
             must_pause: is_served || is_crowded,
             uses_card: false,
             has_card_atomics: false,
+            has_stray_atomic: false.into(),
             is_in_use: false.into(),
         };
         (window, offer)

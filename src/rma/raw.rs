@@ -50,6 +50,8 @@ pub(super) struct RawWindow {
     pub(super) uses_card: bool,
     /// See [`card_atomics`](super::card_atomics).
     pub(super) has_card_atomics: bool,
+    /// One of those has failed and may yet land, so this rank gives no mapped lock back.
+    pub(super) has_stray_atomic: AtomicBool,
     /// From when all members have made it until they have all freed it.
     pub(super) is_in_use: AtomicBool,
 }
@@ -109,6 +111,9 @@ impl RawWindow {
         let Some(local_rank) = self.members[rank].local_rank else {
             return self.engine().begin_unlock(self.address(rank, site), exclusion);
         };
+        if self.has_stray_atomic.load(Relaxed) {
+            return Ok(());
+        }
         let sleepers = self.mapping.control(local_rank).release(exclusion);
         if !sleepers.is_empty() {
             self.engine().wake_for_lock(self.id(), sleepers);

@@ -30,7 +30,9 @@ fn copies(world: &Comm, stops_target: bool) -> Result<()> {
         for at in (0..1000).step_by(10) {
             epoch.put(1, at, &data[at..][..10])?;
         }
-        epoch.put(1, 1000, &data[1000..])?;
+        epoch.put(1, 1000, &data[1000..400_000])?;
+        // Dropping a request lets it finish.
+        drop(epoch.iput(1, 400_000, data[400_000..].to_vec())?);
         epoch.get(1, 0, &mut seen[..77])?;
         epoch.get(1, 77, &mut seen[77..])?;
         epoch.flush()?;

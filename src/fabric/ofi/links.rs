@@ -61,7 +61,7 @@ pub(super) struct Links {
     /// `None` after [`halt`](Self::halt).
     endpoint: Option<Endpoint>,
     by_peer: Vec<Option<Box<Link>>>,
-    /// The peers that have had a packet.
+    /// The peers that have had a packet or a transfer.
     contacted: Vec<Peer>,
     /// The peers that have refused packets.
     backlogged: Vec<Peer>,
@@ -150,7 +150,13 @@ impl Links {
         &mut self,
         peer: Peer,
     ) -> Option<(Address, &mut Endpoint, &mut Vec<Buffer>)> {
-        Some((self.address_of(peer)?, self.endpoint.as_mut()?, &mut self.send_buffers))
+        let link = self.live_link(peer)?;
+        let address = link.address;
+        if link.liveness.is_none() {
+            link.liveness = Some(Default::default());
+            self.contacted.push(peer);
+        }
+        Some((address, self.endpoint.as_mut()?, &mut self.send_buffers))
     }
 
     /// A transfer is done with a bounce buffer.

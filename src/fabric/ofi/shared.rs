@@ -256,7 +256,10 @@ impl Rdma for Shared {
     }
 
     fn take_ended(&self) -> Option<(RemoteKey, usize)> {
-        self.lock().regions.ended.pop_front().map(|(id, bytes)| (key_of(id), bytes))
+        let State { regions, links, .. } = &mut *self.lock();
+        // The engine must hear of a loss first, or a flush could take a failed write for done.
+        let (id, bytes) = regions.ended.pop_front_if(|_| links.losses.is_empty())?;
+        Some((key_of(id), bytes))
     }
 
     fn close(&self, key: RemoteKey) {

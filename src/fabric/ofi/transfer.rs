@@ -30,6 +30,8 @@ pub(super) struct Transfer {
     chunk_bytes: usize,
     posted_bytes: usize,
     pub(super) chunks_in_flight: usize,
+    /// A byte must be read back, to know that the writes are in memory.
+    owes_read: bool,
     is_stopped: bool,
 }
 
@@ -75,6 +77,8 @@ impl Transfer {
             chunk_bytes,
             posted_bytes: 0,
             chunks_in_flight: 0,
+            owes_read: motion == Motion::Write
+                && links.endpoint().is_some_and(|endpoint| !endpoint.confirms_delivery()),
             is_stopped: chunk_bytes == 0,
         }
     }
@@ -85,7 +89,7 @@ impl Transfer {
     }
 
     pub(super) fn has_more(&self) -> bool {
-        !self.is_stopped && self.posted_bytes < self.memory.len()
+        !self.is_stopped && (self.posted_bytes < self.memory.len() || self.owes_read)
     }
 
     pub(super) fn wants_to_post(&self) -> bool {
@@ -108,11 +112,15 @@ impl Transfer {
             self.stop();
             return false;
         };
-        let at = self.posted_bytes;
+        let is_read_back = self.posted_bytes == self.memory.len();
+        let (at, motion) = match is_read_back {
+            true => (self.posted_bytes - 1, Motion::Read),
+            false => (self.posted_bytes, self.motion),
+        };
         let range = at..self.memory.len().min(at + self.chunk_bytes);
         let (part, end) = (self.part(range.clone()), range.end);
-        let local = if self.is_staged {
-            if let Some(buffer) = buffers.last_mut().filter(|_| self.motion.gives()) {
+        let local = if self.is_staged || is_read_back {
+            if let Some(buffer) = buffers.last_mut().filter(|_| motion.gives()) {
                 // SAFETY: the rule, and nobody writes what is to be given.
                 buffer[..part.len()].copy_from_slice(unsafe { &*part });
             }
@@ -123,7 +131,7 @@ impl Transfer {
         let to = (address, self.target.address.wrapping_add(at as u64), self.target.key);
         let chunk = Chunk { transfer: self.id, range };
         // SAFETY: the rule; it does not end while it has a chunk in flight.
-        let is_taken = unsafe { endpoint.post_chunk(to, self.motion, local, chunk) };
+        let is_taken = unsafe { endpoint.post_chunk(to, motion, local, chunk) };
         let is_taken = is_taken.unwrap_or_else(|cause| {
             self.stop();
             links.lose(self.peer, cause);
@@ -131,6 +139,7 @@ impl Transfer {
         });
         if is_taken {
             (self.posted_bytes, self.chunks_in_flight) = (end, self.chunks_in_flight + 1);
+            self.owes_read &= !is_read_back;
         }
         is_taken
     }

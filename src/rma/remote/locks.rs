@@ -101,16 +101,17 @@ impl Service<'_> {
         lost.into_iter().for_each(|peer| self.release_locks_of(peer));
     }
 
-    /// Gives back what a lost peer holds, so that nobody waits for it.
+    /// Gives back what a lost peer holds, so that nobody waits for it. A lock on a part that a card
+    /// can write stays taken, since a write that has begun cannot be stopped.
     pub(super) fn release_locks_of(&mut self, peer: Peer) {
         let mut held = Vec::new();
-        for (&id, window) in &mut self.windows.by_id {
+        for (&id, window) in self.windows.by_id.iter_mut().filter(|(_, it)| !it.of.is_on_card) {
             let links = window.links.iter_mut();
             for (_, link) in links.filter(|(rank, _)| window.of.members.peers[**rank] == peer) {
                 for exclusion in [Exclusion::Shared, Exclusion::Exclusive] {
                     let count = std::mem::take(&mut link.locks[exclusion as usize]);
                     held.extend(std::iter::repeat_n((id, exclusion), count));
-                    // It may not know that it is lost, and go on with single copies or its card.
+                    // It may not know that it is lost, and go on with single copies.
                     window.of.published.retain(|_| count == 0);
                 }
             }

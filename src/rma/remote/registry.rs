@@ -40,6 +40,8 @@ pub(crate) struct Registration {
     pub(crate) is_guarded: bool,
     pub(crate) holds: Arc<Holds>,
     pub(crate) published: Vec<Published>,
+    /// Other ranks' cards can write the part.
+    pub(crate) is_on_card: bool,
 }
 
 impl Registration {

@@ -30,6 +30,7 @@ fn open(engine: &mut WindowEngine<'_>) {
         is_guarded: true,
         holds: Arc::new(Holds::new(2)),
         published: Vec::new(),
+        is_on_card: false,
     };
     engine.open_window(registration, Some((mapping.part(controls_end(1), BYTES), mapping)));
 }

@@ -48,6 +48,9 @@ pub(super) struct Terms {
     pub(super) receives_max: usize,
     /// Whether a send arrives after the writes that were posted before it.
     pub(super) sends_follow_writes: bool,
+    /// Whether it heeds `FI_DELIVERY_COMPLETE`. verbs takes the flag, but completes a write when the
+    /// other card has it.
+    pub(super) confirms_delivery: bool,
     pub(super) has_atomics: bool,
     pub(super) registration_mode: c_int,
     pub(super) key_bytes: usize,
@@ -169,6 +172,7 @@ impl Offer {
                     receives_max: (*info.rx_attr).size,
                     sends_follow_writes: tx.msg_order & (*info.rx_attr).msg_order & FI_ORDER_SAW
                         != 0,
+                    confirms_delivery: !text(fabric.prov_name).starts_with("verbs"),
                     has_atomics,
                     registration_mode: domain.mr_mode,
                     key_bytes: domain.mr_key_size,

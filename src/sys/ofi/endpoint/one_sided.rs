@@ -68,7 +68,8 @@ pub(crate) struct Atomic {
 pub(crate) enum Motion {
     /// A write whose bytes arrive before any packet that is sent after its completion.
     Stream,
-    /// A write whose bytes have arrived at its completion.
+    /// A write whose bytes have arrived at its completion, if the endpoint
+    /// [confirms that](Endpoint::confirms_delivery).
     Write,
     Read,
     Atomic(Atomic),
@@ -112,6 +113,11 @@ pub(crate) enum Local<'a> {
 }
 
 impl Endpoint {
+    /// If not, a read that follows a write does.
+    pub(crate) fn confirms_delivery(&self) -> bool {
+        self.terms.confirms_delivery
+    }
+
     /// How long a chunk may be. Zero for an atomic that the provider lacks.
     pub(crate) fn chunk_bytes_max(&mut self, motion: Motion, is_staged: bool) -> usize {
         let Atomic { op, number, fetches } = match motion {

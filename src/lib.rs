@@ -1,4 +1,4 @@
-//! MPI-style message passing in pure Rust: shared memory within a node, tcp between nodes.
+//! MPI-style message passing in pure Rust: shared memory within a node, tcp or RDMA between nodes.
 //!
 //! A program hands its `main` to [`run`], and is started as `rmpirun -n 8 ./program`. Everything
 //! else is a method of [`Comm`], under MPI's name for it. [`local`] runs the same code as threads,
@@ -28,6 +28,7 @@
 //! | other groups and jobs | [`Intercomm`], [`Comm::spawn`], [`Comm::open_port`] |
 //! | one-sided access and shared tables | [`Window`], [`Epoch`] |
 //! | parallel files and checkpoints | [`File`], [`Comm::replace_file`] |
+//! | outliving dead ranks | [`Comm::repair`], [`Checkpoint`], [`Comm::shrink`] |
 //! | a transport of your own | [`fabric`] |
 //!
 //! | feature | adds |
@@ -100,7 +101,9 @@ pub use rmpi_derive::Data;
 pub use rmpi_launch::rank::Fabrics;
 
 pub use self::collective::Root;
-pub use self::comm::{Color, Comm, Comparison, Group, Intercomm, Parts, SplitType, call};
+pub use self::comm::{
+    Agreement, Checkpoint, Color, Comm, Comparison, Group, Intercomm, Parts, SplitType, call,
+};
 pub use self::data::{
     Buffer, BufferMut, BufferOf, Data, Datatype, Element, Layout, OwnedBuffer, Partition, Tuple,
     View, ViewMut, op,
@@ -114,7 +117,9 @@ pub use self::p2p::{
 };
 pub use self::rma::{Epoch, Frozen, OwnPart, Window};
 pub use self::topology::{Accumulation, Cart, Flight, Ghosts, Graph, Halo, dims_create};
-pub use self::world::{Command, Options, Port, Reach, ThreadPlaces, World, init, local, run};
+pub use self::world::{
+    Command, Options, Port, Reach, Repaired, ThreadPlaces, World, init, local, run,
+};
 
 /// Makes the guide's code run as doctests. `cargo test --workspace` turns these features on.
 #[cfg(all(doctest, feature = "derive", feature = "ndarray", feature = "half"))]
@@ -135,6 +140,11 @@ struct Windows;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/files.md")]
 struct Files;
+
+/// Likewise that on survival.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/survival.md")]
+struct Survival;
 
 /// Likewise the README's.
 #[cfg(doctest)]

@@ -1,7 +1,9 @@
 //! Communicators: the program's handle on everything else.
 
 pub mod call;
+mod checkpoint;
 mod collective;
+mod failures;
 mod group;
 mod intercomm;
 mod meeting;
@@ -12,7 +14,9 @@ mod split;
 use std::fmt;
 use std::sync::Arc;
 
+pub use self::checkpoint::Checkpoint;
 pub use self::collective::Parts;
+pub use self::failures::Agreement;
 pub use self::group::{Comparison, Group};
 pub use self::intercomm::Intercomm;
 pub(crate) use self::meeting::Meeting;

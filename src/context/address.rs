@@ -11,6 +11,8 @@ pub(crate) struct Address {
     /// Its id for the new communicator.
     pub(crate) context_id: ContextId,
     pub(super) host: String,
+    /// Its job goes on if it dies.
+    pub(super) is_expendable: bool,
     /// This and `tcp` are empty among the ranks of one job.
     pub(super) pass: Vec<u8>,
     pub(super) tcp: Vec<u8>,
@@ -19,18 +21,20 @@ pub(crate) struct Address {
 impl Address {
     pub(crate) fn encode(&self) -> Vec<u8> {
         let Process { job, rank, node } = self.process;
-        let numbers = [job, rank.into(), node.into(), self.context_id.bits()];
+        let numbers =
+            [job, rank.into(), node.into(), self.context_id.bits(), self.is_expendable.into()];
         pack([bytemuck::bytes_of(&numbers), self.host.as_bytes(), &self.pass, &self.tcp])
     }
 
     pub(crate) fn decode(bytes: &[u8]) -> Option<Self> {
         let [numbers, host, pass, tcp] = unpack(bytes)?.try_into().ok()?;
-        let [job, rank, node, context_id]: [u64; 4] =
+        let [job, rank, node, context_id, is_expendable]: [u64; 5] =
             bytemuck::try_pod_read_unaligned(numbers).ok()?;
         Some(Self {
             process: Process { job, rank: rank.try_into().ok()?, node: node.try_into().ok()? },
             context_id: Some(ContextId::from_bits(context_id)).filter(|id| id.is_numbered())?,
             host: String::from_utf8_lossy(host).into(),
+            is_expendable: is_expendable != 0,
             pass: pass.into(),
             tcp: tcp.into(),
         })

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use rmpi_launch::rank::Job;
+use rmpi_launch::survival::ProcessId;
 
 use crate::fabric::Peer;
 
@@ -18,10 +19,18 @@ pub(crate) struct Process {
     pub(crate) node: u32,
 }
 
+impl Process {
+    pub(crate) fn id(self) -> ProcessId {
+        ProcessId { job: self.job, rank: self.rank as usize }
+    }
+}
+
 /// A process of another job.
 pub(crate) struct ForeignPeer {
     pub(super) process: Process,
     pub(super) host: String,
+    /// Its job goes on if it dies.
+    pub(super) is_expendable: bool,
     /// A `disconnect` has included it since it was last introduced.
     pub(super) has_left: AtomicBool,
 }
@@ -33,6 +42,7 @@ pub(crate) struct Hold(pub(super) Vec<Arc<ForeignPeer>>);
 /// The job's own ranks are the first peers, and foreign peers follow.
 pub(crate) struct Directory {
     job: u64,
+    survives: bool,
     node_of_rank: Box<[u32]>,
     table: RwLock<Table>,
 }
@@ -47,6 +57,7 @@ impl Directory {
     pub(super) fn new(job: &Job) -> Self {
         let directory = Self {
             job: job.id,
+            survives: job.survives,
             node_of_rank: job.node_of_rank[..].into(),
             table: RwLock::new(Table { hosts: Vec::new(), foreign_peers: Vec::new() }),
         };
@@ -66,6 +77,27 @@ impl Directory {
             Some(&node) => Process { job: self.job, rank: peer.index() as u32, node },
             None => self.foreign(peer).expect("a peer in use is held").process,
         }
+    }
+
+    /// Who `peer` is, if its job goes on when it dies.
+    pub(super) fn expendable(&self, peer: Peer) -> Option<ProcessId> {
+        match self.foreign(peer) {
+            Some(foreign) => foreign.is_expendable.then(|| foreign.process.id()),
+            None => (self.survives && peer.index() < self.node_of_rank.len())
+                .then(|| self.process(peer).id()),
+        }
+    }
+
+    /// The peer that is this process, if there is one.
+    pub(super) fn find(&self, process: ProcessId) -> Option<Peer> {
+        let size = self.node_of_rank.len();
+        if process.job == self.job {
+            return (process.rank < size).then(|| Peer::new(process.rank));
+        }
+        let is_it = |it: &Option<Arc<ForeignPeer>>| {
+            it.as_ref().is_some_and(|it| it.process.id() == process)
+        };
+        self.read().foreign_peers.iter().position(is_it).map(|index| Peer::new(size + index))
     }
 
     /// A peer in words, such as `rank 3 (host)`.

@@ -94,7 +94,14 @@ impl ForeignNetwork {
     ) -> Result<Address> {
         let (process, host) =
             (self.directory.process(Peer::new(self.job.rank)), self.job.processor_name.clone());
-        let mut address = Address { process, context_id, host, pass: Vec::new(), tcp: Vec::new() };
+        let mut address = Address {
+            process,
+            context_id,
+            host,
+            is_expendable: self.job.survives,
+            pass: Vec::new(),
+            tcp: Vec::new(),
+        };
         if let Some(across_hosts) = across_hosts {
             address.pass = self.pass().into();
             address.tcp = self.tcp_address(across_hosts).map_err(|cause| {
@@ -218,7 +225,12 @@ impl Connections {
         {
             return Ok(peer);
         }
-        let foreign = ForeignPeer { process: *process, host: host.clone(), has_left: false.into() };
+        let foreign = ForeignPeer {
+            process: *process,
+            host: host.clone(),
+            is_expendable: address.is_expendable,
+            has_left: false.into(),
+        };
         let peer = owner.directory.add(Arc::new(foreign), lowest_vacant);
         let added = owner.runtime.enter().router().add_peer(peer, self.network, tcp);
         added.inspect_err(|_| owner.directory.remove(peer))?;

@@ -4,6 +4,7 @@
 mod address;
 mod directory;
 mod extension;
+mod failures;
 mod foreign;
 mod members;
 mod neighbors;
@@ -16,6 +17,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 pub(crate) use self::address::{Address, pack, unpack};
 pub(crate) use self::directory::Hold;
 use self::extension::Extension;
+use self::failures::Standing;
 pub(crate) use self::members::Members;
 pub(crate) use self::neighbors::Neighbors;
 pub(crate) use self::node_map::NodeMap;
@@ -28,10 +30,11 @@ use crate::fabric::Peer;
 use crate::{Error, Result};
 
 pub(crate) struct Context {
-    /// A copy of the rank state's, which saves a load on every send. So is `is_checked`.
+    /// A copy of the rank state's, which saves a load on every send. So are the flags.
     runtime: Arc<Runtime>,
     is_checked: bool,
     is_observed: bool,
+    is_doomed: bool,
     rank_state: Arc<RankState>,
     id: ContextId,
     rank: usize,
@@ -45,6 +48,7 @@ pub(crate) struct Context {
     calls: Calls,
     extension: Extension,
     checks: Extension,
+    standing: Standing,
 }
 
 impl Context {
@@ -60,7 +64,8 @@ impl Context {
         Self {
             runtime: runtime.clone(),
             is_checked,
-            is_observed: is_checked || runtime.recorder().is_some(),
+            is_observed: is_checked || runtime.recorder().is_some() || rank_state.is_doomed(),
+            is_doomed: rank_state.is_doomed(),
             rank_state: rank_state.clone(),
             id: local.ids()[rank],
             rank,
@@ -74,6 +79,7 @@ impl Context {
             calls: Calls::default(),
             extension: Extension::default(),
             checks: Extension::default(),
+            standing: Standing::default(),
         }
     }
 
@@ -91,7 +97,7 @@ impl Context {
             [&local].into_iter().chain(&remote).flat_map(Members::ids).all(|id| id.is_numbered());
         match rank {
             Some(rank) if local.ids()[rank] == id && are_ids_valid => {
-                Ok(Self::new(&self.rank_state, rank, local, remote))
+                Ok(Self::new(&self.rank_state, rank, local, remote).made_from(self))
             }
             _ => Err(Error::other("the list of a new communicator's members arrived damaged")),
         }
@@ -133,6 +139,7 @@ impl Context {
     pub(crate) fn register(self) -> Arc<Self> {
         let context = Arc::new(self);
         context.rank_state.register(&context);
+        context.catch_up();
         context
     }
 
@@ -157,10 +164,19 @@ impl Context {
         self.is_checked
     }
 
-    /// Whether its collectives are checked or recorded. One flag costs the usual call one branch.
+    /// Whether its collectives are checked, recorded or counted, or may be forbidden. It costs the usual
+    /// call one branch.
     #[inline]
     pub(crate) fn is_observed(&self) -> bool {
-        self.is_observed
+        self.is_observed | self.runtime.has_faults()
+    }
+
+    /// Counts one of the program's calls, for a rank that a test kills at one.
+    #[inline(always)]
+    pub(crate) fn count_call(&self) {
+        if self.is_doomed {
+            self.rank_state.count_call();
+        }
     }
 
     #[inline]

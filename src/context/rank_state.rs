@@ -5,12 +5,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use rmpi_launch::rank::{Command, Job};
+use rmpi_launch::survival::Request;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::Context;
 use super::directory::{Directory, Process};
 use super::extension::Extension;
+use super::failures::Hearsay;
 use super::foreign::ForeignNetwork;
 use super::members::Members;
 use crate::engine::{ContextId, Runtime};
@@ -25,6 +27,17 @@ pub(crate) type Started = oneshot::Receiver<Result<(), String>>;
 pub(crate) trait Supervisor: Send + Sync {
     /// Ends the job for `cause`, which completes the sentence "rank 3 ...".
     fn abort(&self, code: i32, cause: &str) -> !;
+
+    /// Returns whether it takes such requests. Any answer goes to [`RankState::hear`], from another
+    /// thread. The caller may hold the engine's lock.
+    fn ask(&self, _request: Request) -> bool {
+        false
+    }
+
+    /// Ends this rank alone, without a word to the others.
+    fn kill(&self) -> ! {
+        crate::sys::thread::kill_own_process()
+    }
 
     /// Asks for a new job, whose ranks are to connect to `port`.
     fn spawn(
@@ -58,7 +71,10 @@ pub(crate) struct RankState {
     node: Option<Arc<Node>>,
     is_checked: bool,
     callers: Mutex<Callers>,
-    directory: Arc<Directory>,
+    pub(super) directory: Arc<Directory>,
+    pub(super) hearsay: Mutex<Hearsay>,
+    /// How many calls it takes to reach the one at which a test kills the rank.
+    calls_left: Option<AtomicU64>,
     foreign_network: Arc<ForeignNetwork>,
     registry: Registry,
     extension: Extension,
@@ -85,13 +101,15 @@ impl RankState {
         supervisor: Arc<dyn Supervisor>,
         node: Option<Arc<Node>>,
         helper: Option<Handle>,
-        is_checked: bool,
+        (is_checked, fatal_call): (bool, Option<u64>),
     ) -> Arc<Self> {
         let (directory, job) = (Arc::new(Directory::new(&job)), Arc::new(job));
         let names = directory.clone();
         runtime.enter().name_peers(move |peer| (names.rank_in_its_job(peer), names.describe(peer)));
         let foreign = ForeignNetwork::new(runtime.clone(), job.clone(), directory.clone(), helper);
-        Arc::new(Self {
+        let this = Arc::new(Self {
+            hearsay: Mutex::default(),
+            calls_left: fatal_call.map(AtomicU64::new),
             runtime,
             job,
             supervisor,
@@ -102,7 +120,20 @@ impl RankState {
             foreign_network: Arc::new(foreign),
             registry: Registry::default(),
             extension: Extension::default(),
-        })
+        });
+        this.take_fault_reports();
+        this
+    }
+
+    pub(super) fn is_doomed(&self) -> bool {
+        self.calls_left.is_some()
+    }
+
+    #[cold]
+    pub(super) fn count_call(&self) {
+        if self.calls_left.as_ref().is_some_and(|left| left.fetch_sub(1, Ordering::Relaxed) == 1) {
+            self.supervisor.kill();
+        }
     }
 
     pub(crate) fn runtime(&self) -> &Arc<Runtime> {

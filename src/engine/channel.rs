@@ -302,10 +302,10 @@ impl Channels {
         self.first_loss.as_ref()
     }
 
-    /// The lowest peer that is lost, and why.
-    pub(super) fn lowest_loss(&self) -> Option<(Peer, &Error)> {
-        let mut peers = (0..self.by_peer.len()).map(Peer::new);
-        peers.find_map(|peer| Some((peer, self.get(peer)?.lost.as_deref()?)))
+    /// The peers that are lost, ascending, and why.
+    pub(super) fn losses(&self) -> impl Iterator<Item = (Peer, &Error)> {
+        let peers = (0..self.by_peer.len()).map(Peer::new);
+        peers.filter_map(|peer| Some((peer, self.get(peer)?.lost.as_deref()?)))
     }
 
     /// Why nothing more can come from `peer`, or from anybody.
@@ -355,6 +355,11 @@ impl Channels {
     /// Queues a frame that has no payload.
     pub(crate) fn queue_control(&mut self, peer: Peer, frame: Frame) {
         self.queue(peer, Outgoing::new(frame, Payload::None, None));
+    }
+
+    pub(super) fn queue_note(&mut self, peer: Peer, note: Vec<u8>) {
+        let frame = Frame::Note { bytes: note.len() };
+        self.queue(peer, Outgoing::new(frame, Payload::Packed(note), None));
     }
 
     /// The send is owed one more step, until the stream is out.

@@ -1,6 +1,6 @@
 //! The frames that engines exchange, and their encoding: a header of four to seven words in the
-//! machine's byte order, then a payload for [`Frame::Eager`], [`Frame::Data`], [`Frame::ClearToLand`]
-//! and [`Frame::Active`].
+//! machine's byte order, then a payload for [`Frame::Eager`], [`Frame::Data`], [`Frame::ClearToLand`],
+//! [`Frame::Note`] and [`Frame::Active`].
 //!
 //! Only `Eager` and `RequestToSend` are matched against receives. The rest name an operation by index
 //! and generation, never by address.
@@ -95,6 +95,10 @@ pub(crate) enum Frame {
         send: OpId,
     },
     Active(ActiveHeader),
+    /// Its payload is about an agreement or a revocation.
+    Note {
+        bytes: usize,
+    },
 }
 
 const EAGER: u8 = 1;
@@ -116,6 +120,7 @@ const PADDED_DATA: u8 = LONG | 5;
 /// Its header has so many words beyond the short one as the fourth byte says.
 const ACTIVE: u8 = 9;
 const CLEAR_TO_LAND: u8 = 10;
+const NOTE: u8 = 11;
 
 #[derive(Clone, Copy)]
 pub(super) struct Header([u64; LONG_HEADER_BYTES / 8]);
@@ -235,6 +240,7 @@ impl Frame {
                 [first(DONE, 0), receive.encode(), bytes as u64, 0, 0, 0, 0]
             }
             Self::Credit { bytes } => [first(CREDIT, 0), bytes as u64, 0, 0, 0, 0, 0],
+            Self::Note { bytes } => [first(NOTE, bytes), 0, 0, 0, 0, 0, 0],
             Self::Ping => [first(PING, 0), 0, 0, 0, 0, 0, 0],
             Self::Pong => [first(PONG, 0), 0, 0, 0, 0, 0, 0],
             Self::Retract { send } => [first(RETRACT, 0), send.encode(), 0, 0, 0, 0, 0],
@@ -283,6 +289,7 @@ impl Frame {
             CLEAR_TO_LAND => Self::ClearToLand { send: op(1), receive: op(2) },
             DONE => Self::Done { receive: op(1), bytes: words[2] as usize },
             CREDIT => Self::Credit { bytes: words[1] as usize },
+            NOTE if payload_bytes > 0 => Self::Note { bytes: payload_bytes },
             PING => Self::Ping,
             PONG => Self::Pong,
             RETRACT => Self::Retract { send: op(1) },

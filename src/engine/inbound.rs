@@ -48,6 +48,10 @@ enum Position {
         receive: OpId,
         known: Vec<u8>,
     },
+    Note {
+        known: Vec<u8>,
+        bytes: usize,
+    },
     /// In an active message, whose handler has had the payload up to `at`.
     Active {
         header: ActiveHeader,
@@ -60,6 +64,8 @@ pub(super) struct Inbound {
     by_peer: Vec<Position>,
     /// The peers whose position is [`Position::Unmatched`].
     unmatched: Vec<Peer>,
+    /// Those that are whole and unread, with their senders.
+    notes: Vec<(Peer, Vec<u8>)>,
 }
 
 impl Inbound {
@@ -80,6 +86,15 @@ impl Inbound {
     #[inline]
     pub(super) fn has_unmatched(&self) -> bool {
         !self.unmatched.is_empty()
+    }
+
+    #[inline]
+    pub(super) fn has_notes(&self) -> bool {
+        !self.notes.is_empty()
+    }
+
+    pub(super) fn take_notes(&mut self) -> Vec<(Peer, Vec<u8>)> {
+        std::mem::take(&mut self.notes)
     }
 
     /// Gives a new receive a message that is still arriving, so that the rest is copied only once.
@@ -220,6 +235,16 @@ impl Inbound {
                 }
                 return Ok(piece.len());
             }
+            Position::Note { known, bytes: length } => {
+                let piece = &bytes[..bytes.len().min(*length - known.len())];
+                known.extend_from_slice(piece);
+                if known.len() == *length
+                    && let Position::Note { known, .. } = std::mem::take(position)
+                {
+                    self.notes.push((peer, known));
+                }
+                return Ok(piece.len());
+            }
             &mut Position::Active { header, at } => {
                 let piece = &bytes[..bytes.len().min(header.payload_bytes as usize - at)];
                 *position = to.handle_active(peer, header, at, piece)?;
@@ -310,6 +335,7 @@ impl Destinations<'_> {
                 return Ok(Position::Active { header, at: 0 });
             }
             Frame::Active(header) => return self.handle_active(peer, header, 0, &[]),
+            Frame::Note { bytes } => return Ok(Position::Note { known: Vec::new(), bytes }),
             Frame::Ping => channels.queue_control(peer, Frame::Pong),
             Frame::Pong => {
                 channels.to(peer).hear_pong();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::channel::Transfers;
+use super::channel::{Channels, Transfers};
 use super::frame::{Frame, Violation};
 use super::matching::{Envelope, Key, Place, Queue};
 use super::observer::{Observer, report_match};
@@ -98,6 +98,24 @@ impl Matcher {
             message.request().map(|request| self.requests.remove(&request));
         }
         message
+    }
+
+    /// Drops the messages that are all here and whose keys are `unwanted`.
+    pub(super) fn discard_eager(
+        &mut self,
+        channels: &mut Channels,
+        unwanted: impl Fn(Key) -> bool,
+    ) {
+        let is_doomed = |&place: &Place| {
+            let message = self.unexpected.get(place);
+            matches!(message.body, Body::Eager(_)) && unwanted(message.envelope.key)
+        };
+        for place in Vec::from_iter(self.unexpected.since(0).filter(is_doomed)) {
+            let Message { peer, bytes, .. } = self.take(place);
+            if peer != self.me {
+                channels.consumed_eager(peer, bytes);
+            }
+        }
     }
 
     /// Queues a receive that no message has matched.

@@ -308,11 +308,13 @@ impl Rendezvous {
         Ok(())
     }
 
-    /// The send leaves the engine as a withdrawn receive does.
+    /// The send leaves the engine as a withdrawn receive does, unless a fault has called it back.
     #[cold]
     pub(super) fn handle_retracted(operations: &mut Operations, peer: Peer, send: OpId) {
         if operations.is_in_phase(send, peer, Phase::Requested) {
-            operations.detach(send);
+            if operations[send].completion().error.is_none() {
+                operations.detach(send);
+            }
             operations.complete(send);
         }
     }

@@ -2,6 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use std::{io, mem};
@@ -36,6 +37,7 @@ pub(crate) struct Runtime {
     /// Rings when a sleep on the transports has become a long one.
     pub(super) quiet: Notify,
     pub(super) tested_in_vain: Notify,
+    pub(super) has_faults: AtomicBool,
     /// The engine's observer, for those who do not hold the lock.
     observer: OnceLock<Arc<dyn Observer>>,
 }
@@ -55,6 +57,7 @@ impl Runtime {
             helper_call: Notify::new(),
             quiet: Notify::new(),
             tested_in_vain: Notify::new(),
+            has_faults: AtomicBool::new(false),
             observer: OnceLock::new(),
         }))
     }

@@ -85,7 +85,14 @@ impl Runtime {
             let operations = engine.protocol.operations().unfinished();
             let watched = engine.watched_peers();
             let messages = engine.unexpected_messages().take(MESSAGES_SEEN_MAX);
-            let lost = channels.lowest_loss().filter(|_| channels.failure().is_none());
+            let faults = engine.protocol.faults();
+            let lost = channels.losses().find(|&(peer, _)| !faults.is_dead(peer));
+            let lost = lost.filter(|_| channels.failure().is_none());
+            // Bytes to and from the dead are under way for ever.
+            let mut traffic = engine.router.traffic();
+            for peer in faults.deaths() {
+                traffic.get_mut(peer.index()).map(std::mem::take);
+            }
             Observation {
                 activity: engine.polls,
                 is_parked: attendance.is_parked(),
@@ -102,7 +109,7 @@ impl Runtime {
                     .collect(),
                 queued: engine.queued_tasks().collect(),
                 messages: messages.map(|message| (message.peer, message.envelope)).collect(),
-                traffic: engine.router.traffic(),
+                traffic,
                 lost: lost.map(|(peer, error)| (peer, error.clone())),
             }
         })

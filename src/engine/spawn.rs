@@ -43,8 +43,16 @@ impl Engine {
         if let Some(error) = self.protocol.channels().failure() {
             return Err(error.clone());
         }
+        self.tasks.running().and_then(|task| self.hindrance_of(task)).map_or(Ok(()), Err)?;
         self.tasks.watch(watch, self.attendance.watcher != Watcher::Nobody);
         Ok(())
+    }
+
+    /// Why a task may take no further step.
+    #[inline]
+    fn hindrance_of(&self, task: TaskId) -> Option<Error> {
+        (!self.protocol.faults().is_empty()).then_some(())?;
+        self.hindrance(self.protocol.operations()[self.tasks.operation(task)].origin().key).cloned()
     }
 
     /// Wakes the tasks whose watches `are_over`, and returns whether there were any.
@@ -108,7 +116,14 @@ impl Entered<'_> {
         self.tasks.wake(woken);
         while let Some((id, steps)) = self.tasks.begin_poll() {
             self.share_news();
-            match self.engine.unlocked(|| poll(steps)) {
+            let polled = match self.hindrance_of(id) {
+                Some(error) => {
+                    self.run_unlocked(|| drop(steps));
+                    Polled::Ended(Err(error))
+                }
+                None => self.engine.unlocked(|| poll(steps)),
+            };
+            match polled {
                 Polled::Pending(steps) => self.tasks.put_back(id, steps),
                 Polled::Ended(result) => {
                     let operation = self.tasks.remove(id);

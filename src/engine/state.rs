@@ -70,7 +70,9 @@ impl Engine {
 
     /// Sends `payload` if its transport takes it at once, and returns whether it did.
     pub(crate) fn try_send_short(&mut self, send: &Send, payload: &[u8]) -> bool {
-        self.observer.is_none() && short::send(&mut self.protocol, &mut self.router, send, payload)
+        self.observer.is_none()
+            && self.protocol.faults().hindrance(send.origin.key).is_none()
+            && short::send(&mut self.protocol, &mut self.router, send, payload)
     }
 
     /// Receives the next message from `peer` into `buffer`, if it comes soon and fits `pattern`, and
@@ -84,7 +86,8 @@ impl Engine {
     ) -> Option<(Envelope, usize)> {
         let may_spin = !self.attendance.pacing.shares_core();
         let wanted = short::Wanted { peer, pattern, element, may_spin };
-        self.observer.is_none().then_some(())?;
+        (self.observer.is_none() && self.protocol.faults().hindrance(pattern).is_none())
+            .then_some(())?;
         short::receive(&mut self.protocol, &mut self.router, wanted, buffer)
     }
 

@@ -127,6 +127,11 @@ impl Tasks {
         self.replace_steps(id, steps);
     }
 
+    /// The operation of a task that has not ended.
+    pub(super) fn operation(&self, id: TaskId) -> OpId {
+        self.get(id).expect("it has not ended").operation
+    }
+
     /// The task of an operation.
     pub(super) fn find(&self, operation: OpId) -> Option<TaskId> {
         let is_its = |slot: &Slot| slot.task.as_ref().is_some_and(|it| it.operation == operation);

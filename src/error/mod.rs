@@ -136,7 +136,8 @@ pub enum Error {
         bytes: usize,
     },
 
-    /// The connection to another process broke, or never came about.
+    /// The connection to another process broke, or never came about; or, in a job that
+    /// [survives](crate::Comm::repair), that process has died.
     #[error("lost contact with {peer}: {cause}")]
     #[non_exhaustive]
     PeerLost {
@@ -147,6 +148,10 @@ pub enum Error {
         /// What the fabric reported.
         cause: String,
     },
+
+    /// A rank has [revoked](crate::Comm::revoke) the communicator.
+    #[error("the communicator has been revoked")]
+    Revoked,
 
     /// A rank of a [`local`](crate::local) job failed, which ends the job.
     #[error("rank {rank} {cause}")]
@@ -188,6 +193,12 @@ impl Error {
     /// Wraps an error or a message of the program's own.
     pub fn other(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         Self::Other(error.into().into())
+    }
+
+    /// Whether it comes of another rank's death or of a revocation, which a [repair](crate::Comm::repair)
+    /// can mend.
+    pub fn is_failure(&self) -> bool {
+        matches!(self, Self::PeerLost { .. } | Self::Revoked)
     }
 
     /// An [`Argument`](Self::Argument) of the caller's.

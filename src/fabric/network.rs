@@ -56,6 +56,10 @@ impl Transport for Network {
         on_either!(self.traffic(with))
     }
 
+    fn abandon(&mut self, dead: Handle) {
+        on_either!(self.abandon(dead))
+    }
+
     fn descriptor(&self) -> BorrowedFd<'_> {
         on_either!(self.descriptor())
     }

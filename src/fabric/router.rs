@@ -54,6 +54,10 @@ macro_rules! on_each {
     };
 }
 
+/// Hears of a broken connection, under the engine's lock. Returns whether word will come of what has
+/// become of the peer.
+pub(crate) type Referee = Arc<dyn Fn(Peer, &io::Error) -> bool + Send + Sync>;
+
 #[derive(Default)]
 pub(crate) struct Router {
     shm: Option<Shm>,
@@ -61,6 +65,7 @@ pub(crate) struct Router {
     /// By peer.
     routes: Vec<Route>,
     network_polls_skipped: u32,
+    referee: Option<Referee>,
 }
 
 impl Router {
@@ -158,7 +163,20 @@ impl Router {
 
     pub(crate) fn send(&mut self, peer: Peer, parts: &[IoSlice<'_>]) -> io::Result<usize> {
         let unrouted = || Err(io::Error::other("no fabric reaches it"));
-        on_route!(self, peer, mut |transport, to| transport.send(to, parts), unrouted())
+        let sent = on_route!(self, peer, mut |transport, to| transport.send(to, parts), unrouted());
+        match (sent, &self.referee) {
+            (Err(cause), Some(referee)) if referee(peer, &cause) => Ok(0),
+            (sent, _) => sent,
+        }
+    }
+
+    /// From now on, a send that fails takes nothing instead if `referee` takes the matter on.
+    pub(crate) fn refer_to(&mut self, referee: Referee) {
+        self.referee = Some(referee);
+    }
+
+    pub(crate) fn abandon(&mut self, dead: Peer) {
+        on_route!(self, dead, mut |transport, handle| transport.abandon(handle), ())
     }
 
     #[inline(always)]

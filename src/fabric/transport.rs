@@ -117,6 +117,9 @@ pub(super) trait Transport {
         Flow::default()
     }
 
+    /// A peer has died, and the transport may let go of what it holds for that.
+    fn abandon(&mut self, _dead: Handle) {}
+
     fn descriptor(&self) -> BorrowedFd<'_>;
 
     fn prepare_to_park(&mut self) -> bool;

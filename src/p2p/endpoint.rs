@@ -142,6 +142,7 @@ impl<'c> Endpoint<'c> {
         let tag = checked_tag(tag, site)?;
         let Some(to) = to else { return Ok(None) };
         let (peer, context) = self.context.addressed().get(to).map_err(|error| error.at(site))?;
+        self.context.count_call();
         tracing::trace!(to, tag, %site, "send");
         let envelope = Envelope {
             key: Key { context, source: self.context.rank() as u32, tag },
@@ -168,6 +169,7 @@ impl<'c> Endpoint<'c> {
             Sender::Any => (ANY, None),
             Sender::Null => return Ok(None),
         };
+        self.context.count_call();
         tracing::trace!(from = ?from.0, ?tag, %site, "receive");
         Ok(Some(Pattern {
             origin: Origin {

@@ -110,6 +110,9 @@ impl Endpoint<'_> {
         mut look: impl FnMut(&mut Engine) -> Option<T>,
     ) -> Result<Option<T>> {
         let mut outcome = |engine: &mut Engine| {
+            if let Some(error) = engine.forbids_probe(pattern.origin.key, pattern.peer) {
+                return Some(Err(error));
+            }
             look(engine).map(Ok).or_else(|| engine.obstacle(pattern.peer).map(Err))
         };
         let mut engine = self.runtime().enter();

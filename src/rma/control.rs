@@ -15,12 +15,15 @@ use super::span::{Span, gather, scatter};
 use crate::data::copy_bytes;
 use crate::data::op::atomic::{Change, Effect};
 use crate::engine::Exclusion;
+use crate::sys::doorbell::Doorbell;
 
 /// The longest value that a program is taken to poll while others update it.
 const POLLED_BYTES_MAX: usize = 32;
 
 /// The latch is held for nanoseconds, unless its holder has lost its core.
-const LATCH_SPINS_MAX: u32 = 200;
+const LATCH_SPINS_MAX: u64 = 200;
+/// So many looks cost about what the system calls do that find a holder dead.
+const LOOKS_PER_SEARCH: u64 = 256;
 
 /// What a request for the lock waits for.
 #[derive(Clone, Copy)]
@@ -64,27 +67,50 @@ impl Sleepers {
     }
 }
 
+/// What a rank writes in a latch that it holds: in a job that survives, the name of a doorbell of its own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Holder(pub(crate) u64);
+
+impl Holder {
+    /// One whose death would end the job.
+    pub(crate) const ANONYMOUS: Self = Self(1);
+}
+
+/// Zero, or its [`Holder`].
 #[repr(C, align(128))]
-struct Latch(AtomicBool);
+struct Latch(AtomicU64);
 
 impl Latch {
     #[inline(always)]
-    fn hold(&self) {
-        if self.0.swap(true, Acquire) {
-            self.contend();
+    fn take_from(&self, before: u64, Holder(name): Holder) -> bool {
+        self.0.compare_exchange(before, name, Acquire, Relaxed).is_ok()
+    }
+
+    #[inline(always)]
+    fn hold(&self, holder: Holder) {
+        if !self.take_from(0, holder) {
+            self.contend(holder);
         }
     }
 
+    #[inline(always)]
+    fn release(&self) {
+        self.0.store(0, Release);
+    }
+
+    /// It may hold the engine's lock, and so cannot wait to be told of a death.
     #[cold]
-    fn contend(&self) {
-        let mut spins = 0;
-        while self.0.load(Relaxed) || self.0.swap(true, Acquire) {
-            if spins < LATCH_SPINS_MAX {
-                spins += 1;
-                std::hint::spin_loop();
-            } else {
-                std::thread::yield_now();
+    fn contend(&self, holder: Holder) {
+        for look in 1_u64.. {
+            let other = self.0.load(Relaxed);
+            let may_be_orphan =
+                look.is_multiple_of(LOOKS_PER_SEARCH) && Holder(other) != Holder::ANONYMOUS;
+            if (other == 0 || may_be_orphan && Doorbell::is_gone(other))
+                && self.take_from(other, holder)
+            {
+                return;
             }
+            if look <= LATCH_SPINS_MAX { std::hint::spin_loop() } else { std::thread::yield_now() }
         }
     }
 }
@@ -169,11 +195,26 @@ impl Control {
         self.is_frozen.load(Acquire)
     }
 
+    /// For `holder` to update its part.
+    #[inline(always)]
+    pub(crate) fn held_by(&self, holder: Holder) -> Updater<'_> {
+        Updater { latch: &self.latch, holder }
+    }
+}
+
+/// One rank's way to update one part.
+#[derive(Clone, Copy)]
+pub(crate) struct Updater<'c> {
+    latch: &'c Latch,
+    holder: Holder,
+}
+
+impl Updater<'_> {
     /// [`update`](Self::update) with no copies, if it is arithmetic on one run. Returns whether it was
     /// made. A window that `is_guarded` lets safe code race with it, and so needs the copies.
     #[allow(unsafe_code)]
     pub(crate) fn try_combine(
-        &self,
+        self,
         runs: &[Span],
         change: Change,
         operands: &[u8],
@@ -185,10 +226,10 @@ impl Control {
         if run.bytes() <= POLLED_BYTES_MAX {
             return false;
         }
-        self.latch.hold();
+        self.latch.hold(self.holder);
         // SAFETY: the latch, on a long run of a C program's window.
         unsafe { run.combine(kernel, operands) };
-        self.latch.0.store(false, Release);
+        self.latch.release();
         true
     }
 
@@ -199,14 +240,14 @@ impl Control {
     /// of any size and alignment.
     #[inline(always)]
     pub(crate) fn update(
-        &self,
+        self,
         runs: &[Span],
         change: Change,
         operands: &[u8],
         scratch: &mut [u8],
         old: Option<&mut [u8]>,
     ) {
-        self.latch.hold();
+        self.latch.hold(self.holder);
         if old.is_some() || !matches!(change.effect, Effect::Replace) {
             gather(runs, scratch);
         }
@@ -227,7 +268,7 @@ impl Control {
                 scatter(runs, scratch);
             }
         }
-        self.latch.0.store(false, Release);
+        self.latch.release();
     }
 }
 
@@ -238,7 +279,7 @@ mod tests {
 
     fn control() -> Control {
         let (queue, sleepers, is_frozen) = Default::default();
-        Control { queue, sleepers, is_frozen, latch: Latch(AtomicBool::new(false)) }
+        Control { queue, sleepers, is_frozen, latch: Latch(AtomicU64::new(0)) }
     }
 
     #[test]
@@ -261,6 +302,19 @@ mod tests {
         control.release(Shared);
         control.release(Shared);
         assert!(control.has_come(second));
+    }
+
+    #[test]
+    fn a_latch_is_taken_from_the_dead_and_not_from_the_living() {
+        let (control, other) = (control(), Doorbell::new().unwrap());
+        control.latch.hold(Holder(other.name()));
+        std::thread::scope(|scope| {
+            let taker = scope.spawn(|| control.latch.hold(Holder::ANONYMOUS));
+            std::thread::sleep(std::time::Duration::from_millis(50));
+            assert!(!taker.is_finished());
+            drop(other);
+        });
+        assert_eq!(control.latch.0.into_inner(), Holder::ANONYMOUS.0);
     }
 
     #[test]

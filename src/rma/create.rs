@@ -182,8 +182,10 @@ impl Setup<'_> {
                 Some(receiver.receive(&digest)?.ok_or(io::ErrorKind::InvalidData)?)
             }
         };
-        let (place, peers) = ((self.local_rank, self.neighbors.len()), self.parent.foreign_peers());
-        Mapping::new(file.as_ref().map(AsFd::as_fd), layout.end, place, peers.clone())
+        let place = (self.local_rank, self.neighbors.len());
+        let mortal = Some(&**self.parent.rank_state()).filter(|it| it.job().survives && place.1 > 1);
+        let ties = (mortal, self.parent.foreign_peers().clone());
+        Mapping::new(file.as_ref().map(AsFd::as_fd), layout.end, place, ties)
     }
 
     /// Has the engine serve it.
@@ -216,6 +218,7 @@ impl Setup<'_> {
                 }
             }
         }
+        let is_mapped_by_neighbors = plan.storage.is_allocated();
         // Most counters are never used from another node.
         let is_for_card = !matches!(plan.storage, Storage::Counter(_));
         let own = match plan.storage {
@@ -252,13 +255,16 @@ impl Setup<'_> {
         engine.open_window(registration, own.clone());
         let is_crowded = engine.is_crowded();
         drop(engine);
-        let context = Context::new(parent.rank_state(), rank, group, None).with_noun("window");
+        let context = Context::new(parent.rank_state(), rank, group, None)
+            .with_noun("window")
+            .made_from(parent);
         let window = RawWindow {
             comm: Comm::new(context),
             members,
             mapping,
             holds,
             is_served,
+            is_mapped_by_neighbors,
             is_dynamic: own.is_none(),
             own_keeper: own.map(|(_, keeper)| keeper),
             is_guarded,

@@ -12,14 +12,15 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::control::Control;
+use super::control::{Control, Holder, Updater};
 use super::remote::{Backing, Keeper, Published};
 use super::span::Span;
 use crate::Element;
-use crate::context::Hold;
+use crate::context::{Hold, RankState};
 use crate::data::raw::Memory;
 use crate::fabric::{ExposedRegion, Grant, Rdma, RemoteMemory, Target};
 use crate::sys::cpu::PAGE_BYTES;
+use crate::sys::doorbell::Doorbell;
 use crate::sys::memory;
 
 /// The memory of one window on one node: a [`Control`] for each local rank, then the parts. It is a
@@ -29,6 +30,9 @@ pub(super) struct Mapping {
     bytes: usize,
     local_rank: usize,
     local_size: usize,
+    holder: Holder,
+    /// The one that `holder` names, if the rank has none for its node.
+    _doorbell: Option<Doorbell>,
     /// Members from other jobs stay known for as long as the engine serves them.
     _foreign_peers: Hold,
 }
@@ -50,19 +54,29 @@ pub(super) fn create_file(bytes: usize) -> io::Result<OwnedFd> {
 }
 
 impl Mapping {
-    /// Of `file`, or else of private memory.
+    /// Of `file`, or else of private memory. `mortal` is this rank, if its neighbors may outlive it.
     pub(super) fn new(
         file: Option<BorrowedFd<'_>>,
         bytes: usize,
         (local_rank, local_size): (usize, usize),
-        foreign_peers: Hold,
+        (mortal, _foreign_peers): (Option<&RankState>, Hold),
     ) -> io::Result<Self> {
         assert!(controls_end(local_size) <= bytes);
         if file.map(memory::file_bytes).transpose()?.is_some_and(|length| length < bytes) {
             return Err(io::ErrorKind::InvalidData.into());
         }
         let pages = memory::Mapping::new(file, bytes)?;
-        Ok(Self { pages, bytes, local_rank, local_size, _foreign_peers: foreign_peers })
+        let (holder, _doorbell) = match mortal.map(RankState::node) {
+            None => (Holder::ANONYMOUS, None),
+            Some(Some(node)) => (Holder(node.doorbell_name()), None),
+            Some(None) => Doorbell::new().map(|it| (Holder(it.name()), Some(it)))?,
+        };
+        Ok(Self { pages, bytes, local_rank, local_size, holder, _doorbell, _foreign_peers })
+    }
+
+    #[inline]
+    pub(super) fn updater(&self, local_rank: usize) -> Updater<'_> {
+        self.control(local_rank).held_by(self.holder)
     }
 
     pub(super) fn part(&self, offset: usize, bytes: usize) -> Span {
@@ -82,6 +96,10 @@ impl Mapping {
 impl Backing for Mapping {
     fn own_control(&self) -> &Control {
         self.control(self.local_rank)
+    }
+
+    fn own_updater(&self) -> Updater<'_> {
+        self.updater(self.local_rank)
     }
 }
 

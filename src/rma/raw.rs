@@ -11,7 +11,7 @@ use super::memory::{Exposed, Mapping};
 use super::remote::WindowEngine;
 use super::remote::{Address, Keeper, Signal, Targets, Thoroughness};
 use super::span::Span;
-use crate::engine::Exclusion;
+use crate::engine::{Engine, Exclusion};
 use crate::p2p::Site;
 use crate::p2p::round::{Kind, Signature};
 use crate::{Comm, Error, Result, collective};
@@ -41,6 +41,8 @@ pub(super) struct RawWindow {
     pub(super) holds: Arc<Holds>,
     /// Some members are reached by frames.
     pub(super) is_served: bool,
+    /// On every node, the ranks take each other's locks in place.
+    pub(super) is_mapped_by_neighbors: bool,
     pub(super) is_dynamic: bool,
     /// The program may hold references into its part.
     pub(super) is_guarded: bool,
@@ -84,6 +86,8 @@ impl RawWindow {
     #[inline]
     pub(super) fn lock(&self, rank: usize, exclusion: Exclusion, site: Site) -> Result<()> {
         let control = self.member(rank)?.local_rank.map(|it| self.mapping.control(it));
+        self.comm.context.count_call();
+        self.require_living(rank)?;
         match control.map(|control| (control, control.request(exclusion))) {
             Some((_, Some(Turn::Now))) => {}
             queued => self.await_lock(self.address(rank, site), queued, exclusion)?,
@@ -99,10 +103,41 @@ impl RawWindow {
         queued: Option<(&Control, Option<Turn>)>,
         exclusion: Exclusion,
     ) -> Result<()> {
+        let hindrance = |engine: &Engine| self.lock_hindrance(engine, to.rank);
         match queued {
-            Some(queued) => self.engine().await_turn(to, queued, exclusion),
-            None => self.engine().lock_by_frames(to, exclusion),
+            Some(queued) => self.engine().await_turn(to, queued, (exclusion, &hindrance)),
+            None => self.engine().lock_by_frames(to, (exclusion, &hindrance)),
         }
+    }
+
+    /// Why the lock on `rank`'s part may never come. Its owner's engine gives back what a dead rank has
+    /// taken by frames, unless a card may still be writing. But the queue does not name those who are in it.
+    fn lock_hindrance(&self, engine: &Engine, rank: usize) -> Option<Error> {
+        let context = &self.comm.context;
+        engine.fault(context.id())?.all.clone().or_else(|| {
+            let (nodes, peers) = (context.nodes(), context.local().peers());
+            let may_hold = |&member: &usize| {
+                member == rank
+                    || engine.rdma().is_some()
+                    || self.is_mapped_by_neighbors && nodes.node_of(member) == nodes.node_of(rank)
+            };
+            let dead = engine.deaths().iter().filter_map(|&peer| context.local().position(peer));
+            dead.filter(may_hold).find_map(|member| engine.obstacle(Some(peers[member])))
+        })
+    }
+
+    /// Fails if `rank` has died, or the window is revoked.
+    #[inline(always)]
+    fn require_living(&self, rank: usize) -> Result<()> {
+        #[cold]
+        fn look(window: &RawWindow, rank: usize) -> Result<()> {
+            let (context, engine) = (&window.comm.context, window.engine());
+            let revoked = engine.fault(context.id()).and_then(|fault| fault.all.clone());
+            revoked
+                .or_else(|| engine.obstacle(Some(context.local().peers()[rank])))
+                .map_or(Ok(()), Err)
+        }
+        if self.comm.context.runtime().has_faults() { look(self, rank) } else { Ok(()) }
     }
 
     /// Gives back a lock that this rank holds. A [`flush`](Self::flush) must follow.
@@ -135,8 +170,10 @@ impl RawWindow {
         }
         self.pause();
         match targets.into() {
+            Targets::One(rank) if self.members[rank].local_rank.is_some() => {
+                self.require_living(rank)
+            }
             _ if !self.is_served => Ok(()),
-            Targets::One(rank) if self.members[rank].local_rank.is_some() => Ok(()),
             targets => self.flush_frames(targets, thoroughness, call),
         }
     }

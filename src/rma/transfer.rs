@@ -3,7 +3,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::card_atomics;
-use super::control::Control;
+use super::control::Updater;
 use super::place::Place;
 use super::raw::RawWindow;
 use super::remote::{Access, Until};
@@ -48,7 +48,7 @@ impl RawWindow {
         else {
             return false;
         };
-        self.mapping.control(local_rank).update(&[run], change, operands, scratch, Some(old));
+        self.mapping.updater(local_rank).update(&[run], change, operands, scratch, Some(old));
         true
     }
 
@@ -76,7 +76,7 @@ impl RawWindow {
             self.update_on_card((rank, place), (change, word), (operands, old), site)?;
             return Ok(None);
         }
-        let Some(control) = member.local_rank.map(|local_rank| self.mapping.control(local_rank))
+        let Some(updater) = member.local_rank.map(|local_rank| self.mapping.updater(local_rank))
         else {
             let to = self.address(rank, site);
             if self.uses_card {
@@ -85,7 +85,7 @@ impl RawWindow {
             return self.engine().access(to, (place, self.is_dynamic), access, until);
         };
         if !self.is_dynamic {
-            self.access_in_place(control, place, access, |offset, bytes| {
+            self.access_in_place(updater, place, access, |offset, bytes| {
                 member.span.cut(offset, bytes)
             });
             return Ok(None);
@@ -98,7 +98,7 @@ impl RawWindow {
         if let Some((offset, bytes)) = stray {
             return Err(self.out_of_bounds(rank, offset, bytes).at(site));
         }
-        self.access_in_place(control, place, access, find);
+        self.access_in_place(updater, place, access, find);
         Ok(None)
     }
 
@@ -123,7 +123,7 @@ impl RawWindow {
     /// `find` has every run of `place`.
     fn access_in_place(
         &self,
-        control: &Control,
+        updater: Updater<'_>,
         place: &Place<'_>,
         access: Access,
         find: impl Fn(usize, usize) -> Option<Span>,
@@ -166,10 +166,10 @@ impl RawWindow {
             };
             match (change, old) {
                 (Some(change), None)
-                    if control.try_combine(&runs, change, data, self.is_guarded) => {}
+                    if updater.try_combine(&runs, change, data, self.is_guarded) => {}
                 (Some(change), old) => {
                     scratch.resize(packed.len(), 0);
-                    control.update(&runs, change, data, &mut scratch, old);
+                    updater.update(&runs, change, data, &mut scratch, old);
                 }
                 (None, Some(values)) => gather(&runs, values),
                 (None, None) => scatter(&runs, data),

@@ -38,6 +38,17 @@ impl Doorbell {
         }
     }
 
+    /// Whether the doorbell called `name` is known to be no more. The kernel closes it only once all its
+    /// process's threads have ended, and this needs no pid, which may mean another in this namespace.
+    #[cold]
+    pub(crate) fn is_gone(name: u64) -> bool {
+        LocalSocket::open().is_ok_and(|socket| {
+            let outcome = net::connect(&socket, &address_of(name));
+            let _ = net::connect_unspec(&socket);
+            outcome == Err(Errno::CONNREFUSED)
+        })
+    }
+
     pub(crate) fn silence(&self) {
         for _ in 0..16 {
             if net::recv(&self.socket, &mut [0; 1], RecvFlags::empty()).is_err() {

@@ -121,3 +121,10 @@ pub(crate) fn cpu_time_ns() -> u64 {
     let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
+
+/// Ends the process as a crash would, with nothing flushed or said.
+pub(crate) fn kill_own_process() -> ! {
+    let _ = rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL);
+    // Process 1 of a namespace is deaf to its own SIGKILL.
+    std::process::abort()
+}

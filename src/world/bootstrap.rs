@@ -5,6 +5,7 @@ use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
 use rmpi_launch::rank::{AddressBook, Job};
+use rmpi_launch::survival::Request;
 
 use super::addresses::{Bid, OnDemand, Record};
 use super::helper_thread::{HelperThread, IdleHelper};
@@ -41,6 +42,7 @@ pub(super) struct Bootstrap {
     on_demand: Option<Arc<OnDemand>>,
     pub(super) side: Option<Side>,
     is_checked: bool,
+    fatal_call: Option<u64>,
     pub(super) recorder: Option<Arc<Recorder>>,
     helper: IdleHelper,
     log: Log,
@@ -74,6 +76,9 @@ impl Bootstrap {
         Tuning::check().map_err(Error::Start)?;
         let log = Log::from_environment(job.rank)?;
         let is_checked = options.check.map_or_else(check_from_environment, Ok)?;
+        let kills =
+            options.kills()?.into_iter().filter(|_| job.parent.is_none() && job.slot.is_none());
+        let fatal_call = kills.filter(|&(rank, _)| rank == job.rank).map(|(_, call)| call).min();
         let helper = IdleHelper::new().map_err(cannot("set up the helper thread"))?;
         let my_node = job.node_of_rank[job.rank];
         let neighbors: Vec<Peer> = (0..job.size)
@@ -133,6 +138,7 @@ impl Bootstrap {
             on_demand,
             side,
             is_checked,
+            fatal_call,
             recorder: None,
             helper,
             log,
@@ -178,6 +184,7 @@ impl Bootstrap {
             ofi,
             on_demand,
             is_checked,
+            fatal_call,
             recorder,
             helper,
             log,
@@ -222,7 +229,8 @@ impl Bootstrap {
             .start(runtime.clone(), log.clone())
             .map_err(cannot("start the helper thread"))?;
         let tasks = Some(helper.tasks.clone());
-        let rank_state = RankState::new(runtime, job, supervisor, node, tasks, is_checked);
+        let rank_state =
+            RankState::new(runtime, job, supervisor, node, tasks, (is_checked, fatal_call));
         for (rank, host) in hosts {
             rank_state.directory().name_host(rank, &String::from_utf8_lossy(host));
         }
@@ -249,6 +257,24 @@ impl Rank {
         self.world.context.runtime()
     }
 
+    /// Joins the jobs that this one was started for, and says that the program begins.
+    pub(super) fn begin_program(&self) -> Result<()> {
+        let rank_state = self.world.context.rank_state();
+        let job = rank_state.job();
+        if !job.survives {
+            return self.world.join_parent();
+        }
+        rank_state.watch_for_deaths();
+        self.world.join_repair()?;
+        self.world.join_parent()?;
+        rank_state.supervisor().ask(Request::Begin);
+        if job.parent.is_some() {
+            // No rank's program may die while another is still joining. A failure here means that all have.
+            let _ = self.world.barrier();
+        }
+        Ok(())
+    }
+
     /// Ends the program's part. Only after this may the rank say that it has finished.
     pub(super) fn finish_program(&self) -> Result<()> {
         let mut engine = self.runtime().enter();
@@ -264,6 +290,11 @@ impl Rank {
             .wait_for(|| Wait::all("shutdown", []), |_| all_finished().then_some(()))?;
         tracing::info!("finished");
         let world = &self.world.context;
+        while self.runtime().progress() {}
+        // Calls that have failed leave messages and flags behind, through nobody's mistake.
+        if self.runtime().has_faults() {
+            return Ok(());
+        }
         crate::collective::audit(world)?;
         audit_leftovers(world.rank_state())
     }

@@ -6,11 +6,12 @@ use std::ops::Deref;
 use std::os::fd::AsFd;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::Duration;
 
 use rmpi_launch::diagnosis::Inquiry;
 use rmpi_launch::rank::{Command, Job, Link, LinkError, Notice};
+use rmpi_launch::survival::Request;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
@@ -67,6 +68,10 @@ impl Supervisor for Launcher {
         }
     }
 
+    fn ask(&self, request: Request) -> bool {
+        self.link.get().is_some_and(|link| link.ask(request))
+    }
+
     fn spawn(
         self: Arc<Self>,
         rank_state: &RankState,
@@ -77,7 +82,9 @@ impl Supervisor for Launcher {
         if self.link.get().is_none()
             && self.link.set(Link::alone(rank_state.job().clone()).map_err(refused)?).is_ok()
         {
-            rank_state.helper()?.spawn(task(self.clone().listen(rank_state.runtime().clone())));
+            rank_state
+                .helper()?
+                .spawn(task(self.clone().listen(rank_state.runtime().clone(), Weak::new())));
         }
         // Any number will do that this rank never uses twice.
         let (request, (answer, started)) =
@@ -156,14 +163,17 @@ impl World {
         let rank = bootstrap.finish(&addresses, launcher.clone(), Threads::WholeProcess)?;
         launcher.watch(&rank, side);
         if launcher.link.get().is_some() {
-            rank.helper.tasks.spawn(task(launcher.clone().listen(rank.runtime().clone())));
+            let rank_state = Arc::downgrade(rank.world.context.rank_state());
+            rank.helper
+                .tasks
+                .spawn(task(launcher.clone().listen(rank.runtime().clone(), rank_state)));
         }
         let mut spans = None;
         if let Some(uploader) = &launcher.uploader {
             rank.helper.tasks.spawn(task(launcher.clone().upload_periodically()));
             spans = capture_spans(uploader.recorder(), rank.log.dispatch());
         }
-        rank.world.join_parent()?;
+        rank.begin_program()?;
         // The capture of spans passes events on to the log.
         let _subscriber = spans.or_else(|| rank.log.enter());
         Ok(Self { _subscriber, rank, launcher, is_finalized: false })
@@ -237,7 +247,7 @@ impl Launcher {
     }
 
     /// Runs on the helper thread.
-    async fn listen(self: Arc<Self>, runtime: Arc<Runtime>) {
+    async fn listen(self: Arc<Self>, runtime: Arc<Runtime>, rank_state: Weak<RankState>) {
         let Some(link) = self.link.get() else { return };
         let listening = async {
             let descriptor = watch_readable(link.descriptor())?;
@@ -259,6 +269,9 @@ impl Launcher {
                             // The answer may end the job.
                             self.upload(false);
                             _ = self.inquiries.get().map(|snapshotter| snapshotter.send(inquiry))
+                        }
+                        Notice::Survival(news) => {
+                            rank_state.upgrade().map_or((), |it| it.hear(news))
                         }
                         _ => {}
                     }

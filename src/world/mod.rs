@@ -10,6 +10,7 @@ mod nested;
 mod network_choice;
 mod options;
 mod port;
+mod repair;
 mod spawn;
 mod threads;
 mod watch;
@@ -21,6 +22,7 @@ use std::sync::{Mutex, PoisonError};
 pub use self::launched::World;
 pub use self::options::Options;
 pub use self::port::{Port, Reach};
+pub use self::repair::Repaired;
 pub use self::spawn::Command;
 pub use self::threads::ThreadPlaces;
 use crate::error::with_sources;
@@ -106,8 +108,7 @@ impl Options {
         main: impl Fn(Comm) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         let results = Mutex::new(Vec::new());
-        let outcome = local::run(self, ranks, &|world| {
-            let rank = world.rank();
+        let outcome = local::run(self, ranks, &|rank, world| {
             // Whatever fails after the job's end is only its echo.
             let runtime = world.context.runtime().clone();
             let value = main(world)?;

@@ -41,7 +41,13 @@ fn try_open(job: &Job, helper: &Handle) -> std::result::Result<Ofi, String> {
     let wish = Wish { needs_hardware: !job.fabrics.has_ofi(), addresses, turn: job.rank };
     let timeout = silence_timeout().map_err(|cause| cause.to_string())?;
     Ofi::open(
-        &Member { rank: job.rank, size: job.size, secret: job.secret, timeout },
+        &Member {
+            rank: job.rank,
+            size: job.size,
+            secret: job.secret,
+            timeout,
+            survives: job.survives,
+        },
         &wish,
         helper,
     )

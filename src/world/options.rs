@@ -6,6 +6,9 @@ use std::{fmt, io};
 use rmpi_launch::rank::Fabrics;
 
 use crate::fabric::Fabric;
+use crate::{Error, Result};
+
+const KILL_VARIABLE: &str = "RMPI_KILL";
 
 type MakeFabric = dyn Fn() -> io::Result<Box<dyn Fabric>> + Send + Sync;
 
@@ -24,6 +27,8 @@ pub struct Options {
     pub(super) network: Option<Arc<MakeFabric>>,
     pub(super) check: Option<bool>,
     pub(super) tolerates_probable_deadlock: bool,
+    /// Ranks, each with the call at which it dies.
+    pub(super) kills: Vec<(usize, u64)>,
 }
 
 impl Options {
@@ -82,6 +87,35 @@ impl Options {
     pub fn tolerate_probable_deadlock(self, tolerate: bool) -> Self {
         Self { tolerates_probable_deadlock: tolerate, ..self }
     }
+
+    /// Kills `rank` as it begins its `call`th call, from 1, to test how a program
+    /// [recovers](crate::Comm::repair). Sends, receives, probes, collectives, exchanges and locks count,
+    /// those within rmpi's own calls too. It takes the place of `RMPI_KILL`.
+    ///
+    /// A [`local`](Self::local) job then survives its ranks. Its results leave out the dead, or have those
+    /// of their replacements. Under a launcher the process gets `SIGKILL`.
+    #[must_use]
+    pub fn kill(mut self, rank: usize, call: u64) -> Self {
+        self.kills.push((rank, call.max(1)));
+        self
+    }
+
+    /// Those of [`kill`](Self::kill), or else of the variable.
+    pub(super) fn kills(&self) -> Result<Vec<(usize, u64)>> {
+        let setting = std::env::var_os(KILL_VARIABLE).filter(|_| self.kills.is_empty());
+        let Some(setting) = setting else { return Ok(self.kills.clone()) };
+        let parse = |entry: &str| {
+            let (rank, call) = entry.split_once('@')?;
+            rank.trim().parse().ok().zip(call.trim().parse().ok().filter(|&call| call > 0))
+        };
+        let text = setting.to_string_lossy();
+        let entries = text.split(',').filter(|entry| !entry.trim().is_empty());
+        entries.map(parse).collect::<Option<_>>().ok_or_else(|| {
+            Error::Start(format!(
+                "{KILL_VARIABLE} is {setting:?}, but must list RANK@CALL, as in 2@100,0@7"
+            ))
+        })
+    }
 }
 
 impl fmt::Debug for Options {
@@ -91,6 +125,7 @@ impl fmt::Debug for Options {
             .field("fabrics", &self.fabrics)
             .field("check", &self.check)
             .field("tolerates_probable_deadlock", &self.tolerates_probable_deadlock)
+            .field("kills", &self.kills)
             .finish_non_exhaustive()
     }
 }

@@ -43,6 +43,13 @@ impl Command {
         self
     }
 
+    /// Lets all jobs go on when one of the new ranks dies, as `rmpirun --survive` does for every rank. It
+    /// needs `rmpirun`.
+    pub fn survive(mut self) -> Self {
+        self.0.survives = Some(true);
+        self
+    }
+
     /// Sets its working directory, which is otherwise the caller's.
     pub fn directory(mut self, directory: impl Into<PathBuf>) -> Self {
         self.0.directory = Some(directory.into());
@@ -55,7 +62,7 @@ impl Comm {
     /// and only the root uses `command`. The new ranks find their side with [`parent`](Self::parent).
     ///
     /// A program that is missing, or exits before it has joined its job, is an error on all ranks.
-    /// A later failure in either job ends both. A [`local`](crate::local) job cannot spawn.
+    /// A later failure in either job ends both, unless it is [survived](Command::survive). A [`local`](crate::local) job cannot spawn.
     ///
     /// ```standalone_crate
     /// use rmpi::op::Sum;

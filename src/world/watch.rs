@@ -26,12 +26,12 @@ impl Rank {
 }
 
 /// For a job whose ranks are all in this process. `end` gets the report of a deadlock, or of a
-/// probable one that is not tolerated; one that is goes to stderr.
+/// probable one that is not tolerated; one that is goes to stderr. Returns where to report a death.
 pub(super) fn watch_here(
     ranks: &[Rank],
     tolerates_probable: bool,
     end: impl FnOnce(String) + Send + 'static,
-) {
+) -> UnboundedSender<(usize, Report)> {
     let (reports, heard) = unbounded_channel();
     let connect = |(index, rank): (usize, &Rank)| {
         let reports = reports.clone();
@@ -46,6 +46,7 @@ pub(super) fn watch_here(
     let detector =
         detect_deadlock(ranks.iter().enumerate().map(connect).collect(), heard, is_fatal);
     ranks[0].helper.tasks.spawn(task(async { _ = detector.await.map(end) }));
+    reports
 }
 
 /// For a job of several processes whose launcher does not watch. In rank 0, `end` gets the report

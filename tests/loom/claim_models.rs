@@ -43,7 +43,7 @@ fn a_peer_touches_memory_only_between_open_and_close() {
         let peer = thread::spawn(move || theirs.copy(1, 7));
         owner.replace(5);
         assert_eq!(owner.claim.open(2), 1);
-        owner.claim.close();
+        owner.claim.close(|| false);
         let after = owner.replace(0);
         assert!(matches!((peer.join().unwrap(), after), (Some(5), 7) | (None, 5)));
     });
@@ -63,7 +63,7 @@ fn closing_waits_for_every_peer_that_copies() {
                 }
             })
         });
-        owner.claim.close();
+        owner.claim.close(|| false);
         owner.replace(5);
         peers.into_iter().for_each(|peer| peer.join().unwrap());
     });
@@ -75,7 +75,7 @@ fn a_stale_ticket_cannot_claim_the_next_loan() {
         let owner = Lender::new();
         let (theirs, generation) = (owner.clone(), owner.claim.open(1));
         let peer = thread::spawn(move || theirs.copy(generation, 7));
-        owner.claim.close();
+        owner.claim.close(|| false);
         owner.replace(5);
         owner.claim.open(1);
         assert_ne!(peer.join().unwrap(), Some(5));

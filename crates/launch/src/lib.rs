@@ -23,6 +23,8 @@ pub mod profile;
 mod protocol;
 #[doc(hidden)]
 pub mod rank;
+#[doc(hidden)]
+pub mod survival;
 mod sys;
 
 #[doc(hidden)]

@@ -99,7 +99,11 @@ fn task_of<'a, 'c>(
     mut steps: Steps<'a>,
 ) -> Task<'a, 'c> {
     let round = Round::new(context, &header);
-    let timed = context.is_observed().then(|| TimedCall::start(context, round)).flatten();
+    let observe = || {
+        context.count_call();
+        TimedCall::start(context, round)
+    };
+    let timed = context.is_observed().then(observe).flatten();
     if context.is_checked() {
         let started = Started { context: context.clone(), header };
         let trend = Trend::of_start(context);
@@ -115,6 +119,11 @@ fn task_of<'a, 'c>(
 #[cold]
 pub(super) fn observe<'c>(context: &'c Context, header: &Header) -> Result<Option<TimedCall<'c>>> {
     let round = Round::new(context, header);
+    context.count_call();
+    // A member that has left a call halfway is out of step, and must post no more flags.
+    if context.runtime().has_faults() {
+        context.require_whole()?;
+    }
     let timed = TimedCall::start(context, round);
     if context.is_checked() {
         run_to_end(round, pin!(compare_calls(round, Trend::NONE)))

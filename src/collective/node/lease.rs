@@ -86,7 +86,9 @@ async fn lease(node: Round<'_>, needs_bulk: bool) -> Result<()> {
     let header = node.header_of_bytes();
     let (context, lane) = (node.context(), node.under(&header).lane(LEASE_LANE));
     let Some(shared) = Shared::of(context) else { return Ok(()) };
-    let reserved = shared.pool().reserve(needs_bulk);
+    let runtime = context.runtime();
+    let dead = if runtime.has_faults() { runtime.enter().deaths().to_vec() } else { Vec::new() };
+    let reserved = shared.pool().reserve(needs_bulk, |peer| dead.contains(&peer));
     // No lease is 0.
     let mut leases = vec![reserved.as_ref().map_or(0, |own| own.lease().0); node.size()];
     let starts = |member| member * size_of::<u64>();

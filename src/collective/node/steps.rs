@@ -358,9 +358,14 @@ fn block(
     };
     let is_over =
         || if is_crowd { crowd::spin_for(team, wish, is_fulfilled) } else { is_fulfilled() };
-    let waited = node.context().runtime().enter().wait_for(describe, |_| is_over().then_some(()));
+    let waited = node.context().runtime().enter().wait_for(describe, |engine| match is_over() {
+        true => Some(None),
+        false => {
+            engine.hindrance(node.origin(None).key).cloned().map(|error| Some(Box::new(error)))
+        }
+    });
     if is_subscribed.get() {
         team.unsubscribe(wish.encode());
     }
-    waited
+    waited?.map_or(Ok(()), |error| Err(*error))
 }

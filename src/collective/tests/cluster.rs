@@ -98,7 +98,7 @@ impl Cluster {
                 Arc::new(NoLauncher),
                 None,
                 None,
-                false,
+                (false, None),
             )))
         };
         Self { weather, ranks: (0..size).map(wire).collect(), network }

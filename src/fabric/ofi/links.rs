@@ -72,6 +72,7 @@ pub(super) struct Links {
     /// Those that are yet to be posted again.
     receive_buffers: Vec<Buffer>,
     payload_bytes_max: usize,
+    injected_bytes_max: usize,
     /// So that a peer that takes nothing leaves some for the others.
     buffers_per_peer_max: usize,
     completions: Vec<Completion>,
@@ -90,11 +91,16 @@ impl Links {
         (me, token): (Peer, u64),
         mut endpoint: Endpoint,
         mut send_buffers: Vec<Buffer>,
+        survives: bool,
     ) -> io::Result<Self> {
         let sizes = endpoint.sizes();
         let mut receive_buffers = send_buffers.split_off(sizes.sends);
         while endpoint.receive(&mut receive_buffers)? {}
+        // An injection that fails does not say to whom, and so costs every peer.
+        let injected_bytes_max =
+            if survives { 0 } else { endpoint.inject_bytes_max().min(INJECTED_BYTES_MAX) };
         Ok(Self {
+            injected_bytes_max,
             me,
             token,
             endpoint: Some(endpoint),
@@ -263,8 +269,7 @@ impl Links {
             self.contacted.push(peer);
             Default::default()
         });
-        let is_injected =
-            kind != Kind::Probe && bytes <= endpoint.inject_bytes_max().min(INJECTED_BYTES_MAX);
+        let is_injected = kind != Kind::Probe && bytes <= self.injected_bytes_max;
         let outcome = match self.send_buffers.last() {
             Some(buffer) if is_injected => endpoint.inject(link.address, &buffer[..bytes]),
             _ => endpoint.send(link.address, (&mut self.send_buffers, bytes), peer.index() as u32),

@@ -127,12 +127,13 @@ pub(super) struct Shared {
 impl Shared {
     pub(super) fn new(
         links: Links,
+        regions: Regions,
         retirement: Option<Arc<Retirement>>,
         (timeout, offload): (Duration, Offload),
     ) -> io::Result<Self> {
         let state = State {
             links,
-            regions: Regions::default(),
+            regions,
             notices: Vec::new(),
             retirement,
             was_polled: false,

@@ -48,7 +48,7 @@ fn member(member: Member) -> AsFabric {
 }
 
 fn job_with(size: usize, secret: [u8; 32], timeout: Duration) -> Vec<AsFabric> {
-    (0..size).map(|rank| member(Member { rank, size, secret, timeout })).collect()
+    (0..size).map(|rank| member(Member { rank, size, secret, timeout, survives: false })).collect()
 }
 
 fn job(size: usize) -> Vec<AsFabric> {

@@ -13,7 +13,7 @@ use super::card::{self, Wish};
 use super::driver::Driver;
 use super::links::{Counts, Links, Payload};
 use super::packet::Kind;
-use super::regions::CHUNKS_IN_FLIGHT_MAX;
+use super::regions::{CHUNKS_IN_FLIGHT_MAX, Regions};
 use super::shared::{Retirement, Shared};
 use crate::fabric::transport::{Capabilities, Handle, Receiver, Transport};
 use crate::fabric::{Offload, PROTOCOL_VERSION, Peer, Rdma};
@@ -41,6 +41,8 @@ pub(crate) struct Member {
     pub(crate) secret: [u8; 32],
     /// How long a peer may leave the provider without an answer.
     pub(crate) timeout: Duration,
+    /// It must go on when a peer dies.
+    pub(crate) survives: bool,
 }
 
 pub(crate) struct Ofi {
@@ -114,8 +116,14 @@ impl Ofi {
             endpoint.sizes().buffer_bytes
         );
         let (name, descriptor) = (endpoint.name()?, endpoint.wait_descriptor()?);
-        let links = Links::new((Peer::new(member.rank), token), endpoint, buffers)?;
-        let shared = Arc::new(Shared::new(links, retirement, (member.timeout, offload))?);
+        let links =
+            Links::new((Peer::new(member.rank), token), endpoint, buffers, member.survives)?;
+        let shared = Arc::new(Shared::new(
+            links,
+            Regions::new(member.survives, is_card),
+            retirement,
+            (member.timeout, offload),
+        )?);
         helper.spawn(task(Driver::new(shared.clone(), descriptor).run()));
         Ok(Self { shared, dialect, place, name, arrivals: Vec::new() })
     }
@@ -253,6 +261,11 @@ impl Transport for Ofi {
 
     fn traffic(&self, Handle(with): Handle) -> Flow {
         self.shared.lock().links.traffic(Peer::new(with as usize))
+    }
+
+    fn abandon(&mut self, Handle(dead): Handle) {
+        let cause = io::Error::other("it has died");
+        self.shared.with(|state| state.links.lose(Peer::new(dead as usize), cause));
     }
 
     fn descriptor(&self) -> BorrowedFd<'_> {

@@ -44,9 +44,11 @@ impl Claim {
     }
 
     /// Owner: once this returns, no peer touches the memory.
-    pub(super) fn close(&self) {
+    ///
+    /// `are_orphans` says whether the claims that are left can only be those of the dead.
+    pub(super) fn close(&self, mut are_orphans: impl FnMut() -> bool) {
         self.take_rest();
-        while self.0.load(Acquire) & CLAIMS != 0 {
+        while self.0.load(Acquire) & CLAIMS != 0 && !are_orphans() {
             yield_now();
         }
     }

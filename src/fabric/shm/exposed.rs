@@ -6,7 +6,7 @@
 #![allow(unsafe_code)]
 
 use std::num::NonZeroU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use foldhash::HashMap;
@@ -20,6 +20,8 @@ use crate::sys::remote::Process;
 
 const READ: u32 = 1;
 const WRITE: u32 = 2;
+/// A copy is over long before its owner has yielded so often, unless its rank has died or lost its core.
+const LOOKS_PER_SEARCH: u32 = 1 << 10;
 
 pub(super) struct ExposedRegions {
     node: Arc<Node>,
@@ -65,15 +67,21 @@ impl ExposedRegions {
         let Some(entry) = segment.regions(local_rank).entries.get(index_of(key)) else {
             return Copied::Unclaimed;
         };
-        if !process.identify(|| segment.header(local_rank).identity())
-            || !entry.claim.claim((key.0.get() >> 32) as u32)
-        {
+        if !process.identify(|| segment.header(local_rank).identity()) {
+            return Copied::Unclaimed;
+        }
+        let claimants = &segment.regions(self.node.me).claimants;
+        // The claim publishes this.
+        claimants.fetch_add(1, Relaxed);
+        if !entry.claim.claim((key.0.get() >> 32) as u32) {
+            claimants.fetch_sub(1, Release);
             return Copied::Unclaimed;
         }
         let is_done = entry.rights.load(Relaxed) & right != 0
             && offset.checked_add(bytes).is_some_and(|end| end as u64 <= entry.bytes.load(Relaxed))
             && copy(process, entry.address.load(Relaxed) as usize + offset);
         entry.claim.release();
+        claimants.fetch_sub(1, Release);
         if is_done { Copied::Done } else { Copied::Refused }
     }
 }
@@ -129,7 +137,18 @@ impl RemoteMemory for ExposedRegions {
     }
 
     unsafe fn close(&self, key: RemoteKey) {
-        self.own_entry(index_of(key)).claim.close();
+        // No claim is new, so a rank that is once seen to have none, or to have ended, is out of it.
+        let (node, mut cleared, mut looks) = (&self.node, 0, 0_u32);
+        self.own_entry(index_of(key)).claim.close(|| {
+            looks = looks.wrapping_add(1);
+            let is_out = |&rank: &usize| {
+                node.segment.regions(rank).claimants.load(Acquire) == 0 || node.has_ended(rank)
+            };
+            if looks.is_multiple_of(LOOKS_PER_SEARCH) {
+                cleared += (cleared..node.local_size()).take_while(is_out).count();
+            }
+            cleared == node.local_size()
+        });
         self.vacant().push(index_of(key));
     }
 

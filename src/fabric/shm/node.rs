@@ -69,6 +69,16 @@ impl Node {
         &self.segment.header(local_rank).core
     }
 
+    /// The name of this rank's doorbell, by which others can tell that it lives.
+    pub(crate) fn doorbell_name(&self) -> u64 {
+        self.doorbell.name()
+    }
+
+    /// Whether the process of a rank that has joined is known to have ended. It makes system calls.
+    pub(crate) fn has_ended(&self, local_rank: usize) -> bool {
+        Doorbell::is_gone(self.segment.header(local_rank).doorbell.load(Relaxed))
+    }
+
     /// Of the ranks that have joined so far. Of two that both check, the later sees the earlier.
     pub(crate) fn check_versions(&self) -> io::Result<()> {
         let is_foreign = |header: &RankHeader| {

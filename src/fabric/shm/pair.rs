@@ -204,6 +204,11 @@ impl Pair {
         }
     }
 
+    /// The same, for a reader whose process has ended.
+    pub(super) fn forfeit_bounces(&mut self, free_bounces: &mut VecDeque<usize>) {
+        free_bounces.extend(self.bounces.drain(..).map(|bounce| bounce.offset));
+    }
+
     /// Pushes `head` and as much of that `part` of `body` as the last bounce buffer takes, and returns
     /// how much of `body`. The ring must have room.
     pub(super) fn push_piece(&mut self, head: &[u8], body: Body<'_>, part: Range<usize>) -> usize {

@@ -90,6 +90,8 @@ pub(super) struct RegionTable {
     /// Whether a thread of the rank's is in a wait, on a core of its own. It changes too often for
     /// the header.
     pub(super) is_waiting: AtomicU32,
+    /// How many of its threads may hold a claim, on anybody's region.
+    pub(super) claimants: AtomicU32,
     pub(super) entries: [RegionEntry; REGIONS],
 }
 

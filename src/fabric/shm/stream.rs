@@ -189,6 +189,15 @@ impl Streams {
         written
     }
 
+    /// Nothing more will be written to `other`.
+    pub(super) fn abandon(&mut self, other: usize) {
+        let Some(pair) = self.pairs.get_mut(self.places[other] as usize) else { return };
+        pair.set_blocked(false);
+        if self.node.has_ended(other) {
+            pair.forfeit_bounces(&mut self.free_bounces);
+        }
+    }
+
     /// Makes sure that the last bounce buffer of the pair at `place` has `bytes` free.
     fn find_bounce(&mut self, place: usize, bytes: usize) -> bool {
         let Self { pairs, free_bounces, .. } = self;

@@ -154,6 +154,10 @@ impl Transport for Shm {
         Some(self.regions.get_or_init(make).clone())
     }
 
+    fn abandon(&mut self, Handle(dead): Handle) {
+        self.streams.abandon(dead as usize);
+    }
+
     fn descriptor(&self) -> BorrowedFd<'_> {
         self.node().doorbell.descriptor()
     }

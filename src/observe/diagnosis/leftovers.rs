@@ -17,7 +17,6 @@ const KINDS_SHOWN_MAX: usize = 5;
 /// Fails for a collective's message, since its sender made a call that this rank did not. Warns of
 /// the program's own.
 pub(crate) fn audit_leftovers(rank_state: &RankState) -> Result<()> {
-    while rank_state.runtime().progress() {}
     let engine = rank_state.runtime().enter();
     let unread = engine.unread_disagreement();
     let messages = engine.unexpected_messages();

@@ -8,7 +8,7 @@ use super::communicators::Communicators;
 use crate::context::place_in_series;
 use crate::engine::{ANY, ContextId, Form, Key, Observation, Origin, Sleeper, Unmet};
 use crate::fabric::Peer;
-use crate::p2p::round::calls::{is_collective, name_own_call, sequence_of};
+use crate::p2p::round::calls::{is_agreement, is_collective, name_own_call, sequence_of};
 
 const NEEDS_SHOWN_MAX: usize = 6;
 
@@ -193,6 +193,9 @@ impl<'a> Describer<'a> {
         };
         let tag = Some(key.tag).filter(|&tag| tag != ANY);
         let (kind, name, number) = match unmet {
+            _ if is_agreement(key) => {
+                (NeedKind::Collective, "agree, shrink or repair".into(), None)
+            }
             _ if is_collective(key) && key.context.is_aside() => {
                 (NeedKind::Collective, "making a communicator".into(), None)
             }

@@ -162,6 +162,7 @@ impl Snapshotter {
             has_timer: Some(still && timer::may_interrupt(asleep)),
             only_warns: Some(only_warns()),
             is_alone: Some(still && awake + discounted == 0),
+            is_dead: None,
         })
     }
 }

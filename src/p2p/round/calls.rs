@@ -5,13 +5,22 @@ use super::signature::{LENGTH_SHIFT, describe_call};
 use crate::Error;
 use crate::context::{Context, Recollection, is_apart};
 use crate::data::ElementType;
-use crate::engine::{Envelope, Key};
+use crate::engine::{ANY, Envelope, Key};
 
 /// The bits of a stamp that a signature sets.
 const SIGNATURE_MASK: u64 = (1 << LENGTH_SHIFT) - 1;
 
 pub(crate) fn is_collective(key: Key) -> bool {
     key.context.is_collective()
+}
+
+/// The key of an agreement, which is outside the sequence: the members may have failed in different calls.
+pub(crate) fn key_of_agreement(context: &Context) -> Key {
+    Key { context: context.id().for_collectives(), source: ANY, tag: ANY }
+}
+
+pub(crate) fn is_agreement(key: Key) -> bool {
+    is_collective(key) && key.tag == ANY
 }
 
 pub(crate) fn sequence_of(key: Key) -> u32 {

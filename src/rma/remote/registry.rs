@@ -12,7 +12,7 @@ use crate::Error;
 use crate::data::op::atomic::Kernels;
 use crate::engine::{Channels, Frame, OpId, Operations, Transfers};
 use crate::fabric::{ExposedRegion, Peer, RemoteKey};
-use crate::rma::control::{Control, Turn};
+use crate::rma::control::{Control, Turn, Updater};
 use crate::rma::holds::{Holds, Members};
 use crate::rma::span::Span;
 
@@ -25,6 +25,7 @@ pub(crate) type Published = (ExposedRegion, Keeper);
 /// What keeps a window's mapped parts alive, and knows where this rank's [`Control`] lies.
 pub(crate) trait Backing: Any + Send + Sync {
     fn own_control(&self) -> &Control;
+    fn own_updater(&self) -> Updater<'_>;
 }
 
 /// What a rank tells its engine of a new window.

@@ -8,13 +8,16 @@ use super::engine::{WindowEngine, service};
 use super::op::{Opcode, Refusal, RmaOp};
 use super::origin::Address;
 use super::registry::{Service, Signal};
-use crate::Result;
-use crate::engine::{Engine, Exclusion, Memory, Need, OpId, Phase, Wait};
+use crate::engine::{ContextId, Engine, Exclusion, Key, Memory, Need, OpId, Phase, Wait};
 use crate::fabric::Peer;
 use crate::rma::control::{Control, Sleepers, Turn};
+use crate::{Error, Result};
 
 /// A call's name and site.
 pub(super) type Call = (&'static str, &'static Location<'static>);
+
+/// Says why a wait for a lock must end.
+type Hindrance<'a> = &'a dyn Fn(&Engine) -> Option<Error>;
 
 /// Where a flush sees accesses done.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -126,13 +129,18 @@ impl WindowEngine<'_> {
         signal: Signal,
         (call, site): Call,
     ) -> Result<()> {
+        let key = Key { context: ContextId::from_bits(id).for_collectives(), source: 0, tag: 0 };
         ranks.iter().try_for_each(|&rank| {
             let peer = self.peer_at(id, rank);
             let describe = || Wait::all(call, [Need::Peer(peer)]).at(site);
             self.wait_for(describe, |engine| {
                 match service(engine).take_signals(id, &[rank], signal) {
                     true => Some(Ok(())),
-                    false => engine.obstacle(Some(peer)).map(Err),
+                    // A member that lives may have given up for another's death.
+                    false => engine
+                        .obstacle(Some(peer))
+                        .or_else(|| engine.hindrance(key).cloned())
+                        .map(Err),
                 }
             })?
         })
@@ -189,7 +197,7 @@ impl WindowEngine<'_> {
         &mut self,
         to: Address,
         (control, turn): (&Control, Option<Turn>),
-        exclusion: Exclusion,
+        (exclusion, hindrance): (Exclusion, Hindrance<'_>),
     ) -> Result<()> {
         let turn = turn.ok_or_else(|| Refusal::QueueFull.into_error(to.rank))?;
         let local_rank = self.service().window(to.window).of.local_rank;
@@ -198,15 +206,24 @@ impl WindowEngine<'_> {
             control.announce_sleep(local_rank);
             Wait::single("lock", Need::Lock(to.window, to.rank, exclusion)).at(to.site)
         };
-        self.wait_for(describe, |_| control.has_come(turn).then_some(()))
+        self.wait_for(describe, |engine| match control.has_come(turn) {
+            true => Some(Ok(())),
+            false => hindrance(engine).map(Err),
+        })?
     }
 
-    pub(crate) fn lock_by_frames(&mut self, to: Address, exclusion: Exclusion) -> Result<()> {
+    pub(crate) fn lock_by_frames(
+        &mut self,
+        to: Address,
+        (exclusion, hindrance): (Exclusion, Hindrance<'_>),
+    ) -> Result<()> {
         let answer = self.service().ask(to, Opcode::Lock, exclusion as u32)?;
         let describe =
             || Wait::single("lock", Need::Lock(to.window, to.rank, exclusion)).at(to.site);
-        let completion = self.wait_for(describe, |engine| engine.collect(answer))?;
-        completion.error.map_or(Ok(()), |error| Err(*error))
+        self.wait_for(describe, |engine| match engine.collect(answer) {
+            Some(completion) => Some(completion.error.map_or(Ok(()), |error| Err(*error))),
+            None => hindrance(engine).inspect(|_| _ = engine.revoke(answer)).map(Err),
+        })?
     }
 
     /// A flush must follow.

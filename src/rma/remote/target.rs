@@ -147,11 +147,11 @@ impl Service<'_> {
         old: Option<&mut [u8]>,
     ) {
         let window = &self.windows.by_id[&rma.window].of;
-        let control = window.backing.own_control();
-        if old.is_some() || !control.try_combine(runs, change, operands, window.is_guarded) {
+        let updater = window.backing.own_updater();
+        if old.is_some() || !updater.try_combine(runs, change, operands, window.is_guarded) {
             let mut scratch = self.channels.spare_buffer();
             scratch.resize(runs.iter().map(|run| run.bytes()).sum(), 0);
-            control.update(runs, change, operands, &mut scratch, old);
+            updater.update(runs, change, operands, &mut scratch, old);
             self.channels.recycle(scratch);
         }
     }

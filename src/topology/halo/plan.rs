@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use super::link;
 use super::neighbor::{Cells, Neighbor, Places, Way};
 use crate::data::{Datatype, ElementType, Joiner, Shape};
-use crate::engine::Wait;
+use crate::engine::{Key, Wait};
 use crate::p2p::Site;
 use crate::{Comm, Error, Result};
 
@@ -42,6 +42,7 @@ impl<T: Datatype> Halo<T> {
     ) -> Result<Self> {
         let rooms = shapes.iter().map(|(rank, [out, back])| (*rank, out.bytes().max(back.bytes())));
         let comm = parent.dup()?;
+        comm.context.serve(&parent.context);
         let links = link::connect(&comm, &Vec::from_iter(rooms), ElementType::of::<T>())?;
         let (mut edges_end, mut ghosts_end) = (0, 0);
         let neighbor = |((rank, [edges, ghosts]), link): ((_, [Shape; 2]), _)| {
@@ -86,6 +87,10 @@ impl<T: Datatype> Halo<T> {
     #[track_caller]
     #[inline]
     pub(super) fn post(&mut self, grid: &[T], cells: Cells, way: Way) -> Result<()> {
+        self.comm.context.count_call();
+        if self.comm.context.runtime().has_faults() {
+            self.comm.context.require_whole()?;
+        }
         self.wait()?;
         self.started = Some((Location::caller(), way));
         let Self { comm, neighbors, .. } = self;
@@ -122,12 +127,16 @@ impl<T: Datatype> Halo<T> {
         if awaited.is_some() {
             let need = |link: &link::Link| link.need(context, started_at);
             let describe = || Wait::all("wait", all_missing.clone().map(need)).at(site);
+            let key = Key { context: context.id(), source: 0, tag: link::TAG };
             // One flag at a time, so that the others' lines stay with their writers.
-            context.runtime().enter().wait_for(describe, |_| {
+            context.runtime().enter().wait_for(describe, |engine| {
                 awaited =
                     awaited.filter(|link| !link.slots.has_arrived()).or_else(|| missing.next());
-                awaited.is_none().then_some(())
+                (awaited.is_none() || engine.hindrance(key).is_some()).then_some(())
             })?;
+            if awaited.is_some() {
+                context.require_whole()?;
+            }
         }
         for neighbor in &mut self.neighbors {
             neighbor.wait_for_messages(way)?;

@@ -192,6 +192,9 @@ const JOB: &[Flag] = &[
     flag(&["--timeout"], "SECONDS", "end the job after this long, with exit code 124", |o, w| {
         set(&mut o.timeout, Some(seconds(w)?))
     }),
+    flag(&["--survive"], "", "let the job go on when a rank or a host dies", |o, _| {
+        set(&mut o.survives, true)
+    }),
     flag(&["--check"], "", "make standard sends synchronous, and compare collectives", |o, _| {
         o.env.push((crate::diagnosis::CHECK_VARIABLE.into(), "1".into()));
         Ok(())

@@ -86,6 +86,7 @@ pub(crate) struct Options {
     pub(crate) output_files: [Option<OutputFiles>; 2],
     pub(crate) merge_streams: bool,
     pub(crate) timeout: Option<Duration>,
+    pub(crate) survives: bool,
     pub(crate) report: bool,
     pub(crate) trace: Option<PathBuf>,
     pub(crate) trace_events: Option<usize>,

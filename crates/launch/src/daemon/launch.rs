@@ -106,6 +106,8 @@ impl Share<'_> {
                     daemon_pid: std::process::id(),
                     parent: plan.parent.clone(),
                     has_ofi: Some(plan.fabrics.has_ofi()),
+                    survives: Some(plan.survives),
+                    slot: plan.slot,
                 };
                 let start = Start {
                     welcome,

@@ -101,6 +101,9 @@ impl Daemon {
             Down::ToRank { job, rank, message, .. } => ranks
                 .filter(|found| (found.job, found.rank) == (job, rank))
                 .for_each(|found| found.send(message.encode().into())),
+            Down::Kill { job, rank, .. } => ranks
+                .filter(|found| (found.job, found.rank) == (job, rank))
+                .for_each(|found| found.signal(libc::SIGKILL)),
             Down::Signal { signal } => self.signal(signal),
             Down::SignalHandlers { signal } => {
                 handlers::signal_handlers(
@@ -139,7 +142,10 @@ impl Daemon {
         };
         let deadline = Instant::now() + Duration::from_millis(reach.patience_ms);
         for (step_options, hosts) in shares {
-            self.start_branch(&Attempt { reach: reach.clone(), hosts, step_options, deadline });
+            for hosts in hosts.chunks(if reach.is_flat { 1 } else { hosts.len() }) {
+                let (hosts, step_options) = (hosts.to_vec(), step_options.clone());
+                self.start_branch(&Attempt { reach: reach.clone(), hosts, step_options, deadline });
+            }
         }
     }
 

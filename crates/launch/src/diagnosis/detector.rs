@@ -36,12 +36,30 @@ pub enum Finding {
 struct Standing {
     parked: bool,
     finished: bool,
+    is_dead: bool,
 }
 
 struct Survey {
     inquiry: Inquiry,
     answers: Vec<Option<Snapshot>>,
     missing: usize,
+}
+
+impl Survey {
+    fn take(&mut self, rank: usize, snapshot: Snapshot) {
+        self.missing -= usize::from(self.answers[rank].replace(snapshot).is_none());
+    }
+}
+
+/// It is not `sealed`, since a wait for it ends by itself.
+fn snapshot_of_the_dead() -> Snapshot {
+    Snapshot {
+        parked: true,
+        still: true,
+        finished: true,
+        is_dead: Some(true),
+        ..Snapshot::default()
+    }
 }
 
 /// Detects deadlocks in one job.
@@ -87,17 +105,26 @@ impl DeadlockDetector {
     /// Takes what `rank` says. [`poll`](Self::poll) comes next.
     pub fn hear(&mut self, rank: usize, report: Report) {
         let (parked, finished) = match &report {
+            _ if self.standings[rank].is_dead => return,
+            Report::Dead => (true, true),
             Report::Parked { finished } => (true, *finished),
             Report::Answer { snapshot, .. } => (snapshot.parked, snapshot.finished),
         };
-        let before = std::mem::replace(&mut self.standings[rank], Standing { parked, finished });
+        let is_dead = report == Report::Dead;
+        let standing = Standing { parked, finished, is_dead };
+        let before = std::mem::replace(&mut self.standings[rank], standing);
         self.parked[usize::from(before.finished)] -= usize::from(before.parked);
         self.parked[usize::from(finished)] += usize::from(parked);
 
+        if is_dead {
+            // What the ranks have said so far, they said before they knew.
+            (self.survey, self.earlier, self.not_before) = (None, None, Instant::now() + PAUSE);
+            self.picture.iter_mut().for_each(|picture| picture.take(rank, snapshot_of_the_dead()));
+        }
         let Report::Answer { inquiry, snapshot } = report else { return };
         let mut open = self.survey.iter_mut().chain(&mut self.picture);
         if let Some(survey) = open.find(|survey| survey.inquiry.number == inquiry) {
-            survey.missing -= usize::from(survey.answers[rank].replace(*snapshot).is_none());
+            survey.take(rank, *snapshot);
         }
     }
 
@@ -134,7 +161,10 @@ impl DeadlockDetector {
     fn open_survey(&mut self, focus: Option<usize>) -> Survey {
         self.inquiries += 1;
         let (inquiry, size) = (Inquiry { number: self.inquiries, focus }, self.standings.len());
-        Survey { inquiry, answers: vec![None; size], missing: size }
+        let mut survey = Survey { inquiry, answers: vec![None; size], missing: size };
+        let dead = (0..size).filter(|&rank| self.standings[rank].is_dead);
+        dead.for_each(|rank| survey.take(rank, snapshot_of_the_dead()));
+        survey
     }
 
     fn evaluate(

@@ -24,6 +24,8 @@ messages! {
         0 => Parked { finished: bool },
         /// The answer to an [`Inquiry`].
         1 => Answer { inquiry: u64, snapshot: Box<Snapshot> },
+        /// From the launcher, for a rank that the job survives. No answer will come from it.
+        2 => Dead,
     }
 }
 
@@ -69,6 +71,8 @@ record! {
         pub only_warns: Option<bool>,
         /// It is still, and has no thread outside rmpi, not even one that `other_threads` discounts.
         pub is_alone: Option<bool>,
+        /// It stands for a rank that has died.
+        pub is_dead: Option<bool>,
     }
 }
 

@@ -15,7 +15,7 @@ const SIGNAL_GRACE: Duration = Duration::from_secs(3);
 /// After SIGKILL, how long hosts have to confirm that their ranks are gone.
 const CONFIRMATION_PATIENCE: Duration = Duration::from_millis(1500);
 /// How long a report of a lost peer is held back, in case that peer's own failure arrives.
-const SUSPICION_PATIENCE: Duration = Duration::from_millis(600);
+pub(super) const SUSPICION_PATIENCE: Duration = Duration::from_millis(600);
 /// The exit code of `timeout(1)`.
 const TIMED_OUT: i32 = 124;
 

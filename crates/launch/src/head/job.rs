@@ -1,6 +1,7 @@
 //! What the head knows of one job.
 
 use std::collections::HashSet;
+use std::rc::Rc;
 
 use crate::protocol::tree::{Plan, ROOT};
 
@@ -12,6 +13,12 @@ pub(super) struct RankState {
     /// It has reported its own failure, so its exit status adds nothing.
     pub(super) aborted: bool,
     pub(super) gone: bool,
+    /// It hears of deaths.
+    pub(super) watches: bool,
+    /// The job would survive its death.
+    pub(super) is_expendable: bool,
+    /// It has died so, and counts as finished.
+    pub(super) is_dead: bool,
     pub(super) address: Option<Vec<u8>>,
 }
 
@@ -38,9 +45,16 @@ pub(super) struct Job {
     pub(super) cancelled: bool,
     /// A rank that exited without ever claiming its link.
     pub(super) absentee: Option<usize>,
+    /// If it survives its ranks.
+    pub(super) recipe: Option<Rc<Plan>>,
+    /// For a replacement: the number of the job that it joins, and the rank there that it stands for.
+    pub(super) stands_for: Option<(usize, usize)>,
+    /// Its ranks have been told that all have finished.
+    pub(super) is_closed: bool,
     /// How many ranks have reached each stage.
     pub(super) claimed: usize,
     pub(super) addresses_heard: usize,
+    pub(super) watchers: usize,
     pub(super) finished: usize,
     pub(super) gone: usize,
 }
@@ -50,11 +64,16 @@ impl Job {
         Self {
             ranks: node_of_rank
                 .iter()
-                .map(|&node| RankState { node, ..RankState::default() })
+                .map(|&node| RankState {
+                    node,
+                    is_expendable: plan.slot.is_some(),
+                    ..RankState::default()
+                })
                 .collect(),
             host_of_node: plan.host_of_node.clone(),
             virtual_nodes: plan.virtual_nodes,
             loopback_only: plan.network.loopback_only,
+            recipe: plan.survives.then(|| Rc::new(plan.clone())),
             unlaunched: Some(Box::new(plan)),
             caller,
             ..Self::default()

@@ -111,6 +111,8 @@ impl Head {
             stdout: self.console.sink(Stream::Stdout),
             stderr: self.console.sink(Stream::Stderr),
             parent: None,
+            survives: self.options.survives,
+            slot: None,
         })
     }
 
@@ -183,7 +185,14 @@ impl Head {
         };
         let patience_ms = options.launch_timeout.as_millis() as u64;
         let silence_ms = options.silence_timeout.as_millis() as u64;
-        Ok(Reach { ssh, fanout: options.ssh_fanout, daemon, patience_ms, silence_ms })
+        Ok(Reach {
+            ssh,
+            fanout: options.ssh_fanout,
+            daemon,
+            patience_ms,
+            silence_ms,
+            is_flat: options.survives,
+        })
     }
 
     /// An embedded head looks beside its program, where cargo builds it, and on the `PATH`.
@@ -229,13 +238,19 @@ impl Head {
 
     pub(super) fn hosts_are_lost(&mut self, hosts: &[usize], cause: &str) {
         hosts.iter().for_each(|&host| self.roster.set_state(host, State::Absent));
+        self.survival.lost_hosts.extend(hosts);
         let hosts: HashSet<usize> = hosts.iter().copied().collect();
         for number in Vec::from_iter(self.jobs.keys().copied()) {
             let Some(job) = self.jobs.get(&number) else { continue };
             let lost: Vec<_> = job.living().filter(|(_, host)| hosts.contains(host)).collect();
-            if !lost.is_empty() {
+            if !lost.iter().all(|&(rank, _)| self.would_survive(number, rank)) {
                 self.fail_to_start(number, 1, cause);
-                lost.into_iter().for_each(|(rank, _)| self.rank_is_gone(number, rank));
+            }
+            for (rank, _) in lost {
+                if self.would_survive(number, rank) {
+                    self.bury(number, rank, 1, cause);
+                }
+                self.rank_is_gone(number, rank);
             }
         }
     }

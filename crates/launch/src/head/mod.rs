@@ -1,6 +1,7 @@
 //! The head: it launches jobs, answers their ranks, and decides how it all ends.
 //!
-//! A job and those that it spawns end together: a failure in one ends them all.
+//! A job and those that it spawns end together: a failure in one ends them all, unless it is a death that
+//! its job [survives](survival).
 
 mod console;
 mod ending;
@@ -13,6 +14,7 @@ mod ranks;
 mod roster;
 mod spawn;
 mod stdin;
+mod survival;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -28,6 +30,7 @@ pub(crate) use self::output_files::OutputFiles;
 use self::profile::Profile;
 use self::roster::Roster;
 use self::stdin::StdinReader;
+use self::survival::Survival;
 use self::watch::Watch;
 use crate::binding::Binding;
 use crate::cli::Options;
@@ -88,6 +91,7 @@ struct Head {
     jobs_launched: usize,
     ending: Ending,
     watch: Watch,
+    survival: Survival,
     /// By signal: when it last went to the ranks, and whether a daemon had received it.
     passed_on: BTreeMap<i32, (Instant, bool)>,
     /// With `--report` or `--trace`, until they are written.
@@ -105,6 +109,7 @@ impl Head {
             console: Console::new(&options, mailbox.source.sender()),
             ending: Ending::new(options.timeout),
             watch: Watch::default(),
+            survival: Survival::default(),
             passed_on: BTreeMap::new(),
             profile: (options.report || options.trace.is_some()).then(Profile::new),
             signals: None,
@@ -129,10 +134,15 @@ impl Head {
                 self.daemon.shut_down();
                 return Ok(code);
             }
-            let deadline = [self.daemon.deadline(), self.ending.deadline(), self.watch.deadline()]
-                .into_iter()
-                .flatten()
-                .min();
+            let deadline = [
+                self.daemon.deadline(),
+                self.ending.deadline(),
+                self.watch.deadline(),
+                self.survival.deadline(),
+            ]
+            .into_iter()
+            .flatten()
+            .min();
             for token in self.poller.wait(deadline)? {
                 match Token::from(token) {
                     Token::Owner => self.read_mail(),
@@ -142,6 +152,7 @@ impl Head {
             }
             self.daemon.handle_timers();
             self.handle_deadlines(Instant::now());
+            self.judge_suspects(Instant::now());
         }
     }
 

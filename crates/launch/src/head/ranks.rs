@@ -30,8 +30,10 @@ impl Head {
         let job = &self.jobs[&number];
         let node = job.virtual_nodes.then_some(job.ranks[rank].node);
         let host = processor_name(self.roster.name(job.host_of(rank)), node);
+        let new = if job.stands_for.is_some() { "the replacement of " } else { "" };
+        let (number, rank) = job.stands_for.unwrap_or((number, rank));
         let spawned = if number == 0 { String::new() } else { format!(" of spawned job {number}") };
-        format!("rank {rank}{spawned} ({host}): {cause}")
+        format!("{new}rank {rank}{spawned} ({host}): {cause}")
     }
 
     pub(super) fn hear_rank(&mut self, number: usize, rank: usize, message: FromRank) {
@@ -65,9 +67,7 @@ impl Head {
             FromRank::Finish if replace(&mut state.finished, true) => {}
             FromRank::Finish => {
                 job.finished += 1;
-                if job.finished == size {
-                    self.tell_job(number, ToRank::AllFinished);
-                }
+                self.close_if_finished(number);
             }
             FromRank::Abort { code, cause, secondhand } => {
                 state.aborted = true;
@@ -79,6 +79,7 @@ impl Head {
                 self.tell_rank(number, rank, ToRank::Clock { asked, told: now_ns() });
             }
             FromRank::AskSocket => {}
+            FromRank::Survival { request } => self.hear_request(number, rank, request),
             FromRank::Records { records } => self.hear_records(number, rank, *records),
             FromRank::Spawn { request, commands, directory, parent } => {
                 let caller = Caller { job: number, rank, request };
@@ -89,14 +90,39 @@ impl Head {
         }
     }
 
+    /// A job and its replacements have one closing barrier. Returns whether it has opened for anybody,
+    /// or is still shut.
+    pub(super) fn close_if_finished(&mut self, number: usize) -> bool {
+        let family = |number: usize, job: &Job| job.stands_for.map_or(number, |(first, _)| first);
+        let job = &self.jobs[&number];
+        if job.finished < job.size() {
+            return true;
+        }
+        let ours = family(number, job);
+        let members = self.jobs.iter().filter(|&(&number, job)| family(number, job) == ours);
+        if members.clone().any(|(_, job)| job.finished < job.size()) {
+            return true;
+        }
+        let is_alive = members.clone().any(|(_, job)| job.ranks.iter().any(|rank| !rank.is_dead));
+        for number in Vec::from_iter(members.map(|(&number, _)| number)) {
+            self.jobs.entry(number).and_modify(|job| job.is_closed = true);
+            self.tell_job(number, ToRank::AllFinished);
+        }
+        is_alive
+    }
+
     pub(super) fn rank_ended(&mut self, number: usize, rank: usize, end: End) {
+        let is_survived = self.would_survive(number, rank);
         let Some(job) = self.job_of(number, rank) else { return };
         let state = &job.ranks[rank];
-        let (claimed, all_finished) = (state.claimed, job.finished == job.size());
+        let (claimed, all_finished) = (state.claimed, job.is_closed);
+        let is_killed = matches!(end, End::Killed { .. });
         let (code, cause) = match end {
             _ if state.aborted => return,
             End::Exited { code: 0 } if state.finished => return,
-            End::Exited { code: 0 } if !claimed => {
+            // Only its end proves that it acts no more.
+            End::Left if is_survived => return self.kill(number, rank),
+            End::Exited { code: 0 } if !claimed && !is_survived => {
                 job.absentee.get_or_insert(rank);
                 return self.check_attendance(number);
             }
@@ -113,6 +139,10 @@ impl Head {
             }
             End::NotStarted { code, cause } => (code, cause),
         };
+        // After the closing barrier an exit code is the program's verdict.
+        if is_survived && (is_killed || !all_finished) {
+            return self.bury(number, rank, code, &cause);
+        }
         let text = self.blame(number, rank, &cause);
         match (claimed, all_finished) {
             (_, true) if self.ending.has_failed() => {}

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use super::Head;
-use super::job::{Caller, Job};
-use crate::hosts;
-use crate::placement::{self, Demand, Pool, Rules};
+use super::job::Caller;
+use crate::hosts::{self, Host};
+use crate::placement::{self, Demand, Placement, Pool, Rules};
 use crate::protocol::link::ToRank;
 use crate::protocol::tree::Down;
 use crate::rank::Command;
@@ -37,27 +37,44 @@ impl Head {
 
         let asker = &self.jobs[&caller.job];
         let (home, home_is_closed) = (asker.host_of(caller.rank), asker.loopback_only);
-        let mut load: HashMap<usize, usize> = HashMap::new();
-        self.jobs
-            .values()
-            .flat_map(Job::living)
-            .for_each(|(_, host)| *load.entry(host).or_default() += 1);
         let hosts =
             self.shared_hosts.clone().unwrap_or_else(|| vec![self.roster.host(home).clone()]);
-        let given =
-            |host: &_| self.roster.find(host).and_then(|host| load.get(&host)).map_or(0, |n| *n);
-        // The last spawn's ranks may still be exiting, so slots guide a spawn and never refuse it.
-        let rules = Rules { oversubscribe: true, ..Rules::default() };
-        let placement = placement::place(demands, Some(Pool::new(hosts, given)), &rules, || 1)?;
+        let placement = self.place_beside_others(demands, hosts)?;
         self.options
             .fabrics
             .check_nodes(placement.host_of_node.len())
             .map_err(|error| error.to_string())?;
 
+        let survives = commands.iter().any(|command| command.survives == Some(true));
         let mut plan = self.plan(commands, origin, &placement)?;
+        plan.survives |= survives;
         plan.network.loopback_only &= home_is_closed && plan.host_of_node[0] == home;
         plan.parent = Some(parent);
         self.launch(plan, &placement, Some(caller))
+    }
+
+    /// Takes the free slots of those `hosts` that are not lost, and then more.
+    pub(super) fn place_beside_others(
+        &self,
+        demands: Vec<Demand>,
+        mut hosts: Vec<Host>,
+    ) -> Result<Placement, String> {
+        let mut load: HashMap<usize, usize> = HashMap::new();
+        for job in self.jobs.values() {
+            let living = job.living().filter(|&(rank, _)| !job.ranks[rank].is_dead);
+            living.for_each(|(_, host)| *load.entry(host).or_default() += 1);
+        }
+        let is_lost = |host: &Host| {
+            self.roster.find(host).is_some_and(|host| self.survival.lost_hosts.contains(&host))
+        };
+        if !hosts.iter().all(is_lost) {
+            hosts.retain(|host| !is_lost(host));
+        }
+        let given =
+            |host: &_| self.roster.find(host).and_then(|host| load.get(&host)).map_or(0, |n| *n);
+        // The last spawn's ranks may still be exiting, so slots guide a spawn and never refuse it.
+        let rules = Rules { oversubscribe: true, ..Rules::default() };
+        placement::place(demands, Some(Pool::new(hosts, given)), &rules, || 1)
     }
 
     pub(super) fn answer(&mut self, caller: Caller, error: Option<String>) {

@@ -11,6 +11,7 @@ use crate::diagnosis::{Inquiry, Report};
 use crate::node_map::NodeMap;
 use crate::profile::Records;
 use crate::rank::{Command, Fabrics, Network};
+use crate::survival::{News, Request, Slot};
 
 /// Rises when ranks come to need something that older launchers lack.
 pub(crate) const VERSION: u32 = 1;
@@ -43,6 +44,9 @@ record! {
         pub parent: Option<String>,
         /// Ofi takes the place of tcp.
         pub has_ofi: Option<bool>,
+        pub survives: Option<bool>,
+        /// Where a replacement is awaited.
+        pub slot: Option<Slot>,
     }
 }
 
@@ -59,6 +63,7 @@ messages! {
         5 => Clock { asked: u64, told: u64 },
         /// The answer to [`FromRank::AskSocket`], with the socket attached if one could be made.
         6 => Socket,
+        7 => Survival { news: News },
     }
 }
 
@@ -80,5 +85,6 @@ messages! {
         7 => Records { records: Box<Records> },
         /// For a datagram socket of the daemon's network namespace. The daemon itself answers.
         8 => AskSocket,
+        9 => Survival { request: Request },
     }
 }

@@ -37,6 +37,8 @@ pub(super) fn welcome() -> ToRank {
         daemon_pid: 9,
         parent: Some("p".into()),
         has_ofi: None,
+        survives: None,
+        slot: None,
     };
     ToRank::Welcome { welcome: Box::new(welcome) }
 }

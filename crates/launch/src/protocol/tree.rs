@@ -12,6 +12,7 @@ use super::wire::{messages, record};
 use crate::binding::Binding;
 use crate::node_map::NodeMap;
 use crate::rank::{Fabrics, Network};
+use crate::survival::Slot;
 
 /// The host that the head runs on.
 pub(crate) const ROOT: usize = 0;
@@ -39,6 +40,7 @@ messages! {
         10 => Beat { timeout_ms: u64 },
         /// As `Signal`, for only those of the ranks' processes that are ready for it.
         11 => SignalHandlers { signal: i32 },
+        12 => Kill { host: usize, job: usize, rank: usize },
     }
 }
 
@@ -47,6 +49,7 @@ impl Down {
         match self {
             Self::Grow { host, .. }
             | Self::ToRank { host, .. }
+            | Self::Kill { host, .. }
             | Self::Written { host, .. }
             | Self::Input { host, .. } => Some(*host),
             _ => None,
@@ -126,6 +129,9 @@ record! {
         pub stdout: Sink,
         pub stderr: Sink,
         pub parent: Option<String>,
+        pub survives: bool,
+        /// Where a replacement is awaited.
+        pub slot: Option<Slot>,
     }
 }
 
@@ -179,6 +185,8 @@ record! {
         pub patience_ms: u64,
         /// How long a daemon and its parent may hear nothing of each other.
         pub silence_ms: u64,
+        /// Each host has an ssh or srun of its own, so that its loss takes no other with it.
+        pub is_flat: bool,
     }
 }
 

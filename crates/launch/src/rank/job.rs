@@ -6,6 +6,7 @@ use std::str::FromStr;
 use super::{LinkError, Network};
 use crate::protocol::link::{BIG_ENDIAN, VERSION, Welcome};
 use crate::protocol::wire::messages;
+use crate::survival::Slot;
 use crate::sys;
 
 /// Holds how many ranks the hosts have room for: `MPI_UNIVERSE_SIZE`.
@@ -41,6 +42,10 @@ pub struct Job {
     pub tracer_pid: Option<u32>,
     /// What the rank that spawned this job gave to `Link::spawn`.
     pub parent: Option<String>,
+    /// Whether the job goes on when one of its ranks dies.
+    pub survives: bool,
+    /// If this process replaces a dead one, its place in that repair.
+    pub slot: Option<Slot>,
 }
 
 impl Job {
@@ -60,6 +65,8 @@ impl Job {
             cores_on_machine: sys::usable_cpus(),
             tracer_pid: None,
             parent: None,
+            survives: false,
+            slot: None,
         })
     }
 
@@ -96,6 +103,8 @@ impl Job {
             cores_on_machine: welcome.cores_on_machine,
             tracer_pid: Some(welcome.daemon_pid),
             parent: welcome.parent,
+            survives: welcome.survives == Some(true),
+            slot: welcome.slot,
         })
     }
 }

@@ -16,6 +16,7 @@ use crate::diagnosis::{Inquiry, Report};
 use crate::profile::{Records, RoundTrip, now_ns};
 use crate::protocol::link::{ADDRESS_BYTES_MAX, BIG_ENDIAN, FromRank, ToRank, VERSION};
 use crate::protocol::spare::{Spare, network_namespace};
+use crate::survival::{News, Request};
 use crate::sys::{raw, socket};
 
 /// How long an abort waits for another thread to let go of stdout.
@@ -48,6 +49,9 @@ pub enum Notice {
     /// The answer to [`Link::ask_clock`].
     #[doc(hidden)]
     Clock(RoundTrip),
+    /// Only a rank that has asked to [watch](Request::Watch) gets these.
+    #[doc(hidden)]
+    Survival(News),
 }
 
 /// A rank's link to `rmpirun`, or to a launcher that speaks PMI-1 or PMIx.
@@ -232,6 +236,7 @@ impl Link {
                 Ok(Notice::Spawned { request, outcome: error.map_or(Ok(()), Err) })
             }
             ToRank::Inquiry { inquiry } => Ok(Notice::Inquiry(inquiry)),
+            ToRank::Survival { news } => Ok(Notice::Survival(news)),
             ToRank::Clock { asked, told } => {
                 Ok(Notice::Clock(RoundTrip { asked, told, answered: now_ns() }))
             }
@@ -258,6 +263,9 @@ impl Link {
     ///   waits for the spawned jobs. Only other hosts then need an `rmpirun`, which is looked for
     ///   beside this program and on the `PATH`.
     pub fn spawn(&self, request: u64, commands: &[Command], parent: &str) -> Result<(), LinkError> {
+        if !self.takes_reports() && commands.iter().any(|command| command.survives == Some(true)) {
+            return Err(LinkError::Setup("only rmpirun can let a job survive its ranks".into()));
+        }
         let directory = std::env::current_dir().unwrap_or_default();
         let (commands, parent) = (commands.to_vec(), parent.to_owned());
         let message = FromRank::Spawn { request, commands, directory, parent };
@@ -279,6 +287,13 @@ impl Link {
         let Launcher::Rmpirun(channel) = &self.launcher else { return };
         report.flush_if_last();
         let _ = channel.send(&FromRank::Report { report }, None);
+    }
+
+    /// Returns whether the launcher is `rmpirun`. No other takes such requests.
+    #[doc(hidden)]
+    pub fn ask(&self, request: Request) -> bool {
+        self.tell_rmpirun(&FromRank::Survival { request });
+        self.takes_reports()
     }
 
     /// Gives `rmpirun` what this rank has recorded.

@@ -24,6 +24,8 @@ record! {
         pub hosts: Option<String>,
         /// Its working directory, instead of the caller's.
         pub directory: Option<PathBuf>,
+        /// If any command says so, the death of a new rank ends no job.
+        pub survives: Option<bool>,
     }
 }
 
@@ -31,7 +33,15 @@ impl Command {
     /// `ranks` copies of `program`, without arguments.
     pub fn new(program: impl Into<OsString>, ranks: usize) -> Self {
         let program = program.into();
-        Self { program, ranks, args: Vec::new(), env: Vec::new(), hosts: None, directory: None }
+        Self {
+            program,
+            ranks,
+            args: Vec::new(),
+            env: Vec::new(),
+            hosts: None,
+            directory: None,
+            survives: None,
+        }
     }
 }
 

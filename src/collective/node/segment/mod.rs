@@ -24,7 +24,7 @@
 //! 5. Only its holder touches a pair slot. A member gives up all that it holds by posting a swap. It
 //!    takes the others once it has acquired a swap of that step from every member, or else never
 //!    holds any again. So holders have counted the same swaps, or one fewer if they have yet to post.
-//! 6. A segment is leased again only once every member of its last lease has closed.
+//! 6. A segment is leased again only once every member of its last lease has closed, or its process ended.
 //! 7. A group counts one arrival at most for each child in a step, and by rule 3 those of two laps do
 //!    not mix. So one member at most finds the count full. Only that one writes the group's payload
 //!    and flag, and only after acquiring each child's.

@@ -50,9 +50,16 @@ impl Pool {
     }
 
     /// A blank segment, if one is free. It has a bulk only if it is to, since those are few.
-    pub(crate) fn reserve(self: &Arc<Self>, needs_bulk: bool) -> Option<Reserved> {
+    /// Only a rank that `may_have_died` is looked for among the processes.
+    pub(crate) fn reserve(
+        self: &Arc<Self>,
+        needs_bulk: bool,
+        may_have_died: impl Fn(Peer) -> bool,
+    ) -> Option<Reserved> {
         let has_closed = |&lease: &Lease| {
             Base::of(&self.node, lease).head().closed.load(Acquire) >= lease.generation()
+                || may_have_died(self.peers[lease.local_rank()])
+                    && self.node.has_ended(lease.local_rank())
         };
         let mut idle = self.idle();
         let free = idle.iter().rposition(|(last, readers)| {
@@ -178,7 +185,8 @@ mod tests {
 
     /// Each rank links its own list of ranks. Gives whose list was accepted.
     fn accepted(pools: &[Arc<Pool>], lists: [&[usize]; 3]) -> Vec<bool> {
-        let reserved: Vec<_> = pools.iter().map(|pool| pool.reserve(false).unwrap()).collect();
+        let reserved: Vec<_> =
+            pools.iter().map(|pool| pool.reserve(false, |_| false).unwrap()).collect();
         let leases: Vec<_> = reserved.iter().map(Reserved::lease).collect();
         let link = |(rank, (reserved, list)): (usize, (Reserved, &[usize]))| {
             let me = list.iter().position(|&member| member == rank).unwrap();

@@ -1,11 +1,15 @@
 //! Joins the parts that give frames their meaning, for the steps that involve several: posting,
 //! revoking, and giving a peer up. It touches no socket and no clock.
 
+mod survival;
+
 use std::any::Any;
 use std::fmt::Display;
 use std::io;
 use std::sync::Arc;
 
+pub(crate) use self::survival::Revoker;
+use self::survival::Survival;
 use super::active::Handler;
 use super::channel::{Channels, Transfers};
 use super::frame::{Frame, Violation};
@@ -34,6 +38,7 @@ pub(super) struct Protocol {
     /// After `transfers`, whose operations may point into memory that it owns.
     handler: Option<Box<dyn Handler>>,
     name_peer: PeerNamer,
+    survival: Survival,
 }
 
 impl Protocol {
@@ -48,6 +53,7 @@ impl Protocol {
             rendezvous: Rendezvous::new(me, router),
             inbound: Inbound::default(),
             handler: None,
+            survival: Survival::default(),
             name_peer: Box::new(|peer| (peer.index(), format!("rank {}", peer.index()))),
         }
     }
@@ -107,6 +113,7 @@ impl Protocol {
             || self.rendezvous.has_copies()
             || self.rendezvous.rdma.are_under_way()
             || self.operations().has_uploads()
+            || self.inbound.has_notes()
     }
 
     /// Whether something has happened that a sleeping thread may be waiting for, or has to act on.
@@ -136,6 +143,9 @@ impl Protocol {
         region: Region<'static>,
     ) -> Result<Option<OpId>> {
         let peer = send.peer;
+        if let Some(error) = self.faults().hindrance(send.origin.key) {
+            return Err(error.clone());
+        }
         // A device that is known to have failed costs no peer.
         region.finish()?;
         if !self.transfers.channels.to(peer).is_lost() {
@@ -206,6 +216,13 @@ impl Protocol {
         peer: Option<Peer>,
         memory: Memory,
     ) -> OpId {
+        if !self.faults().is_empty()
+            && let Some(error) = self.forbids_receive(origin.key, peer)
+        {
+            let (id, _) = self.transfers.operations.insert(Phase::Receiving, origin, peer, memory);
+            self.operations_mut().fail(id, error);
+            return id;
+        }
         if let Some(place) = self.find_message(origin.key, peer) {
             let message = self.matcher.take(place);
             return self.post_matched_receive(origin, message, memory);
@@ -226,6 +243,15 @@ impl Protocol {
         id
     }
 
+    /// Why a receive or a probe for `pattern` must fail. A death does not keep a wildcard from a message
+    /// that is here.
+    #[cold]
+    pub(super) fn forbids_receive(&mut self, pattern: Key, peer: Option<Peer>) -> Option<Error> {
+        let error = self.faults().hindrance(pattern)?.clone();
+        let is_only_for_wildcards = self.faults().hindrance(Key { source: 0, ..pattern }).is_none();
+        (!is_only_for_wildcards || self.find_message(pattern, peer).is_none()).then_some(error)
+    }
+
     /// Receives a message that was taken from the queue.
     pub(super) fn post_matched_receive(
         &mut self,
@@ -235,7 +261,11 @@ impl Protocol {
     ) -> OpId {
         let (id, _) =
             self.operations_mut().insert(Phase::Receiving, origin, Some(message.peer), memory);
-        self.matcher.receive(&mut self.transfers, &mut self.rendezvous, id, message);
+        let is_with_sender = matches!(message.body, Body::Request { .. });
+        match is_with_sender.then(|| self.channels().obstacle(Some(message.peer))).flatten() {
+            Some(error) => self.operations_mut().fail(id, error),
+            None => self.matcher.receive(&mut self.transfers, &mut self.rendezvous, id, message),
+        }
         id
     }
 
@@ -301,10 +331,14 @@ impl Protocol {
 
     /// Flushes, and copies one chunk. Returns whether anything moved.
     pub(super) fn do_own_work(&mut self, router: &mut Router) -> bool {
+        let has_notes = self.inbound.has_notes();
+        if has_notes {
+            self.read_notes();
+        }
         let rdma = &mut self.rendezvous.rdma;
         let has_ended = rdma.are_under_way() && rdma.end(&mut self.transfers);
         // First, so that a sender hears of a transfer before this rank is busy with its own half.
-        let mut flushed = self.flush(router) | has_ended;
+        let mut flushed = self.flush(router) | has_ended | has_notes;
         if self.operations().has_uploads() {
             flushed |= self.operations_mut().end_uploads();
         }
@@ -320,7 +354,11 @@ impl Protocol {
     pub(super) fn forget_peer(&mut self, peer: Peer) -> bool {
         let is_in_use = self.operations().unfinished().any(|(_, op)| op.peer() == Some(peer))
             || self.unexpected().iter().any(|message| message.peer == peer);
-        !is_in_use && self.transfers.channels.forget(peer)
+        let is_forgotten = !is_in_use && self.transfers.channels.forget(peer);
+        if is_forgotten {
+            self.survival.faults.forget(peer);
+        }
+        is_forgotten
     }
 
     #[cold]
@@ -330,7 +368,7 @@ impl Protocol {
 
     /// Gives up on `peer`: what involves it fails, now and later.
     #[cold]
-    fn lose(&mut self, peer: Peer, cause: &dyn Display) {
+    pub(super) fn lose(&mut self, peer: Peer, cause: &dyn Display) {
         if self.transfers.channels.to(peer).is_lost() {
             return;
         }
@@ -352,6 +390,9 @@ impl Protocol {
             self.transfers.channels.close_all(&error);
             self.inbound.abandon(None);
             self.fail_where(&error, &|op| op.phase() != Phase::Running);
+            for id in self.survival.agreements.take_unfinished() {
+                self.operations_mut().fail(id, error.clone());
+            }
         }
     }
 
@@ -425,6 +466,8 @@ impl Inbox for Protocol {
     }
 
     fn lost(&mut self, peer: Peer, cause: io::Error) {
-        self.lose(peer, &cause);
+        if !self.survival.referee.as_ref().is_some_and(|referee| referee(peer, &cause)) {
+            self.lose(peer, &cause);
+        }
     }
 }

@@ -1,0 +1,93 @@
+//! The calls by which higher layers tell the engine of deaths and revocations, and ask about them.
+
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use super::context_id::ContextId;
+use super::matching::Key;
+use super::operation::{OpId, Origin};
+use super::protocol::Revoker;
+use super::runtime::{Entered, Runtime};
+use super::state::Engine;
+use super::survival::{Ballot, Electorate, Fault, Note};
+use crate::Error;
+use crate::fabric::Peer;
+use crate::fabric::router::Referee;
+
+impl Runtime {
+    /// Whether the rank has heard of any death or revocation. If not, nothing else need be asked.
+    #[inline]
+    pub(crate) fn has_faults(&self) -> bool {
+        self.has_faults.load(Acquire)
+    }
+}
+
+impl Entered<'_> {
+    /// It comes before any call fails for a death or a revocation.
+    pub(crate) fn expect_faults(&mut self) {
+        self.runtime.has_faults.store(true, Release);
+    }
+}
+
+impl Engine {
+    pub(crate) fn report_faults_to(&mut self, referee: Referee, revoker: Revoker) {
+        self.router.refer_to(referee.clone());
+        self.protocol.report_faults_to(referee, revoker);
+    }
+
+    /// `peer`'s process has ended.
+    pub(crate) fn bury(&mut self, peer: Peer, cause: &str) {
+        self.router.abandon(peer);
+        self.protocol.bury(peer, &cause);
+    }
+
+    /// The referee has no word of `peer`, whose connection is broken.
+    pub(crate) fn lose(&mut self, peer: Peer, cause: &str) {
+        self.protocol.lose(peer, &cause);
+    }
+
+    /// In the order in which the rank heard of them.
+    pub(crate) fn deaths(&self) -> &[Peer] {
+        self.protocol.faults().deaths()
+    }
+
+    pub(crate) fn fault(&self, context: ContextId) -> Option<&Fault> {
+        self.protocol.faults().of(context)
+    }
+
+    /// Fails what it forbids, now and later.
+    pub(crate) fn set_fault(&mut self, context: ContextId, fault: Fault) {
+        self.protocol.set_fault(context, fault);
+        self.end_watches(|_| true);
+    }
+
+    /// Why a wait for something under `key` must end.
+    #[inline]
+    pub(crate) fn hindrance(&self, key: Key) -> Option<&Error> {
+        self.protocol.faults().hindrance(key)
+    }
+
+    /// Why a probe for `pattern` must fail.
+    pub(crate) fn forbids_probe(&mut self, pattern: Key, peer: Option<Peer>) -> Option<Error> {
+        self.hindrance(pattern)?;
+        self.protocol.forbids_receive(pattern, peer)
+    }
+
+    /// `electorate` is asked in a communicator's first agreement.
+    pub(crate) fn begin_agreement(
+        &mut self,
+        origin: Origin,
+        electorate: impl FnOnce() -> Electorate,
+        ballot: Ballot,
+    ) -> OpId {
+        let id = self.protocol.begin_agreement(origin, electorate, ballot);
+        self.flush();
+        id
+    }
+
+    /// Tells each of `peers` that the communicator of that name is revoked.
+    pub(crate) fn announce_revocation(&mut self, peers: impl Iterator<Item = Peer>, name: u64) {
+        let channels = &mut self.protocol.transfers_mut().channels;
+        peers.for_each(|peer| channels.queue_note(peer, Note::Revocation(name).encode()));
+        self.flush();
+    }
+}

@@ -42,14 +42,29 @@ fn ranks_share_memory_however_they_are_placed() {
         for job in cyclic.map(describe) {
             assert_eq!(job.column("memory"), "0+2 1+3 0+2 1+3");
         }
-        let mut parts = slurm("srun --mpi=pmix -N1 -n1");
-        parts.arg(probe()).args(["describe", ":", "-N1", "-n2"]);
-        assert_eq!(describe(parts).column("memory"), "0 1+2 1+2");
         let mut programs = open_mpi("-H head:3 -n 2");
         programs.arg(probe()).args(["describe", ":", "-n", "1"]);
         let job = describe(programs);
         assert_eq!(job.column("app"), "0 0 1");
         assert!(job.column("listens").split(' ').all(|address| address.starts_with("127.0.0.1:")));
+    });
+}
+
+/// Slurm 22.05's `srun` now and then never ends such a job: its parts share the handle of one PMIx
+/// thread. So each rank's wrapper reports the rank's own end.
+#[test]
+#[ignore = "needs root, sshd and Slurm: run tests/cluster/run"]
+fn the_parts_of_a_heterogeneous_job_are_one_world() {
+    on_rig("slurm", || {
+        let rank = ["sh", "-c", r#"said=$("$0" describe); echo "$said code=$?""#];
+        let mut job = slurm("srun --mpi=pmix -N1 -n1");
+        job.args(rank).arg(probe()).args([":", "-N1", "-n2"]).args(rank).arg(probe());
+        let mut job = job.start();
+        let mut lines = [(); 3].map(|()| job.line());
+        lines.sort();
+        for (line, memory) in lines.iter().zip([" memory=0 ", " memory=1+2 ", " memory=1+2 "]) {
+            assert!(line.contains(memory) && line.ends_with(" code=0"), "{lines:?}");
+        }
     });
 }
 

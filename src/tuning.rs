@@ -3,7 +3,7 @@
 //! `RMPI_TUNING` forces them, so that any machine can run every path and a failure can be replayed.
 //! Each is one rank's own choice: the ranks of a job need not agree.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use crate::sys::cpu;
 
@@ -33,20 +33,21 @@ impl Facts {
 }
 
 macro_rules! thresholds {
-    (|$facts:ident| $($(#[$doc:meta])* $name:ident: $value:expr;)*) => {
+    (|$facts:ident| $($(#[doc = $doc:literal])* $name:ident: $value:expr;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(crate) struct Tuning {
-            $($(#[$doc])* pub(crate) $name: usize,)*
+            $($(#[doc = $doc])* pub(crate) $name: usize,)*
         }
 
         impl Tuning {
-            const NAMES: &[&str] = &[$(stringify!($name)),*];
+            pub(crate) const NAMES: &[&str] = &[$(stringify!($name)),*];
+            pub(crate) const DESCRIPTIONS: &[&str] = &[$(concat!($($doc),*)),*];
 
             fn of($facts: Facts) -> Self {
                 Self { $($name: $value,)* }
             }
 
-            fn threshold(&mut self, name: &str) -> Option<&mut usize> {
+            pub(crate) fn threshold(&mut self, name: &str) -> Option<&mut usize> {
                 match name {
                     $(stringify!($name) => Some(&mut self.$name),)*
                     _ => None,
@@ -85,25 +86,45 @@ thresholds! { |facts|
     detour_bytes_min: if facts.has_slow_string_copy { 1 << 10 } else { NEVER };
 }
 
-static CHOSEN: LazyLock<(Tuning, Option<String>)> = LazyLock::new(|| {
+/// The thresholds while the tool interface may still change them.
+pub(crate) struct Draft {
+    pub(crate) tuning: Tuning,
+    /// They have been copied for use.
+    pub(crate) is_final: bool,
+    mistake: Option<String>,
+}
+
+static DRAFT: LazyLock<Mutex<Draft>> = LazyLock::new(|| {
     let detected = Tuning::of(Facts::detect());
     let settings = std::env::var_os(VARIABLE).unwrap_or_default();
-    match detected.with(&settings.to_string_lossy()) {
+    let (tuning, mistake) = match detected.with(&settings.to_string_lossy()) {
         Ok(forced) => (forced, None),
         Err(mistake) => (detected, Some(format!("{VARIABLE}: {mistake}"))),
-    }
+    };
+    Mutex::new(Draft { tuning, is_final: false, mistake })
+});
+
+static CHOSEN: LazyLock<Tuning> = LazyLock::new(|| {
+    let mut draft = Tuning::draft();
+    draft.is_final = true;
+    draft.tuning
 });
 
 impl Tuning {
     /// This process's thresholds.
     #[inline]
     pub(crate) fn get() -> &'static Self {
-        &CHOSEN.0
+        &CHOSEN
     }
 
-    /// Says what is wrong with `RMPI_TUNING`. A rank must not start if anything is.
+    pub(crate) fn draft() -> MutexGuard<'static, Draft> {
+        DRAFT.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Makes them final, and says what is wrong with `RMPI_TUNING`. A rank must not start if anything is.
     pub(crate) fn check() -> Result<(), String> {
-        CHOSEN.1.clone().map_or(Ok(()), Err)
+        Self::get();
+        Self::draft().mistake.clone().map_or(Ok(()), Err)
     }
 
     /// Applies a list such as `generic,shm_eager_bytes_max=65536`, from left to right.

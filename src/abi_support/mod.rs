@@ -7,6 +7,7 @@ mod collective;
 mod operator;
 mod rank;
 mod stage;
+pub mod tool;
 pub mod window;
 
 pub use rmpi_launch::rank::{UNIVERSE_VARIABLE, flush_c_streams, hosts_in_file};

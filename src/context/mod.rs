@@ -31,7 +31,6 @@ pub(crate) struct Context {
     /// A copy of the rank state's, which saves a load on every send. So is `is_checked`.
     runtime: Arc<Runtime>,
     is_checked: bool,
-    is_observed: bool,
     rank_state: Arc<RankState>,
     id: ContextId,
     rank: usize,
@@ -60,7 +59,6 @@ impl Context {
         Self {
             runtime: runtime.clone(),
             is_checked,
-            is_observed: is_checked || runtime.recorder().is_some(),
             rank_state: rank_state.clone(),
             id: local.ids()[rank],
             rank,
@@ -157,10 +155,10 @@ impl Context {
         self.is_checked
     }
 
-    /// Whether its collectives are checked or recorded. One flag costs the usual call one branch.
+    /// Whether its collectives are checked or recorded. The tool interface can begin that at any time.
     #[inline]
     pub(crate) fn is_observed(&self) -> bool {
-        self.is_observed
+        self.is_checked | self.runtime.recorder().is_some()
     }
 
     #[inline]

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::panic::Location;
 use std::thread::ThreadId;
 
-use rmpi_launch::profile::Passage;
+use rmpi_launch::profile::{Passage, Totals};
 
 use super::matching::Key;
 use super::operation::OpId;
@@ -40,6 +40,8 @@ pub(crate) trait Observer: Send + Sync {
     fn matched(&self, name: Name, passage: Passage);
     /// The program has made a collective call.
     fn count_collective(&self);
+    /// What it has counted so far, without the call sites.
+    fn totals(&self) -> Totals;
     /// Whether it keeps a timeline.
     fn keeps_events(&self) -> bool;
     /// A device has worked on `name`, at `times` on the rank's clock. It has the `track` to itself.

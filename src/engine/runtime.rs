@@ -74,10 +74,11 @@ impl Runtime {
         self.enter().protocol.operations_mut().announce_news();
     }
 
-    /// It must come before the rank has communicators.
+    /// Does nothing if the rank has an observer already.
     pub(crate) fn record_with(&self, observer: Arc<dyn Observer>) {
-        self.enter().report_to(observer.clone());
-        self.observer.get_or_init(|| observer);
+        if self.observer.set(observer.clone()).is_ok() {
+            self.enter().report_to(observer);
+        }
     }
 
     #[inline]

@@ -71,6 +71,17 @@ pub fn exported(kind: &Kind, is_large: bool) -> String {
         .map_or(kind.to_string(), |widening| widening.rust[usize::from(is_large)].into())
 }
 
+/// The type that MPICH's ABI has for `kind`, if that must be converted first.
+pub fn translated(kind: &Kind) -> Option<&'static str> {
+    match kind.to_string().as_str() {
+        _ if !crate::IS_MPICH => None,
+        "StatusIn" | "StatusOut" | "Statuses" => Some("abi::StatusPointer"),
+        "File" => Some("abi::WideFile"),
+        "Out<File>" | "InOut<File>" => Some("Out<abi::WideFile>"),
+        _ => None,
+    }
+}
+
 /// The C declaration of `name`.
 pub fn declaration(kind: &Kind, name: &str, is_large: bool) -> String {
     if let Some(widening) = widening_of(kind) {

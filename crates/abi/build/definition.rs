@@ -17,7 +17,9 @@ pub enum Body {
 /// One function of the C interface.
 #[derive(Clone)]
 pub struct Function {
-    /// Without `MPI_`.
+    /// `MPI`, or `MPIX` for an extension, or `MPII` for what MPICH's bindings use.
+    pub prefix: &'static str,
+    /// Without the prefix.
     pub name: String,
     pub chapter: String,
     pub definition: String,
@@ -29,6 +31,16 @@ pub struct Function {
 }
 
 impl Function {
+    pub fn symbol(&self) -> String {
+        format!("{}_{}", self.prefix, self.name)
+    }
+
+    /// Its symbol, and that of the profiling interface if it has one.
+    pub fn symbols(&self) -> impl Iterator<Item = String> {
+        let profiled = (self.prefix != "MPII").then(|| format!("P{}", self.symbol()));
+        [self.symbol()].into_iter().chain(profiled)
+    }
+
     /// Those that a C caller passes.
     pub fn c_parameters(&self) -> impl Iterator<Item = &Parameter> {
         self.parameters.iter().chain(&self.extras).filter(|parameter| parameter.kind.name != "Form")
@@ -41,9 +53,9 @@ impl Function {
 
     /// Blocking, nonblocking and persistent.
     fn three_forms(&self, of_blocking: &[Parameter], of_persistent: &[Parameter]) -> Vec<Self> {
-        let name = &self.definition;
+        let name = split_prefix(&self.definition).1;
         vec![
-            self.form(name.clone(), "run", of_blocking),
+            self.form(name.into(), "run", of_blocking),
             self.form(format!("i{name}"), "start", &[request()]),
             self.form(format!("{name}_init"), "persist", &[of_persistent, &[request()]].concat()),
         ]
@@ -62,6 +74,13 @@ impl Function {
         forms
     }
 
+    /// MPICH's ABI has symbols for the conversions that are macros in the standard one.
+    fn with_fortran_name(self) -> impl Iterator<Item = Self> {
+        let name = self.name.replace("_toint", "_c2f").replace("_fromint", "_f2c");
+        let other = (crate::IS_MPICH && name != self.name).then(|| Self { name, ..self.clone() });
+        [self].into_iter().chain(other)
+    }
+
     fn with_large_form(self) -> impl Iterator<Item = Self> {
         let has_one = self.parameters.iter().any(|parameter| c_types::widens(&parameter.kind));
         let large = Self { name: format!("{}_c", self.name), is_large: true, ..self.clone() };
@@ -71,8 +90,10 @@ impl Function {
 
 /// Every C function that one definition in `chapter` stands for.
 pub fn forms(chapter: &str, signature: Signature) -> impl Iterator<Item = Function> {
+    let (prefix, name) = split_prefix(&signature.name);
     let function = Function {
-        name: capitalised(&signature.name),
+        prefix,
+        name: capitalised(name),
         chapter: chapter.to_owned(),
         definition: signature.name,
         parameters: signature.parameters,
@@ -94,7 +115,23 @@ pub fn forms(chapter: &str, signature: Signature) -> impl Iterator<Item = Functi
             _ => vec![Function { body: Body::Value(result), ..function }],
         },
     };
-    forms.into_iter().flat_map(Function::with_large_form)
+    forms.into_iter().flat_map(Function::with_large_form).flat_map(Function::with_fortran_name)
+}
+
+/// A definition replaces the unsupported function of its name.
+pub fn drop_superseded(functions: &mut Vec<Function>) {
+    let is_defined = |function: &Function| !matches!(function.body, Body::Unsupported);
+    let defined: Vec<_> =
+        functions.iter().filter(|it| is_defined(it)).map(Function::symbol).collect();
+    functions.retain(|function| is_defined(function) || !defined.contains(&function.symbol()));
+}
+
+fn split_prefix(definition: &str) -> (&'static str, &str) {
+    match definition.split_once('_') {
+        Some(("x", name)) => ("MPIX", name),
+        Some(("ii", name)) => ("MPII", name),
+        _ => ("MPI", definition),
+    }
 }
 
 fn request() -> Parameter {

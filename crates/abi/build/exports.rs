@@ -14,27 +14,31 @@ pub fn source(functions: &[Function], shortcuts: &[String]) -> String {
 
 /// An array of the names, by line.
 pub fn names(functions: &[Function]) -> String {
-    let names: Vec<_> = functions.iter().map(|function| format!("MPI_{}", function.name)).collect();
+    let names: Vec<_> = functions.iter().map(Function::symbol).collect();
     format!("{names:?}")
 }
 
 fn line(index: usize, function: &Function, shortcuts: &[String]) -> String {
-    let Function { name, chapter, definition, is_large, .. } = function;
-    let (mut declared, mut passed) = (String::new(), String::new());
-    if !matches!(function.body, Body::Unsupported) {
-        for Parameter { name, kind } in function.c_parameters() {
-            declared += &format!("{name}: {}, ", c_types::exported(kind, *is_large));
-            passed += &format!("{name}, ");
-        }
+    let Function { chapter, definition, is_large, .. } = function;
+    let name = &function.symbol().to_lowercase();
+    let [mut declared, mut passed, mut exported, mut converted] = [const { String::new() }; 4];
+    for Parameter { name, kind } in function.c_parameters() {
+        let (ours, theirs) = (c_types::exported(kind, *is_large), c_types::translated(kind));
+        declared += &format!("{name}: {ours}, ");
+        passed += &format!("{name}, ");
+        exported += &format!("{name}: {}, ", theirs.unwrap_or(&ours));
+        converted.extend(theirs.map(|_| format!("let {name}: {ours} = {name}.into(); ")));
     }
     let call =
         format!("api::{chapter}::{definition}({})", arguments(&function.parameters, function));
     let checked = |call: &str| {
         let blamed = function.parameters.iter().find(|parameter| has_handler(&parameter.kind));
         let blamed = blamed.map_or("()", |parameter| &parameter.name);
-        format!(
-            "match {call} {{ Ok(()) => 0, Err(error) => error.raise(NAMES[{index}], &{blamed}) }}"
-        )
+        let failed = match chapter.as_str() {
+            "tool" => format!("tool::code_of(error, NAMES[{index}])"),
+            _ => format!("error.raise(NAMES[{index}], &{blamed})"),
+        };
+        format!("match {call} {{ Ok(()) => 0, Err(error) => {failed} }}")
     };
     let (result, body) = match &function.body {
         Body::Value(kind) => (kind.name.as_str(), call),
@@ -44,7 +48,7 @@ fn line(index: usize, function: &Function, shortcuts: &[String]) -> String {
             let then = format!("Ok(ref mut it) => it.{method}({extras}), Err(error) => Err(error)");
             ("i32", checked(&format!("(match {call} {{ {then} }})")))
         }
-        Body::Unsupported => ("i32", format!("api::{chapter}::refuse(NAMES[{index}])")),
+        Body::Unsupported => ("i32", checked(&format!("api::{chapter}::refuse()"))),
     };
     // A profiler that replaces one name must not be entered through the other.
     let signature = format!("({declared}) -> {result}");
@@ -55,15 +59,15 @@ fn line(index: usize, function: &Function, shortcuts: &[String]) -> String {
         );
         entry = format!("if stack::may_be_small() {{ roomy_{entry} }} else {{ {entry} }}");
     }
-    let exports = ["MPI", "PMPI"].map(|prefix| {
-        format!(
-            "#[unsafe(no_mangle)] extern \"C-unwind\" fn {prefix}_{name}{signature} {{ {entry} }}"
-        )
-    });
+    let returned = c_types::translated(&Kind::plain(result));
+    let entry = if returned.is_some() { format!("{entry}.into()") } else { entry };
+    let rest = format!("({exported}) -> {} {{ {converted}{entry} }}", returned.unwrap_or(result));
+    let export = |symbol| format!(" #[unsafe(no_mangle)] extern \"C-unwind\" fn {symbol}{rest}");
+    let exports: String = function.symbols().map(export).collect();
     let define = |name: &str, body: &str| {
         format!("#[inline(never)] extern \"C-unwind\" fn {name}{signature} {{ {body} }}")
     };
-    let short = name.trim_end_matches("_c").to_lowercase();
+    let short = name.trim_start_matches("mpi_").trim_end_matches("_c").to_owned();
     let body = stopping_panics(&body);
     let definitions = if shortcuts.contains(&short) {
         let all = arguments(&[&function.parameters[..], &function.extras].concat(), function);
@@ -78,7 +82,7 @@ fn line(index: usize, function: &Function, shortcuts: &[String]) -> String {
     if !roomy.is_empty() {
         roomy = define(&format!("roomy_{name}"), &roomy);
     }
-    format!("{definitions}{roomy} {}\n", exports.join(" "))
+    format!("{definitions}{roomy}{exports}\n")
 }
 
 /// A macro would give the call the line of its own definition.

@@ -1,34 +1,46 @@
 //! `mpi.h`: a frame of types, filled with the constants and the prototypes.
 
+use crate::IS_MPICH;
 use crate::c_types::declaration;
 use crate::definition::{Body, Function};
 use crate::parse::Kind;
 
+/// A name, its value in the standard ABI, and then MPICH's if that differs.
+type Constant = (&'static str, &'static [i64]);
+
 macro_rules! constants {
-    ($($kind:ty { $($name:ident = $value:expr,)* })*) => {
-        const CONSTANTS: &[(&str, &[(&str, i64)])] =
-            &[$((stringify!($kind), &[$((stringify!($name), $value),)*]),)*];
+    ($($kind:ty { $($name:ident = $standard:expr $(=> $mpich:expr)?,)* })*) => {
+        const CONSTANTS: &[(&str, &[Constant])] =
+            &[$((stringify!($kind), &[$((stringify!($name), &[$standard $(, $mpich)?]),)*]),)*];
     };
 }
 
 include!("../src/constants.rs");
 
+/// A line of `frame` that begins with `@standard ` or `@mpich ` is for that ABI alone.
 pub fn text(frame: &str, functions: &[Function]) -> String {
-    let prototypes = ["MPI", "PMPI"].map(|prefix| {
-        functions.iter().map(|function| prototype(prefix, function)).collect::<String>()
+    let [ours, other] =
+        if IS_MPICH { ["@mpich ", "@standard "] } else { ["@standard ", "@mpich "] };
+    let lines = frame.split_inclusive('\n').filter(|line| !line.starts_with(other));
+    let frame: String = lines.map(|line| line.trim_start_matches(ours)).collect();
+    // What only MPICH has is for binaries that were built with its header.
+    let declared = functions.iter().filter(|function| function.chapter != "mpich");
+    let prototypes = ["", "P"].map(|prefix| {
+        declared.clone().map(|function| prototype(prefix, function)).collect::<String>()
     });
     frame.replace("@CONSTANTS@\n", &constants()).replace("@FUNCTIONS@\n", &prototypes.join("\n"))
 }
 
 fn constants() -> String {
     let groups = CONSTANTS.iter().map(|&(kind, group)| {
-        let definition = |&(name, value): &(&str, i64)| {
+        let definition = |&(name, values): &Constant| {
+            let value = values[if IS_MPICH { values.len() - 1 } else { 0 }];
             let value = match kind {
                 "i32" if value < 0 => format!("({value})"),
                 "i32" => value.to_string(),
                 handle => format!("((MPI_{handle}){value:#x})"),
             };
-            format!("#define MPI_{} {value}\n", name.replace("TWO_", "2"))
+            format!("#define {} {value}\n", c_name(name))
         };
         group.iter().map(definition).collect::<String>()
     });
@@ -46,6 +58,6 @@ fn prototype(prefix: &str, function: &Function) -> String {
         parameters.push("void".into());
     }
     let result = if let Body::Value(kind) = &function.body { kind } else { &Kind::plain("i32") };
-    let name = format!("{prefix}_{}({})", function.name, parameters.join(", "));
+    let name = format!("{prefix}{}({})", function.symbol(), parameters.join(", "));
     declaration(result, &name, false) + ";\n"
 }

@@ -47,7 +47,7 @@ pub struct Parameter {
 pub struct Signature {
     pub name: String,
     pub parameters: Vec<Parameter>,
-    /// `None` for a declaration inside `unsupported!`.
+    /// `None` for a name inside `unsupported!`.
     pub result: Option<Kind>,
 }
 
@@ -57,10 +57,10 @@ pub fn signatures(source: &str) -> Result<Vec<Signature>> {
     for item in syn::parse_file(source)?.items {
         match item {
             Item::Fn(item) if matches!(item.vis, Visibility::Public(_)) => {
-                found.push(signature(&item.sig, true)?);
+                found.push(signature(&item.sig)?);
             }
             Item::Macro(item) if item.mac.path.is_ident("unsupported") => {
-                found.extend(item.mac.parse_body_with(declarations)?);
+                found.extend(item.mac.parse_body_with(bare_names)?);
             }
             _ => {}
         }
@@ -79,21 +79,21 @@ pub fn names(source: &str) -> Result<Vec<String>> {
     Ok(syn::parse_file(source)?.items.into_iter().filter_map(name).collect())
 }
 
-fn declarations(input: ParseStream<'_>) -> Result<Vec<Signature>> {
+fn bare_names(input: ParseStream<'_>) -> Result<Vec<Signature>> {
     let mut found = Vec::new();
     while !input.is_empty() {
-        found.push(signature(&input.parse::<syn::ForeignItemFn>()?.sig, false)?);
+        let name = input.parse::<syn::Ident>()?.to_string();
+        found.push(Signature { name, parameters: Vec::new(), result: None });
     }
     Ok(found)
 }
 
-fn signature(written: &syn::Signature, is_defined: bool) -> Result<Signature> {
+fn signature(written: &syn::Signature) -> Result<Signature> {
     let name = written.ident.to_string();
     let refusal = |why| Error::new(written.ident.span(), format!("`{name}`: {why}"));
     let parameters = written.inputs.iter().map(parameter).collect::<Option<_>>();
     let parameters = parameters.ok_or_else(|| refusal("write `name: Type` or `name: Type<T>`"))?;
     let result = match &written.output {
-        _ if !is_defined => None,
         ReturnType::Type(_, result) if let Some(result) = kind(result) => Some(result),
         _ => return Err(refusal("write its result as `Type` or `Type<T>`")),
     };

@@ -1,9 +1,13 @@
 //! Communicators that cross between Rust and C, for a program that has parts in both.
 
-use std::ffi::c_void;
-
 use crate::prelude::*;
 use crate::process;
+
+// C's `MPI_Comm`. An alias would hide it from the docs.
+cfg_select! {
+    mpich => { macro_rules! raw_comm { () => { std::ffi::c_int }; } }
+    _ => { macro_rules! raw_comm { () => { *mut std::ffi::c_void }; } }
+}
 
 /// Makes this rank the one behind the C interface, with `world` as `MPI_COMM_WORLD`, as if
 /// `MPI_Init_thread` had been called. A process can do so once. The rank still ends as Rust ranks
@@ -31,16 +35,17 @@ pub fn attach(world: &rmpi::Comm) -> rmpi::Result<()> {
 /// [`Argument`](rmpi::Error::Argument) for an intercommunicator, and for a null, freed or foreign
 /// handle. Any value is safe to pass, but a freed handle may have been reused for a newer
 /// communicator.
-pub fn comm_from_raw(handle: *mut c_void) -> rmpi::Result<rmpi::Comm> {
+pub fn comm_from_raw(handle: raw_comm!()) -> rmpi::Result<rmpi::Comm> {
     if process::get().is_err() {
         return Err(not_running());
     }
     if process::has_finished() {
         return Err(rmpi::Error::Finished);
     }
-    let refusal = |why: &str| rmpi::Error::Argument(format!("the MPI_Comm {handle:p} {why}"));
-    let object = Communicator::look_up(handle.addr()).ok_or_else(|| match handle.addr() {
-        word if word == 0 || word == COMM_NULL.word() => refusal("is null"),
+    let word = cfg_select! { mpich => Comm::from_int(handle).word(), _ => handle.addr() };
+    let refusal = |why: &str| rmpi::Error::Argument(format!("the MPI_Comm {word:#x} {why}"));
+    let object = Communicator::look_up(word).ok_or_else(|| match word {
+        _ if word == 0 || word == COMM_NULL.word() => refusal("is null"),
         _ => refusal("was freed, is no communicator, or belongs to another MPI"),
     })?;
     match object.core() {
@@ -60,8 +65,9 @@ fn not_running() -> rmpi::Error {
     } else {
         "MPI_Init has not been called, or was called in another MPI than the one in this Rust library"
     };
+    let library = if cfg!(mpich) { "libmpi" } else { "libmpi_abi" };
     rmpi::Error::Start(format!(
-        "{cause}. To use this one, link the library before libmpi_abi, or in Python load it with \
+        "{cause}. To use this one, link the library before {library}, or in Python load it with \
          ctypes.CDLL(path, ctypes.RTLD_GLOBAL) before importing mpi4py.MPI"
     ))
 }
@@ -84,8 +90,11 @@ impl CComm {
     }
 
     /// The `MPI_Comm`.
-    pub fn as_raw(&self) -> *mut c_void {
-        std::ptr::with_exposed_provenance_mut(self.0.handle().word())
+    pub fn as_raw(&self) -> raw_comm!() {
+        cfg_select! {
+            mpich => self.0.handle().to_int(),
+            _ => std::ptr::with_exposed_provenance_mut(self.0.handle().word()),
+        }
     }
 }
 

@@ -107,14 +107,20 @@ impl Error {
         self
     }
 
+    /// Keeps it for `MPI_Error_string`, and gives the cause with the function's name.
+    pub fn note(&self, function: &str) -> String {
+        let cause = format!("{function}: {self}");
+        let _ = LATEST.try_with(|latest| latest.replace((self.code(), cause.clone())));
+        cause
+    }
+
     /// Runs the error handler, and gives what `function` returns.
     #[cold]
     #[inline(never)]
     pub fn raise(self, function: &str, owner: &dyn HasHandler) -> i32 {
-        let Fault { code, cause, is_in_status, bound_handler } =
+        let cause = self.note(function);
+        let Fault { code, is_in_status, bound_handler, .. } =
             *self.through(owner).through(&Communicator::of_stray_errors()).0;
-        let cause = format!("{function}: {cause}");
-        let _ = LATEST.try_with(|latest| latest.replace((code, cause.clone())));
         if let Some(BoundHandler(handler, handle)) = bound_handler {
             handler.invoke(handle, code, &cause);
         }

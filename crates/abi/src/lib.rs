@@ -25,6 +25,9 @@
 //! }
 //! # assert_eq!(count_ranks(std::ptr::null_mut()), -1);
 //! ```
+//!
+//! The crate `rmpi-mpich` is the same for MPICH's ABI and `libmpi.so.12`. Its library is called
+//! `mpi_mpich`, and its `MPI_Comm` is a `c_int`.
 
 #[macro_use]
 mod error;
@@ -40,5 +43,6 @@ mod process;
 mod service_names;
 mod shortcut;
 mod stack;
+mod tool;
 
 pub use self::embed::{CComm, attach, comm_from_raw};

@@ -20,18 +20,43 @@ mod constants {
         };
     }
 
-    macro_rules! constants {
-        ($($kind:ident { $($name:ident = $value:expr,)* })*) => {
-            $($(constant!($kind, $name, $value);)*)*
+    pub struct Constant {
+        name: &'static str,
+        pub value: i64,
+        /// Its value in the standard ABI.
+        pub standard: i64,
+    }
 
-            /// The name of a constant in the group that begins with `first`.
-            pub fn constant_name(first: &str, value: i64) -> Option<String> {
-                const GROUPS: &[&[(&str, i64)]] = &[$(&[$((stringify!($name), $value),)*],)*];
-                let group = GROUPS.iter().find(|group| group[0].0 == first)?;
-                let (name, _) = group.iter().find(|&&(_, known)| known == value)?;
-                Some(format!("MPI_{}", name.replace("TWO_", "2")))
-            }
+    macro_rules! value {
+        ($standard:expr) => {
+            $standard
         };
+        ($standard:expr => $mpich:expr) => {
+            if cfg!(mpich) { $mpich } else { $standard }
+        };
+    }
+
+    macro_rules! constants {
+        ($($kind:ident { $($name:ident = $standard:expr $(=> $mpich:expr)?,)* })*) => {
+            $($(constant!($kind, $name, value!($standard $(=> $mpich)?));)*)*
+
+            /// By group.
+            pub const CONSTANTS: &[&[Constant]] = &[$(&[$(Constant {
+                name: stringify!($name),
+                value: value!($standard $(=> $mpich)?),
+                standard: $standard,
+            },)*],)*];
+        };
+    }
+
+    /// The group of constants that begins with `first`.
+    pub fn group_of(first: &str) -> &'static [Constant] {
+        CONSTANTS.iter().find(|group| group[0].name == first).expect("there is such a group")
+    }
+
+    /// The name of a constant in that group.
+    pub fn constant_name(first: &str, value: i64) -> Option<String> {
+        Some(c_name(group_of(first).iter().find(|constant| constant.value == value)?.name))
     }
 
     include!("constants.rs");

@@ -73,6 +73,7 @@ impl Lifecycle {
             None => rmpi::Comm::clone(self.owned.insert(rmpi::init()?)),
         };
         abi_support::name_sites_with(function_at);
+        crate::tool::count_if_wanted(&world);
         if !abi_support::is_checked(&world) {
             abi_support::forgive_c_calls();
         }

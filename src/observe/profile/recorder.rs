@@ -111,7 +111,7 @@ impl State {
 
 impl Recorder {
     /// `events_max` is `None` if only totals are wanted. The calling thread is the rank's first.
-    pub(super) fn start(events_max: Option<usize>) -> Arc<Self> {
+    pub(crate) fn start(events_max: Option<usize>) -> Arc<Self> {
         let mut state = State {
             totals: Totals::default(),
             sites: Sites::default(),
@@ -207,6 +207,10 @@ impl Observer for Recorder {
 
     fn count_collective(&self) {
         self.state().totals.collectives += 1;
+    }
+
+    fn totals(&self) -> Totals {
+        self.state().totals.clone()
     }
 
     fn keeps_events(&self) -> bool {

@@ -169,6 +169,15 @@ pub fn comm_disconnect(comm: InOut<Comm>) -> Result<()> {
     Ok(core.disconnect()?)
 }
 
+/// A name that was cut short would lead nowhere.
+fn give_name(name: &[u8], port_name: TextOut) -> Result<()> {
+    if name.len() >= MAX_PORT_NAME as usize {
+        let advice = "choose fewer of the host's addresses with --interface";
+        return fail!(ERR_PORT, "the port's name exceeds MPI_MAX_PORT_NAME: {advice}");
+    }
+    port_name.set(name, MAX_PORT_NAME).map(drop)
+}
+
 pub fn open_port(info: Info, port_name: TextOut) -> Result<()> {
     let world = &process::get()?.world;
     let reach = match info.hint("rmpi_reach")?.as_deref() {
@@ -178,7 +187,7 @@ pub fn open_port(info: Info, port_name: TextOut) -> Result<()> {
         Some(_) => return fail!(ERR_INFO_VALUE, "rmpi_reach is `this_host` or `any_host`"),
     };
     let port = world.open_port(reach).map_err(failure(ERR_PORT))?;
-    port_name.set(port.name(), MAX_PORT_NAME)?;
+    give_name(port.name().as_bytes(), port_name)?;
     PORTS.lock().push(Arc::new(port));
     Ok(())
 }
@@ -269,5 +278,5 @@ pub fn unpublish_name(service_name: Text, _info: Info, port_name: Text) -> Resul
 }
 
 pub fn lookup_name(service_name: Text, _info: Info, port_name: TextOut) -> Result<()> {
-    port_name.set(service_names::look_up(service_name.bytes()?)?, MAX_PORT_NAME).map(drop)
+    give_name(service_names::look_up(service_name.bytes()?)?.as_ref(), port_name)
 }

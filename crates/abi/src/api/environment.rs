@@ -17,14 +17,18 @@ pub fn init(_argc: InOut<i32>, _argv: ArgvInOut) -> Result<()> {
 }
 
 /// Every level is provided, and at no cost.
+pub(super) fn level_for(required: i32) -> i32 {
+    let levels = [THREAD_SINGLE, THREAD_FUNNELED, THREAD_SERIALIZED];
+    levels.into_iter().find(|&level| level >= required).unwrap_or(THREAD_MULTIPLE)
+}
+
 pub fn init_thread(
     _argc: InOut<i32>,
     _argv: ArgvInOut,
     required: i32,
     provided: Out<i32>,
 ) -> Result<()> {
-    let levels = [THREAD_SINGLE, THREAD_FUNNELED, THREAD_SERIALIZED];
-    let level = levels.into_iter().find(|&level| level >= required).unwrap_or(THREAD_MULTIPLE);
+    let level = level_for(required);
     process::initialize(level, None)?;
     provided.update(|provided| *provided = level);
     Ok(())
@@ -145,7 +149,7 @@ pub fn abi_get_fortran_info(info: Out<Info>) -> Result<()> {
     let has_half = Kernel(Format::Half, Shape::Real, Arithmetic::Sum).apply(&[], &mut []);
     let optional = datatype::BASICS
         .iter()
-        .filter(|basic| basic.handle.word() >= LOGICAL1.word() || basic.handle == DOUBLE_COMPLEX);
+        .filter(|basic| basic.handle.place() >= LOGICAL1.place() || basic.handle == DOUBLE_COMPLEX);
     for basic in optional {
         let is_supported = has_half || basic.number != datatype::Number::F16;
         hints.set(key(basic.handle, "supported").as_bytes(), is_supported.to_string().as_bytes());

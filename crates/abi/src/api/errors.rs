@@ -17,9 +17,9 @@ struct Added {
     text: Option<Vec<u8>>,
 }
 
-/// By class.
+/// In the order of the classes in `constants.rs`.
 #[rustfmt::skip]
-const MEANINGS: [&str; ERR_ABI as usize + 1] = [
+const MEANINGS: &[&str] = &[
     "no error", "invalid buffer", "invalid count", "invalid datatype", "invalid tag",
     "invalid communicator", "invalid rank", "invalid request", "invalid root", "invalid group",
     "invalid operator", "invalid topology", "invalid dimensions", "invalid argument",
@@ -37,9 +37,13 @@ const MEANINGS: [&str; ERR_ABI as usize + 1] = [
     "value too large", "invalid session", "invalid error handler", "ABI error",
 ];
 
+fn class_name(code: i32) -> Option<String> {
+    ["SUCCESS", "T_ERR_CANNOT_INIT"].iter().find_map(|group| constant_name(group, code.into()))
+}
+
 fn class_of(code: i32) -> Result<i32> {
     match code {
-        SUCCESS..=ERR_ABI | T_ERR_CANNOT_INIT..=T_ERR_PVAR_NO_ATOMIC | ERR_LASTCODE => Ok(code),
+        _ if class_name(code).is_some() => Ok(code),
         _ => ADDED
             .lock()
             .get(&code)
@@ -55,10 +59,10 @@ pub fn error_string(errorcode: i32, string: TextOut, resultlen: Out<i32>) -> Res
     class_of(errorcode)?;
     let added = ADDED.lock().get(&errorcode).map(|added| added.text.clone().unwrap_or_default());
     let text = added.unwrap_or_else(|| {
-        let name = ["SUCCESS", "T_ERR_CANNOT_INIT"]
-            .iter()
-            .find_map(|group| constant_name(group, errorcode.into()));
-        let meaning = MEANINGS.get(errorcode as usize).map(|&meaning| meaning.to_owned());
+        let (name, mut meanings) =
+            (class_name(errorcode), group_of("SUCCESS").iter().zip(MEANINGS));
+        let meaning = meanings.find(|(class, _)| class.value == errorcode.into());
+        let meaning = meaning.map(|(_, &meaning)| meaning.to_owned());
         let parts: Vec<_> =
             [name, meaning, latest_cause(errorcode)].into_iter().flatten().collect();
         parts.join(": ").into_bytes()
@@ -164,7 +168,7 @@ pub fn comm_create_errhandler(
     comm_errhandler_fn: CommErrhandlerFunction,
     errhandler: Out<Errhandler>,
 ) -> Result<()> {
-    Handler::create::<Communicator>(comm_errhandler_fn, errhandler)
+    Handler::create::<Communicator>(comm_errhandler_fn.handler(), errhandler)
 }
 
 pub fn comm_set_errhandler(comm: Comm, errhandler: Errhandler) -> Result<()> {
@@ -183,7 +187,7 @@ pub fn session_create_errhandler(
     session_errhandler_fn: SessionErrhandlerFunction,
     errhandler: Out<Errhandler>,
 ) -> Result<()> {
-    Handler::create::<SessionState>(session_errhandler_fn, errhandler)
+    Handler::create::<SessionState>(session_errhandler_fn.handler(), errhandler)
 }
 
 pub fn session_set_errhandler(session: Session, errhandler: Errhandler) -> Result<()> {
@@ -202,12 +206,12 @@ pub fn win_create_errhandler(
     win_errhandler_fn: WinErrhandlerFunction,
     errhandler: Out<Errhandler>,
 ) -> Result<()> {
-    Handler::create::<Window>(win_errhandler_fn, errhandler)
+    Handler::create::<Window>(win_errhandler_fn.handler(), errhandler)
 }
 
 pub fn file_create_errhandler(
     file_errhandler_fn: FileErrhandlerFunction,
     errhandler: Out<Errhandler>,
 ) -> Result<()> {
-    Handler::create::<OpenFile>(file_errhandler_fn, errhandler)
+    Handler::create::<OpenFile>(file_errhandler_fn.handler(), errhandler)
 }

@@ -13,12 +13,13 @@ use crate::prelude::*;
 
 /// What `MPI_File_get_info` gives back. Other hints are accepted, and change nothing.
 const HINTS: &[&str] = &["mpi_assert_memory_alloc_kinds"];
-const DISPLACEMENT_CURRENT: Offset = -1;
+/// Nine bits, in an order that differs between the ABIs.
+const MODES: i32 = (1 << 9) - 1;
 
 fn access_mode_of(mode: i32) -> Result<AccessMode> {
     let has = |flags| mode & flags != 0;
     let mistake = match mode & (MODE_RDONLY | MODE_RDWR | MODE_WRONLY) {
-        _ if has(!(2 * MODE_WRONLY - 1)) => "has bits that are no file's modes",
+        _ if has(!MODES) => "has bits that are no file's modes",
         MODE_RDONLY if has(MODE_CREATE | MODE_EXCL) => "is read-only, but creates the file",
         MODE_RDWR if has(MODE_SEQUENTIAL) => "has both MPI_MODE_RDWR and MPI_MODE_SEQUENTIAL",
         MODE_RDONLY | MODE_RDWR | MODE_WRONLY => {
@@ -156,7 +157,7 @@ pub fn file_set_view(
 ) -> Result<()> {
     let file = fh.opened()?;
     let is_sequential = file.mode & MODE_SEQUENTIAL != 0;
-    if is_sequential && disp != DISPLACEMENT_CURRENT {
+    if is_sequential && disp != abi::DISPLACEMENT_CURRENT {
         return fail!(ERR_ARG, "a file with MPI_MODE_SEQUENTIAL needs MPI_DISPLACEMENT_CURRENT");
     }
     if !is_sequential && disp < 0 {

@@ -130,7 +130,9 @@ pub fn reduce_local(
 ) -> Result<()> {
     let (left, right) = (inbuf.memory(count, datatype)?, inoutbuf.memory(count, datatype)?);
     match **op.get()? {
-        Reduction::Custom { function, .. } if !inbuf.is_on_device() && !inoutbuf.is_on_device() => {
+        Reduction::Custom { ref function, .. }
+            if !inbuf.is_on_device() && !inoutbuf.is_on_device() =>
+        {
             function.apply(inbuf, inoutbuf, count, datatype.get()?)
         }
         _ => op.on(datatype)?.prepend(&left, &right),
@@ -139,10 +141,7 @@ pub fn reduce_local(
 }
 
 pub fn op_create(user_fn: UserFunction, commute: i32, op: Out<Op>) -> Result<()> {
-    if user_fn.is_null() {
-        return fail!(ERR_ARG, "the operator's function is null");
-    }
-    op.set(Handle::new(Reduction::Custom { function: user_fn, is_commutative: commute != 0 }))
+    Reduction::create(user_fn.operator(), commute, op)
 }
 
 pub fn op_free(op: InOut<Op>) -> Result<()> {

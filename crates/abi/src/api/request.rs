@@ -61,8 +61,9 @@ pub fn grequest_start(
     extra_state: Address,
     request: Out<Request>,
 ) -> Result<()> {
-    request
-        .set(Operation::request(None, Generalized::new(query_fn, free_fn, cancel_fn, extra_state)))
+    let functions =
+        RequestFunctions { query: query_fn, free: free_fn, cancel: cancel_fn, state: extra_state };
+    request.set(Operation::request(None, Generalized::new(functions)))
 }
 
 pub fn grequest_complete(request: Request) -> Result<()> {

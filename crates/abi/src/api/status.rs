@@ -36,11 +36,11 @@ pub fn status_set_elements_x(
 }
 
 pub fn test_cancelled(status: StatusIn, flag: Out<i32>) -> Result<()> {
-    flag.set((status.get()?.cancelled != 0).into())
+    flag.set(status.get()?.is_cancelled().into())
 }
 
 pub fn status_set_cancelled(status: StatusOut, flag: i32) -> Result<()> {
-    change(status, |status| status.cancelled = flag)
+    change(status, |status| *status = status.with_cancelled(flag != 0))
 }
 
 pub fn status_get_source(status: StatusIn, source: Out<i32>) -> Result<()> {

@@ -7,8 +7,6 @@ use rmpi::abi_support::{Label, Layout, Memory, Run, Shape};
 use crate::object::datatype::too_large;
 use crate::prelude::*;
 
-const IN_PLACE: usize = 1;
-
 /// A `void *` to data.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -20,11 +18,22 @@ pub type SendBuffer = Buffer;
 impl Buffer {
     #[inline]
     pub fn is_in_place(self) -> bool {
-        self.0.addr() == IN_PLACE
+        self.0.addr() == abi::IN_PLACE
+    }
+
+    /// Whether it is neither null nor `MPI_IN_PLACE`.
+    #[inline(always)]
+    fn is_address(self) -> bool {
+        !self.0.is_null() && !self.is_in_place()
     }
 
     pub fn address(self) -> usize {
         self.0.addr()
+    }
+
+    /// As the place of one `T`.
+    pub fn value<T>(self) -> InOut<T> {
+        super::pointer::Out(std::ptr::NonNull::new(self.0.cast()))
     }
 
     pub fn is_on_device(self) -> bool {
@@ -92,7 +101,7 @@ impl Buffer {
     #[inline(always)]
     fn plain_at(self, offset: Aint, count: Count, datatype: &Type) -> Option<Run> {
         // A count below 2^31 cannot overflow with a type that has `dense_bytes`.
-        if !(0..1 << 31).contains(&count) || (self.0.addr() <= IN_PLACE && count > 0) {
+        if !(0..1 << 31).contains(&count) || (!self.is_address() && count > 0) {
             return None;
         }
         let (start, each) = (self.0.wrapping_offset(offset as isize), datatype.dense_bytes()?);
@@ -126,7 +135,7 @@ impl Buffer {
         length: usize,
         work: impl FnOnce(&mut [u8]) -> R,
     ) -> Result<R> {
-        match (length, self.0.addr() > IN_PLACE) {
+        match (length, self.is_address()) {
             (0, _) => Ok(work(&mut [])),
             (_, true) if let Some(home) = cuda::home_of(self.0.addr()) => {
                 let run = Shape::run(offset as isize, length).ok_or_else(too_large)?;
@@ -194,9 +203,9 @@ impl Unpacked {
     }
 }
 
-impl UserFunction {
+impl UserOperator {
     /// `accumulator = left ∘ accumulator` on packed elements of `datatype`.
-    pub fn apply_packed(self, datatype: &Object<Type>, left: &[u8], accumulator: &mut [u8]) {
+    pub fn apply_packed(&self, datatype: &Object<Type>, left: &[u8], accumulator: &mut [u8]) {
         let count = (left.len() / datatype.map.bytes as usize) as i64;
         let is_aligned =
             |bytes: &[u8]| bytes.as_ptr().addr().is_multiple_of(datatype.map.alignment);
@@ -212,14 +221,13 @@ impl UserFunction {
     }
 
     /// `accumulator = left ∘ accumulator` on `count` elements in their own layout.
-    pub fn apply(self, left: Buffer, accumulator: Buffer, count: Count, datatype: &Object<Type>) {
+    pub fn apply(&self, left: Buffer, accumulator: Buffer, count: Count, datatype: &Object<Type>) {
         // So that every length fits the `int` of the plain form.
         for first in (0..count).step_by(i32::MAX as usize) {
-            let at =
-                |buffer: Buffer| buffer.0.wrapping_offset((first * datatype.map.extent()) as isize);
+            let offset = (first * datatype.map.extent()) as isize;
+            let at = |buffer: Buffer| Buffer(buffer.0.wrapping_offset(offset));
             let length = (count - first).min(i32::MAX.into());
-            // SAFETY: rule 1.
-            unsafe { self.call(at(left), at(accumulator), length, datatype.handle()) };
+            (self.0)(at(left), at(accumulator), length, datatype.handle());
         }
     }
 }

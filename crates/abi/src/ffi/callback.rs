@@ -1,11 +1,11 @@
 //! The program's functions. Handles travel as plain words, so one type serves every kind of object.
 
 use std::ffi::c_void;
+use std::sync::Arc;
 
-use super::Address;
-use crate::prelude::{Datatype, Error, Result, SUCCESS, Status};
+use crate::prelude::*;
 
-fn outcome(code: i32, callback: &str) -> Result<()> {
+pub(super) fn outcome(code: i32, callback: &str) -> Result<()> {
     if code == SUCCESS {
         return Ok(());
     }
@@ -16,31 +16,23 @@ fn outcome(code: i32, callback: &str) -> Result<()> {
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct UserFunction(
-    Option<unsafe extern "C-unwind" fn(*mut u8, *mut u8, *mut i64, *mut Datatype)>,
+    Option<unsafe extern "C-unwind" fn(Buffer, Buffer, *mut i64, *mut Datatype)>,
 );
 
 const _: () = assert!(cfg!(target_endian = "little"), "a short length is also read as an int");
 
-impl UserFunction {
-    pub fn is_null(self) -> bool {
-        self.0.is_none()
-    }
+/// The program's operator. Each buffer has the given number of elements of the datatype, and that
+/// number fits an `int`, which makes it one for a function of the plain form.
+#[derive(Clone)]
+pub struct UserOperator(pub(super) Arc<dyn Fn(Buffer, Buffer, i64, Datatype) + Send + Sync>);
 
-    /// `length` fits an `int`, which makes it one for a function of the plain form.
-    ///
-    /// # Safety
-    /// Each buffer has `length` elements of `datatype`.
-    pub(super) unsafe fn call(
-        self,
-        left: *mut u8,
-        result: *mut u8,
-        mut length: i64,
-        mut datatype: Datatype,
-    ) {
-        if let Some(function) = self.0 {
-            // SAFETY: rule 3, and the caller's promise.
-            unsafe { function(left, result, &mut length, &mut datatype) };
-        }
+impl UserFunction {
+    pub fn operator(self) -> Option<UserOperator> {
+        let function = self.0?;
+        Some(UserOperator(Arc::new(move |left, result, mut length, mut datatype| {
+            // SAFETY: rule 3, and what `UserOperator` says of its buffers.
+            unsafe { function(left, result, &mut length, &mut datatype) }
+        })))
     }
 }
 
@@ -54,23 +46,21 @@ pub type FileErrhandlerFunction = ErrhandlerFunction;
 pub type SessionErrhandlerFunction = ErrhandlerFunction;
 pub type WinErrhandlerFunction = ErrhandlerFunction;
 
-impl ErrhandlerFunction {
-    pub fn is_null(self) -> bool {
-        self.0.is_none()
-    }
+/// The program's error handler, which gets a handle and a code.
+pub type UserHandler = Box<dyn Fn(usize, i32) + Send + Sync>;
 
-    pub fn call(self, mut handle: usize, mut code: i32) {
-        if let Some(function) = self.0 {
-            // SAFETY: rule 3.
-            unsafe { function(&mut handle, &mut code) };
-        }
+impl ErrhandlerFunction {
+    pub fn handler(self) -> Option<UserHandler> {
+        let function = self.0?;
+        // SAFETY: rule 3. A narrower handle is the word's first half.
+        Some(Box::new(move |mut handle, mut code| unsafe { function(&mut handle, &mut code) }))
     }
 }
 
 /// Copies an attribute. 0 copies nothing, and 1 copies the value as it is.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct CopyFunction(*const c_void);
+pub struct CopyFunction(pub(super) *const c_void);
 
 // SAFETY: it points to code.
 unsafe impl Send for CopyFunction {}
@@ -81,15 +71,33 @@ pub type CommCopyAttrFunction = CopyFunction;
 pub type TypeCopyAttrFunction = CopyFunction;
 pub type WinCopyAttrFunction = CopyFunction;
 
-impl CopyFunction {
+/// Deletes an attribute.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct DeleteFunction(
+    pub(super) Option<unsafe extern "C-unwind" fn(usize, i32, Address, Address) -> i32>,
+);
+
+pub type CommDeleteAttrFunction = DeleteFunction;
+pub type TypeDeleteAttrFunction = DeleteFunction;
+pub type WinDeleteAttrFunction = DeleteFunction;
+
+/// What an attribute key does, in the language that made it.
+pub trait AttributeCallbacks: Send + Sync {
     /// The copy's value, if it is to have the attribute.
-    pub fn call(
-        self,
-        handle: usize,
-        key: i32,
-        state: Address,
-        value: Address,
-    ) -> Result<Option<Address>> {
+    fn copy(&self, handle: usize, key: i32, value: &Attribute) -> Result<Option<Attribute>>;
+    fn delete(&self, handle: usize, key: i32, value: &Attribute) -> Result<()>;
+}
+
+#[derive(Clone, Copy)]
+pub struct AttributeFunctions {
+    pub copy: CopyFunction,
+    pub delete: DeleteFunction,
+    pub state: Address,
+}
+
+impl AttributeCallbacks for AttributeFunctions {
+    fn copy(&self, handle: usize, key: i32, value: &Attribute) -> Result<Option<Attribute>> {
         type Copy = unsafe extern "C-unwind" fn(
             usize,
             i32,
@@ -98,69 +106,61 @@ impl CopyFunction {
             *mut Address,
             *mut i32,
         ) -> i32;
-        if self.0.addr() <= 1 {
-            return Ok((self.0.addr() == 1).then_some(value));
+        let CopyFunction(function) = self.copy;
+        if function.addr() <= 1 {
+            return Ok((function.addr() == 1).then(|| value.clone()));
         }
-        let (mut copy, mut keep) = (Address(0), 0);
+        let (old, mut new, mut keep) = (value.for_c(), Address(0), 0);
         // SAFETY: rule 3.
         let code = unsafe {
-            std::mem::transmute::<*const c_void, Copy>(self.0)(
-                handle, key, state, value, &mut copy, &mut keep,
-            )
+            let function = std::mem::transmute::<*const c_void, Copy>(function);
+            function(handle, key, self.state, old, &mut new, &mut keep)
         };
-        outcome(code, "attribute copy").map(|()| (keep != 0).then_some(copy))
+        outcome(code, "attribute copy")?;
+        // The address of an integer must not outlive it.
+        Ok((keep != 0).then(|| if new == old { value.clone() } else { Attribute::Pointer(new) }))
+    }
+
+    fn delete(&self, handle: usize, key: i32, value: &Attribute) -> Result<()> {
+        // SAFETY: rule 3.
+        let code = self.delete.0.map(|it| unsafe { it(handle, key, value.for_c(), self.state) });
+        outcome(code.unwrap_or(SUCCESS), "attribute delete")
     }
 }
 
-/// Deletes an attribute.
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct DeleteFunction(Option<unsafe extern "C-unwind" fn(usize, i32, Address, Address) -> i32>);
+pub type GrequestQueryFunction = Option<unsafe extern "C-unwind" fn(Address, *mut Status) -> i32>;
+pub type GrequestFreeFunction = Option<unsafe extern "C-unwind" fn(Address) -> i32>;
+pub type GrequestCancelFunction = Option<unsafe extern "C-unwind" fn(Address, i32) -> i32>;
 
-pub type CommDeleteAttrFunction = DeleteFunction;
-pub type TypeDeleteAttrFunction = DeleteFunction;
-pub type WinDeleteAttrFunction = DeleteFunction;
-
-impl DeleteFunction {
-    pub fn call(self, handle: usize, key: i32, state: Address, value: Address) -> Result<()> {
-        // SAFETY: rule 3.
-        let code =
-            self.0.map_or(SUCCESS, |function| unsafe { function(handle, key, value, state) });
-        outcome(code, "attribute delete")
-    }
+/// What a generalised request does, in the language that made it.
+pub trait RequestCallbacks: Send + Sync {
+    fn query(&self, status: &mut Status) -> Result<()>;
+    fn free(&self) -> Result<()>;
+    fn cancel(&self, is_complete: bool) -> Result<()>;
 }
 
 #[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct GrequestQueryFunction(Option<unsafe extern "C-unwind" fn(Address, *mut Status) -> i32>);
-
-impl GrequestQueryFunction {
-    pub fn call(self, state: Address, status: &mut Status) -> Result<()> {
-        // SAFETY: rule 3.
-        outcome(self.0.map_or(SUCCESS, |function| unsafe { function(state, status) }), "query")
-    }
+pub struct RequestFunctions {
+    pub query: GrequestQueryFunction,
+    pub free: GrequestFreeFunction,
+    pub cancel: GrequestCancelFunction,
+    pub state: Address,
 }
 
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct GrequestFreeFunction(Option<unsafe extern "C-unwind" fn(Address) -> i32>);
-
-impl GrequestFreeFunction {
-    pub fn call(self, state: Address) -> Result<()> {
+impl RequestCallbacks for RequestFunctions {
+    fn query(&self, status: &mut Status) -> Result<()> {
         // SAFETY: rule 3.
-        outcome(self.0.map_or(SUCCESS, |function| unsafe { function(state) }), "free")
+        outcome(self.query.map_or(SUCCESS, |query| unsafe { query(self.state, status) }), "query")
     }
-}
 
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct GrequestCancelFunction(Option<unsafe extern "C-unwind" fn(Address, i32) -> i32>);
-
-impl GrequestCancelFunction {
-    pub fn call(self, state: Address, is_complete: bool) -> Result<()> {
+    fn free(&self) -> Result<()> {
         // SAFETY: rule 3.
-        let code =
-            self.0.map_or(SUCCESS, |function| unsafe { function(state, is_complete.into()) });
-        outcome(code, "cancel")
+        outcome(self.free.map_or(SUCCESS, |free| unsafe { free(self.state) }), "free")
+    }
+
+    fn cancel(&self, is_complete: bool) -> Result<()> {
+        // SAFETY: rule 3.
+        let code = self.cancel.map(|cancel| unsafe { cancel(self.state, is_complete.into()) });
+        outcome(code.unwrap_or(SUCCESS), "cancel")
     }
 }

@@ -125,8 +125,11 @@ pub(super) fn memory(
 
 /// The kinds of memory that a buffer may lie in. A program may ask before it loads the driver.
 pub fn memory_kinds() -> &'static str {
-    let has_driver = is_loaded() || std::path::Path::new("/proc/driver/nvidia/version").exists();
-    if has_driver { "mpi,system,cuda" } else { HOST_MEMORY_KINDS }
+    if has_driver() { "mpi,system,cuda" } else { HOST_MEMORY_KINDS }
+}
+
+pub fn has_driver() -> bool {
+    is_loaded() || std::path::Path::new("/proc/driver/nvidia/version").exists()
 }
 
 /// Those that a window may lie in.

@@ -4,7 +4,7 @@
 use std::panic::Location;
 
 use crate::prelude::*;
-use crate::{api, shortcut, stack};
+use crate::{api, shortcut, stack, tool};
 
 /// By line of `mpi_functions.rs`.
 const NAMES: &[&str] = &include!(concat!(env!("OUT_DIR"), "/mpi_names.rs"));

@@ -1,22 +1,16 @@
-//! Handles, and the counted objects behind them. A handle is a small constant or an address.
+//! Handles, and the counted objects behind them. [`abi::Word`] says what a handle is.
 
-use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicI32, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicU32, AtomicUsize};
 
-use super::InOut;
+use super::numbers::{self, Number};
+use super::{InOut, abi};
 use crate::error::{Error, Result};
-use crate::guarded::Guarded;
 use crate::object::HandlerSlot;
-
-/// The standard keeps all values below this for constants.
-const CONSTANTS_END: usize = 4096;
-/// Marks a live object, together with its kind's null handle.
-const MARK: u32 = 0x726d_0000;
 
 /// What a type of handle stands for.
 pub trait Kind: Sized + Send + Sync + 'static {
@@ -52,23 +46,38 @@ pub struct Object<T> {
     mark: AtomicU32,
     /// Its handle if it is predefined, else 0.
     constant: u32,
-    /// What `MPI_*_toint` gave for it, or 0.
-    number: AtomicI32,
+    number: Number,
     holders: AtomicUsize,
     value: T,
 }
 
-impl<T: Kind> Object<T> {
-    /// For a static.
-    pub const fn predefined(handle: Handle<T>, value: T) -> Self {
-        assert!(handle.0 != 0 && handle.0 < CONSTANTS_END);
-        Self::new(handle.0 as u32, value)
+impl<T> Object<T> {
+    #[inline]
+    const fn new(mark: u32, constant: u32, value: T) -> Self {
+        let (mark, holders) = (AtomicU32::new(mark), AtomicUsize::new(1));
+        Self { mark, constant, number: Number::unassigned(), holders, value }
     }
 
     #[inline]
-    const fn new(constant: u32, value: T) -> Self {
-        let (mark, number) = (AtomicU32::new(MARK | T::NULL.0 as u32), AtomicI32::new(0));
-        Self { mark, constant, number, holders: AtomicUsize::new(1), value }
+    fn address(&self) -> usize {
+        std::ptr::from_ref(self).expose_provenance()
+    }
+}
+
+impl<T: Kind> Object<T> {
+    /// Marks a live object of this kind.
+    const MARK: u32 = {
+        let (mut mark, mut noun) = (0x726d_0000_u32, T::NOUN.as_bytes());
+        while let [first, rest @ ..] = noun {
+            (mark, noun) = (mark.wrapping_mul(31).wrapping_add(*first as u32), rest);
+        }
+        mark
+    };
+
+    /// For a static.
+    pub const fn predefined(handle: Handle<T>, value: T) -> Self {
+        assert!(handle.0 != 0 && abi::is_constant(handle.word()));
+        Self::new(Self::MARK, handle.word() as u32, value)
     }
 
     #[inline]
@@ -79,8 +88,11 @@ impl<T: Kind> Object<T> {
     /// Its handle, which holds no count.
     #[inline]
     pub fn handle(&self) -> Handle<T> {
-        let address = std::ptr::from_ref(self).expose_provenance();
-        Handle(if self.is_predefined() { self.constant as usize } else { address }, PhantomData)
+        let own = cfg_select! {
+            mpich => abi::word_of(T::NULL.word(), self.number.get()),
+            _ => self.address(),
+        };
+        Handle(if self.is_predefined() { self.constant as abi::Word } else { own }, PhantomData)
     }
 
     /// Keeps it alive. That costs nothing if it is predefined.
@@ -139,12 +151,9 @@ impl<T: Kind> Ref<T> {
             return None;
         }
         self.mark.store(0, Relaxed);
-        if let number @ 1.. = self.number.load(Relaxed) {
-            Numbers::forget(number);
-        }
         // SAFETY: this was the last count of an object that `Spare::fill` put in a box.
         unsafe {
-            self.0.drop_in_place();
+            (&raw mut (*self.0.as_ptr()).value).drop_in_place();
             Some(Spare(Box::from_raw(self.0.as_ptr().cast())))
         }
     }
@@ -185,33 +194,40 @@ impl<T: Kind> Drop for Ref<T> {
 }
 
 /// Room for an object.
-pub struct Spare<T>(Box<MaybeUninit<Object<T>>>);
+pub struct Spare<T>(Box<Object<MaybeUninit<T>>>);
 
 impl<T: Kind> Spare<T> {
     pub fn new() -> Self {
-        Self(Box::new_uninit())
+        let room = Box::new(Object::new(0, 0, MaybeUninit::uninit()));
+        if cfg!(mpich) {
+            room.number.assign(room.address());
+        }
+        Self(room)
     }
 
     #[inline]
     pub fn fill(self, value: T) -> Ref<T> {
-        Ref(Box::leak(Box::write(self.0, Object::new(0, value))).into())
+        let room = Box::leak(self.0);
+        (*room.mark.get_mut(), *room.holders.get_mut()) = (Object::<T>::MARK, 1);
+        room.value.write(value);
+        Ref(NonNull::from_mut(room).cast())
     }
 }
 
 /// `MPI_Comm` and its like.
 #[repr(transparent)]
-pub struct Handle<T>(usize, PhantomData<fn() -> T>);
+pub struct Handle<T>(abi::Word, PhantomData<fn() -> T>);
 
 impl<T> Handle<T> {
     pub const fn constant(value: usize) -> Self {
-        assert!(value < CONSTANTS_END);
-        Self(value, PhantomData)
+        assert!(abi::is_constant(value));
+        Self(value as abi::Word, PhantomData)
     }
 
     /// The value that C sees.
     #[inline]
     pub const fn word(self) -> usize {
-        self.0
+        self.0 as _
     }
 }
 
@@ -241,33 +257,51 @@ impl<T: Kind> Handle<T> {
     /// As [`get`](Self::get), without making an error.
     #[inline(always)]
     pub fn find(self) -> Option<&'static Object<T>> {
-        if self.0 < CONSTANTS_END {
+        if abi::is_constant(self.word()) {
             return T::predefined(self);
         }
-        let object = std::ptr::with_exposed_provenance::<Object<T>>(self.0);
+        let address = cfg_select! {
+            mpich => Some(numbers::address_of(abi::number_in(self.word()))).filter(|&it| it != 0)?,
+            _ => self.0,
+        };
+        let object = std::ptr::with_exposed_provenance::<Object<T>>(address);
         // SAFETY: rule 2. The checks only catch most programs that break it.
         unsafe {
-            (object.is_aligned() && (*object).mark.load(Relaxed) == MARK | T::NULL.0 as u32)
+            (object.is_aligned() && (*object).mark.load(Relaxed) == Object::<T>::MARK)
                 .then(|| &*object)
         }
     }
 
+    /// Its index in a table of the predefined operators or datatypes, or else one beyond.
+    #[inline(always)]
+    pub const fn place(self) -> usize {
+        abi::place(T::NULL.word(), self.word())
+    }
+
+    pub fn at_place(place: usize) -> Self {
+        Self::constant(abi::at_place(T::NULL.word(), place))
+    }
+
     #[cold]
     pub(super) fn invalid_handle(self) -> Error {
-        invalid(T::CLASS, T::NOUN, (!self.is_null()).then_some(self.0))
+        invalid(T::CLASS, T::NOUN, (!self.is_null()).then_some(self.word()))
     }
 
     pub fn to_int(self) -> i32 {
+        if cfg!(mpich) {
+            return self.word() as i32;
+        }
         match self.find().filter(|object| !object.is_predefined()) {
-            Some(object) => Numbers::assign(&object.number, self.0),
-            None => self.0.min(CONSTANTS_END - 1) as i32,
+            Some(object) => object.number.assign(self.word()) as i32,
+            None => self.word().min(numbers::FIRST as usize - 1) as i32,
         }
     }
 
     pub fn from_int(number: i32) -> Self {
-        let constant = usize::try_from(number).ok().filter(|&word| word < CONSTANTS_END);
-        let word = constant.or_else(|| NUMBERS.lock().addresses.get(&number).copied());
-        Self(word.unwrap_or(0), PhantomData)
+        let number = number as u32;
+        let is_own_word = cfg!(mpich) || number < numbers::FIRST;
+        let word = if is_own_word { number as usize } else { numbers::address_of(number) };
+        Self(word as abi::Word, PhantomData)
     }
 }
 
@@ -315,34 +349,5 @@ impl<T> PartialEq for Handle<T> {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
         self.0 == other.0
-    }
-}
-
-/// The integers that stand for handles. An object gets one when it is first asked for.
-struct Numbers {
-    addresses: BTreeMap<i32, usize>,
-    vacant: Vec<i32>,
-}
-
-static NUMBERS: Guarded<Numbers> =
-    Guarded::new(Numbers { addresses: BTreeMap::new(), vacant: Vec::new() });
-
-impl Numbers {
-    fn assign(slot: &AtomicI32, address: usize) -> i32 {
-        let mut numbers = NUMBERS.lock();
-        if slot.load(Relaxed) == 0 {
-            let fresh = (CONSTANTS_END + numbers.addresses.len()) as i32;
-            let number = numbers.vacant.pop().unwrap_or(fresh);
-            numbers.addresses.insert(number, address);
-            slot.store(number, Relaxed);
-        }
-        slot.load(Relaxed)
-    }
-
-    #[cold]
-    fn forget(number: i32) {
-        let mut numbers = NUMBERS.lock();
-        numbers.addresses.remove(&number);
-        numbers.vacant.push(number);
     }
 }

@@ -12,17 +12,24 @@
 //! throws unwinds to the caller.
 #![allow(unsafe_code)]
 
+#[cfg_attr(mpich, path = "mpich/mod.rs")]
+#[cfg_attr(not(mpich), path = "standard.rs")]
+pub mod abi;
 mod buffer;
 mod callback;
 mod conversion;
 pub mod cuda;
 mod exports;
 mod handle;
+mod numbers;
 mod pointer;
 pub mod system;
 pub mod wide_float;
 mod window;
 
+pub use self::abi::Status;
+#[cfg(mpich)]
+pub use self::abi::callback::*;
 pub use self::buffer::*;
 pub use self::callback::*;
 pub use self::conversion::*;
@@ -50,6 +57,20 @@ pub type ByteCountOut = Out<i64>;
 pub type ByteCounts = Array<i64>;
 /// `int`s that the large-count form widens to `MPI_Aint`.
 pub type Displs = Counts;
+
+/// The tool interface's handles are as wide as pointers.
+pub type TCvarHandle = usize;
+pub type TEnum = usize;
+pub type TEventInstance = usize;
+pub type TEventRegistration = usize;
+pub type TPvarHandle = usize;
+pub type TPvarSession = usize;
+pub type TCbSafety = i32;
+pub type TSourceOrder = i32;
+/// Never called, since there are no events.
+pub type TEventCbFunction = Address;
+pub type TEventDroppedCbFunction = Address;
+pub type TEventFreeCbFunction = Address;
 
 /// Which form of a function was called. C does not see this parameter.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -25,7 +25,7 @@ pub fn length(count: impl Into<i64>) -> Result<usize> {
 /// Where a result goes.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Out<T>(Option<NonNull<T>>);
+pub struct Out<T>(pub(super) Option<NonNull<T>>);
 
 /// An [`Out`] that also holds an argument.
 pub type InOut<T> = Out<T>;
@@ -135,8 +135,8 @@ pub type WeightsOut = ArrayMut<i32>;
 pub type Texts = Array<Text>;
 pub type TextLists = Array<Texts>;
 
-const UNWEIGHTED: usize = 10;
-const WEIGHTS_EMPTY: usize = 11;
+pub(super) const UNWEIGHTED: usize = 10;
+pub(super) const WEIGHTS_EMPTY: usize = 11;
 
 impl<T: 'static> Array<T> {
     pub fn is_null(&self) -> bool {
@@ -286,6 +286,10 @@ impl Text {
 pub struct TextOut(ArrayMut<u8>);
 
 impl TextOut {
+    pub fn is_null(self) -> bool {
+        self.0.is_ignored()
+    }
+
     /// Writes as much of `text` as leaves room for the zero, and gives that length.
     pub fn set(self, text: impl AsRef<[u8]>, room: i32) -> Result<i32> {
         let Ok(length_max) = usize::try_from(i64::from(room) - 1) else { return Ok(0) };

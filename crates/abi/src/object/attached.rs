@@ -5,7 +5,7 @@
 
 use crate::prelude::*;
 
-const AUTOMATIC: Address = Address(2);
+const AUTOMATIC: Address = Address(abi::BUFFER_AUTOMATIC);
 
 pub struct AttachedBuffer(Guarded<Option<(Address, i64)>>);
 

@@ -8,7 +8,7 @@ pub enum Handler {
     Fatal,
     Return,
     /// With the null handle of the objects that it is for.
-    Custom(ErrhandlerFunction, usize),
+    Custom(UserHandler, usize),
 }
 
 static FATAL: Object<Handler> = Object::predefined(ERRORS_ARE_FATAL, Handler::Fatal);
@@ -26,10 +26,10 @@ impl Kind for Handler {
 }
 
 impl Handler {
-    pub fn create<T: Kind>(function: ErrhandlerFunction, created: Out<Errhandler>) -> Result<()> {
-        if function.is_null() {
+    pub fn create<T: Kind>(function: Option<UserHandler>, created: Out<Errhandler>) -> Result<()> {
+        let Some(function) = function else {
             return fail!(ERR_ARG, "the handler's function is null");
-        }
+        };
         created.set(Handle::new(Self::Custom(function, T::NULL.word())))
     }
 
@@ -61,7 +61,7 @@ impl Handler {
                 process::abort(code, &format!("failed in {cause} ({class})"))
             }
             Self::Return => {}
-            Self::Custom(function, _) => function.call(handle, code),
+            Self::Custom(function, _) => function(handle, code),
         }
     }
 }

@@ -23,7 +23,7 @@ mod transfer;
 mod window;
 
 pub use self::attached::AttachedBuffer;
-pub use self::attributes::{Attributes, Keyval};
+pub use self::attributes::{Attribute, Attributes, Keyval};
 pub use self::collective::Plan;
 pub use self::communicator::Communicator;
 pub use self::datatype::Type;
@@ -36,7 +36,6 @@ pub use self::name::Name;
 pub use self::op::Reduction;
 pub use self::request::Operation;
 pub use self::session::SessionState;
-pub use self::status::Status;
 pub use self::topology::{Adjacency, Edges, Topology};
 pub use self::transfer::{Receiving, Sending, source_of, tag_of};
 pub use self::window::Window;

@@ -1,38 +1,12 @@
-//! `MPI_Status`.
+//! What goes into an `MPI_Status`. Its layout is the ABI's.
 
 use crate::prelude::*;
-
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
-pub struct Status {
-    pub source: i32,
-    pub tag: i32,
-    pub error: i32,
-    /// The struct is aligned only for an `int`.
-    bytes: [u8; 8],
-    pub cancelled: i32,
-    spare: [i32; 2],
-}
 
 impl Status {
     /// Of a request that is null or inactive, and of anything but a receive.
     pub const EMPTY: Self = Self::new(ANY_SOURCE, ANY_TAG, 0);
     pub const FROM_NULL_PEER: Self = Self::new(PROC_NULL, ANY_TAG, 0);
-    pub const CANCELLED: Self = Self { cancelled: 1, ..Self::EMPTY };
-
-    #[inline]
-    pub const fn new(source: i32, tag: i32, bytes: usize) -> Self {
-        let bytes = (bytes as i64).to_ne_bytes();
-        Self { source, tag, error: SUCCESS, bytes, cancelled: 0, spare: [0; 2] }
-    }
-
-    pub fn bytes(&self) -> i64 {
-        i64::from_ne_bytes(self.bytes)
-    }
-
-    pub fn set_bytes(&mut self, bytes: i64) {
-        self.bytes = bytes.to_ne_bytes();
-    }
+    pub const CANCELLED: Self = Self::EMPTY.with_cancelled(true);
 }
 
 impl From<rmpi::Status> for Status {
@@ -49,7 +23,7 @@ impl StatusOut {
     pub fn report(self, status: Status) {
         self.update(|out| {
             (out.source, out.tag) = (status.source, status.tag);
-            (out.bytes, out.cancelled) = (status.bytes, status.cancelled);
+            out.copy_hidden_fields(status);
         });
     }
 

@@ -148,8 +148,8 @@ fn combination(op: usize, element: usize) -> Option<&'static Combination> {
     type Row = [OnceLock<Option<Combination>>; OPERATORS];
     static ROWS: [OnceLock<Box<Row>>; DATATYPES] = [const { OnceLock::new() }; DATATYPES];
     let find = || {
-        let datatype = Datatype::constant(DATATYPE_NULL.word() + element);
-        let operator = Op::constant(OP_NULL.word() + op).on(datatype).ok()?;
+        let datatype = Datatype::at_place(element);
+        let operator = Op::at_place(op).on(datatype).ok()?;
         let kernel: &Operator = Box::leak(Box::new(operator));
         let is_x87 = [Label::X87, Label::WITH_X87].contains(&datatype.find()?.label());
         let code = C_CODE + if is_x87 { X87_CODE } else { 0 } + (op * DATATYPES + element) as u32;
@@ -176,9 +176,7 @@ impl Op {
         }
         // Other libraries do arithmetic on bytes in a window, and programs rely on it.
         let element = element.map(|element| if element == BYTE { UINT8_T } else { element });
-        let op = self.word().wrapping_sub(OP_NULL.word());
-        let place = element.map_or(DATATYPES, |it| it.word().wrapping_sub(DATATYPE_NULL.word()));
-        match combination(op, place) {
+        match combination(self.place(), element.map_or(DATATYPES, Datatype::place)) {
             Some(combination) => Ok(combination.change),
             None => Err(self.refusal(element)),
         }

@@ -7,6 +7,8 @@ use std::{fs, io};
 use super::{HEADER, LIBRARY};
 
 const PROGRAMS: [&str; 3] = ["rmpirun", "rmpicc", "rmpicxx"];
+/// In a directory of its own, so that it replaces no other MPI's library.
+const MPICH_LIBRARY: &str = "lib/rmpi/libmpi.so.12";
 /// The names under which build systems look for an MPI.
 const ALIASES: [(&str, &str); 6] = [
     ("mpiexec", "rmpirun"),
@@ -37,8 +39,14 @@ pub fn install(binaries: &Path, from: &Path, to: &Path) -> io::Result<()> {
         let missing = missing.display();
         return Err(io::Error::other(format!("there is no {missing}: build with --workspace")));
     }
-    for (original, copy) in programs.iter().chain(&files) {
+    // Cargo's `deps` has it after `cargo test` too. A build of fewer packages may lack it.
+    let mpich = [binaries.join("deps/libmpi_mpich.so"), from.join(MPICH_LIBRARY)];
+    let mpich = mpich.into_iter().find(|it| it.exists()).map(|it| (it, to.join(MPICH_LIBRARY)));
+    for (original, copy) in programs.iter().chain(&files).chain(&mpich) {
         replace(copy, |fresh| fs::copy(original, fresh).map(drop))?;
+    }
+    if let Some((_, copy)) = &mpich {
+        replace(&copy.with_file_name("libmpich.so.12"), |fresh| symlink("libmpi.so.12", fresh))?;
     }
     for (alias, program) in ALIASES {
         // Another MPI in the same prefix keeps its own.

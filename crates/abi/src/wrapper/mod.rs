@@ -131,7 +131,7 @@ Compiles and links an MPI program. {variable} names the compiler.
   --showme:link     print the flags for linking
   --showme:PART     print command, incdirs, libdirs, libs or version
   -cc=COMPILER      use this compiler
-  --install PREFIX  copy rmpirun, the wrappers, mpi.h, the library and a pkg-config file there"
+  --install PREFIX  copy rmpirun, the wrappers, mpi.h, the libraries and a pkg-config file there"
     )
 }
 

@@ -71,7 +71,7 @@ static void returned(void) {
     MPI_Type_contiguous(2, MPI_INT, &pair);
     CHECK(MPI_Send(values, 1, pair, 0, 0, comm) == MPI_ERR_TYPE && explains(MPI_ERR_TYPE, "MPI_Type_commit"));
     CHECK(MPI_Sendrecv(values, 1, MPI_INT, next, 0, &real, 1, MPI_FLOAT, previous, 0, comm, statuses) == MPI_ERR_TYPE);
-    CHECK(MPI_T_finalize() == MPI_ERR_UNSUPPORTED_OPERATION);
+    CHECK(MPI_T_finalize() == MPI_T_ERR_NOT_INITIALIZED);
 
     MPI_Isend(values, 2, MPI_INT, next, 0, comm, &requests[0]);
     MPI_Irecv(&key, 1, MPI_INT, previous, 0, comm, &requests[1]);

@@ -4,51 +4,20 @@ mod diagnoses;
 mod host;
 mod liberties;
 mod process;
+mod support;
 mod wrapper;
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::Command;
+
+use self::support::{PLACEMENTS, scratch, source, succeed, timed};
 
 const RMPICC: &str = env!("CARGO_BIN_EXE_rmpicc");
-const SECONDS_MAX: &str = "120";
-const PLACEMENTS: [&[&str]; 4] =
-    [&["-n", "1"], &["-n", "2"], &["-n", "3"], &["-n", "4", "-npernode", "2"]];
-
-fn source(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/c/{name}.c"))
-}
-
-/// An empty directory for one test.
-fn scratch(test: &str) -> PathBuf {
-    let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("abi").join(test);
-    let _ = std::fs::remove_dir_all(&directory);
-    std::fs::create_dir_all(&directory).unwrap();
-    directory
-}
-
-/// It gets no library path from cargo: what `rmpicc` builds must need none.
-fn timed(program: impl AsRef<Path>) -> Command {
-    let mut command = Command::new("timeout");
-    command.arg(SECONDS_MAX).arg(program.as_ref()).env_remove("LD_LIBRARY_PATH");
-    command
-}
 
 fn launcher() -> Command {
     let rmpirun = Path::new(RMPICC).with_file_name("rmpirun");
     assert!(rmpirun.exists(), "these tests need the launcher: run them with --workspace");
     timed(rmpirun)
-}
-
-#[track_caller]
-fn succeed(command: &mut Command) -> String {
-    let Output { status, stdout, stderr } = command.output().unwrap();
-    let stdout = String::from_utf8_lossy(&stdout);
-    assert!(
-        status.success(),
-        "{command:?}: {status}\n{stdout}{}",
-        String::from_utf8_lossy(&stderr)
-    );
-    stdout.into_owned()
 }
 
 fn build(name: &str, test: &str, flags: &[&str]) -> PathBuf {
@@ -115,6 +84,15 @@ fn files() {
 #[test]
 fn sessions() {
     passes_everywhere("sessions");
+}
+
+#[test]
+fn the_tool_interface() {
+    passes_everywhere("tool");
+    let program = build("tool", "tool_late", &[]);
+    assert_eq!(outcome(&[], &program, &["late"]), (Some(0), "ok\n".into()));
+    let (code, text) = outcome(&["--report"], &program, &["late"]);
+    assert!(code == Some(0) && text.contains("ok\n") && text.contains("sent by shm"), "{text}");
 }
 
 #[test]

@@ -20,8 +20,8 @@ pub use self::signature::Signature;
 pub use self::stored::stored_map;
 use crate::prelude::*;
 
-/// Every predefined handle is within this many of the null handle.
-const CONSTANTS: usize = 256;
+/// Every predefined handle has a place below this.
+const PLACES: usize = 256;
 
 /// How a datatype was made, as `MPI_Type_get_contents` tells it.
 #[derive(Clone, Default)]
@@ -70,8 +70,8 @@ impl Kind for Type {
 
     #[inline]
     fn predefined(handle: Datatype) -> Option<&'static Object<Self>> {
-        static TABLE: LazyLock<[Option<Box<Object<Type>>>; CONSTANTS]> = LazyLock::new(Type::table);
-        TABLE.get(handle.word().wrapping_sub(DATATYPE_NULL.word()))?.as_deref()
+        static TABLE: LazyLock<[Option<Box<Object<Type>>>; PLACES]> = LazyLock::new(Type::table);
+        TABLE.get(handle.place())?.as_deref()
     }
 }
 
@@ -94,8 +94,8 @@ impl Type {
         }
     }
 
-    fn table() -> [Option<Box<Object<Self>>>; CONSTANTS] {
-        let mut table = [const { None }; CONSTANTS];
+    fn table() -> [Option<Box<Object<Self>>>; PLACES] {
+        let mut table = [const { None }; PLACES];
         let basics = BASICS.iter().map(|basic| (basic.handle, TypeMap::basic(basic)));
         let pairs =
             PAIRS.iter().map(|&(pair, value, index)| (pair, TypeMap::pair(pair, value, index)));
@@ -103,8 +103,7 @@ impl Type {
         for (handle, map) in basics.chain(pairs).chain(markers) {
             let named = Self::new(map, Recipe { combiner: COMBINER_NAMED, ..Recipe::default() });
             named.commit();
-            table[handle.word() - DATATYPE_NULL.word()] =
-                Some(Box::new(Object::predefined(handle, named)));
+            table[handle.place()] = Some(Box::new(Object::predefined(handle, named)));
         }
         table
     }

@@ -8,7 +8,7 @@ use crate::prelude::*;
 
 pub enum Reduction {
     Predefined,
-    Custom { function: UserFunction, is_commutative: bool },
+    Custom { function: UserOperator, is_commutative: bool },
 }
 
 macro_rules! by_handle {
@@ -17,7 +17,7 @@ macro_rules! by_handle {
         $(
             static $name: Object<Reduction> =
                 Object::predefined(crate::prelude::$name, Reduction::Predefined);
-            table[crate::prelude::$name.word() - OP_NULL.word()] = Some(&$name);
+            table[crate::prelude::$name.place()] = Some(&$name);
         )*
         table
     }};
@@ -33,7 +33,16 @@ impl Kind for Reduction {
 
     #[inline]
     fn predefined(handle: Op) -> Option<&'static Object<Self>> {
-        *PREDEFINED.get(handle.word().wrapping_sub(OP_NULL.word()))?
+        *PREDEFINED.get(handle.place())?
+    }
+}
+
+impl Reduction {
+    pub fn create(function: Option<UserOperator>, commute: i32, op: Out<Op>) -> Result<()> {
+        let Some(function) = function else {
+            return fail!(ERR_ARG, "the operator's function is null");
+        };
+        op.set(Handle::new(Self::Custom { function, is_commutative: commute != 0 }))
     }
 }
 
@@ -48,16 +57,16 @@ impl Op {
     #[inline(always)]
     pub fn on(self, datatype: Datatype) -> Result<Operator> {
         let datatype = datatype.get()?;
-        match **self.get()? {
+        match &**self.get()? {
             Reduction::Predefined => predefined::operator(self, datatype),
             Reduction::Custom { function, is_commutative } => {
-                Ok(custom(function, is_commutative, datatype.share()))
+                Ok(custom(function.clone(), *is_commutative, datatype.share()))
             }
         }
     }
 }
 
-fn custom(function: UserFunction, is_commutative: bool, datatype: Ref<Type>) -> Operator {
+fn custom(function: UserOperator, is_commutative: bool, datatype: Ref<Type>) -> Operator {
     let element_bytes = datatype.map.bytes.max(1) as usize;
     let prepend =
         move |left: &[u8], right: &mut [u8]| function.apply_packed(&datatype, left, right);

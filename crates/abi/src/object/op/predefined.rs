@@ -21,8 +21,8 @@ static ROWS: [OnceLock<Box<Row>>; 256] = [const { OnceLock::new() }; 256];
 /// The cached result of [`operator`], if there is one yet.
 #[inline]
 pub fn remembered(op: Op, datatype: &Type) -> Option<&'static Operator> {
-    let row = ROWS[datatype.map.uniform?.word() % ROWS.len()].get()?;
-    row[op.word() % row.len()].get()?.as_ref()
+    let row = ROWS[datatype.map.uniform?.place() % ROWS.len()].get()?;
+    row[op.place() % row.len()].get()?.as_ref()
 }
 
 #[inline(always)]
@@ -30,8 +30,8 @@ pub fn operator(op: Op, datatype: &Object<Type>) -> Result<Operator> {
     // A datatype that holds nothing has nothing to combine.
     let element = if datatype.map.bytes == 0 { Some(INT) } else { datatype.map.uniform };
     let found = element.and_then(|element| {
-        let row = ROWS[element.word() % ROWS.len()].get_or_init(Box::default);
-        row[op.word() % row.len()].get_or_init(|| find(op, element)).clone()
+        let row = ROWS[element.place() % ROWS.len()].get_or_init(Box::default);
+        row[op.place() % row.len()].get_or_init(|| find(op, element)).clone()
     });
     found.ok_or_else(|| refusal(op, datatype.handle()))
 }

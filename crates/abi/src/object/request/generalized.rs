@@ -1,5 +1,7 @@
 //! Requests that the program completes itself.
 
+use std::sync::OnceLock;
+
 use rmpi::abi_support::Tickets;
 
 use super::{Activity, Completion, CompletionMode};
@@ -7,10 +9,9 @@ use crate::prelude::*;
 use crate::process;
 
 pub struct Generalized {
-    query: GrequestQueryFunction,
-    free: GrequestFreeFunction,
-    cancel: GrequestCancelFunction,
-    extra: Address,
+    functions: RequestFunctions,
+    /// Set if the functions are another language's.
+    foreign: OnceLock<Box<dyn RequestCallbacks>>,
     state: Guarded<State>,
 }
 
@@ -24,20 +25,24 @@ enum State {
 }
 
 impl Generalized {
-    pub fn new(
-        query: GrequestQueryFunction,
-        free: GrequestFreeFunction,
-        cancel: GrequestCancelFunction,
-        extra: Address,
-    ) -> Self {
-        Self { query, free, cancel, extra, state: Guarded::new(State::Running) }
+    pub fn new(functions: RequestFunctions) -> Self {
+        Self { functions, foreign: OnceLock::new(), state: Guarded::new(State::Running) }
+    }
+
+    #[cfg(mpich)]
+    pub fn call_as_fortran(&self) {
+        self.foreign.get_or_init(|| Box::new(InFortran(self.functions)));
+    }
+
+    fn callbacks(&self) -> &dyn RequestCallbacks {
+        self.foreign.get().map_or(&self.functions, Box::as_ref)
     }
 
     /// The caller holds a count of the request.
     pub fn complete(&self) -> Result<()> {
         let before = std::mem::replace(&mut *self.state.lock(), State::Complete);
         process::get()?.driver.wake_waiters();
-        if let State::Abandoned { .. } = before { self.free.call(self.extra) } else { Ok(()) }
+        if let State::Abandoned { .. } = before { self.callbacks().free() } else { Ok(()) }
     }
 
     fn is_complete(&self) -> bool {
@@ -52,14 +57,13 @@ impl Activity for Generalized {
 
     fn conclude(&self, mode: CompletionMode) -> Completion {
         let mut status = Status::EMPTY;
-        let queried = self.query.call(self.extra, &mut status);
-        let freed =
-            if mode == CompletionMode::Complete { self.free.call(self.extra) } else { Ok(()) };
+        let queried = self.callbacks().query(&mut status);
+        let freed = if mode == CompletionMode::Complete { self.callbacks().free() } else { Ok(()) };
         Completion { status, error: freed.and(queried).err() }
     }
 
     fn cancel(&self) -> Result<()> {
-        self.cancel.call(self.extra, self.is_complete())
+        self.callbacks().cancel(self.is_complete())
     }
 
     fn abandon(&self, request: Ref<Operation>) -> Result<()> {
@@ -67,6 +71,6 @@ impl Activity for Generalized {
             *running = State::Abandoned { _itself: request };
             return Ok(());
         }
-        self.free.call(self.extra)
+        self.callbacks().free()
     }
 }

@@ -66,8 +66,9 @@ enum Body {
 }
 
 /// Shared by all operations that were done as soon as they were posted.
-static DONE: Object<Operation> = Operation::constant(0x181, Flight::Done);
-static FROM_NULL_PEER: Object<Operation> = Operation::constant(0x182, Flight::FromNullPeer);
+static DONE: Object<Operation> = Operation::constant(Operation::DONE, Flight::Done);
+static FROM_NULL_PEER: Object<Operation> =
+    Operation::constant(Operation::FROM_NULL_PEER, Flight::FromNullPeer);
 
 thread_local! {
     static POOL: RefCell<Vec<Spare<Operation>>> = const { RefCell::new(Vec::new()) };
@@ -80,22 +81,21 @@ impl Kind for Operation {
 
     #[inline]
     fn predefined(handle: Request) -> Option<&'static Object<Self>> {
-        match handle.word() {
-            0x181 => Some(&DONE),
-            0x182 => Some(&FROM_NULL_PEER),
-            _ => None,
+        match handle {
+            _ if handle == Self::DONE => Some(&DONE),
+            _ => (handle == Self::FROM_NULL_PEER).then_some(&FROM_NULL_PEER),
         }
     }
 }
 
 impl Operation {
     /// A request that is done already.
-    pub const DONE: Request = Handle::constant(0x181);
-    const FROM_NULL_PEER: Request = Handle::constant(0x182);
+    pub const DONE: Request = Handle::constant(REQUEST_NULL.word() + 1);
+    const FROM_NULL_PEER: Request = Handle::constant(REQUEST_NULL.word() + 2);
 
-    const fn constant(word: usize, flight: Flight) -> Object<Self> {
+    const fn constant(handle: Request, flight: Flight) -> Object<Self> {
         let body = Body::Flight(flight, AtomicBool::new(false));
-        Object::predefined(Handle::constant(word), Self { comm: None, body })
+        Object::predefined(handle, Self { comm: None, body })
     }
 
     #[inline(always)]

@@ -19,7 +19,7 @@ fn linked_to(library: &str, directory: &Scratch) -> PathBuf {
 
 #[test]
 fn a_program_linked_to_another_mpi_is_refused_unless_it_is_alone() {
-    for library in ["libmpi.so.40", "libmpich.so.12"] {
+    for library in ["libmpi.so.40", "libmpi_ibm.so.3"] {
         let directory = Scratch::new();
         let program = linked_to(library, &directory);
         let job = rmpirun("-n 2").arg(&program).run();
@@ -27,6 +27,13 @@ fn a_program_linked_to_another_mpi_is_refused_unless_it_is_alone() {
         let job = rmpirun("-n 1").arg(&program).run().succeeds();
         assert_eq!((&*job.stdout, &*job.stderr), ("alone\n", ""));
     }
+}
+
+#[test]
+fn an_abi_must_be_known() {
+    rmpirun("--abi openmpi -n 1 true").run().fails(2, &["--abi", "`openmpi` is not mpich"]);
+    let job = rmpirun("-x RMPI_ABI=intel -n 1 true").run();
+    job.fails(126, &["RMPI_ABI", "`intel` is not mpich"]);
 }
 
 #[test]

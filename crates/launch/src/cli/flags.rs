@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::options::{Mode, Options, split_command};
 use super::{mapping, synonyms};
+use crate::daemon::{ABI_VARIABLE, check_abi};
 use crate::head::OutputFiles;
 use crate::hosts;
 use crate::rank::{UNIVERSE_VARIABLE, parse_interfaces, parse_ports};
@@ -174,6 +175,10 @@ const JOB: &[Flag] = &[
     }),
     flag(&["-genvall", "-envall"], "", "pass the whole environment on to other hosts", |o, _| {
         set(&mut o.export_all, true)
+    }),
+    flag(&["--abi"], "mpich", "run programs that were built for MPICH or Intel MPI", |o, w| {
+        let name = word(w)?;
+        check_abi(&name).map(|()| o.env.push((ABI_VARIABLE.into(), name)))
     }),
     flag(&["--stdin"], "RANK|none", "who reads standard input (default: 0)", |o, w| {
         let rank = text(w)?;

@@ -10,6 +10,7 @@ mod echo;
 mod framing;
 mod handlers;
 mod launch;
+mod mpich_abi;
 mod other_mpi;
 mod output;
 mod program;
@@ -26,6 +27,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(crate) use context::Token;
+pub(crate) use mpich_abi::{ABI_VARIABLE, check_abi};
 pub(crate) use program::{find_program, original_of_preloaded};
 pub(crate) use serve::{DAEMON_FLAG, SRUN_DAEMON_FLAG, serve};
 

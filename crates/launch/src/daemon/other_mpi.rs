@@ -2,7 +2,8 @@
 //! would be a world of one, without a word.
 //!
 //! A program that is linked to one is refused. Behind a wrapper or an interpreter the library shows
-//! only once it is loaded, and may never be called, so that gets a warning.
+//! only once it is loaded, and may never be called, so that gets a warning. MPICH's libraries
+//! are no other MPI where our `libmpi.so.12` stands in for them.
 
 use std::fs::{self, File};
 use std::io;
@@ -34,20 +35,37 @@ const OTHER_LIBRARIES: [&str; 8] = [
     "libmpi_ibm",
 ];
 
-const ADVICE: &str = "build it with rmpicc, or start it with that MPI's own launcher";
-
 fn is_other(library: &str) -> bool {
     OTHER_LIBRARIES.iter().any(|prefix| library.starts_with(prefix))
 }
 
+pub(super) fn is_standard(library: &str) -> bool {
+    library.starts_with(STANDARD_LIBRARY)
+}
+
+/// All libraries of MPICH's ABI have the version 12.
+pub(super) fn is_of_mpich(library: &str) -> bool {
+    is_other(library) && library.contains(".so.12")
+}
+
+fn advice(library: &str) -> &'static str {
+    if is_of_mpich(library) {
+        "add --abi mpich, or start it with that MPI's own launcher"
+    } else {
+        "build it with rmpicc, or start it with that MPI's own launcher"
+    }
+}
+
 /// For a job of several ranks.
-pub(super) fn refuse_if_linked(program: &Path) -> io::Result<()> {
+pub(super) fn refuse_if_linked(program: &Path, has_mpich_abi: bool) -> io::Result<()> {
     let needed = needed_libraries(program).unwrap_or_default();
-    match needed.iter().find(|library| is_other(library)) {
-        Some(library) if !needed.iter().any(|library| library.starts_with(STANDARD_LIBRARY)) => {
+    let is_served = |library: &str| has_mpich_abi && is_of_mpich(library);
+    match needed.iter().find(|library| is_other(library) && !is_served(library)) {
+        Some(library) if !needed.iter().any(|library| is_standard(library)) => {
             Err(io::Error::other(format!(
                 "it is linked to another MPI's {library}, so each process would be a world of one: \
-                 {ADVICE} (or put `env` before it to run each on its own)"
+                 {} (or put `env` before it to run each on its own)",
+                advice(library)
             )))
         }
         _ => Ok(()),
@@ -79,7 +97,8 @@ pub(super) fn warning(rank: usize, pid: u32) -> Option<String> {
         if let Some(library) = loaded_by(pid) {
             return Some(format!(
                 "warning: rank {rank} has loaded another MPI, {library}, in which each process is \
-                 a world of one: {ADVICE}"
+                 a world of one: {}",
+                advice(file_name(&library))
             ));
         }
         let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"));
@@ -96,12 +115,21 @@ fn loaded_by(pid: u32) -> Option<String> {
     let mut files: Vec<_> =
         maps.lines().filter_map(|line| Some(&line[line.find('/')?..])).collect();
     files.dedup();
+    // Cargo calls ours libmpi_mpich.so.
+    let has_mpich_abi = files.iter().any(|path| {
+        ["libmpi_mpich.so", "libmpi.so.12"].contains(&file_name(path))
+            && is_rust(path.as_ref()) == Some(true)
+    });
     let is_other_file = |path: &&str| {
-        let name = path.rsplit('/').next().unwrap_or_default();
-        is_other(name)
-            || (name.starts_with(STANDARD_LIBRARY) && is_rust(path.as_ref()) == Some(false))
+        let name = file_name(path);
+        (is_other(name) && !(has_mpich_abi && is_of_mpich(name)))
+            || (is_standard(name) && is_rust(path.as_ref()) == Some(false))
     };
     files.into_iter().find(is_other_file).map(str::to_owned)
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
 }
 
 fn open(path: &Path) -> Option<ElfStream<AnyEndian, File>> {
@@ -110,7 +138,7 @@ fn open(path: &Path) -> Option<ElfStream<AnyEndian, File>> {
 }
 
 /// `None` for a script or a static program.
-fn needed_libraries(program: &Path) -> Option<Vec<String>> {
+pub(super) fn needed_libraries(program: &Path) -> Option<Vec<String>> {
     let mut file = open(program)?;
     let dynamic = file.section_headers().iter().find(|section| section.sh_type == SHT_DYNAMIC)?;
     let names = *file.section_headers().get(dynamic.sh_link as usize)?;

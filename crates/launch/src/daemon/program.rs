@@ -30,6 +30,8 @@ pub(super) struct Program {
     /// A preloaded program lives in memory, so no job leaves a file. An interpreter opens a
     /// script only after `exec`, so the script's ranks must keep this open.
     pub(super) image: Option<Rc<OwnedFd>>,
+    /// It gets our `libmpi.so.12`.
+    pub(super) has_mpich_abi: bool,
 }
 
 impl Program {
@@ -64,6 +66,7 @@ impl Program {
                 find_program(&app.program, search, &places)?
             }
         };
+        let has_mpich_abi = super::mpich_abi::preload(&path, &mut env)?;
         let entries =
             env.into_iter().map(|(name, value)| Ok((name.clone(), entry(&name, &value)?)));
         Ok(Self {
@@ -76,6 +79,7 @@ impl Program {
             env: entries.collect::<io::Result<_>>()?,
             directory: directory.map(c_string).transpose()?,
             image: image.map(Rc::new),
+            has_mpich_abi,
         })
     }
 

@@ -16,7 +16,10 @@ PEER_NAMES = ("openmpi", "mpich", "impi")
 
 @dataclass(frozen=True)
 class Entrant:
-    """A peer, or `rmpi`, `rmpi-c`, `base` or `base-c`: a build's Rust twin, or the C program on its ABI."""
+    """A peer, or `rmpi`, `rmpi-c` or `rmpi-mpich`: a build's Rust twin, or the C program on one of its ABIs.
+
+    The names of a second build begin with `base`.
+    """
 
     name: str
     program: Path
@@ -46,7 +49,7 @@ def positive(word: str) -> int:
 
 def add_options(parser: argparse.ArgumentParser, programs: Programs, rounds: int, seconds: float | None = 20) -> None:
     """The options that every suite takes."""
-    apis = ["rust", "c"] if programs.twins else ["c"]
+    apis = ["rust", "c", "mpich"] if programs.twins else ["c", "mpich"]
     add = parser.add_argument
     add("--build", type=Path, default=BENCHES.parent / "target/release", help="rmpi's build (default: target/release)")
     add("--base", type=Path, metavar="BUILD", help="a second build of rmpi, to enter as well")
@@ -55,7 +58,7 @@ def add_options(parser: argparse.ArgumentParser, programs: Programs, rounds: int
         nargs="*",
         choices=apis,
         default=apis[:1],
-        help=f"how rmpi enters (default: {apis[0]}; none: it doesn't)",
+        help=f"how rmpi enters (default: {apis[0]}; mpich: the C program as built for MPICH; none: it doesn't)",
     )
     add("--program", type=Path, help="run this in place of the Rust twin in --build")
     add("--peers", nargs="*", choices=PEER_NAMES, default=PEER_NAMES, help="none: rmpi alone")
@@ -75,11 +78,14 @@ def enter(programs: Programs, args: argparse.Namespace, work: Path) -> list[Entr
         if build and "c" in args.api:
             ours.append(Entrant(f"{name}-c", work / f"{name}-c", _built(build / "rmpirun")))
             subprocess.run([_built(build / "rmpicc"), *compile_, "-lm", "-o", str(ours[-1].program)], check=True)
+        if build and "mpich" in args.api:
+            ours.append(Entrant(f"{name}-mpich", work / "mpich", _built(build / "rmpirun")))
     if not ours and not args.peers:
         sys.exit("race: --api and --peers leave nobody to run")
-    if args.peers:
+    built_for = {*args.peers, *({"mpich"} & {*args.api})}
+    if built_for:
         subprocess.run([BENCHES / "install-peers"], check=True, stdout=sys.stderr)
-    for peer in args.peers:
+    for peer in built_for:
         lib = PEERS / peer / "lib"
         link = [f"-L{lib}", f"-Wl,-rpath,{lib}", "-Wl,--allow-shlib-undefined", "-lmpi", "-lm"]
         subprocess.run(["cc", *compile_, f"-I{PEERS / peer}/include", *link, "-o", work / peer], check=True)

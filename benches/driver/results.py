@@ -72,16 +72,17 @@ def median_ratios(samples: Samples, name: str, rivals: Sequence[str] = PEER_NAME
 
 
 def comparisons(entrants: Sequence[Entrant]) -> dict[str, tuple[str, Sequence[str]]]:
-    """By heading, an entrant and its rivals: each of ours and the peers, each build and the base, and Rust and C."""
+    """By heading, an entrant and its rivals: each of ours and the peers, each build and the base, and each API and C."""
     names = ours(entrants)
     found: dict[str, tuple[str, Sequence[str]]] = {}
     if len(names) < len(entrants):
         found |= {f"{name}/best": (name, PEER_NAMES) for name in names}
-    for name, base in (("rmpi", "base"), ("rmpi-c", "base-c")):
+    for name, base in (("rmpi", "base"), ("rmpi-c", "base-c"), ("rmpi-mpich", "base-mpich")):
         if base in names:
             found[f"{name}/base"] = (name, [base])
-    if {"rmpi", "rmpi-c"} <= {*names}:
-        found["rmpi/rmpi-c"] = ("rmpi", ["rmpi-c"])
+    for name in ("rmpi", "rmpi-mpich"):
+        if {name, "rmpi-c"} <= {*names}:
+            found[f"{name}/rmpi-c"] = (name, ["rmpi-c"])
     return found
 
 

@@ -42,7 +42,9 @@ fn constants() -> String {
             };
             format!("#define {} {value}\n", c_name(name))
         };
-        group.iter().map(definition).collect::<String>()
+        // A program that found this name would not run on another library of the standard ABI.
+        let is_declared = |(name, _): &&Constant| IS_MPICH || *name != "X_C_FLOAT16";
+        group.iter().filter(is_declared).map(definition).collect::<String>()
     });
     groups.collect::<Vec<_>>().join("\n")
 }

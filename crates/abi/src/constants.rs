@@ -103,8 +103,8 @@ constants! {
         COMPLEX8 = 0x2db => 0x4c00_0828, LOGICAL16 = 0x2e0 => 0x4c00_104b,
         INTEGER16 = 0x2e1 => 0x4c00_1032, REAL16 = 0x2e2 => 0x4c00_102b,
         COMPLEX16 = 0x2e3 => 0x4c00_102a, COMPLEX32 = 0x2eb => 0x4c00_202c,
-        // MPI-1's markers, for which the ABI has no values.
-        LB = 0x2fe => 0x4c00_0010, UB = 0x2ff => 0x4c00_0011,
+        // MPI-1's markers and MPICH's `_Float16`, for which the standard ABI has no values.
+        LB = 0x2fe => 0x4c00_0010, UB = 0x2ff => 0x4c00_0011, X_C_FLOAT16 = 0x2fd => 0x4c00_0246,
     }
     i32 {
         ORDER_C = 12 => 56, ORDER_FORTRAN = 15 => 57, DISTRIBUTE_NONE = 16 => 123,

@@ -136,6 +136,10 @@ pub fn abi_get_info(info: Out<Info>) -> Result<()> {
 }
 
 pub fn abi_get_fortran_info(info: Out<Info>) -> Result<()> {
+    // Which types a program of MPICH's ABI has depends on the header that it was built with.
+    if cfg!(mpich) {
+        return info.set(INFO_NULL);
+    }
     let hints = Hints::new();
     let key = |datatype: Datatype, what: &str| {
         format!("{}_{what}", datatype.constant_name().unwrap_or_default().to_lowercase())
@@ -147,9 +151,10 @@ pub fn abi_get_fortran_info(info: Out<Info>) -> Result<()> {
         );
     }
     let has_half = Kernel(Format::Half, Shape::Real, Arithmetic::Sum).apply(&[], &mut []);
+    let sized = LOGICAL1.place()..=COMPLEX32.place();
     let optional = datatype::BASICS
         .iter()
-        .filter(|basic| basic.handle.place() >= LOGICAL1.place() || basic.handle == DOUBLE_COMPLEX);
+        .filter(|basic| sized.contains(&basic.handle.place()) || basic.handle == DOUBLE_COMPLEX);
     for basic in optional {
         let is_supported = has_half || basic.number != datatype::Number::F16;
         hints.set(key(basic.handle, "supported").as_bytes(), is_supported.to_string().as_bytes());

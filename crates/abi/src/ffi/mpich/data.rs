@@ -1,7 +1,7 @@
 //! The constants that are variables in MPICH's ABI, and what its Fortran bindings share with C.
 #![allow(non_upper_case_globals)]
 
-use std::sync::atomic::{AtomicI32, AtomicUsize};
+use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicUsize};
 
 use crate::ffi::pointer::{UNWEIGHTED, WEIGHTS_EMPTY};
 use crate::prelude::*;
@@ -18,9 +18,13 @@ macro_rules! exported {
 }
 
 exported! {
+    MPI_T_PVAR_ALL_HANDLES: usize = crate::tool::ALL_HANDLES;
     MPI_UNWEIGHTED: usize = UNWEIGHTED;
     MPI_WEIGHTS_EMPTY: usize = WEIGHTS_EMPTY;
-    MPI_T_PVAR_ALL_HANDLES: usize = crate::tool::ALL_HANDLES;
+
+    // For `mpi_f08` of MPICH 4.0, which cannot name the two above.
+    MPIR_C_MPI_UNWEIGHTED: usize = UNWEIGHTED;
+    MPIR_C_MPI_WEIGHTS_EMPTY: usize = WEIGHTS_EMPTY;
 
     // The bindings set these to their own variables.
     MPI_F_STATUS_IGNORE: AtomicUsize = AtomicUsize::new(0);
@@ -30,18 +34,12 @@ exported! {
 
     MPIR_F08_MPI_STATUS_IGNORE_OBJ: FortranStatus = [const { AtomicI32::new(0) }; _];
     MPIR_F08_MPI_STATUSES_IGNORE_OBJ: FortranStatus = [const { AtomicI32::new(0) }; _];
-    MPI_F08_STATUS_IGNORE: Writable = Writable::to(&MPIR_F08_MPI_STATUS_IGNORE_OBJ);
-    MPI_F08_STATUSES_IGNORE: Writable = Writable::to(&MPIR_F08_MPI_STATUSES_IGNORE_OBJ);
+    MPI_F08_STATUS_IGNORE: AtomicPtr<FortranStatus> = pointer_to(&MPIR_F08_MPI_STATUS_IGNORE_OBJ);
+    MPI_F08_STATUSES_IGNORE: AtomicPtr<FortranStatus> = pointer_to(&MPIR_F08_MPI_STATUSES_IGNORE_OBJ);
 }
 
-/// A pointer that the bindings may change.
-#[repr(transparent)]
-struct Writable(std::sync::atomic::AtomicPtr<FortranStatus>);
-
-impl Writable {
-    const fn to(status: &'static FortranStatus) -> Self {
-        Self(std::sync::atomic::AtomicPtr::new(std::ptr::from_ref(status).cast_mut()))
-    }
+const fn pointer_to(status: &'static FortranStatus) -> AtomicPtr<FortranStatus> {
+    AtomicPtr::new(std::ptr::from_ref(status).cast_mut())
 }
 
 /// `MPI_COMM_DUP_FN` and its like.

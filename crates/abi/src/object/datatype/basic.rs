@@ -106,7 +106,7 @@ pub static BASICS: &[Basic] = basics! {
         U64: UNSIGNED_LONG UNSIGNED_LONG_LONG UINT64_T,
     }
     Real {
-        F16: REAL2,
+        F16: REAL2 X_C_FLOAT16,
         F32: FLOAT REAL REAL4,
         F64: DOUBLE DOUBLE_PRECISION REAL8,
         F128: REAL16,

@@ -33,7 +33,6 @@ pub(crate) struct Context {
     /// A copy of the rank state's, which saves a load on every send. So are the flags.
     runtime: Arc<Runtime>,
     is_checked: bool,
-    is_observed: bool,
     is_doomed: bool,
     rank_state: Arc<RankState>,
     id: ContextId,
@@ -64,7 +63,6 @@ impl Context {
         Self {
             runtime: runtime.clone(),
             is_checked,
-            is_observed: is_checked || runtime.recorder().is_some() || rank_state.is_doomed(),
             is_doomed: rank_state.is_doomed(),
             rank_state: rank_state.clone(),
             id: local.ids()[rank],
@@ -164,11 +162,11 @@ impl Context {
         self.is_checked
     }
 
-    /// Whether its collectives are checked, recorded or counted, or may be forbidden. It costs the usual
-    /// call one branch.
+    /// Whether its collectives are checked, recorded or counted, or may be forbidden. The tool interface can
+    /// begin to record at any time.
     #[inline]
     pub(crate) fn is_observed(&self) -> bool {
-        self.is_observed | self.runtime.has_faults()
+        self.is_checked | self.is_doomed | self.runtime.recorder().is_some() | self.runtime.has_faults()
     }
 
     /// Counts one of the program's calls, for a rank that a test kills at one.

@@ -17,14 +17,18 @@ pub fn init(_argc: InOut<i32>, _argv: ArgvInOut) -> Result<()> {
 }
 
 /// Every level is provided, and at no cost.
+pub(super) fn level_for(required: i32) -> i32 {
+    let levels = [THREAD_SINGLE, THREAD_FUNNELED, THREAD_SERIALIZED];
+    levels.into_iter().find(|&level| level >= required).unwrap_or(THREAD_MULTIPLE)
+}
+
 pub fn init_thread(
     _argc: InOut<i32>,
     _argv: ArgvInOut,
     required: i32,
     provided: Out<i32>,
 ) -> Result<()> {
-    let levels = [THREAD_SINGLE, THREAD_FUNNELED, THREAD_SERIALIZED];
-    let level = levels.into_iter().find(|&level| level >= required).unwrap_or(THREAD_MULTIPLE);
+    let level = level_for(required);
     process::initialize(level, None)?;
     provided.update(|provided| *provided = level);
     Ok(())
@@ -132,6 +136,10 @@ pub fn abi_get_info(info: Out<Info>) -> Result<()> {
 }
 
 pub fn abi_get_fortran_info(info: Out<Info>) -> Result<()> {
+    // Which types a program of MPICH's ABI has depends on the header that it was built with.
+    if cfg!(mpich) {
+        return info.set(INFO_NULL);
+    }
     let hints = Hints::new();
     let key = |datatype: Datatype, what: &str| {
         format!("{}_{what}", datatype.constant_name().unwrap_or_default().to_lowercase())
@@ -143,9 +151,10 @@ pub fn abi_get_fortran_info(info: Out<Info>) -> Result<()> {
         );
     }
     let has_half = Kernel(Format::Half, Shape::Real, Arithmetic::Sum).apply(&[], &mut []);
+    let sized = LOGICAL1.place()..=COMPLEX32.place();
     let optional = datatype::BASICS
         .iter()
-        .filter(|basic| basic.handle.word() >= LOGICAL1.word() || basic.handle == DOUBLE_COMPLEX);
+        .filter(|basic| sized.contains(&basic.handle.place()) || basic.handle == DOUBLE_COMPLEX);
     for basic in optional {
         let is_supported = has_half || basic.number != datatype::Number::F16;
         hints.set(key(basic.handle, "supported").as_bytes(), is_supported.to_string().as_bytes());

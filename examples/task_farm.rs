@@ -1,11 +1,14 @@
 //! Rank 0 hands tasks of uneven size to whichever worker is free. Tasks and answers are plain enums.
+//! With `--survive`, the task of a worker that dies goes to another.
 //!
 //!     cargo run --release -- -n 4 --example task_farm
+//!     RMPI_KILL=2@9 cargo run --release -- -n 4 --survive --example task_farm
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::process::ExitCode;
 
-use rmpi::{Comm, Result, wait_any};
+use rmpi::{Comm, Error, Result, wait_any};
 use serde::{Deserialize, Serialize};
 
 const FARMER: usize = 0;
@@ -40,7 +43,7 @@ fn main() -> ExitCode {
         }
         let ranges = (0..50).map(|part| Task::CountPrimes(part * 20_000..(part + 1) * 20_000));
         let texts = (1..=20).map(|times| Task::CountWords { text: "many hands ".repeat(times) });
-        let answers = farm(&world, ranges.chain(texts))?;
+        let answers = farm(&world, ranges.chain(texts).collect())?;
 
         let (mut primes, mut words) = (0, 0);
         for answer in &answers {
@@ -56,26 +59,35 @@ fn main() -> ExitCode {
 }
 
 /// Returns the answers in the order of their arrival.
-fn farm(world: &Comm, mut tasks: impl Iterator<Item = Task>) -> Result<Vec<Answer>> {
-    // A worker that is sent `None` goes home.
-    let mut assign = |worker: Option<usize>| {
-        let task = tasks.next();
-        world.send_object(worker, TAG, &task)?;
-        task.map(|_| world.irecv_object::<Answer>(worker, TAG)).transpose()
+fn farm(world: &Comm, mut tasks: Vec<Task>) -> Result<Vec<Answer>> {
+    // A worker that is sent `None` goes home. If one is dead, the receive from it says so.
+    let send = |worker: usize, task: Option<&Task>| match world.send_object(worker, TAG, &task) {
+        Err(Error::PeerLost { .. }) => Ok(()),
+        outcome => outcome,
     };
 
+    let (mut idle, mut busy) = (Vec::from_iter(1..world.size()), HashMap::new());
     let (mut awaited, mut answers) = (Vec::new(), Vec::new());
-    for worker in 1..world.size() {
-        awaited.extend(assign(Some(worker))?);
-    }
-    while let Some((slot, (answer, status))) = wait_any(&mut awaited)? {
-        answers.push(answer);
-        if let Some(request) = assign(status.source)? {
-            awaited[slot] = request;
+    loop {
+        while let (Some(&worker), Some(task)) = (idle.last(), tasks.last()) {
+            send(worker, Some(task))?;
+            awaited.push(world.irecv_object::<Answer>(worker, TAG)?);
+            busy.extend(idle.pop().zip(tasks.pop()));
+        }
+        match wait_any(&mut awaited) {
+            Ok(Some((slot, (answer, status)))) => {
+                drop(awaited.swap_remove(slot));
+                answers.push(answer);
+                idle.extend(status.source);
+            }
+            Ok(None) => break,
+            Err(Error::PeerLost { rank, .. }) => tasks.extend(busy.remove(&rank)),
+            Err(error) => return Err(error),
         }
     }
-    // Tasks are left only if there are no workers.
-    answers.extend(tasks.map(Task::run));
+    idle.into_iter().try_for_each(|worker| send(worker, None))?;
+    // Tasks are left only if no worker is.
+    answers.extend(tasks.into_iter().map(Task::run));
     Ok(answers)
 }
 

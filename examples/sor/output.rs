@@ -88,7 +88,7 @@ fn write_png(solver: &Solver, path: &Path) -> Result<()> {
         draw(&mut file, solver.size, collect_rows(solver))?;
         file.flush()
     };
-    save().map_err(cannot_write(path))
+    save().map_err(|error| error.downcast().unwrap_or_else(cannot_write(path)))
 }
 
 type Row = io::Result<Vec<f64>>;

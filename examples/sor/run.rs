@@ -20,6 +20,16 @@ pub trait Sweeps {
     fn fetch(&mut self, _: &mut Solver) -> Result<()> {
         Ok(())
     }
+
+    /// May put the solver ahead before the first sweep, and says how far it then is.
+    fn resume(&mut self, _: &mut Solver, progress: Progress) -> Result<Progress> {
+        Ok(progress)
+    }
+
+    /// Follows every sweep.
+    fn note(&mut self, _: &Solver, _: Progress) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Every rank calls it. `begin` is given the grid as it is before the first sweep.
@@ -51,12 +61,14 @@ pub fn solve<S: Sweeps>(
     };
 
     let mut sweeps = begin(&solver)?;
+    progress = sweeps.resume(&mut solver, progress)?;
     let began = Instant::now();
     let goes_on =
         |now: Progress| now.residual > options.tolerance && now.iterations < options.iterations;
     while goes_on(progress) {
         let (iterations, residual) = (progress.iterations + 1, sweeps.sweep(&mut solver)?);
         progress = Progress { iterations, residual };
+        sweeps.note(&solver, progress)?;
         if iterations % SWEEPS_PER_REPORT == 0 {
             if goes_on(progress) && options.checkpoint.is_some() {
                 sweeps.fetch(&mut solver)?;

@@ -3,9 +3,9 @@
 pub use crate::context::Callers;
 pub use crate::engine::leniency::forgive_c_calls;
 pub use crate::error::name_sites_with;
-use crate::p2p::untyped::{Driver, Endpoint};
+use crate::p2p::untyped::{Driver, Endpoint, Ticket};
 use crate::topology::Grid;
-use crate::{Comm, Intercomm, Result};
+use crate::{Comm, Group, Intercomm, Result};
 
 /// For the point-to-point calls on `comm`.
 #[inline]
@@ -32,6 +32,27 @@ pub fn declare_callers(comm: &Comm, callers: Callers) {
 /// Ends the job for `cause`, which completes the sentence "rank 3 ...".
 pub fn abort(comm: &Comm, code: i32, cause: &str) -> ! {
     comm.context.rank_state().supervisor().abort(code, cause)
+}
+
+/// Starts an [`agree`](Comm::agree), whose output is an [`Agreement`](crate::Agreement).
+#[track_caller]
+pub fn start_agreement(comm: &Comm, flag: u32) -> Ticket {
+    Ticket(comm.iagree(flag).into_operation())
+}
+
+/// The dead members, in the order in which this rank heard of them.
+pub fn failed_group(comm: &Comm) -> Result<Group> {
+    let (local, context) = (comm.group(), &comm.context);
+    let all = as_inter(comm).map_or(local.clone(), |it| local.union(&it.remote_group()));
+    let remote = |dead| Some(context.size() + context.remote()?.position(dead)?);
+    let place = |dead| context.local().position(dead).or_else(|| remote(dead));
+    all.include(comm.dead_members().into_iter().filter_map(place))
+}
+
+/// A duplicate for a persistent collective, which is revoked with `comm`.
+#[track_caller]
+pub fn dup_for_plan(comm: &Comm) -> Result<Comm> {
+    comm.dup().inspect(|own| own.context.serve(&comm.context))
 }
 
 /// Whether this rank's job runs on several hosts, or has met one on another.

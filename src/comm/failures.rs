@@ -82,12 +82,18 @@ impl Comm {
     /// so it may have members that have died since. It counts as an [`agree`](Self::agree).
     #[track_caller]
     pub fn shrink(&self) -> Result<Comm> {
-        let id = self.context.rank_state().fresh_context_id();
-        let tally = self.vote(0, Some(id), |tally, _, _| tally.clone()).wait()?;
-        self.of_survivors(id, tally)
+        let (id, voting) = self.begin_shrink();
+        self.of_survivors(id, voting.wait()?)
     }
 
-    fn of_survivors(&self, id: ContextId, Tally { mut ids, .. }: Tally) -> Result<Comm> {
+    /// Gives this rank's id for the new communicator, and the agreement on its members.
+    #[track_caller]
+    pub(crate) fn begin_shrink(&self) -> (ContextId, Request<Tally>) {
+        let id = self.context.rank_state().fresh_context_id();
+        (id, self.vote(0, Some(id), |tally, _, _| tally.clone()))
+    }
+
+    pub(crate) fn of_survivors(&self, id: ContextId, Tally { mut ids, .. }: Tally) -> Result<Comm> {
         ids.sort_unstable();
         let mut start = 0;
         let groups = self.context.groups().map(|group| {

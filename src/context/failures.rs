@@ -249,6 +249,11 @@ impl Context {
         engine.fault(self.id).is_some_and(|fault| matches!(fault.all, Some(Error::Revoked)))
     }
 
+    #[inline]
+    pub(crate) fn require_unrevoked(&self) -> Result<()> {
+        if self.runtime.has_faults() && self.is_revoked() { Err(Error::Revoked) } else { Ok(()) }
+    }
+
     /// Fails if its collectives do.
     #[cold]
     pub(crate) fn require_whole(&self) -> Result<()> {

@@ -166,7 +166,10 @@ impl Context {
     /// begin to record at any time.
     #[inline]
     pub(crate) fn is_observed(&self) -> bool {
-        self.is_checked | self.is_doomed | self.runtime.recorder().is_some() | self.runtime.has_faults()
+        self.is_checked
+            | self.is_doomed
+            | self.runtime.recorder().is_some()
+            | self.runtime.has_faults()
     }
 
     /// Counts one of the program's calls, for a rank that a test kills at one.

@@ -144,6 +144,8 @@ pub(crate) struct Operation {
     phase: Phase,
     /// Nobody will collect it.
     is_detached: bool,
+    /// A receive from any source that a death only stalls.
+    pub(super) outlasts_deaths: bool,
     origin: Origin,
     /// `None` for a receive from any source, before its match.
     peer: Option<Peer>,
@@ -414,6 +416,7 @@ impl Operations {
         self.unfinished += 1;
         let op = &mut self.table[index as usize];
         (op.phase, op.is_detached, op.origin, op.peer, op.owed) = (phase, false, origin, peer, 1);
+        op.outlasts_deaths = false;
         // A vacant entry has no memory, so there is nothing to drop.
         std::mem::forget(std::mem::replace(&mut op.memory, memory));
         (OpId { index, generation: op.generation }, op)
@@ -426,6 +429,7 @@ impl Operations {
             generation: 0,
             phase: Phase::Vacant,
             is_detached: false,
+            outlasts_deaths: false,
             origin: Origin { site: Location::caller(), key: completion.envelope.key },
             peer: None,
             owed: 0,

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::context_id::ContextId;
 use super::matching::Key;
-use super::operation::{OpId, Origin};
+use super::operation::{Memory, OpId, Origin, Phase};
 use super::protocol::Revoker;
 use super::runtime::{Entered, Runtime};
 use super::state::Engine;
@@ -64,6 +64,19 @@ impl Engine {
     #[inline]
     pub(crate) fn hindrance(&self, key: Key) -> Option<&Error> {
         self.protocol.faults().hindrance(key)
+    }
+
+    /// A receive from any source that a death does not fail, but [stalls](Self::stall).
+    pub(crate) fn post_lasting_receive(&mut self, origin: Origin, memory: Memory) -> OpId {
+        self.protocol.post_lasting_receive(origin, memory)
+    }
+
+    /// The death, yet to be acknowledged, for which nobody should wait for this receive.
+    #[inline]
+    pub(crate) fn stall(&self, id: OpId) -> Option<&Error> {
+        (!self.protocol.faults().is_empty()).then_some(())?;
+        let op = self.protocol.operations().get(id)?;
+        self.hindrance(op.origin().key).filter(|_| matches!(op.phase(), Phase::Posted(_)))
     }
 
     /// Why a probe for `pattern` must fail.

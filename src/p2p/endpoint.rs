@@ -140,7 +140,7 @@ impl<'c> Endpoint<'c> {
     ) -> Result<Option<Send>> {
         let site = self.site;
         let tag = checked_tag(tag, site)?;
-        let Some(to) = to else { return Ok(None) };
+        let Some(to) = to else { return self.context.require_unrevoked().map(|()| None) };
         let (peer, context) = self.context.addressed().get(to).map_err(|error| error.at(site))?;
         self.context.count_call();
         tracing::trace!(to, tag, %site, "send");
@@ -167,7 +167,7 @@ impl<'c> Endpoint<'c> {
                 (rank as u32, Some(peer))
             }
             Sender::Any => (ANY, None),
-            Sender::Null => return Ok(None),
+            Sender::Null => return self.context.require_unrevoked().map(|()| None),
         };
         self.context.count_call();
         tracing::trace!(from = ?from.0, ?tag, %site, "receive");

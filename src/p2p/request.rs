@@ -92,7 +92,7 @@ impl<T> Request<T> {
     }
 }
 
-impl Request<()> {
+impl<T> Request<T> {
     /// Leaves a collective that has just begun in the engine, for the caller to collect.
     pub(crate) fn into_operation(self) -> OpId {
         self.0.into_task()

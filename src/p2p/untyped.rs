@@ -185,7 +185,10 @@ impl<'c> Endpoint<'c> {
         let region = memory.incoming();
         let (bytes, sink) = (region.bytes(), engine::Memory::Sink(region));
         let mut engine = self.context.runtime().enter();
-        let id = engine.post_receive(pattern.origin, pattern.peer, sink);
+        let id = match pattern.peer {
+            None => engine.post_lasting_receive(pattern.origin, sink),
+            peer => engine.post_receive(pattern.origin, peer, sink),
+        };
         engine.push_out(id, bytes);
         Ok(Some(Ticket(id)))
     }
@@ -235,10 +238,11 @@ impl Driver {
 pub struct Tickets<'e>(&'e Engine);
 
 impl Tickets<'_> {
-    /// An operation that has left the engine counts as done.
+    /// An operation that has left the engine counts as done, and so does one that a death has
+    /// [stalled](Locked::stall).
     #[inline]
     pub fn is_done(&self, ticket: Ticket) -> bool {
-        self.0.is_done(ticket.0)
+        self.0.is_done(ticket.0) || self.0.stall(ticket.0).is_some()
     }
 }
 
@@ -254,7 +258,7 @@ impl Collector<'_> {
             Some(Completion { error: None, .. }) => {
                 Poll::Ready(self.0.collect(ticket.0).map(|done| Outcome::new(&done, None)))
             }
-            None if !self.0.is_done(ticket.0) => Poll::Pending,
+            None if !Tickets(self.0).is_done(ticket) => Poll::Pending,
             _ => Poll::Ready(None),
         }
     }
@@ -318,6 +322,17 @@ impl Locked<'_> {
     /// As [`collect`](Self::collect), but leaves the operation where it is.
     pub fn peek(&self, ticket: Ticket) -> Option<Outcome> {
         self.0.peek(ticket.0).map(|completion| Outcome::new(completion, completion.error.clone()))
+    }
+
+    /// Why a receive that has counted as done is still under way.
+    pub fn stall(&self, ticket: Ticket) -> Option<Error> {
+        let cause = || self.0.stall(ticket.0).cloned().unwrap_or_else(|| "a rank has died".into());
+        (!self.0.is_done(ticket.0)).then(cause)
+    }
+
+    /// What an operation that is done has given, if that is a `T`.
+    pub fn output<T: Any + Clone>(&self, ticket: Ticket) -> Option<T> {
+        self.0.peek(ticket.0)?.output.as_ref()?.downcast_ref().cloned()
     }
 
     /// Takes back a receive that has no match yet, and returns whether it did.

@@ -183,7 +183,8 @@ impl Setup<'_> {
             }
         };
         let place = (self.local_rank, self.neighbors.len());
-        let mortal = Some(&**self.parent.rank_state()).filter(|it| it.job().survives && place.1 > 1);
+        let mortal =
+            Some(&**self.parent.rank_state()).filter(|it| it.job().survives && place.1 > 1);
         let ties = (mortal, self.parent.foreign_peers().clone());
         Mapping::new(file.as_ref().map(AsFd::as_fd), layout.end, place, ties)
     }

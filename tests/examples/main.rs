@@ -34,6 +34,19 @@ fn task_farm_answers_every_task_once() {
 }
 
 #[test]
+fn task_farm_does_so_when_workers_die() {
+    // Before a task, before its answer, two of three, and all.
+    for (job, kills) in
+        JOBS[1..].iter().flat_map(|job| ["1@1", "1@2", "1@3,2@2", "1@2,2@1"].map(|it| (job, it)))
+    {
+        let mut launch = rmpirun(&format!("--survive {job}"));
+        let outcome = launch.arg(program("task_farm")).env("RMPI_KILL", kills).run();
+        let output = outcome.fails(0, &["rank 1 (", "SIGKILL"]).stdout;
+        assert_eq!(output, "70 tasks found 78498 primes below a million and 420 words\n");
+    }
+}
+
+#[test]
 fn conjugate_gradient_gives_the_same_bits_in_every_job() {
     let outputs = outputs_of("conjugate_gradient");
     assert!(outputs[0].starts_with("converged after") && outputs[0].contains("checksum"));

@@ -36,6 +36,24 @@ fn every_job_gives_the_same_bits() {
     }
 }
 
+#[test]
+fn sor_resilient_gives_them_too_whichever_rank_dies() {
+    let (npy, png, verdict) = solve("-n 1", "--size 37");
+    // From the first call, through the sweeps and saves, to the writing of the files.
+    for (turn, call) in (1..60).step_by(5).chain((60..700).step_by(23)).enumerate() {
+        let (directory, job) = (Scratch::new(), ["-n 4", "-n 4 -npernode 2"][turn / 4 % 2]);
+        let mut launch = rmpirun(&format!("--survive {job}"));
+        launch.arg(program("sor_resilient")).env("RMPI_KILL", format!("{}@{call}", turn % 4));
+        launch.args("--size 37 --output grid.npy --plot grid.png".split(' '));
+        let outcome = launch.current_dir(&directory.0).run().succeeds();
+        assert!(call > 500 || outcome.stderr.contains("SIGKILL"), "{outcome:?}");
+        let read = |name| fs::read(directory.0.join(name)).unwrap();
+        assert!((read("grid.npy"), read("grid.png")) == (npy.clone(), png.clone()), "{launch:?}");
+        assert!(outcome.stdout.contains(&verdict), "{outcome:?}");
+        assert_eq!(directory.0.read_dir().unwrap().count(), 2, "a draft is left by {launch:?}");
+    }
+}
+
 /// The exact solution of the five-point equations, as a sine series. Cells count from 1.
 fn series(size: usize, row: usize, column: usize) -> f64 {
     let span = (size + 1) as f64;

@@ -47,6 +47,13 @@ impl Job {
         job
     }
 
+    /// Waits until no rank is one of these processes.
+    pub fn replaces(&mut self, dead: &[String]) {
+        while self.ranks.iter().any(|pid| dead.contains(pid)) {
+            self.read_line();
+        }
+    }
+
     fn read_line(&mut self) {
         match Vec::from_iter(self.running.line().split(' '))[..] {
             ["under", "way"] => self.is_under_way = true,
@@ -66,9 +73,19 @@ impl Job {
         self
     }
 
+    /// Like [`traffic`](Self::traffic), with repairs. It keeps a file in `directory`.
+    pub fn survivors(launcher: Command, size: usize, seed: u64, directory: &Scratch) -> Self {
+        let (seed, directory) = (seed.to_string(), directory.0.to_str().unwrap());
+        Self::start(launcher, size, &["survive", &seed, LAST_ORDERS, directory])
+    }
+
+    pub fn call_last_orders(&self) {
+        self.home.file(LAST_ORDERS, "");
+    }
+
     /// Ends the traffic, which must all have been intact.
     pub fn finishes_unharmed(self) {
-        self.home.file(LAST_ORDERS, "");
+        self.call_last_orders();
         let stderr = self.ends(|| {}).succeeds().stderr;
         assert!(stderr.lines().all(|line| line.contains("virtual nodes")), "{stderr}");
     }

@@ -1,5 +1,6 @@
 //! Real links that are cut, and real hosts that freeze, on the cluster's rig.
 
+use std::process::Command;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use rustix::process::Signal;
 use crate::hosts::{on_rig, over_ssh, shell, slurm};
 use crate::job::{Job, signal};
 use crate::silence::{BEYOND_THE_TIMEOUT, TIMEOUT};
-use crate::support::{RMPIRUN, Run, program};
+use crate::support::{RMPIRUN, Run, Scratch, program};
 
 /// Drops all that crosses one of the bridge's ports, and tells no kernel.
 fn cut(port: &str) {
@@ -88,6 +89,51 @@ fn a_frozen_host_is_named_under_slurm() {
         let tell = |signal| drop(shell(&format!("kill -{signal} {frozen} || true")));
         tell("STOP");
         job.ends(|| tell("CONT")).fails(1, &["lost the daemon on h2: no sign of life"]);
+    });
+}
+
+fn survives_a_frozen_host(launcher: Command) {
+    let directory = Scratch::new();
+    let mut job = Job::survivors(launcher, 4, 1, &directory);
+    let frozen = shell("ip netns pids h2").stdout.replace('\n', " ");
+    let tell = |signal| drop(shell(&format!("kill -{signal} {frozen} || true")));
+    tell("STOP");
+    job.replaces(&job.ranks.clone()[2..]);
+    // Its ranks come back to a job that has gone on without them.
+    tell("CONT");
+    job.call_last_orders();
+    job.ends(|| {}).fails(0, &["rank 2 (h2): ", "rank 3 (h2): "]);
+}
+
+#[test]
+#[ignore = "needs root, sshd and Slurm: run tests/cluster/run"]
+fn a_frozen_host_is_survived_over_ssh() {
+    on_rig("ssh", || {
+        survives_a_frozen_host(over_ssh(&format!("-H h1:2,h2:2 --survive {TIMEOUT}")))
+    });
+}
+
+#[test]
+#[ignore = "needs root, sshd and Slurm: run tests/cluster/run"]
+fn a_frozen_host_is_survived_under_slurm() {
+    on_rig("slurm", || {
+        let mut allocated = slurm("salloc --quiet --no-kill -N2 --ntasks-per-node=2");
+        allocated.args([RMPIRUN, "--survive"]).args(TIMEOUT.split(' '));
+        survives_a_frozen_host(allocated);
+    });
+}
+
+#[test]
+#[ignore = "needs root, sshd and Slurm: run tests/cluster/run"]
+fn a_host_that_is_cut_off_is_survived() {
+    on_rig("ssh", || {
+        let (launcher, directory) =
+            (over_ssh(&format!("-H h1,h2 --survive {TIMEOUT}")), Scratch::new());
+        let mut job = Job::survivors(launcher, 2, 1, &directory);
+        cut("v2");
+        job.replaces(&job.ranks.clone()[1..]);
+        job.call_last_orders();
+        job.ends(|| {}).fails(0, &["rank 1 (h2): "]);
     });
 }
 

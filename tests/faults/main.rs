@@ -1,6 +1,7 @@
 //! Jobs in which something breaks: a process, a link, a host, a stream or a limit.
 
 mod allocator;
+mod deaths;
 mod drill;
 mod exhaustion;
 mod frames;
@@ -16,6 +17,9 @@ mod silence;
 mod strangers;
 #[path = "../support/mod.rs"]
 mod support;
+mod survival;
+mod survivor;
+mod traffic;
 
 /// The seeds `0..count`, or those of `RMPI_TEST_SEEDS`, which is a count or `FIRST..END`.
 fn seeds(count: u64) -> std::ops::Range<u64> {

@@ -1,11 +1,15 @@
 //! The ranks of the fault tests. Each first prints its rank, its process id and its daemon's.
 //!
 //! - `traffic SEED FILE`: random, checked traffic until `FILE` exists
+//! - `survive SEED FILE DIRECTORY`: likewise, with plans, windows and files, and repairing
+//! - `spawn-mortal`: spawns two ranks, of which one dies
 //! - `receive`: every rank waits for a message from rank 0, which sleeps
 //! - `receive-any`: rank 0 sends to rank 1 after a second, and rank 1 waits for anybody
 //! - `starve descriptors|memory`: rank 1 runs out, and then needs more
 
 mod random;
+mod survivor;
+mod traffic;
 
 use std::fs::File;
 use std::path::Path;
@@ -21,10 +25,22 @@ const WRONG: i32 = 99;
 
 fn main() -> ExitCode {
     let (rank, daemon) = (std::env::var("RMPI_RANK"), std::os::unix::process::parent_id());
-    println!("{} {} {daemon}", rank.unwrap_or_default(), std::process::id());
     let args = Vec::from_iter(std::env::args().skip(1));
+    let introduce = |rank: String| println!("{rank} {} {daemon}", std::process::id());
+    // A replacement learns its rank later, and nobody may die before all have begun.
+    if args[0] != "survive" {
+        introduce(rank.unwrap_or_default());
+    }
     rmpi::run(|world| match Vec::from_iter(args.iter().map(String::as_str))[..] {
         ["traffic", seed, file] => traffic(&world, Random(seed.parse()?), file.as_ref()),
+        ["survive", seed, file, directory] => {
+            let comm = world.repair()?.comm;
+            introduce(comm.rank().to_string());
+            let work =
+                survivor::Work { seed: seed.parse()?, bits: 21, directory: directory.into() };
+            work.survive(comm, |_| Path::new(file).exists()).map(drop)
+        }
+        ["spawn-mortal"] => spawn_mortal(&world),
         ["receive"] => receive(&world),
         ["receive-any"] => receive_any(&world),
         ["starve", what] => starve(&world, what),
@@ -33,47 +49,9 @@ fn main() -> ExitCode {
 }
 
 fn traffic(world: &Comm, mut plan: Random, last_orders: &Path) -> Result<()> {
-    let (rank, size) = (world.rank(), world.size());
+    let rank = world.rank();
     for round in 0.. {
-        let (bytes, salt, other) = (plan.scaled(21), plan.word(), plan.below(size));
-        let from_rank = |from: usize, bytes| Random(salt ^ from as u64).bytes(bytes);
-        let (to, from) = ((rank + other) % size, (rank + size - other) % size);
-        let mut mine = from_rank(rank, bytes);
-        let intact = match plan.below(6) {
-            0 | 1 => {
-                world.sendrecv_in_place(to, 0, from, 0, &mut mine)?;
-                mine == from_rank(from, bytes)
-            }
-            2 => {
-                let sending = world.issend(to, 1, mine)?;
-                let theirs = world.recv::<u8>(rmpi::Any, 1)?.0;
-                sending.wait()?;
-                // So that the wildcard cannot match a later round's message.
-                world.barrier()?;
-                theirs == from_rank(from, bytes)
-            }
-            3 => {
-                world.broadcast(other, &mut mine[..])?;
-                mine == from_rank(other, bytes)
-            }
-            4 => {
-                let terms = Vec::from_iter((0..bytes / 8).map(|at| (at + rank) as u64));
-                let mut sums = vec![0; terms.len()];
-                world.allreduce_into(&terms[..], &mut sums[..], Sum)?;
-                let expected = |at: usize| (at * size + size * (size - 1) / 2) as u64;
-                sums.iter().enumerate().all(|(at, &sum)| sum == expected(at))
-            }
-            _ => {
-                let block = bytes / size;
-                let blocks = |name: &dyn Fn(usize) -> usize| {
-                    Vec::from_iter((0..size).map(|other| from_rank(name(other), block))).concat()
-                };
-                let mut theirs = vec![0; block * size];
-                world.alltoall_into(&blocks(&|to| rank * size + to)[..], &mut theirs[..])?;
-                theirs == blocks(&|from| from * size + rank)
-            }
-        };
-        if !intact {
+        if !traffic::round(world, &mut plan, 21)? {
             eprintln!("wrong byte on rank {rank} in round {round}");
             world.abort(WRONG);
         }
@@ -127,4 +105,19 @@ fn starve(world: &Comm, what: &str) -> Result<()> {
             world.ssend(0, 0, &0_u8)
         }
     }
+}
+
+fn spawn_mortal(world: &Comm) -> Result<()> {
+    let Some(parent) = world.parent() else {
+        let command = rmpi::Command::new(std::env::current_exe()?, 2).args(["spawn-mortal"]);
+        let children = world.spawn(0, &command.survive())?;
+        println!("{}", children.recv::<u8>(1, 0).unwrap_err());
+        let survivors = children.shrink()?;
+        return survivors.send(0, 0, &[7_u8]);
+    };
+    if world.rank() == 1 {
+        std::process::exit(3);
+    }
+    println!("got {:?}", parent.shrink()?.recv::<u8>(0, 0)?.0);
+    Ok(())
 }

@@ -1,9 +1,12 @@
-//! `mpi.h`: a frame of types, filled with the constants and the prototypes.
+//! `mpi.h` and `mpi-ext.h`: each a frame, filled with the constants and the prototypes.
 
 use crate::IS_MPICH;
 use crate::c_types::declaration;
 use crate::definition::{Body, Function};
 use crate::parse::Kind;
+
+/// The chapter that `mpi-ext.h` declares.
+const EXTENSIONS: &str = "failures";
 
 /// A name, its value in the standard ABI, and then MPICH's if that differs.
 type Constant = (&'static str, &'static [i64]);
@@ -24,15 +27,25 @@ pub fn text(frame: &str, functions: &[Function]) -> String {
     let lines = frame.split_inclusive('\n').filter(|line| !line.starts_with(other));
     let frame: String = lines.map(|line| line.trim_start_matches(ours)).collect();
     // What only MPICH has is for binaries that were built with its header.
-    let declared = functions.iter().filter(|function| function.chapter != "mpich");
-    let prototypes = ["", "P"].map(|prefix| {
-        declared.clone().map(|function| prototype(prefix, function)).collect::<String>()
-    });
-    frame.replace("@CONSTANTS@\n", &constants()).replace("@FUNCTIONS@\n", &prototypes.join("\n"))
+    let prototypes = prototypes(functions, |chapter| !["mpich", EXTENSIONS].contains(&chapter));
+    frame.replace("@CONSTANTS@\n", &constants(false)).replace("@FUNCTIONS@\n", &prototypes)
 }
 
-fn constants() -> String {
-    let groups = CONSTANTS.iter().map(|&(kind, group)| {
+/// `mpi-ext.h`.
+pub fn extensions(frame: &str, functions: &[Function]) -> String {
+    let prototypes = prototypes(functions, |chapter| chapter == EXTENSIONS);
+    frame.replace("@CONSTANTS@\n", &constants(true)).replace("@FUNCTIONS@\n", &prototypes)
+}
+
+fn prototypes(functions: &[Function], has_chapter: impl Fn(&str) -> bool) -> String {
+    let declared = functions.iter().filter(|function| has_chapter(&function.chapter));
+    let of = |prefix| declared.clone().map(|it| prototype(prefix, it)).collect::<String>();
+    ["", "P"].map(of).join("\n")
+}
+
+fn constants(are_extensions: bool) -> String {
+    let groups = CONSTANTS.iter().filter(|it| it.1[0].0.starts_with("X_ERR_") == are_extensions);
+    let groups = groups.map(|&(kind, group)| {
         let definition = |&(name, values): &Constant| {
             let value = values[if IS_MPICH { values.len() - 1 } else { 0 }];
             let value = match kind {

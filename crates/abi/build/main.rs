@@ -23,7 +23,9 @@ const NAMES: [&str; 3] = if IS_MPICH {
 const SONAME: &str = NAMES[1];
 
 fn main() -> io::Result<()> {
-    for input in ["src/api", "src/shortcut.rs", "src/mpi.h.in", "src/ffi/wide_float.c"] {
+    for input in
+        ["src/api", "src/shortcut.rs", "src/mpi.h.in", "src/mpi-ext.h.in", "src/ffi/wide_float.c"]
+    {
         println!("cargo::rerun-if-changed={input}");
     }
     println!("cargo::rustc-check-cfg=cfg(mpich)");
@@ -61,7 +63,9 @@ fn main() -> io::Result<()> {
     let shortcuts = read("src/shortcut.rs".as_ref(), parse::names)?;
     fs::write(out.join("mpi_functions.rs"), exports::source(&functions, &shortcuts))?;
     fs::write(out.join("mpi_names.rs"), exports::names(&functions))?;
-    lay_out_prefix(&out, &header::text(&fs::read_to_string("src/mpi.h.in")?, &functions))
+    lay_out_prefix(&out, &header::text(&fs::read_to_string("src/mpi.h.in")?, &functions))?;
+    let extensions = header::extensions(&fs::read_to_string("src/mpi-ext.h.in")?, &functions);
+    fs::write(out.join("include/mpi-ext.h"), extensions)
 }
 
 fn read<T>(path: &Path, parse: fn(&str) -> syn::Result<T>) -> io::Result<T> {

@@ -46,6 +46,9 @@ constants! {
         ERR_VALUE_TOO_LARGE = 59 => 77, ERR_SESSION = 60 => 75, ERR_ERRHANDLER = 61 => 80,
         ERR_ABI = 62 => 81, ERR_LASTCODE = 16383 => 0x3fff_ffff,
     }
+    i32 {
+        X_ERR_PROC_FAILED = 58 => 101, X_ERR_PROC_FAILED_PENDING = 102, X_ERR_REVOKED = 103,
+    }
     Comm {
         COMM_NULL = 0x100 => 0x0400_0000, COMM_WORLD = 0x101 => 0x4400_0000,
         COMM_SELF = 0x102 => 0x4400_0001,

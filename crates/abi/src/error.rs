@@ -161,7 +161,9 @@ impl From<rmpi::Error> for Error {
             File { ref cause, .. } => OpenFile::class_of(cause),
             Argument(_) => ERR_ARG,
             OutOfMemory { .. } => ERR_NO_MEM,
-            PeerLost { .. } | RankFailed { .. } => ERR_PROC_ABORTED,
+            PeerLost { .. } => X_ERR_PROC_FAILED,
+            RankFailed { .. } => ERR_PROC_ABORTED,
+            Revoked => X_ERR_REVOKED,
             _ => ERR_OTHER,
         };
         Self::new(class, format_args!("{error}"))

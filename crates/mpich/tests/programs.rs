@@ -59,6 +59,12 @@ fn programs_that_name_the_library_need_no_option() {
 }
 
 #[test]
+fn a_job_outlives_a_rank() {
+    let program = build("failures", "failures", &[]);
+    assert_eq!(succeed(launcher(&["--survive", "-n", "4"]).arg(program)), "ok\n");
+}
+
+#[test]
 fn spawned_ranks_get_the_library_too() {
     let program = build("dynamic", "dynamic", &[]);
     let mut job = launcher(PLACEMENTS[1]);

@@ -60,8 +60,8 @@ impl Supervisor for NoLauncher {
 
 pub(super) struct Cluster {
     weather: Weather,
-    network: Network,
-    ranks: Vec<Arc<Context>>,
+    pub(super) network: Network,
+    pub(super) ranks: Vec<Arc<Context>>,
 }
 
 pub(super) struct Run {

@@ -4,6 +4,7 @@ mod answers;
 mod cases;
 mod cluster;
 mod costs;
+mod deaths;
 
 use super::select::*;
 

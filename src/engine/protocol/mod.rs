@@ -223,6 +223,11 @@ impl Protocol {
             self.operations_mut().fail(id, error);
             return id;
         }
+        self.post_allowed_receive(origin, peer, memory)
+    }
+
+    #[inline(always)]
+    fn post_allowed_receive(&mut self, origin: Origin, peer: Option<Peer>, memory: Memory) -> OpId {
         if let Some(place) = self.find_message(origin.key, peer) {
             let message = self.matcher.take(place);
             return self.post_matched_receive(origin, message, memory);

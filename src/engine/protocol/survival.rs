@@ -49,8 +49,23 @@ impl Protocol {
         }
     }
 
+    /// Posts a receive from any source, which stays posted when a rank dies.
+    pub(in crate::engine) fn post_lasting_receive(
+        &mut self,
+        origin: Origin,
+        memory: Memory,
+    ) -> OpId {
+        if self.faults().hindrance(Key { source: 0, ..origin.key }).is_some() {
+            return self.post_receive(origin, None, memory);
+        }
+        let id = self.post_allowed_receive(origin, None, memory);
+        self.operations_mut()[id].outlasts_deaths = true;
+        id
+    }
+
     /// Ends what `fault` forbids and has no match yet. What has one ends by itself.
     pub(in crate::engine) fn set_fault(&mut self, context: ContextId, fault: Fault) {
+        let is_total = fault.all.is_some();
         self.survival.faults.set(context, fault);
         let is_ours = |key: Key| key.context.unmarked() == context;
         let unfinished = self.operations().unfinished().filter(|(_, op)| is_ours(op.origin().key));
@@ -59,7 +74,9 @@ impl Protocol {
         });
         for (id, phase, error) in hindered.collect::<Vec<_>>() {
             match phase {
-                Phase::Posted(_) => self.fail(id, error),
+                Phase::Posted(_) if is_total || !self.operations()[id].outlasts_deaths => {
+                    self.fail(id, error)
+                }
                 // Its receiver may be reading its memory already, and so has to agree.
                 Phase::Requested if self.operations()[id].completion().error.is_none() => {
                     self.operations_mut()[id].note_error(Box::new(error));

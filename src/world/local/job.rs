@@ -83,10 +83,10 @@ impl LocalJob {
             let ((news, mut heard), rank_state) = (unbounded_channel(), Arc::downgrade(rank_state));
             roll.arbiter.history().iter().for_each(|old| _ = news.send(old.clone()));
             rank.helper.tasks.spawn(task(async move {
-                while let Some((news, rank_state)) =
-                    heard.recv().await.map(|it| (it, rank_state.upgrade()))
+                while let Some(news) = heard.recv().await
+                    && let Some(rank_state) = rank_state.upgrade()
                 {
-                    rank_state.inspect(|rank_state| rank_state.hear(news.clone()));
+                    rank_state.hear(news);
                 }
             }));
             news

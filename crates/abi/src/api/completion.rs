@@ -80,7 +80,7 @@ impl Batch {
             CompletionMode::Complete
         };
         let mut failures = Failures::new();
-        let mut record = |place: usize, request: &Operation, completion: Option<Completion>| {
+        let record = |failures: &mut Failures, place: usize, request: &Operation, completion| {
             let Some(Completion { status, error }) = completion else { return };
             statuses.at(place).report(status);
             if let Some(error) = error {
@@ -89,7 +89,12 @@ impl Batch {
         };
         for (place, index) in places.clone() {
             match self.active(index) {
-                Some(request) => record(place, request, request.conclude_locked(&mut engine, mode)),
+                Some(request) => record(
+                    &mut failures,
+                    place,
+                    request,
+                    request.conclude_locked(&mut engine, mode),
+                ),
                 None => statuses.at(place).update(|status| *status = Status::EMPTY),
             }
         }
@@ -97,8 +102,11 @@ impl Batch {
         drop(engine);
         for (place, index) in places {
             let Some(request) = self.active(index) else { continue };
-            record(place, request, request.conclude_unlocked(mode));
-            if mode == CompletionMode::Complete {
+            record(&mut failures, place, request, request.conclude_unlocked(mode));
+            let stays = |(at, error): &(usize, Error)| {
+                *at == place && error.code() == X_ERR_PROC_FAILED_PENDING
+            };
+            if mode == CompletionMode::Complete && !failures.iter().any(stays) {
                 request.retire(self.requests.at(index))?;
             }
         }

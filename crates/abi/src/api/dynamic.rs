@@ -72,6 +72,9 @@ fn command_of(program: Text, arguments: Texts, ranks: i32, info: Info) -> Result
             command = command.env(name, value);
         }
     }
+    if info.hint("survive")?.is_some_and(|value| value == b"true") {
+        command = command.survive();
+    }
     if let Some(directory) = info.hint("wdir")? {
         command = command.directory(OsStr::from_bytes(&directory));
     }

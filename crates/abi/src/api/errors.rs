@@ -38,7 +38,9 @@ const MEANINGS: &[&str] = &[
 ];
 
 fn class_name(code: i32) -> Option<String> {
-    ["SUCCESS", "T_ERR_CANNOT_INIT"].iter().find_map(|group| constant_name(group, code.into()))
+    ["SUCCESS", "T_ERR_CANNOT_INIT", "X_ERR_PROC_FAILED"]
+        .iter()
+        .find_map(|group| constant_name(group, code.into()))
 }
 
 fn class_of(code: i32) -> Result<i32> {

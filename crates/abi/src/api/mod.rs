@@ -33,6 +33,7 @@ pub mod dynamic;
 pub mod environment;
 pub mod epoch;
 pub mod errors;
+pub mod failures;
 pub mod file;
 pub mod file_access;
 pub mod group;

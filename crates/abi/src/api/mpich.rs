@@ -25,9 +25,6 @@ unsupported! {
 
     x_threadcomm_finish x_threadcomm_free x_threadcomm_init x_threadcomm_start
 
-    x_comm_agree x_comm_failure_ack x_comm_failure_get_acked x_comm_get_failed x_comm_revoke
-    x_comm_shrink
-
     x_async_start x_grequest_class_allocate x_grequest_class_create x_grequest_start x_type_iov
     x_type_iov_len
 
@@ -40,6 +37,17 @@ pub(crate) fn refuse() -> Result<()> {
 
 pub fn x_comm_test_threadcomm(comm: Comm, flag: Out<i32>) -> Result<()> {
     comm.get().and_then(|_| flag.set(0))
+}
+
+pub fn x_comm_failure_ack(comm: Comm) -> Result<()> {
+    comm.get()?.core().map(|core| _ = core.acknowledge_failures(usize::MAX))
+}
+
+pub fn x_comm_failure_get_acked(comm: Comm, failedgrp: Out<Group>) -> Result<()> {
+    let (comm, core) = (comm.get()?, comm.get()?.core()?);
+    let acknowledged = 0..core.acknowledge_failures(0);
+    let group = rmpi::abi_support::failed_group(core)?.include(acknowledged)?;
+    failedgrp.set(Members::handle_of(group, comm.session.clone()))
 }
 
 pub fn x_request_is_complete(request: Request) -> i32 {

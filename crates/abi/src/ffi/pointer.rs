@@ -61,6 +61,10 @@ impl<T: Copy> Out<T> {
         self.0.map(|from| unsafe { from.read() }).ok_or_else(null_pointer)
     }
 
+    pub fn for_later(self) -> Later<T> {
+        Later(self)
+    }
+
     /// As an array of one.
     #[inline]
     pub fn as_array(self) -> ArrayMut<T> {
@@ -74,6 +78,20 @@ impl<T: Copy> Out<T> {
             // SAFETY: rule 1.
             change(unsafe { value.as_mut() });
         }
+    }
+}
+
+/// An [`Out`] that a request fills when it is completed.
+pub struct Later<T>(Out<T>);
+
+// SAFETY: the program leaves it alone until the request is complete, which one thread at a time sees to.
+unsafe impl<T: Send> Send for Later<T> {}
+// SAFETY: likewise.
+unsafe impl<T: Send> Sync for Later<T> {}
+
+impl<T: Copy> Later<T> {
+    pub fn get(&self) -> Out<T> {
+        self.0
     }
 }
 

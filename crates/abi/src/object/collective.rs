@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rmpi::abi_support::{Collective, CollectiveKind, Side};
+use rmpi::abi_support::{self, Collective, CollectiveKind, Side};
 
 use super::request::{Flight, Persistent, Work};
 use crate::prelude::*;
@@ -35,7 +35,8 @@ impl Plan {
     #[track_caller]
     pub fn persist(&mut self, info: Info, request: Out<Request>) -> Result<()> {
         info.optional()?;
-        let work = Work::Collective(Arc::new(self.take()), self.comm.core()?.dup()?);
+        let work =
+            Work::Collective(Arc::new(self.take()), abi_support::dup_for_plan(self.comm.core()?)?);
         request.set(Persistent::request(self.comm, work))
     }
 

@@ -34,7 +34,7 @@ const PKG_CONFIG: &str = concat!(
 
 pub fn install(binaries: &Path, from: &Path, to: &Path) -> io::Result<()> {
     let programs = PROGRAMS.map(|name| (binaries.join(name), to.join("bin").join(name)));
-    let files = [HEADER, LIBRARY].map(|file| (from.join(file), to.join(file)));
+    let files = [HEADER, "include/mpi-ext.h", LIBRARY].map(|file| (from.join(file), to.join(file)));
     if let Some((missing, _)) = programs.iter().find(|(program, _)| !program.exists()) {
         let missing = missing.display();
         return Err(io::Error::other(format!("there is no {missing}: build with --workspace")));

@@ -82,6 +82,16 @@ fn files() {
 }
 
 #[test]
+fn a_job_outlives_a_rank() {
+    let program = build("failures", "failures", &[]);
+    for options in ["--fabrics shm", "--fabrics tcp", "-npernode 2"] {
+        let mut job = launcher();
+        job.args(["--survive", "-n", "4"]).args(options.split(' ')).arg(&program);
+        assert_eq!(succeed(&mut job), "ok\n");
+    }
+}
+
+#[test]
 fn sessions() {
     passes_everywhere("sessions");
 }

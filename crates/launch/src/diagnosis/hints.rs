@@ -119,8 +119,9 @@ fn explain_cycle(ranks: &Ranks<'_>, cycle: &[usize]) -> Option<String> {
 }
 
 fn awaited_but_finished(ranks: &Ranks<'_>) -> Option<String> {
-    let has_finished =
-        |&rank: &usize| ranks.get(rank).copied().flatten().is_some_and(|rank| rank.finished);
+    let has_finished = |&rank: &usize| {
+        ranks.get(rank).copied().flatten().is_some_and(|it| it.finished && it.is_dead != Some(true))
+    };
     let (mut waiting, mut finished) = (BTreeSet::new(), BTreeSet::new());
     let mut any_rank_will_do = false;
     for (rank, need) in needs(ranks) {

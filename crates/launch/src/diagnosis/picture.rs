@@ -161,7 +161,7 @@ fn describe(rank: Option<&Snapshot>, peers: &mut dyn FnMut(&Need) -> String) -> 
     };
     let mut parts: Vec<String> = rank.waits.iter().map(|wait| describe_wait(wait, peers)).collect();
     if rank.finished {
-        parts.insert(0, "finished".into());
+        parts.insert(0, if rank.is_dead == Some(true) { "dead" } else { "finished" }.into());
     }
     parts.join(AND)
 }

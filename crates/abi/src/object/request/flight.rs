@@ -103,6 +103,12 @@ impl Flight {
             CompletionMode::Complete => engine.collect(ticket),
             CompletionMode::Peek => engine.peek(ticket),
         });
+        if let (Self::Receive(ticket), None) = (self, &outcome)
+            && let Some(death) = engine.stall(ticket)
+        {
+            let error = Error::from(death).classed(X_ERR_PROC_FAILED_PENDING);
+            return Completion { status: Status::EMPTY, error: Some(error) };
+        }
         let status = match (self, &outcome) {
             (Self::Receive(_), Some(outcome)) => {
                 let bytes = if outcome.error.is_none() { outcome.bytes } else { 0 };

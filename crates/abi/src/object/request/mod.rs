@@ -4,6 +4,7 @@
 //! memory is pooled. A [`Persistent`] one is a flight while it is active. All others implement
 //! [`Activity`].
 
+mod agreeing;
 mod flight;
 mod generalized;
 mod pair;
@@ -18,6 +19,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use rmpi::abi_support::{Locked, Tickets};
 
+pub use self::agreeing::Agreeing;
 pub use self::flight::{Completion, Flight};
 pub use self::generalized::Generalized;
 pub use self::pair::Pair;

@@ -114,7 +114,9 @@ pub(super) fn conclude(
 ) -> Completion {
     let flight = flight(ticket);
     let Completion { status, error } = flight.conclude(engine, mode);
-    let Some(Claim { function, sent, digest, .. }) = release(ticket) else {
+    let stays = error.as_ref().is_some_and(|error| error.code() == X_ERR_PROC_FAILED_PENDING);
+    let Some(Claim { function, sent, digest, .. }) = (!stays).then(|| release(ticket)).flatten()
+    else {
         return Completion { status, error };
     };
     if mode == CompletionMode::Peek {

@@ -29,8 +29,8 @@ fn main() -> ExitCode {
         let (mut comm, mut saved) = (world.repair()?.comm, Checkpoint::new());
         loop {
             let outcome = Options::from_command_line(&comm, &[]).and_then(|options| {
-                let begin = |_: &Solver| Ok(Resilient(&comm, &mut saved));
-                options.map_or(Ok(()), |options| run::solve(&comm, &options, begin))
+                let sweeps = Resilient(&comm, &mut saved);
+                options.map_or(Ok(()), |options| run::solve(&comm, &options, |_| Ok(sweeps)))
             });
             if outcome.as_ref().is_err_and(|error| !error.is_failure()) {
                 return outcome;

@@ -42,7 +42,7 @@ pub(crate) use self::algorithm::object::reduce_object;
 pub(crate) use self::algorithm::pattern::bracket::Bracket;
 pub use self::call::Root;
 pub(crate) use self::call::entry::{
-    allgather, allgather_among, alltoall, alltoall_sparse, barrier, broadcast,
+    allgather, allgather_among, allgather_directly, alltoall, alltoall_sparse, barrier, broadcast,
 };
 pub(crate) use self::call::{
     Call, Intent, Operands, Owner, Started, blocking, blocking_at, elsewhere, nonblocking, run,

@@ -207,12 +207,16 @@ impl Comm {
         let Some(rank) = group.rank() else { return Ok(None) };
         let id = self.context.rank_state().fresh_context_id();
         let mut ids = vec![id; group.size()];
+        let may_die = group.peers.iter().any(|&peer| self.context.is_mortal(peer));
         collective::blocking(
             &self.context.aside(tag),
             Signature::plain(Kind::CreateGroup),
             async |round| {
-                collective::allgather_among(round.among(&ranks, rank), cast_slice_mut(&mut ids))
-                    .await
+                let (round, ids) = (round.among(&ranks, rank), cast_slice_mut(&mut ids));
+                match may_die {
+                    true => collective::allgather_directly(round, ids).await,
+                    false => collective::allgather_among(round, ids).await,
+                }
             },
         )?;
         let members = Members::new(group.peers.clone(), ids.into());

@@ -6,26 +6,14 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use foldhash::{HashMap, HashSet};
-use rmpi_launch::survival::{News, ProcessId, Request};
+use foldhash::HashSet;
+use rmpi_launch::survival::{News, Request};
 
 use super::extension::Extension;
 use super::{Context, Members, RankState};
-use crate::engine::{Engine, Fault};
+use crate::engine::{Engine, Fault, Key};
 use crate::fabric::Peer;
 use crate::{Error, Result};
-
-/// What the launcher has told one rank.
-#[derive(Default)]
-pub(super) struct Hearsay {
-    /// In order, each with its cause. Some are no peers of this rank's yet.
-    deaths: Vec<(ProcessId, String)>,
-    /// By a communicator's name: whether all that was made from it is revoked too.
-    revocations: HashMap<u64, bool>,
-    /// The news of the repairs that this rank is in.
-    repairs: HashMap<u64, Vec<News>>,
-    is_watching: bool,
-}
 
 /// What a communicator keeps for failures.
 #[derive(Default)]
@@ -60,8 +48,8 @@ impl RankState {
             referred.contains(&process) || supervisor.ask(suspect()) && referred.insert(process)
         };
         let this = Arc::downgrade(self);
-        let revoker = move |communicator| {
-            this.upgrade().inspect(|it| it.hear(News::Revocation { communicator, is_deep: false }));
+        let revoker = move |communicator, is_deep| {
+            this.upgrade().inspect(|it| it.hear(News::Revocation { communicator, is_deep }));
         };
         self.runtime().enter().report_faults_to(Arc::new(referee), Arc::new(revoker));
     }
@@ -101,6 +89,9 @@ impl RankState {
         contexts.iter().for_each(|context| context.assess(&mut engine));
         engine.flush();
         drop(engine);
+        // The other group has made it from another communicator.
+        let orphans = contexts.iter().filter(|it| it.is_inter() && it.has_revoked_ancestor());
+        orphans.for_each(|context| context.revoke(true));
     }
 
     fn bury_the_dead(&self, engine: &mut Engine) {
@@ -151,11 +142,26 @@ impl Context {
     /// Notes that it was made from `parent`.
     #[inline]
     pub(crate) fn made_from(mut self, parent: &Self) -> Self {
-        if self.rank_state.job().survives {
+        if self.rank_state.job().survives || parent.has_mortal_foreigner() {
             self.standing.ancestors =
                 [&parent.standing.ancestors[..], &[parent.common_name()]].concat();
         }
         self
+    }
+
+    #[inline]
+    fn has_mortal_foreigner(&self) -> bool {
+        self.foreign_peers.0.iter().any(|foreign| foreign.is_expendable)
+    }
+
+    /// Whether the job of `peer` goes on if it dies.
+    pub(crate) fn is_mortal(&self, peer: Peer) -> bool {
+        self.rank_state.directory.expendable(peer).is_some()
+    }
+
+    fn has_revoked_ancestor(&self) -> bool {
+        let revocations = &lock(&self.rank_state.hearsay).revocations;
+        self.standing.ancestors.iter().any(|name| revocations.get(name) == Some(&true))
     }
 
     /// Makes it a fresh start, which no revocation of another reaches.
@@ -174,7 +180,7 @@ impl Context {
     /// Applies the news so far to a communicator that is new.
     #[inline]
     pub(super) fn catch_up(&self) {
-        if self.foreign_peers.0.iter().any(|foreign| foreign.is_expendable) {
+        if self.has_mortal_foreigner() {
             self.rank_state.watch_for_deaths();
         }
         if self.runtime.has_faults() {
@@ -191,17 +197,11 @@ impl Context {
     }
 
     fn assess(&self, engine: &mut Engine) {
-        let Standing { ancestors, owner, acknowledged, .. } = &self.standing;
-        let hearsay = lock(&self.rank_state.hearsay);
-        let revocation = |name: &u64| hearsay.revocations.get(name).copied();
-        let is_revoked = !hearsay.revocations.is_empty()
-            && (owner
-                .get()
-                .into_iter()
-                .chain([&self.common_name()])
-                .any(|it| revocation(it).is_some())
-                || ancestors.iter().any(|it| revocation(it) == Some(true)));
-        drop(hearsay);
+        let Standing { owner, acknowledged, .. } = &self.standing;
+        let is_named = |name| lock(&self.rank_state.hearsay).revocations.contains_key(&name);
+        let is_revoked = is_named(self.common_name())
+            || owner.get().copied().is_some_and(is_named)
+            || self.has_revoked_ancestor();
         let dead = self.dead_members(engine);
         let death = |index: usize| engine.obstacle(Some(*dead.get(index)?));
         let fault = Fault {
@@ -232,14 +232,14 @@ impl Context {
         if known.is_some_and(|was_deep| was_deep || !is_deep) {
             return;
         }
-        // The launcher reaches all, even if this rank dies. Where that ends the job, frames will do.
+        // The launcher reaches all of its own, even if this rank dies. Where that ends the job, frames will do.
         let job = rank_state.job();
-        if !(job.survives && rank_state.supervisor().ask(Request::Revoke { communicator, is_deep }))
-        {
-            let peers = self.groups().flat_map(|group| group.peers().iter().copied());
-            let others = peers.filter(|peer| peer.index() != job.rank);
-            self.runtime.enter().announce_revocation(others, communicator);
-        }
+        let has_asked =
+            job.survives && rank_state.supervisor().ask(Request::Revoke { communicator, is_deep });
+        let peers = self.groups().flat_map(|group| group.peers().iter().copied());
+        let rest =
+            peers.filter(|it| it.index() != job.rank && !(has_asked && it.index() < job.size));
+        self.runtime.enter().announce_revocation(rest, communicator, is_deep);
         rank_state.hear(News::Revocation { communicator, is_deep });
     }
 
@@ -258,8 +258,7 @@ impl Context {
     #[cold]
     pub(crate) fn require_whole(&self) -> Result<()> {
         let engine = self.runtime.enter();
-        let fault =
-            engine.fault(self.id).and_then(|it| it.all.as_ref().or(it.collectives.as_ref()));
-        fault.cloned().or_else(|| engine.obstacle(None)).map_or(Ok(()), Err)
+        let key = Key { context: self.id.for_collectives(), source: 0, tag: 0 };
+        engine.hindrance(key).cloned().or_else(|| engine.obstacle(None)).map_or(Ok(()), Err)
     }
 }

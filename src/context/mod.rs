@@ -6,6 +6,7 @@ mod directory;
 mod extension;
 mod failures;
 mod foreign;
+mod hearsay;
 mod members;
 mod neighbors;
 mod node_map;

@@ -98,9 +98,16 @@ impl Engine {
     }
 
     /// Tells each of `peers` that the communicator of that name is revoked.
-    pub(crate) fn announce_revocation(&mut self, peers: impl Iterator<Item = Peer>, name: u64) {
+    pub(crate) fn announce_revocation(
+        &mut self,
+        peers: impl Iterator<Item = Peer>,
+        communicator: u64,
+        is_deep: bool,
+    ) {
         let channels = &mut self.protocol.transfers_mut().channels;
-        peers.for_each(|peer| channels.queue_note(peer, Note::Revocation(name).encode()));
+        peers.for_each(|peer| {
+            channels.queue_note(peer, Note::Revocation { communicator, is_deep }.encode())
+        });
         self.flush();
     }
 }

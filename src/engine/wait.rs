@@ -120,19 +120,8 @@ impl Entered<'_> {
                     engine.share_news();
                     engine.engine.unlocked(|| std::thread::sleep(DEVICE_NAP));
                 }
-                Pause::Sleep if deadline.is_some() => {
-                    let mut was_over = false;
-                    let is_over = &mut |engine: &mut Engine| {
-                        was_over = is_over(engine);
-                        was_over
-                    };
-                    engine.sleep(is_over, deadline);
-                    if was_over {
-                        return Ok(());
-                    }
-                }
                 Pause::Sleep => {
-                    if engine.sleep_in(describe, is_over) {
+                    if engine.sleep_in(describe, is_over, deadline) {
                         return Ok(());
                     }
                 }
@@ -180,7 +169,12 @@ impl Entered<'_> {
 
     /// Returns whether the last look before the sleep found the wait over.
     #[cold]
-    fn sleep_in(&mut self, describe: &dyn Fn() -> Wait, is_over: Condition<'_>) -> bool {
+    fn sleep_in(
+        &mut self,
+        describe: &dyn Fn() -> Wait,
+        is_over: Condition<'_>,
+        deadline: Option<Instant>,
+    ) -> bool {
         let mut was_over = false;
         self.sleep(
             &mut |engine| {
@@ -188,12 +182,12 @@ impl Entered<'_> {
                 // look, as `wait_for` promises.
                 let wait = describe();
                 was_over = is_over(engine);
-                if !was_over {
+                if !was_over && deadline.is_none() {
                     engine.attendance.asleep.push(Sleeper::me(wait));
                 }
                 was_over
             },
-            None,
+            deadline,
         );
         let id = std::thread::current().id();
         self.attendance.asleep.retain(|sleeper| sleeper.id != id);

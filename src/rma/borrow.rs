@@ -62,7 +62,7 @@ impl Drop for LockedPart<'_> {
     fn drop(&mut self) {
         // A rank's own lock is given back in place, which cannot fail.
         let _ = self.raw.begin_unlock(self.raw.comm.rank(), Exclusion::Exclusive, self.site);
-        self.raw.pause();
+        let _ = self.raw.pause();
     }
 }
 

@@ -7,7 +7,7 @@
 //! so readers never wait for each other, in whatever order they lock several parts.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
 
 use bytemuck::{Pod, Zeroable, cast};
 
@@ -121,6 +121,8 @@ pub(crate) struct Control {
     queue: AtomicU64,
     sleepers: AtomicU64,
     is_frozen: AtomicBool,
+    /// In a job that survives: how many locks the part's owner has asked for in place, and not given back.
+    engagements: AtomicI32,
     latch: Latch,
 }
 
@@ -193,6 +195,14 @@ impl Control {
 
     pub(crate) fn is_frozen(&self) -> bool {
         self.is_frozen.load(Acquire)
+    }
+
+    pub(crate) fn count_engagements(&self, more: i32) {
+        self.engagements.fetch_add(more, SeqCst);
+    }
+
+    pub(crate) fn is_engaged(&self) -> bool {
+        self.engagements.load(SeqCst) != 0
     }
 
     /// For `holder` to update its part.
@@ -278,8 +288,8 @@ mod tests {
     use super::*;
 
     fn control() -> Control {
-        let (queue, sleepers, is_frozen) = Default::default();
-        Control { queue, sleepers, is_frozen, latch: Latch(AtomicU64::new(0)) }
+        let (queue, sleepers, is_frozen, engagements) = Default::default();
+        Control { queue, sleepers, is_frozen, engagements, latch: Latch(AtomicU64::new(0)) }
     }
 
     #[test]

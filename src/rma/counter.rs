@@ -60,7 +60,7 @@ impl Counter {
         let access = Borrowed::Update(change_of(Sum), &operand, Some(&mut old));
         let place = Place { offset: 0, bytes: BYTES, shape: None };
         window.access_borrowed((OWNER, &place), access, site)?;
-        window.pause();
+        window.pause()?;
         Ok(u64::from_ne_bytes(old))
     }
 

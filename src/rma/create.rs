@@ -12,6 +12,7 @@
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut, pod_read_unaligned};
 
@@ -269,7 +270,7 @@ impl Setup<'_> {
             is_dynamic: own.is_none(),
             own_keeper: own.map(|(_, keeper)| keeper),
             is_guarded,
-            must_pause: is_served || is_crowded,
+            must_pause: is_served || is_crowded || parent.rank_state().job().survives,
             uses_card: false,
             has_card_atomics: false,
             has_stray_atomic: false.into(),
@@ -322,7 +323,12 @@ impl RawWindow {
             Ok(setup.open(plan, &layout, mapping))
         });
         let offer = window.as_ref().map_or(CardOffer::zeroed(), |&(_, offer)| offer);
-        let offers = agree(parent, window.as_ref().err(), checksum, offer)?;
+        let offers = agree(parent, window.as_ref().err(), checksum, offer);
+        // After a death or a revocation, other members may have succeeded.
+        if let (Ok((window, _)), Err(error)) = (&window, &offers) {
+            window.is_in_use.store(error.is_failure(), Relaxed);
+        }
+        let offers = offers?;
         let (mut window, _) = window?;
         window.accept_card_offers(&offers);
         *window.is_in_use.get_mut() = true;

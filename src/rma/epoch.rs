@@ -79,8 +79,7 @@ impl<T: Pod + Element> Epoch<'_, T> {
             return self.inner.access(target, (offset, bytes), Borrowed::Get(values));
         };
         span.read(values);
-        self.inner.raw.pause();
-        Ok(())
+        self.inner.raw.pause()
     }
 
     /// Combines each element from `index` on with one of `operands`.
@@ -153,7 +152,7 @@ impl<T: Pod + Element> Epoch<'_, T> {
         operands: &[T],
         _op: O,
     ) -> Result<Request<Vec<T>>> {
-        self.inner.raw.pause();
+        self.inner.raw.pause()?;
         self.start(
             target,
             index,
@@ -169,7 +168,7 @@ impl<T: Pod + Element> Epoch<'_, T> {
         let (raw, extent, operands) = (self.inner.raw, extent::<T>(index, 1), cast_slice(operands));
         let mut old = T::zeroed();
         if raw.try_update((target, extent.0), change, operands, bytes_of_mut(&mut old)) {
-            raw.pause();
+            raw.pause()?;
             return Ok(old);
         }
         // A second variable, so that the first can stay in a register.

@@ -74,6 +74,14 @@ impl Mapping {
         Ok(Self { pages, bytes, local_rank, local_size, holder, _doorbell, _foreign_peers })
     }
 
+    /// Comes before this rank joins a lock's queue in place, and after it has released that lock.
+    #[inline]
+    pub(super) fn count_engagements(&self, more: i32) {
+        if self.holder != Holder::ANONYMOUS {
+            self.own_control().count_engagements(more);
+        }
+    }
+
     #[inline]
     pub(super) fn updater(&self, local_rank: usize) -> Updater<'_> {
         self.control(local_rank).held_by(self.holder)

@@ -88,6 +88,7 @@ impl RawWindow {
         let control = self.member(rank)?.local_rank.map(|it| self.mapping.control(it));
         self.comm.context.count_call();
         self.require_living(rank)?;
+        self.mapping.count_engagements(control.is_some().into());
         match control.map(|control| (control, control.request(exclusion))) {
             Some((_, Some(Turn::Now))) => {}
             queued => self.await_lock(self.address(rank, site), queued, exclusion)?,
@@ -111,15 +112,19 @@ impl RawWindow {
     }
 
     /// Why the lock on `rank`'s part may never come. Its owner's engine gives back what a dead rank has
-    /// taken by frames, unless a card may still be writing. But the queue does not name those who are in it.
+    /// taken by frames. But the queue does not name those who are in it, and only their neighbors can tell
+    /// that they are in none.
     fn lock_hindrance(&self, engine: &Engine, rank: usize) -> Option<Error> {
         let context = &self.comm.context;
         engine.fault(context.id())?.all.clone().or_else(|| {
             let (nodes, peers) = (context.nodes(), context.local().peers());
             let may_hold = |&member: &usize| {
+                let is_beside =
+                    self.is_mapped_by_neighbors && nodes.node_of(member) == nodes.node_of(rank);
+                let local_rank = self.members[member].local_rank;
                 member == rank
-                    || engine.rdma().is_some()
-                    || self.is_mapped_by_neighbors && nodes.node_of(member) == nodes.node_of(rank)
+                    || is_beside
+                        && local_rank.is_none_or(|it| self.mapping.control(it).is_engaged())
             };
             let dead = engine.deaths().iter().filter_map(|&peer| context.local().position(peer));
             dead.filter(may_hold).find_map(|member| engine.obstacle(Some(peers[member])))
@@ -150,6 +155,7 @@ impl RawWindow {
             return Ok(());
         }
         let sleepers = self.mapping.control(local_rank).release(exclusion);
+        self.mapping.count_engagements(-1);
         if !sleepers.is_empty() {
             self.engine().wake_for_lock(self.id(), sleepers);
         }
@@ -168,14 +174,15 @@ impl RawWindow {
             // Two ranks that each put, flush and then get must not both miss the other's write.
             fence(SeqCst);
         }
-        self.pause();
-        match targets.into() {
+        let paused = self.pause();
+        let flushed = match targets.into() {
             Targets::One(rank) if self.members[rank].local_rank.is_some() => {
                 self.require_living(rank)
             }
             _ if !self.is_served => Ok(()),
             targets => self.flush_frames(targets, thoroughness, call),
-        }
+        };
+        flushed.and(paused)
     }
 
     #[inline(never)]
@@ -188,19 +195,20 @@ impl RawWindow {
         self.engine().flush_window(self.id(), targets, thoroughness, call)
     }
 
-    /// Belongs in every call that a program may repeat until another rank has written.
+    /// Belongs in every call that a program may repeat until another rank has written. Sooner or later it
+    /// fails if the window is revoked.
     #[inline]
-    pub(super) fn pause(&self) {
-        if self.must_pause {
-            self.count_call();
-        }
+    pub(super) fn pause(&self) -> Result<()> {
+        if self.must_pause && self.count_call() { Err(Error::Revoked) } else { Ok(()) }
     }
 
+    /// Returns whether the window was found revoked.
     #[inline(never)]
-    fn count_call(&self) {
+    fn count_call(&self) -> bool {
         thread_local!(static CALLS: Cell<u8> = const { Cell::new(0) });
-        if CALLS.replace(CALLS.get().wrapping_add(1)).is_multiple_of(CALLS_PER_PAUSE) {
+        CALLS.replace(CALLS.get().wrapping_add(1)).is_multiple_of(CALLS_PER_PAUSE) && {
             self.engine().test(|_| None::<()>);
+            self.comm.context.require_unrevoked().is_err()
         }
     }
 
@@ -244,8 +252,10 @@ impl RawWindow {
     }
 
     /// Does what [`wait`](Self::wait) would if that need not block, and returns whether it did.
-    pub(super) fn test(&self, origins: &[usize]) -> bool {
-        self.engine().test_signals(self.id(), origins, Signal::Completed)
+    pub(super) fn test(&self, origins: &[usize]) -> Result<bool> {
+        let is_over = self.engine().test_signals(self.id(), origins, Signal::Completed);
+        let may_go_on = is_over || !self.comm.context.runtime().has_faults();
+        if may_go_on { Ok(is_over) } else { self.comm.context.require_whole().map(|()| false) }
     }
 
     /// A collective call, after which no rank touches this one's part. Only dropping may follow.

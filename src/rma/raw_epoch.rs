@@ -158,11 +158,11 @@ impl<'w> AccessEpoch<'w> {
         let is_done = match &mut access {
             Borrowed::Put(data) => is_locked && raw.put_singly(to, data),
             Borrowed::Get(into) => {
-                raw.pause();
+                raw.pause()?;
                 is_locked && raw.get_singly(to, into)
             }
             Borrowed::Update(..) => {
-                raw.pause();
+                raw.pause()?;
                 false
             }
         };

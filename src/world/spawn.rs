@@ -62,7 +62,8 @@ impl Comm {
     /// and only the root uses `command`. The new ranks find their side with [`parent`](Self::parent).
     ///
     /// A program that is missing, or exits before it has joined its job, is an error on all ranks.
-    /// A later failure in either job ends both, unless it is [survived](Command::survive). A [`local`](crate::local) job cannot spawn.
+    /// A later failure in either job ends both, unless it is [survived](Command::survive).
+    /// A [`local`](crate::local) job cannot spawn.
     ///
     /// ```standalone_crate
     /// use rmpi::op::Sum;
@@ -91,15 +92,16 @@ impl Comm {
     /// the index of its command in [`app`](Self::app).
     #[track_caller]
     pub fn spawn_multiple(&self, root: usize, commands: &[Command]) -> Result<Intercomm> {
-        self.meet(root, false, |rank_state| {
+        self.meet(root, false, |context| {
+            let rank_state = context.rank_state();
             let commands: Vec<_> = commands.iter().map(|command| command.0.clone()).collect();
             let names_hosts = commands.iter().any(|command| command.hosts.is_some());
             let port =
                 Port::open(rank_state, names_hosts || !rank_state.job().network.loopback_only)?;
             let started =
                 rank_state.supervisor().clone().spawn(rank_state, &commands, port.name())?;
-            match on_helper(rank_state, started)? {
-                Ok(Ok(())) => port.next_caller(rank_state),
+            match on_helper(context, started)? {
+                Ok(Ok(())) => port.next_caller(context),
                 Ok(Err(cause)) => Err(Error::Connect(format!("cannot spawn: {cause}"))),
                 Err(_) => Err(Error::Finished),
             }

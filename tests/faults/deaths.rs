@@ -47,8 +47,11 @@ fn calls_that_need_the_dead_name_it_and_the_rest_go_on() {
             0 => assert_eq!([world.recv::<u8>(Any, 0)?.0, world.recv(Any, 0)?.0], [[7], [7]]),
             _ => world.send(0, 0, &[7_u8])?,
         }
+        let living = world.create_group(&world.group().exclude([1])?, 0)?.unwrap();
+        assert_eq!(living.allreduce(1, Sum)?, 3);
+        names(world.create_group(&world.group(), 1), 1);
         let survivors = world.shrink()?;
-        assert_eq!(survivors.allgather(world.rank() as u32)?, [0, 2, 3]);
+        assert_eq!(survivors.allgather(&[world.rank()])?, [0, 2, 3]);
         Ok(())
     });
 }
@@ -87,7 +90,7 @@ fn a_revocation_frees_all_who_wait_even_in_a_job_that_does_not_survive() {
 
 #[test]
 fn a_lock_that_the_dead_holds_is_an_error_or_is_given_back() {
-    for (layout, is_given_back) in layouts().into_iter().zip([false, true, true]) {
+    for (layout, is_given_back) in layouts().into_iter().zip([false, false, true]) {
         // Rank 3 finds the number of its last call by trying.
         let has_held = (1..40).any(|call| {
             let has_held = std::sync::atomic::AtomicBool::new(false);
@@ -111,6 +114,35 @@ fn a_lock_that_the_dead_holds_is_an_error_or_is_given_back() {
         });
         assert!(has_held);
     }
+}
+
+#[test]
+fn locks_among_survivors_go_on_and_a_revocation_ends_polling() {
+    let main = |world: Comm| {
+        let window = world.window::<u64>(1)?;
+        world.agree(0)?;
+        while world.rank() == 3 {
+            world.send(3, 0, &[0_u8])?;
+        }
+        names(world.recv::<u8>(3, 0), 3);
+        for _ in 0..200 {
+            let epoch = window.lock(0)?;
+            epoch.fetch_and_op(0, 0, 1, Sum)?;
+            std::thread::yield_now();
+        }
+        world.agree(0)?;
+        if world.rank() > 0 {
+            let poll = |epoch: rmpi::Epoch<'_, u64>| -> Result<()> {
+                loop {
+                    assert_eq!(epoch.fetch_and_op(0, 0, 0, Sum)?, 600);
+                }
+            };
+            assert!(matches!(window.lock_shared(0).and_then(poll), Err(Error::Revoked)));
+        }
+        world.repair().map(drop)
+    };
+    let main = |world: Comm| if world.size() == 1 { Ok(()) } else { main(world) };
+    assert_eq!(Options::new().kill(3, 2000).local(4, main).unwrap().len(), 4);
 }
 
 #[test]

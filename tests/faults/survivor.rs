@@ -92,6 +92,7 @@ fn use_window(comm: &Comm, len: usize, is_lent: bool) -> Result<bool> {
         epoch.accumulate(target, 0, &ones, Sum)?;
         epoch.end()?;
     }
+    comm.barrier()?;
     let (next, mut theirs) = ((comm.rank() + 1) % comm.size(), vec![0; len]);
     window.fence(|epoch| epoch.get(next, 0, &mut theirs))?;
     Ok(theirs.iter().all(|&sum| sum == comm.size() as u64))

@@ -29,6 +29,7 @@ by_messages! {
     gatherv(root: usize, input: Option<&'a [u8]>, output: BlocksMut<'a>) = algorithm::gather::linear::run;
     scatterv(root: usize, input: Input<'a>, output: Option<&'a mut [u8]>) = algorithm::scatter::linear::run;
     allgather_among(buffer: &'a mut [u8]) = algorithm::allgather::allgather_among;
+    allgather_directly(buffer: &'a mut [u8]) = algorithm::allgather::directly;
     alltoall_sparse(messages: &'a [(usize, &'a [u8])]) -> Vec<(usize, Vec<u8>)>
         = algorithm::alltoall::sparse::run;
     neighbor_exchange(neighbors: &'a Neighbors, input: Input<'a>, output: BlocksMut<'a>)

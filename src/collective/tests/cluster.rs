@@ -92,14 +92,15 @@ impl Cluster {
             }
             let runtime = Runtime::new(Peer::new(rank), size, router, Crowding::of(2, 1)).unwrap();
             job.rank = rank;
-            Arc::new(Context::world(&RankState::new(
+            Context::world(&RankState::new(
                 runtime,
                 job.clone(),
                 Arc::new(NoLauncher),
                 None,
                 None,
                 (false, None),
-            )))
+            ))
+            .register()
         };
         Self { weather, ranks: (0..size).map(wire).collect(), network }
     }

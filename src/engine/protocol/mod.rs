@@ -386,6 +386,7 @@ impl Protocol {
         if let Some(handler) = &mut self.handler {
             handler.lose(&mut self.transfers, peer);
         }
+        self.fail_hopeless_agreements();
     }
 
     /// Ends all communication. Nonblocking collectives fail by their own steps.

@@ -12,7 +12,7 @@ use crate::fabric::Peer;
 use crate::fabric::router::Referee;
 
 /// Hears that a peer has revoked a communicator, without the engine's lock.
-pub(crate) type Revoker = Arc<dyn Fn(u64) + Send + Sync>;
+pub(crate) type Revoker = Arc<dyn Fn(u64, bool) + Send + Sync>;
 
 #[derive(Default)]
 pub(super) struct Survival {
@@ -23,11 +23,11 @@ pub(super) struct Survival {
 }
 
 /// The engine drops it once it has let go of its lock.
-struct Revocation(Revoker, u64);
+struct Revocation(Revoker, u64, bool);
 
 impl Drop for Revocation {
     fn drop(&mut self) {
-        self.0(self.1);
+        self.0(self.1, self.2);
     }
 }
 
@@ -113,7 +113,15 @@ impl Protocol {
         let Survival { faults, agreements, .. } = &mut self.survival;
         let context = origin.key.context.unmarked();
         agreements.begin((&mut self.transfers, faults), (context, electorate), (id, ballot));
+        self.fail_hopeless_agreements();
         id
+    }
+
+    pub(super) fn fail_hopeless_agreements(&mut self) {
+        let Survival { faults, agreements, .. } = &mut self.survival;
+        for (id, error) in agreements.take_hopeless(&self.transfers.channels, faults) {
+            self.operations_mut().fail(id, error);
+        }
     }
 
     #[cold]
@@ -125,10 +133,13 @@ impl Protocol {
                     let about = (context, number, is_decision);
                     self.survival.agreements.hear(&mut self.transfers, from, about, tally);
                 }
-                Some(Note::Revocation(communicator)) => {
+                Some(Note::Revocation { communicator, is_deep }) => {
                     if let Some(revoker) = self.survival.revoker.clone() {
-                        self.operations_mut()
-                            .drop_later(Box::new(Revocation(revoker, communicator)));
+                        self.operations_mut().drop_later(Box::new(Revocation(
+                            revoker,
+                            communicator,
+                            is_deep,
+                        )));
                     }
                 }
                 None => self.reject(from, "a note that makes no sense"),

@@ -18,6 +18,7 @@ use foldhash::HashMap;
 
 use super::faults::Faults;
 use super::note::{Note, Tally};
+use crate::Error;
 use crate::engine::channel::{Channels, Transfers};
 use crate::engine::context_id::ContextId;
 use crate::engine::operation::OpId;
@@ -194,6 +195,24 @@ impl Agreements {
                 series.into_iter().for_each(|series| series.advance(votes, transfers));
             }
         }
+    }
+
+    /// Gives up those that wait for a member that is lost and not known to be dead, each with the cause.
+    pub(in crate::engine) fn take_hopeless(
+        &mut self,
+        channels: &Channels,
+        faults: &Faults,
+    ) -> Vec<(OpId, Error)> {
+        let mut hopeless = Vec::new();
+        for (peer, error) in channels.losses().filter(|&(peer, _)| !faults.is_dead(peer)) {
+            let has_it = |it: &&mut Series| it.electorate.members.iter().any(|it| it.0 == peer);
+            for series in self.series.values_mut().filter(has_it) {
+                let ids = series.undecided.drain(..).map(|it| it.0);
+                let ids = ids.chain(series.decided.drain(..).map(|it| it.0));
+                hopeless.extend(ids.map(|id| (id, error.clone())));
+            }
+        }
+        hopeless
     }
 
     /// A peer has died.

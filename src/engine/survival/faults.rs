@@ -51,6 +51,8 @@ impl Faults {
     fn look_up(&self, key: Key) -> Option<&Error> {
         let fault = self.of(key.context)?;
         fault.all.as_ref().or(match key {
+            // Only some members make such a call, and each waits only for those that it hears from.
+            _ if key.context.is_collective() && key.context.is_aside() => None,
             _ if key.context.is_collective() => fault.collectives.as_ref(),
             Key { source: ANY, .. } => fault.wildcards.as_ref(),
             _ => None,

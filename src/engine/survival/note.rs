@@ -28,7 +28,7 @@ pub(in crate::engine) enum Note {
     /// In the agreement of that `number`, on the communicator that the receiver knows as `context`.
     Tally { context: ContextId, number: u64, is_decision: bool, tally: Tally },
     /// With the name that all members have for the communicator.
-    Revocation(u64),
+    Revocation { communicator: u64, is_deep: bool },
 }
 
 const VOTE: u64 = 0;
@@ -38,7 +38,9 @@ const REVOCATION: u64 = 2;
 impl Note {
     pub(in crate::engine) fn encode(&self) -> Vec<u8> {
         let words = match self {
-            Self::Revocation(communicator) => vec![REVOCATION, *communicator],
+            &Self::Revocation { communicator, is_deep } => {
+                vec![REVOCATION, communicator, is_deep.into()]
+            }
             Self::Tally { context, number, is_decision, tally } => {
                 let kind = if *is_decision { DECISION } else { VOTE };
                 let ([one, other], dead) = (tally.flags.map(u64::from), tally.dead.len() as u64);
@@ -63,7 +65,9 @@ impl Note {
     pub(in crate::engine) fn decode(bytes: &[u8]) -> Option<Self> {
         let words = Vec::from_iter(bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes));
         match words[..] {
-            [REVOCATION, communicator] => Some(Self::Revocation(communicator)),
+            [REVOCATION, communicator, depth] => {
+                Some(Self::Revocation { communicator, is_deep: depth > 0 })
+            }
             [
                 kind @ (VOTE | DECISION),
                 context,

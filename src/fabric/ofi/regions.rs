@@ -12,7 +12,6 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 
@@ -25,15 +24,10 @@ use crate::sys::ofi::{Motion, Registration};
 /// Of all transfers together. It leaves bounce buffers for packets.
 pub(super) const CHUNKS_IN_FLIGHT_MAX: usize = 32;
 
-/// A provider in software goes on with a write until it has read what the dead rank's kernel sends.
-const SOCKET_AFTERLIFE: Duration = Duration::from_millis(200);
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Writer {
     Active,
     AskedToStop,
-    /// Since then.
-    Lost(Instant),
     Stopped,
 }
 
@@ -45,8 +39,6 @@ struct Sink {
 
 #[derive(Default)]
 pub(super) struct Regions {
-    /// If the rank must outlive a peer: for how long that one's writes may still arrive.
-    afterlife: Option<Duration>,
     last_id: u64,
     sinks: HashMap<u64, Sink>,
     windows: HashMap<u64, Registration>,
@@ -66,11 +58,6 @@ fn deregister(links: &mut Links, registration: Registration) -> io::Result<()> {
 }
 
 impl Regions {
-    pub(super) fn new(survives: bool, is_card: bool) -> Self {
-        let afterlife = if is_card { Duration::ZERO } else { SOCKET_AFTERLIFE };
-        Self { afterlife: survives.then_some(afterlife), ..Self::default() }
-    }
-
     pub(super) fn is_moving(&self) -> bool {
         !self.sinks.is_empty() || !self.transfers.is_empty()
     }
@@ -224,27 +211,19 @@ impl Regions {
             peer
         } else {
             let Some(sink) = self.sinks.get_mut(&id) else { return Ok(true) };
-            let afterlife = self.afterlife.filter(|_| links.address_of(sink.peer).is_none());
-            match (sink.writer, afterlife) {
-                (Writer::Active | Writer::AskedToStop, Some(_)) => {
-                    sink.writer = Writer::Lost(Instant::now())
-                }
-                (Writer::Active, None) => {
-                    links.tell(sink.peer, Kind::Close, id);
-                    sink.writer = Writer::AskedToStop;
-                }
-                (Writer::AskedToStop, None) => {}
-                (Writer::Lost(since), Some(afterlife)) if since.elapsed() < afterlife => {}
-                (Writer::Lost(_) | Writer::Stopped, _) => {
+            match sink.writer {
+                Writer::Active => links.tell(sink.peer, Kind::Close, id),
+                Writer::AskedToStop => {}
+                Writer::Stopped => {
                     let sink = self.sinks.remove(&id).expect("it was just found");
                     return deregister(links, sink.registration).map(|()| true);
                 }
             }
+            sink.writer = Writer::AskedToStop;
             sink.peer
         };
         let lost = || io::Error::other("a rank was lost in the middle of a transfer over ofi");
-        let may_wait = self.afterlife.is_some() || links.address_of(peer).is_some();
-        may_wait.then_some(false).ok_or_else(lost)
+        links.address_of(peer).map(|_| false).ok_or_else(lost)
     }
 
     /// The endpoint is gone.

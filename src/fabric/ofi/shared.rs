@@ -11,11 +11,13 @@ use tokio::sync::Notify;
 
 use super::links::{Links, Notice};
 use super::regions::Regions;
-use super::transport::LOCKED_BYTES_MIN;
 use crate::fabric::{Offload, Peer, Rdma, RemoteKey, Target};
 use crate::sys::limits::locked_bytes_max;
 use crate::sys::ofi::{Atomic, Endpoint, Motion};
 use crate::sys::poll::Event;
+
+/// rxm pins about half of this for itself, but only once packets flow, when a refusal would be a hang.
+pub(super) const LOCKED_BYTES_MIN: usize = 64 << 20;
 
 /// Keeps a job's endpoints open, though never called again, until the last in this process has halted.
 /// The shm provider would otherwise unmap memory that the other ranks of a `local` job still use.
@@ -127,13 +129,12 @@ pub(super) struct Shared {
 impl Shared {
     pub(super) fn new(
         links: Links,
-        regions: Regions,
         retirement: Option<Arc<Retirement>>,
         (timeout, offload): (Duration, Offload),
     ) -> io::Result<Self> {
         let state = State {
             links,
-            regions,
+            regions: Regions::default(),
             notices: Vec::new(),
             retirement,
             was_polled: false,

@@ -13,8 +13,8 @@ use super::card::{self, Wish};
 use super::driver::Driver;
 use super::links::{Counts, Links, Payload};
 use super::packet::Kind;
-use super::regions::{CHUNKS_IN_FLIGHT_MAX, Regions};
-use super::shared::{Retirement, Shared};
+use super::regions::CHUNKS_IN_FLIGHT_MAX;
+use super::shared::{LOCKED_BYTES_MIN, Retirement, Shared};
 use crate::fabric::transport::{Capabilities, Handle, Receiver, Transport};
 use crate::fabric::{Offload, PROTOCOL_VERSION, Peer, Rdma};
 use crate::sys::limits::locked_bytes_max;
@@ -29,8 +29,6 @@ const PACKET_BYTES: usize = 16 << 10;
 const SOCKET_PACKET_BYTES: usize = 65 << 10;
 /// The bounce buffers of each direction.
 const BUFFERS: usize = 64;
-/// rxm pins about half of this for itself, but only once packets flow, when a refusal would be a hang.
-pub(super) const LOCKED_BYTES_MIN: usize = 64 << 20;
 /// Before the helper runs, the pause between two calls of the provider.
 const START_NAP: Duration = Duration::from_micros(200);
 
@@ -46,6 +44,7 @@ pub(crate) struct Member {
 }
 
 pub(crate) struct Ofi {
+    survives: bool,
     shared: Arc<Shared>,
     /// What two ranks must have in common, in words.
     dialect: String,
@@ -118,14 +117,9 @@ impl Ofi {
         let (name, descriptor) = (endpoint.name()?, endpoint.wait_descriptor()?);
         let links =
             Links::new((Peer::new(member.rank), token), endpoint, buffers, member.survives)?;
-        let shared = Arc::new(Shared::new(
-            links,
-            Regions::new(member.survives, is_card),
-            retirement,
-            (member.timeout, offload),
-        )?);
+        let shared = Arc::new(Shared::new(links, retirement, (member.timeout, offload))?);
         helper.spawn(task(Driver::new(shared.clone(), descriptor).run()));
-        Ok(Self { shared, dialect, place, name, arrivals: Vec::new() })
+        Ok(Self { shared, dialect, place, name, arrivals: Vec::new(), survives: member.survives })
     }
 
     /// The provider and its card, in words.
@@ -256,7 +250,8 @@ impl Transport for Ofi {
     }
 
     fn rdma(&self) -> Option<Arc<dyn Rdma>> {
-        Some(self.shared.clone())
+        // Only closing the endpoint takes memory back from a transfer whose other end is lost.
+        (!self.survives).then(|| self.shared.clone() as _)
     }
 
     fn traffic(&self, Handle(with): Handle) -> Flow {

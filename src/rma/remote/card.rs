@@ -6,12 +6,10 @@
 //! The target's engine cannot refuse such an access. So where the owner may hold references into its
 //! part, an origin uses the card only while it holds the part's lock, and unlocks only once that is over.
 
-use std::collections::VecDeque;
-use std::ops::Range;
-
 use super::engine::WindowEngine;
 use super::op::COPIED_BYTES_MAX;
 use super::origin::{Access, Address, Revoker, Until};
+use super::registry::CardAccess;
 use super::synchronise::Call;
 use crate::Result;
 use crate::data::RegionMut;
@@ -22,24 +20,6 @@ use crate::sys::ofi::{Atomic, Motion};
 
 /// An origin waits rather than have more under way in one window.
 const UNDER_WAY_MAX: usize = 64;
-
-pub(super) struct CardAccess {
-    id: OpId,
-    pub(super) rank: usize,
-    range: Range<usize>,
-    writes: bool,
-    /// The program's buffer is free already.
-    pub(super) is_copied: bool,
-}
-
-/// What an origin keeps for one window.
-#[derive(Default)]
-pub(super) struct Card {
-    /// By rank: the parts that this rank's card reaches.
-    targets: Box<[Option<Target>]>,
-    /// Oldest first. Some may be done.
-    under_way: VecDeque<CardAccess>,
-}
 
 impl WindowEngine<'_> {
     pub(crate) fn use_card(&mut self, window: u64, targets: Box<[Option<Target>]>) {

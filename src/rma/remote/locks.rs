@@ -15,8 +15,12 @@ impl Service<'_> {
     pub(super) fn handle_signal(&mut self, peer: Peer, rma: RmaOp) -> Result<(), Violation> {
         let (id, rank) = (rma.window, rma.rank as usize);
         let Some(window) = self.window_of(peer, &rma) else {
-            // These may come after a rank that nobody needs frames from has dropped its window.
-            let is_late = matches!(rma.opcode, Opcode::Nudge | Opcode::Posted | Opcode::Completed);
+            // These may come after a rank that nobody needs frames from has dropped its window, or has freed it
+            // in a call that failed elsewhere.
+            let is_late = matches!(
+                rma.opcode,
+                Opcode::Nudge | Opcode::Posted | Opcode::Completed | Opcode::Left
+            );
             return is_late
                 .then_some(())
                 .ok_or("an RMA operation for a window that does not exist");

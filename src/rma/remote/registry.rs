@@ -1,17 +1,17 @@
 //! The windows that a rank's engine knows, and how a window's members agree on its end.
 
 use std::any::Any;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::card::Card;
 use super::op::{Opcode, RmaOp};
 use crate::Error;
 use crate::data::op::atomic::Kernels;
 use crate::engine::{Channels, Frame, OpId, Operations, Transfers};
-use crate::fabric::{ExposedRegion, Peer, RemoteKey};
+use crate::fabric::{ExposedRegion, Peer, RemoteKey, Target};
 use crate::rma::control::{Control, Turn, Updater};
 use crate::rma::holds::{Holds, Members};
 use crate::rma::span::Span;
@@ -26,6 +26,24 @@ pub(crate) type Published = (ExposedRegion, Keeper);
 pub(crate) trait Backing: Any + Send + Sync {
     fn own_control(&self) -> &Control;
     fn own_updater(&self) -> Updater<'_>;
+}
+
+pub(super) struct CardAccess {
+    pub(super) id: OpId,
+    pub(super) rank: usize,
+    pub(super) range: Range<usize>,
+    pub(super) writes: bool,
+    /// The program's buffer is free already.
+    pub(super) is_copied: bool,
+}
+
+/// What an origin keeps of one window for its card.
+#[derive(Default)]
+pub(super) struct Card {
+    /// By rank: the parts that this rank's card reaches.
+    pub(super) targets: Box<[Option<Target>]>,
+    /// Oldest first. Some may be done.
+    pub(super) under_way: VecDeque<CardAccess>,
 }
 
 /// What a rank tells its engine of a new window.

@@ -201,7 +201,7 @@ impl Window {
     #[inline]
     pub fn sync(&self) {
         fence(SeqCst);
-        self.raw.pause();
+        let _ = self.raw.pause();
     }
 
     /// `MPI_Win_post`.
@@ -247,7 +247,7 @@ impl Window {
     /// `MPI_Win_test`.
     pub fn test(&self) -> Result<bool> {
         let origins = self.take_origins()?;
-        let is_over = self.raw.test(&origins);
+        let is_over = self.raw.test(&origins)?;
         *hold(&self.epochs.posted) = (!is_over).then_some(origins);
         Ok(is_over)
     }

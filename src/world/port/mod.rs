@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use self::handshake::Name;
 use crate::collective;
 use crate::comm::Meeting;
-use crate::context::RankState;
+use crate::context::{Context, RankState};
 use crate::fabric::tcp::{answering, fresh_nonce};
 use crate::p2p::round::{Kind, Signature};
 use crate::sys::poll::task;
@@ -88,11 +88,13 @@ impl Port {
         open().map_err(|cause| Error::Connect(format!("cannot open a port: {cause}")))
     }
 
-    pub(super) fn next_caller(&self, rank_state: &RankState) -> Result<TcpStream> {
+    pub(super) fn next_caller(&self, context: &Context) -> Result<TcpStream> {
         let callers = self.callers.clone();
-        let caller = on_helper(rank_state, async move {
-            handshake::accept_next(&mut *callers.lock().await).await
-        })?;
+        let caller =
+            on_helper(
+                context,
+                async move { handshake::accept_next(&mut *callers.lock().await).await },
+            )?;
         caller.map_err(|cause| Error::Connect(format!("cannot accept on the port: {cause}")))
     }
 }
@@ -118,11 +120,11 @@ impl Comm {
     #[track_caller]
     pub fn accept<'p>(&self, root: usize, port: impl Into<Option<&'p Port>>) -> Result<Intercomm> {
         let port = port.into().filter(|_| self.rank() == root);
-        self.meet(root, port.is_some_and(|port| port.is_across_hosts), |rank_state| {
+        self.meet(root, port.is_some_and(|port| port.is_across_hosts), |context| {
             let missing = || {
                 Error::Argument(format!("rank {root} is the root of an accept, but has no port"))
             };
-            port.ok_or_else(missing)?.next_caller(rank_state)
+            port.ok_or_else(missing)?.next_caller(context)
         })
     }
 
@@ -134,11 +136,11 @@ impl Comm {
     #[track_caller]
     pub fn connect(&self, root: usize, name: &str) -> Result<Intercomm> {
         let name = Name::parse(name).filter(|_| self.rank() == root);
-        self.meet(root, name.as_ref().is_some_and(Name::is_across_hosts), |rank_state| {
+        self.meet(root, name.as_ref().is_some_and(Name::is_across_hosts), |context| {
             let name = name.ok_or_else(|| {
                 Error::Argument("a port's name looks like `rmpi:TOKEN@ADDRESS:PORT`".into())
             })?;
-            let stream = on_helper(rank_state, handshake::call(name))?;
+            let stream = on_helper(context, handshake::call(name))?;
             stream.map_err(|cause| Error::Connect(format!("cannot connect to the port: {cause}")))
         })
     }
@@ -175,17 +177,17 @@ impl Comm {
         &self,
         root: usize,
         across_hosts: bool,
-        reach: impl FnOnce(&RankState) -> Result<TcpStream>,
+        reach: impl FnOnce(&Context) -> Result<TcpStream>,
     ) -> Result<Intercomm> {
-        let (rank_state, mut reach, mut line) = (self.context.rank_state(), Some(reach), None);
+        let (context, mut reach, mut line) = (&*self.context, Some(reach), None);
         let swap = |ours: &[u8]| {
             let mut stream = match line.take() {
                 Some(stream) => stream,
-                None => reach.take().expect("a meeting ends at its first error")(rank_state)?,
+                None => reach.take().expect("a meeting ends at its first error")(context)?,
             };
             let ours = ours.to_vec();
             let theirs;
-            (theirs, line) = on_helper(rank_state, async move {
+            (theirs, line) = on_helper(context, async move {
                 (handshake::swap(&mut stream, ours).await, Some(stream))
             })?;
             theirs.map_err(|cause| {
@@ -204,20 +206,20 @@ impl Intercomm {
     }
 }
 
-/// Waits for `work` outside the engine, as a rank that computes does: no message can end the wait.
+/// Waits for `work` outside the engine, as a rank that computes does: no message can end the wait, but a
+/// failure in `context` does.
 pub(super) fn on_helper<T: Send + 'static>(
-    rank_state: &RankState,
+    context: &Context,
     work: impl Future<Output = T> + Send + 'static,
 ) -> Result<T> {
     let (mut owner, (done, outcome)) = (JoinSet::new(), blocking::channel());
-    owner.spawn_on(task(async move { drop(done.send(work.await)) }), rank_state.helper()?);
+    owner
+        .spawn_on(task(async move { drop(done.send(work.await)) }), context.rank_state().helper()?);
     loop {
         match outcome.recv_timeout(FAILURE_CHECK_INTERVAL) {
             Ok(value) => return Ok(value),
             Err(blocking::RecvTimeoutError::Disconnected) => return Err(Error::Finished),
-            Err(blocking::RecvTimeoutError::Timeout) => {
-                rank_state.runtime().enter().obstacle(None).map_or(Ok(()), Err)?
-            }
+            Err(blocking::RecvTimeoutError::Timeout) => context.require_whole()?,
         }
     }
 }

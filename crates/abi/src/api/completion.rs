@@ -103,9 +103,7 @@ impl Batch {
         for (place, index) in places {
             let Some(request) = self.active(index) else { continue };
             record(&mut failures, place, request, request.conclude_unlocked(mode));
-            let stays = |(at, error): &(usize, Error)| {
-                *at == place && error.code() == X_ERR_PROC_FAILED_PENDING
-            };
+            let stays = |failure: &(usize, Error)| failure.0 == place && is_pending(failure);
             if mode == CompletionMode::Complete && !failures.iter().any(stays) {
                 request.retire(self.requests.at(index))?;
             }
@@ -164,7 +162,7 @@ impl Batch {
     fn all_flagged(self, flag: Out<i32>, statuses: Statuses) -> Result<Failures> {
         flag.check()?;
         let failures = self.all_from(0, statuses)?;
-        flag.set(failures.is_some().into())?;
+        flag.set(failures.as_ref().is_some_and(|it| !it.iter().any(is_pending)).into())?;
         Ok(failures.unwrap_or_default())
     }
 
@@ -184,7 +182,9 @@ impl Batch {
         flag(engine.is_some())?;
         let Some((engine, found)) = engine.zip(found) else { return Ok(()) };
         index.set(found as i32)?;
-        as_error(self.conclude(engine, [(0, found)].into_iter(), status.as_array())?)
+        let failures = self.conclude(engine, [(0, found)].into_iter(), status.as_array())?;
+        flag(!failures.iter().any(is_pending))?;
+        as_error(failures)
     }
 
     #[track_caller]
@@ -207,6 +207,11 @@ impl Batch {
             done.len(),
         )
     }
+}
+
+/// Whether the request goes on, and has only been stalled by a death.
+fn is_pending((_, error): &(usize, Error)) -> bool {
+    error.code() == X_ERR_PROC_FAILED_PENDING
 }
 
 /// For a call that completes one request.

@@ -9,6 +9,7 @@ static void wildcards_stall_until_the_death_is_acknowledged(MPI_Request *pending
     MPI_Status status;
     int flag, count;
     CHECK(MPI_Wait(pending, &status) == MPIX_ERR_PROC_FAILED_PENDING);
+    CHECK(MPI_Test(pending, &flag, &status) == MPIX_ERR_PROC_FAILED_PENDING && !flag);
     CHECK(MPI_Waitall(1, pending, &status) == MPI_ERR_IN_STATUS);
     CHECK(status.MPI_ERROR == MPIX_ERR_PROC_FAILED_PENDING && *pending != MPI_REQUEST_NULL);
     CHECK(MPI_Recv(&flag, 1, MPI_INT, MPI_ANY_SOURCE, 1, WORLD, &status) == MPIX_ERR_PROC_FAILED);

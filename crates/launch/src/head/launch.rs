@@ -238,7 +238,6 @@ impl Head {
 
     pub(super) fn hosts_are_lost(&mut self, hosts: &[usize], cause: &str) {
         hosts.iter().for_each(|&host| self.roster.set_state(host, State::Absent));
-        self.survival.lost_hosts.extend(hosts);
         let hosts: HashSet<usize> = hosts.iter().copied().collect();
         for number in Vec::from_iter(self.jobs.keys().copied()) {
             let Some(job) = self.jobs.get(&number) else { continue };
@@ -248,6 +247,7 @@ impl Head {
             }
             for (rank, _) in lost {
                 if self.would_survive(number, rank) {
+                    self.survival.lost_hosts.extend(&hosts);
                     self.bury(number, rank, 1, cause);
                 }
                 self.rank_is_gone(number, rank);

@@ -197,24 +197,57 @@ impl Head {
         }
     }
 
-    /// Kills one end of each connection that stays broken, beginning with the rank that most others accuse.
+    /// Kills one end of each connection that stays broken, beginning with the rank that has most of them.
     pub(super) fn judge_suspects(&mut self, now: Instant) {
         while self.survival.deadline().is_some_and(|due| due <= now) {
             let mut open = std::mem::take(&mut self.survival.suspicions);
             open.retain(|it| self.is_living(it.accuser) && self.is_living(it.accused));
-            let mut counts = HashMap::<Member, usize>::new();
-            open.iter().for_each(|it| *counts.entry(it.accused).or_default() += 1);
             let is_due = open.first().is_some_and(|oldest| oldest.due <= now);
-            if let Some(worst) = open.iter().max_by_key(|it| counts[&it.accused]).filter(|_| is_due)
-            {
-                let (accuser, culprit) = (worst.accuser, worst.accused);
-                let complaint = self.blame(accuser.0, accuser.1, &worst.cause);
+            let is_mortal = |(number, rank)| self.would_survive(number, rank);
+            if let Some((culprit, worst)) = most_cut_off(&open, is_mortal).filter(|_| is_due) {
+                let complaint = self.blame(worst.accuser.0, worst.accuser.1, &worst.cause);
                 let verdict = format!("is cut off, and will be killed. {complaint}");
                 self.console.say(&self.blame(culprit.0, culprit.1, &verdict));
                 self.kill(culprit.0, culprit.1);
                 open.retain(|it| it.accuser != culprit && it.accused != culprit);
+            } else if is_due {
+                // The job is ending.
+                open.clear();
             }
             self.survival.suspicions = open;
         }
+    }
+}
+
+/// Of two that are alike, the accused. With it comes a suspicion that involves it.
+fn most_cut_off(
+    suspicions: &[Suspicion],
+    is_mortal: impl Fn(Member) -> bool,
+) -> Option<(Member, &Suspicion)> {
+    let ends = suspicions.iter().flat_map(|it| [(it.accuser, it), (it.accused, it)]);
+    let mut counts = HashMap::<Member, usize>::new();
+    ends.clone().for_each(|(end, _)| *counts.entry(end).or_default() += 1);
+    ends.filter(|&(end, _)| is_mortal(end))
+        .max_by_key(|&(end, it)| (counts[&end], end == it.accused))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rank_with_most_broken_connections_goes_even_if_nobody_accuses_it() {
+        let culprit = |pairs: &[(usize, usize)]| {
+            let suspicion = |&(one, other)| Suspicion {
+                due: Instant::now(),
+                accuser: (0, one),
+                accused: (0, other),
+                cause: String::new(),
+            };
+            most_cut_off(&Vec::from_iter(pairs.iter().map(suspicion)), |_| true).unwrap().0.1
+        };
+        assert_eq!(culprit(&[(0, 1)]), 1);
+        assert_eq!(culprit(&[(0, 1), (0, 2), (0, 3)]), 0);
+        assert_eq!(culprit(&[(1, 0), (2, 0), (2, 3), (3, 0)]), 0);
     }
 }

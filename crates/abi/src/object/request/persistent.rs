@@ -135,7 +135,10 @@ impl Persistent {
             return fail!(ERR_REQUEST, "the request is not a partitioned receive");
         };
         partitions.check(partition)?;
-        Ok(process::get()?.driver.lock().test(&mut |tickets| self.is_done(tickets)))
+        let mut engine = process::get()?.driver.lock();
+        let is_done = engine.test(&mut |tickets| self.is_done(tickets));
+        let outcome = self.flight().and_then(Flight::ticket).and_then(|ticket| engine.peek(ticket));
+        outcome.and_then(|it| it.error).map_or(Ok(is_done), |error| Err((*error).into()))
     }
 
     pub(super) fn is_done(&self, tickets: &Tickets<'_>) -> bool {

@@ -72,7 +72,7 @@ def median_ratios(samples: Samples, name: str, rivals: Sequence[str] = PEER_NAME
 
 
 def comparisons(entrants: Sequence[Entrant]) -> dict[str, tuple[str, Sequence[str]]]:
-    """By heading, an entrant and its rivals: each of ours and the peers, each build and the base, and each API and C."""
+    """By heading, an entrant and its rivals: each of ours and the peers, each build and the base, each API and C."""
     names = ours(entrants)
     found: dict[str, tuple[str, Sequence[str]]] = {}
     if len(names) < len(entrants):

@@ -4,7 +4,7 @@ import hashlib
 import sys
 
 import h5py  # type: ignore[import-not-found]
-import numpy as np  # type: ignore[import-not-found]
+import numpy as np
 from mpi4py import MPI  # type: ignore[import-not-found]
 
 BLOCK = 96

@@ -1,6 +1,6 @@
 """Solves a Poisson problem with PETSc, by conjugate gradients and by MUMPS, and prints what it found."""
 
-import numpy as np  # type: ignore[import-not-found]
+import numpy as np
 from petsc4py import PETSc  # type: ignore[import-not-found]
 
 EDGE = 48

@@ -18,7 +18,7 @@ type Label = (u64, usize);
 
 /// Each rank's latest state, which outlives the rank: a partner on another node keeps a copy.
 ///
-/// A process makes one, and keeps it across [repairs](Comm::repair). That has an example.
+/// A process makes one, and keeps it across [repairs](Comm::repair). `docs/survival.md` has an example.
 #[derive(Default)]
 pub struct Checkpoint {
     states: BTreeMap<Label, Vec<u8>>,

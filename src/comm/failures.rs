@@ -21,8 +21,8 @@ pub struct Agreement {
 
 /// # Failures
 ///
-/// Ranks die only in a job that is started with `rmpirun --survive`. [`repair`](Self::repair) has the
-/// usual way to go on, and `docs/survival.md` all the rules.
+/// Ranks die only in a job that is started with `rmpirun --survive`. [`repair`](Self::repair) is the
+/// usual way to go on, and `docs/survival.md` has the rules.
 impl Comm {
     /// Makes every rank's calls on this communicator fail with [`Error::Revoked`], those that wait now and
     /// all later ones. It is no collective call. Only the methods of this section still work.

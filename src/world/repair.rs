@@ -44,34 +44,15 @@ impl Comm {
     /// Once a member has died, the call revokes this communicator and all that was made from it, which
     /// frees the ranks that still wait there.
     ///
+    /// `docs/survival.md` has the loop around it, with a [`Checkpoint`](crate::Checkpoint).
+    ///
     /// ```
-    /// use rmpi::{Checkpoint, Comm, Options, Result, op::Sum};
-    ///
-    /// fn count(comm: &Comm, checkpoint: &mut Checkpoint) -> Result<u64> {
-    ///     let (mut step, mut total) = checkpoint.restore(comm)?.unwrap_or((0, 0));
-    ///     while step < 10 {
-    ///         (step, total) = (step + 1, total + comm.allreduce(1, Sum)?);
-    ///         checkpoint.save(comm, &(step, total))?;
-    ///     }
-    ///     Ok(total)
-    /// }
-    ///
-    /// let totals = Options::new().kill(2, 25).local(4, |world| {
-    ///     let (mut repaired, mut checkpoint) = (world.repair()?, Checkpoint::new());
-    ///     loop {
-    ///         let outcome = count(&repaired.comm, &mut checkpoint);
-    ///         if outcome.as_ref().is_err_and(|error| !error.is_failure()) {
-    ///             return outcome;
-    ///         }
-    ///         // Also after a success, since another rank may have failed.
-    ///         repaired = repaired.comm.repair()?;
-    ///         if repaired.replaced.is_empty() {
-    ///             return outcome;
-    ///         }
-    ///     }
-    /// })?;
-    /// assert_eq!(totals, [40; 4]);
-    /// # Ok::<(), rmpi::Error>(())
+    /// let sizes = rmpi::Options::new().kill(2, 1).local(4, |world| {
+    ///     let repaired = world.repair()?;
+    ///     assert_eq!(repaired.replaced, [2]);
+    ///     repaired.comm.allreduce(1, rmpi::op::Sum)
+    /// });
+    /// assert_eq!(sizes.unwrap(), [4; 4]);
     /// ```
     #[track_caller]
     pub fn repair(&self) -> Result<Repaired> {

@@ -1,10 +1,41 @@
 //! What the survivors' calls do, in jobs of threads with a rank that is killed at a chosen call.
 
+use std::io::Write;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+
 use rmpi::op::Sum;
 use rmpi::{Any, Checkpoint, Comm, Error, Fabrics, Options, Result};
 
-use crate::support::Scratch;
+use crate::support::{DEADLINE, Scratch};
 use crate::survivor::Work;
+
+trait InTime {
+    /// [`Options::local`], under a deadline: nothing proves a deadlock that involves a replacement.
+    fn in_time<T: Send>(
+        &self,
+        ranks: usize,
+        main: impl Fn(Comm) -> Result<T> + Sync,
+    ) -> Result<Vec<T>>;
+}
+
+impl InTime for Options {
+    fn in_time<T: Send>(
+        &self,
+        ranks: usize,
+        main: impl Fn(Comm) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let ((_running, ended), name) =
+            (channel::<()>(), format!("{:?} hangs with {self:?}", std::thread::current().name()));
+        std::thread::spawn(move || {
+            if ended.recv_timeout(DEADLINE) == Err(RecvTimeoutError::Timeout) {
+                // The test harness would swallow `eprintln!`.
+                let _ = writeln!(std::io::stderr(), "{name}");
+                std::process::abort();
+            }
+        });
+        self.local(ranks, main)
+    }
+}
 
 fn layouts() -> [Options; 3] {
     let tcp = Options::new().fabrics(Fabrics::Tcp);
@@ -25,7 +56,7 @@ fn names<T>(outcome: Result<T>, dead: usize) {
 fn without_rank_1(main: impl Fn(Comm) -> Result<()> + Sync) {
     for layout in layouts() {
         let main = |world: Comm| if world.rank() == 1 { world.barrier() } else { main(world) };
-        assert_eq!(layout.kill(1, 1).local(4, main).unwrap().len(), 3);
+        assert_eq!(layout.kill(1, 1).in_time(4, main).unwrap().len(), 3);
     }
 }
 
@@ -84,7 +115,7 @@ fn a_revocation_frees_all_who_wait_even_in_a_job_that_does_not_survive() {
             assert_eq!(other.allreduce(1, Sum)?, comm.shrink()?.allreduce(1, Sum)?);
             Ok(())
         };
-        options.local(4, main).unwrap();
+        options.in_time(4, main).unwrap();
     }
 }
 
@@ -109,7 +140,7 @@ fn a_lock_that_the_dead_holds_is_an_error_or_is_given_back() {
                 }
                 Ok(())
             };
-            layout.clone().kill(3, call).local(4, main).unwrap();
+            layout.clone().kill(3, call).in_time(4, main).unwrap();
             has_held.into_inner()
         });
         assert!(has_held);
@@ -142,7 +173,7 @@ fn locks_among_survivors_go_on_and_a_revocation_ends_polling() {
         world.repair().map(drop)
     };
     let main = |world: Comm| if world.size() == 1 { Ok(()) } else { main(world) };
-    assert_eq!(Options::new().kill(3, 2000).local(4, main).unwrap().len(), 4);
+    assert_eq!(Options::new().kill(3, 2000).in_time(4, main).unwrap().len(), 4);
 }
 
 #[test]
@@ -159,7 +190,7 @@ fn a_program_recovers_from_a_death_at_any_call() {
         }
         println!("{options:?}");
         let main = |world: Comm| work.survive(world.repair()?.comm, |steps| steps == STEPS);
-        let outcomes = options.local(4, main).unwrap();
+        let outcomes = options.in_time(4, main).unwrap();
         assert_eq!(outcomes.len(), 4);
         assert!(outcomes.iter().all(|&(steps, losses)| steps == STEPS && (are_two || losses == 0)));
     }
@@ -170,7 +201,7 @@ fn a_checkpoint_outlives_a_node_but_not_both_its_copies() {
     // The ranks make far fewer calls before they begin to die.
     let restore = |options: Options, victims: [usize; 2]| {
         let options = victims.iter().fold(options, |all, &victim| all.kill(victim, 1000));
-        options.local(4, |world| {
+        options.in_time(4, |world| {
             let (mut repaired, mut checkpoint) = (world.repair()?, Checkpoint::new());
             if !repaired.is_new() {
                 assert_eq!(checkpoint.restore::<String>(&repaired.comm)?, None);
@@ -197,7 +228,7 @@ fn a_deadlock_among_survivors_is_reported_with_the_dead() {
         let _ = world.barrier();
         world.recv::<u8>(1 - world.rank(), 0).map(drop)
     };
-    let report = Options::new().kill(2, 1).local(3, main).unwrap_err().to_string();
+    let report = Options::new().kill(2, 1).in_time(3, main).unwrap_err().to_string();
     assert!(
         report.contains("cycle: rank 0 -> 1 -> 0") && report.contains("rank 2: dead"),
         "{report}"

@@ -115,6 +115,7 @@ impl Operation {
         let lost_message = self.runtime.enter().revoke(self.id);
         if let (OnDrop::Cancel(site), true) = (self.on_drop, lost_message)
             && !std::thread::panicking()
+            && !self.runtime.has_faults()
         {
             eprintln!(
                 "rmpi: warning: the receive posted at {site} was dropped after its match, so a message is lost"

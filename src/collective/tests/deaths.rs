@@ -70,6 +70,16 @@ impl Trial {
     }
 }
 
+/// A dead rank's unfinished collective keeps its engine alive.
+impl Drop for Trial {
+    fn drop(&mut self) {
+        for runtime in self.comms.iter().map(|comm| comm.context.runtime()) {
+            runtime.enter().shut_down(Error::Finished);
+            while runtime.progress() {}
+        }
+    }
+}
+
 /// Calls `try_with` on a new cluster for every victim and every tick, until the kill comes after the end.
 /// It returns when the last survivor was done.
 fn at_every_tick(nodes: &Nodes, seed: u64, mut try_with: impl FnMut(&Trial, &[Kill]) -> usize) {

@@ -47,12 +47,15 @@ fn memory_goes_back_once_all_ranks_have_dropped_the_window() {
     const BYTES: usize = 77 << 20;
     let mappings = || {
         let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
-        let length = |line: &str| {
-            let (start, end) = line.split_once(' ')?.0.split_once('-')?;
-            Some(usize::from_str_radix(end, 16).ok()? - usize::from_str_radix(start, 16).ok()?)
+        // Registering a part with a card can split its mapping, so this counts the last pieces.
+        let end_in_file = |line: &str| {
+            let hex = |word| usize::from_str_radix(word, 16).ok();
+            let mut fields = line.split(' ');
+            let ((start, end), offset) = (fields.next()?.split_once('-')?, fields.nth(1)?);
+            Some(hex(end)? - hex(start)? + hex(offset)?)
         };
         let windows = maps.lines().filter(|line| line.contains("rmpi-window"));
-        windows.filter_map(length).filter(|&bytes| bytes > 2 * BYTES).count()
+        windows.filter_map(end_in_file).filter(|&bytes| bytes > 2 * BYTES).count()
     };
     Layout::Mixed.run(6, |world| {
         let window = world.window::<u8>(BYTES)?;

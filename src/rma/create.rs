@@ -300,6 +300,7 @@ impl RawWindow {
             flavor: flavor as usize,
             address: receiver.iter().flatten().map(Receiver::address).next().unwrap_or_default(),
         };
+        WindowEngine::enter(parent.runtime()).expect_window();
         let parts = allgather(parent, own)?;
         let site = std::panic::Location::caller();
         check_alike(&parts, rank, plan.element.is_some()).map_err(|error| error.at(site))?;

@@ -36,6 +36,11 @@ impl<'r> WindowEngine<'r> {
         service(self)
     }
 
+    /// Has the engine take the frames of windows. A member may leave one whose making has failed here.
+    pub(crate) fn expect_window(&mut self) {
+        self.service();
+    }
+
     /// Serves `part` from now on. No member may use the window before all have done this.
     pub(crate) fn open_window(&mut self, of: Registration, part: Option<(Span, Keeper)>) {
         self.service().open(of, part);

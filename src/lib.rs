@@ -49,6 +49,7 @@ mod engine;
 mod error;
 pub mod fabric;
 mod file;
+mod locked;
 mod observe;
 #[doc(hidden)]
 pub mod offload_support;

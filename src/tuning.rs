@@ -3,8 +3,9 @@
 //! `RMPI_TUNING` forces them, so that any machine can run every path and a failure can be replayed.
 //! Each is one rank's own choice: the ranks of a job need not agree.
 
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard};
 
+use crate::locked::Locked;
 use crate::sys::cpu;
 
 const VARIABLE: &str = "RMPI_TUNING";
@@ -123,7 +124,7 @@ impl Tuning {
     }
 
     pub(crate) fn draft() -> MutexGuard<'static, Draft> {
-        DRAFT.lock().unwrap_or_else(PoisonError::into_inner)
+        DRAFT.locked()
     }
 
     /// Makes them final, and says what is wrong with `RMPI_TUNING`. A rank must not start if anything is.

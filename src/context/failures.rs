@@ -4,7 +4,7 @@
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use foldhash::HashSet;
 use rmpi_launch::survival::{News, Request};
@@ -13,6 +13,7 @@ use super::extension::Extension;
 use super::{Context, Members, RankState};
 use crate::engine::{Engine, Fault, Key};
 use crate::fabric::Peer;
+use crate::locked::Locked;
 use crate::{Error, Result};
 
 /// What a communicator keeps for failures.
@@ -28,10 +29,6 @@ pub(super) struct Standing {
     arrival: Extension,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl RankState {
     /// Has the engine leave broken connections to the launcher, and pass revocations on.
     pub(super) fn take_fault_reports(self: &Arc<Self>) {
@@ -43,7 +40,7 @@ impl RankState {
             else {
                 return false;
             };
-            let mut referred = lock(&referred);
+            let mut referred = referred.locked();
             let suspect = || Request::Suspect { process, cause: cause.to_string() };
             referred.contains(&process) || supervisor.ask(suspect()) && referred.insert(process)
         };
@@ -56,7 +53,7 @@ impl RankState {
 
     /// Asks the launcher for news, once.
     pub(crate) fn watch_for_deaths(&self) {
-        if !std::mem::replace(&mut lock(&self.hearsay).is_watching, true) {
+        if !std::mem::replace(&mut self.hearsay.locked().is_watching, true) {
             self.supervisor().ask(Request::Watch);
         }
     }
@@ -65,7 +62,7 @@ impl RankState {
         let mut engine = self.runtime().enter();
         // What the dead have sent is as good as anybody's.
         engine.drain(|_| false);
-        let mut hearsay = lock(&self.hearsay);
+        let mut hearsay = self.hearsay.locked();
         match news {
             News::Death { process, cause } => hearsay.deaths.push((process, cause)),
             News::Revocation { communicator, is_deep } => {
@@ -95,19 +92,19 @@ impl RankState {
     }
 
     fn bury_the_dead(&self, engine: &mut Engine) {
-        for (process, cause) in &lock(&self.hearsay).deaths {
+        for (process, cause) in &self.hearsay.locked().deaths {
             self.directory.find(*process).into_iter().for_each(|peer| engine.bury(peer, cause));
         }
     }
 
     /// Has [`next_of_repair`](Self::next_of_repair) give the news of `repair`, or no more.
     pub(crate) fn follow_repair(&self, repair: u64, follows: bool) {
-        let repairs = &mut lock(&self.hearsay).repairs;
+        let repairs = &mut self.hearsay.locked().repairs;
         drop(if follows { repairs.insert(repair, Vec::new()) } else { repairs.remove(&repair) });
     }
 
     pub(crate) fn next_of_repair(&self, repair: u64) -> Option<News> {
-        let mut hearsay = lock(&self.hearsay);
+        let mut hearsay = self.hearsay.locked();
         hearsay.repairs.get_mut(&repair).filter(|heard| !heard.is_empty()).map(|it| it.remove(0))
     }
 }
@@ -160,7 +157,7 @@ impl Context {
     }
 
     fn has_revoked_ancestor(&self) -> bool {
-        let revocations = &lock(&self.rank_state.hearsay).revocations;
+        let revocations = &self.rank_state.hearsay.locked().revocations;
         self.standing.ancestors.iter().any(|name| revocations.get(name) == Some(&true))
     }
 
@@ -198,7 +195,7 @@ impl Context {
 
     fn assess(&self, engine: &mut Engine) {
         let Standing { owner, acknowledged, .. } = &self.standing;
-        let is_named = |name| lock(&self.rank_state.hearsay).revocations.contains_key(&name);
+        let is_named = |name| self.rank_state.hearsay.locked().revocations.contains_key(&name);
         let is_revoked = is_named(self.common_name())
             || owner.get().copied().is_some_and(is_named)
             || self.has_revoked_ancestor();
@@ -228,7 +225,7 @@ impl Context {
     /// Revokes it on all its members, and if that `is_deep`, all that was made from it.
     pub(crate) fn revoke(&self, is_deep: bool) {
         let (rank_state, communicator) = (&self.rank_state, self.common_name());
-        let known = lock(&rank_state.hearsay).revocations.get(&communicator).copied();
+        let known = rank_state.hearsay.locked().revocations.get(&communicator).copied();
         if known.is_some_and(|was_deep| was_deep || !is_deep) {
             return;
         }

@@ -10,7 +10,7 @@
 use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
@@ -23,6 +23,7 @@ use super::directory::{Directory, ForeignPeer, Hold};
 use crate::engine::{ContextId, Runtime};
 use crate::fabric::tcp::{Contact, Identity, Keyring, Tcp};
 use crate::fabric::{Fabric, Inbox, Peer};
+use crate::locked::Locked;
 use crate::sys::poll::task;
 use crate::{Error, Result};
 
@@ -50,10 +51,6 @@ struct Connections {
     peers: HashMap<u64, HashMap<u32, Peer>>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl ForeignNetwork {
     pub(super) fn new(
         runtime: Arc<Runtime>,
@@ -71,7 +68,9 @@ impl ForeignNetwork {
     /// Whether this rank has, or has had, a peer on another host.
     pub(crate) fn is_across_hosts(&self) -> bool {
         !self.job.network.loopback_only
-            || lock(&self.connections)
+            || self
+                .connections
+                .locked()
                 .as_ref()
                 .is_some_and(|connections| connections.is_across_hosts)
     }
@@ -118,14 +117,14 @@ impl ForeignNetwork {
 
     fn tcp_address(&self, across_hosts: bool) -> io::Result<Vec<u8>> {
         let helper = self.helper()?;
-        match &mut *lock(&self.connections) {
+        match &mut *self.connections.locked() {
             Some(connections) => {
                 if across_hosts && !connections.is_across_hosts {
                     let (listener, addresses) = self.listen(true)?;
-                    lock(&connections.tcp).listen_too(listener, &addresses, helper)?;
+                    connections.tcp.locked().listen_too(listener, &addresses, helper)?;
                     connections.is_across_hosts = true;
                 }
-                Ok(lock(&connections.tcp).address())
+                Ok(connections.tcp.locked().address())
             }
             absent => {
                 let me = Identity { job: self.job.id, rank: self.job.rank as u32 };
@@ -152,7 +151,7 @@ impl ForeignNetwork {
     /// The peers behind `addresses`, some of which may be new.
     pub(crate) fn admit(self: &Arc<Self>, addresses: &[Address]) -> Result<(Arc<[Peer]>, Hold)> {
         let (mut connections, mut hold, mut lowest_vacant) =
-            (lock(&self.connections), Hold::default(), 0);
+            (self.connections.locked(), Hold::default(), 0);
         connections.iter_mut().for_each(|connections| connections.sweep(self));
         let admit = |address: &Address| {
             let (rank, invalid) =
@@ -184,7 +183,7 @@ impl ForeignNetwork {
     /// Lets go of foreign peers after a `disconnect`.
     pub(crate) fn dismiss(&self, hold: Hold) {
         hold.0.into_iter().for_each(|foreign| foreign.has_left.store(true, Ordering::Relaxed));
-        lock(&self.connections).iter_mut().for_each(|connections| connections.sweep(self));
+        self.connections.locked().iter_mut().for_each(|connections| connections.sweep(self));
     }
 }
 
@@ -194,7 +193,9 @@ async fn watch(owner: Weak<ForeignNetwork>) {
     loop {
         tokio::time::sleep(WATCH_INTERVAL).await;
         let Some(owner) = owner.upgrade() else { return };
-        if !lock(&owner.connections)
+        if !owner
+            .connections
+            .locked()
             .as_mut()
             .is_some_and(|connections| connections.dial_awaited(&owner))
         {
@@ -207,7 +208,7 @@ impl Connections {
     /// Returns whether any foreign peer is still untried.
     fn dial_awaited(&mut self, owner: &ForeignNetwork) -> bool {
         let awaited: HashSet<Peer> = owner.runtime.enter().awaited_peers().collect();
-        let mut tcp = lock(&self.tcp);
+        let mut tcp = self.tcp.locked();
         awaited.into_iter().for_each(|peer| tcp.reach(peer));
         let mut peers = self.peers.values().flat_map(HashMap::values);
         self.is_watched = peers.any(|&peer| tcp.is_untried(peer));
@@ -247,7 +248,7 @@ impl Connections {
         owner.runtime.progress();
         for (peer, foreign) in owner.directory.unheld_foreign_peers() {
             let mut engine = owner.runtime.enter();
-            let is_gone = match lock(&self.tcp).contact(peer) {
+            let is_gone = match self.tcp.locked().contact(peer) {
                 Contact::Untried => foreign.has_left.load(Ordering::Relaxed),
                 Contact::Live => false,
                 Contact::Lost => true,
@@ -256,7 +257,7 @@ impl Connections {
                 continue;
             }
             let (job, rank) = (foreign.process.job, foreign.process.rank);
-            lock(&self.tcp).forget(Identity { job, rank });
+            self.tcp.locked().forget(Identity { job, rank });
             drop(engine);
             owner.directory.remove(peer);
             let ranks = self.peers.get_mut(&job).expect("it was admitted");
@@ -281,19 +282,19 @@ impl Fabric for SharedTcp {
     }
 
     fn address(&self) -> Vec<u8> {
-        lock(&self.tcp).address()
+        self.tcp.locked().address()
     }
 
     fn add_peer(&mut self, peer: Peer, address: &[u8]) -> io::Result<()> {
-        lock(&self.tcp).add_peer(peer, address)
+        self.tcp.locked().add_peer(peer, address)
     }
 
     fn send(&mut self, peer: Peer, parts: &[IoSlice<'_>]) -> io::Result<usize> {
-        lock(&self.tcp).send(peer, parts)
+        self.tcp.locked().send(peer, parts)
     }
 
     fn poll(&mut self, inbox: &mut dyn Inbox) -> bool {
-        lock(&self.tcp).poll(inbox)
+        self.tcp.locked().poll(inbox)
     }
 
     fn descriptor(&self) -> BorrowedFd<'_> {
@@ -301,10 +302,10 @@ impl Fabric for SharedTcp {
     }
 
     fn prepare_to_park(&mut self) -> bool {
-        lock(&self.tcp).prepare_to_park()
+        self.tcp.locked().prepare_to_park()
     }
 
     fn unpark(&mut self) {
-        lock(&self.tcp).unpark();
+        self.tcp.locked().unpark();
     }
 }

@@ -13,7 +13,7 @@ mod node_map;
 mod rank_state;
 mod series;
 
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 pub(crate) use self::address::{Address, pack, unpack};
 pub(crate) use self::directory::Hold;
@@ -28,6 +28,7 @@ use self::series::Calls;
 pub(crate) use self::series::{Recollection, Series, is_apart, place_in_series};
 use crate::engine::{ContextId, Runtime};
 use crate::fabric::Peer;
+use crate::locked::Locked;
 use crate::{Error, Result};
 
 pub(crate) struct Context {
@@ -246,11 +247,11 @@ impl Context {
 
     /// The name that the program has given it.
     pub(crate) fn name(&self) -> Option<Box<str>> {
-        self.name.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.name.locked().clone()
     }
 
     pub(crate) fn set_name(&self, name: &str) {
-        *self.name.lock().unwrap_or_else(PoisonError::into_inner) = Some(name.into());
+        *self.name.locked() = Some(name.into());
     }
 
     /// What reports call it: a communicator or a window.

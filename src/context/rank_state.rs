@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use rmpi_launch::rank::{Command, Job};
 use rmpi_launch::survival::Request;
@@ -18,6 +18,7 @@ use super::members::Members;
 use crate::engine::{ContextId, Runtime};
 use crate::fabric::Peer;
 use crate::fabric::shm::Node;
+use crate::locked::Locked;
 use crate::{Error, Result};
 
 /// Comes once all the ranks of a spawned job have joined it, or says why they never will.
@@ -90,10 +91,6 @@ struct Registry {
     parent: Mutex<Option<Arc<Context>>>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl RankState {
     pub(crate) fn new(
         runtime: Arc<Runtime>,
@@ -161,11 +158,11 @@ impl RankState {
     }
 
     pub(crate) fn callers(&self) -> Callers {
-        *lock(&self.callers)
+        *self.callers.locked()
     }
 
     pub(crate) fn declare_callers(&self, callers: Callers) {
-        *lock(&self.callers) = callers;
+        *self.callers.locked() = callers;
     }
 
     pub(crate) fn directory(&self) -> &Directory {
@@ -197,17 +194,17 @@ impl RankState {
     /// The intercommunicator to the job that spawned this one. It keeps this state alive, so
     /// whoever ends the rank must take it out.
     pub(crate) fn parent(&self) -> MutexGuard<'_, Option<Arc<Context>>> {
-        lock(&self.registry.parent)
+        self.registry.parent.locked()
     }
 
     /// The rank's live communicators.
     pub(crate) fn contexts(&self) -> Vec<Arc<Context>> {
-        lock(&self.registry.all).iter().filter_map(Weak::upgrade).collect()
+        self.registry.all.locked().iter().filter_map(Weak::upgrade).collect()
     }
 
     /// The communicator that holds only this rank.
     pub(crate) fn alone(self: &Arc<Self>) -> Arc<Context> {
-        let mut known = lock(&self.registry.alone);
+        let mut known = self.registry.alone.locked();
         known.upgrade().unwrap_or_else(|| {
             let members = Members::new([Peer::new(self.job.rank)].into(), [ContextId::SELF].into());
             let context = Context::new(self, 0, members, None).register();
@@ -217,7 +214,7 @@ impl RankState {
     }
 
     pub(super) fn register(&self, context: &Arc<Context>) {
-        let mut all = lock(&self.registry.all);
+        let mut all = self.registry.all.locked();
         if all.len() == all.capacity() {
             all.retain(|context| context.strong_count() > 0);
             let live = all.len();

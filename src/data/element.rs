@@ -3,9 +3,11 @@
 use std::any::TypeId;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use bytemuck::{CheckedBitPattern, NoUninit, Zeroable};
+
+use crate::locked::Locked;
 
 /// A type that travels as its bytes: every [`bytemuck::Pod`], such as numbers, arrays of them and
 /// `#[repr(C)]` structs that derive it; and `bool` and `char`, which are validated on arrival.
@@ -103,7 +105,7 @@ impl ElementType {
         let class = SIZE_BITS.partition_point(|&bits| bytes >> bits > 0);
         let hash = (fingerprint << SIZE_BITS[class]) % (1 << CLASS_SHIFT);
         let code = DERIVED | (class as u32) << CLASS_SHIFT | hash | bytes as u32;
-        FIELDS.lock().unwrap_or_else(PoisonError::into_inner).entry(code).or_insert(fields);
+        FIELDS.locked().entry(code).or_insert(fields);
         Self(code)
     }
 
@@ -174,7 +176,7 @@ impl fmt::Display for ElementType {
         match PRIMITIVES.get(self.0 as usize) {
             Some((name, _)) => f.write_str(name),
             None if self.0 < DERIVED => write!(f, "structs of {} bytes", self.bytes()),
-            None => match FIELDS.lock().unwrap_or_else(PoisonError::into_inner).get(&self.0) {
+            None => match FIELDS.locked().get(&self.0) {
                 Some(fields) => write!(f, "structs of {fields}"),
                 None => write!(f, "structs of {} bytes with other fields", self.bytes()),
             },

@@ -10,10 +10,11 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use super::view::Access;
 use crate::data::{Region, RegionMut};
+use crate::locked::Locked;
 use crate::sys::errno;
 use crate::sys::file::{self as system, FileSystem, Lock};
 
@@ -154,7 +155,7 @@ impl Disk {
         if range.is_empty() || !(self.is_on_nfs || self.is_atomic.load(Acquire)) {
             return Ok(None);
         }
-        let turn = self.locker.lock().unwrap_or_else(PoisonError::into_inner);
+        let turn = self.locker.locked();
         let kind = if writes || !self.access_mode.read { Lock::Exclusive } else { Lock::Shared };
         system::lock(&self.file, range, kind).map_err(|error| {
             let cause = format!("atomic mode and NFS need locks, but locking failed: {error}");

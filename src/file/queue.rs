@@ -9,6 +9,8 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use crate::locked::Locked;
+
 /// Who makes a call, in MPI's terms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Coordination {
@@ -40,7 +42,7 @@ pub(super) struct Queue {
 
 impl Queue {
     fn backlog(&self) -> MutexGuard<'_, Backlog> {
-        self.backlog.lock().unwrap_or_else(PoisonError::into_inner)
+        self.backlog.locked()
     }
 
     pub(super) fn is_idle(&self) -> bool {

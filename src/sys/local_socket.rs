@@ -6,11 +6,12 @@
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
 use super::random::random;
+use crate::locked::Locked;
 
 /// With its name, once it has one.
 type Socket = (OwnedFd, Option<u64>);
@@ -19,7 +20,7 @@ type Socket = (OwnedFd, Option<u64>);
 static GIVEN: OnceLock<Mutex<VecDeque<Socket>>> = OnceLock::new();
 
 fn given() -> Option<MutexGuard<'static, VecDeque<Socket>>> {
-    Some(GIVEN.get()?.lock().unwrap_or_else(PoisonError::into_inner))
+    Some(GIVEN.get()?.locked())
 }
 
 /// From now on, uses only these sockets, unless there are none.

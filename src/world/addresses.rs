@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use rmpi_launch::rank::{AddressBook, Job};
 
 use crate::context::{RankState, pack, unpack};
 use crate::fabric::tcp;
+use crate::locked::Locked;
 
 /// What a rank says of ofi.
 #[derive(PartialEq, Eq)]
@@ -103,7 +104,7 @@ impl OnDemand {
     }
 
     fn hosts(&self) -> MutexGuard<'_, Hosts> {
-        self.hosts.lock().unwrap_or_else(PoisonError::into_inner)
+        self.hosts.locked()
     }
 
     fn read<T>(&self, rank: usize, part: impl FnOnce(Record<'_>) -> T) -> io::Result<T> {

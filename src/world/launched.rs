@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::os::fd::AsFd;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 use std::time::Duration;
 
 use rmpi_launch::diagnosis::Inquiry;
@@ -21,6 +21,7 @@ use super::watch_tree::{Relay, Side};
 use super::{Failure, Options, run_main};
 use crate::context::{RankState, Started, Supervisor};
 use crate::engine::Runtime;
+use crate::locked::Locked;
 use crate::observe::diagnosis::{Threads, second_runtime};
 use crate::observe::profile::{FallbackSubscriber, Uploader, capture_spans};
 use crate::sys::poll::task;
@@ -215,7 +216,7 @@ impl World {
 
 impl Launcher {
     fn spawns(&self) -> MutexGuard<'_, HashMap<u64, oneshot::Sender<Result<(), String>>>> {
-        self.spawns.lock().unwrap_or_else(PoisonError::into_inner)
+        self.spawns.locked()
     }
 
     /// Has `rmpirun` look for deadlocks. Under other launchers, or none, the ranks look for their own.

@@ -26,6 +26,7 @@ pub use self::repair::Repaired;
 pub use self::spawn::Command;
 pub use self::threads::ThreadPlaces;
 use crate::error::with_sources;
+use crate::locked::Locked;
 use crate::{Comm, Error, Result};
 
 /// Runs `main` as this process's rank of the job, with the world communicator.
@@ -113,7 +114,7 @@ impl Options {
             let runtime = world.context.runtime().clone();
             let value = main(world)?;
             let has_failed = nested::is_error(&value) && runtime.enter().obstacle(None).is_none();
-            results.lock().unwrap_or_else(PoisonError::into_inner).push((rank, value, has_failed));
+            results.locked().push((rank, value, has_failed));
             Ok(())
         });
         let results = results.into_inner().unwrap_or_else(PoisonError::into_inner);

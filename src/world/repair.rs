@@ -4,12 +4,13 @@
 //! member gives it an address and gets the roster. None goes on before all have admitted that, so that
 //! nobody dials a rank that does not expect it.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rmpi_launch::survival::{News, ProcessId, Request, Slot};
 
 use crate::context::{Address, Context, Members, RankState};
 use crate::engine::{Need, Wait};
+use crate::locked::Locked;
 use crate::{Comm, Error, Result};
 
 /// The outcome of [`Comm::repair`].
@@ -81,7 +82,7 @@ impl Comm {
     pub(super) fn join_repair(&self) -> Result<()> {
         let Some(slot) = self.context.rank_state().job().slot else { return Ok(()) };
         let repaired = meet(&self.context, slot, Vec::new())?;
-        *self.joined().0.lock().unwrap_or_else(PoisonError::into_inner) = Some(repaired);
+        *self.joined().0.locked() = Some(repaired);
         Ok(())
     }
 
@@ -90,7 +91,7 @@ impl Comm {
     }
 
     fn take_joined(&self) -> Option<Repaired> {
-        self.joined().0.lock().unwrap_or_else(PoisonError::into_inner).take()
+        self.joined().0.locked().take()
     }
 }
 

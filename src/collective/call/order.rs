@@ -4,11 +4,12 @@
 //! by whom. A correct program can look the same, so this only warns.
 
 use std::cmp::Ordering;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use crate::Result;
 use crate::context::Context;
 use crate::error::function_at;
+use crate::locked::Locked;
 use crate::p2p::round::{Kind, Round, describe_call};
 use crate::sys::cpu::kernel_thread_id;
 
@@ -70,7 +71,7 @@ impl History {
 
 fn history(context: &Context) -> MutexGuard<'_, History> {
     let history: &Mutex<History> = context.checks().get_or_init(Mutex::default);
-    history.lock().unwrap_or_else(PoisonError::into_inner)
+    history.locked()
 }
 
 impl Trend {

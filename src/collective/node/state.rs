@@ -1,13 +1,14 @@
 //! What node collectives keep for each communicator and for each rank, and the audit of calls that
 //! nobody had to read.
 
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::segment::{FLAT_MEMBERS_MAX, Pool, Segments, Summary};
 use crate::context::Context;
 use crate::data::ElementType;
 use crate::engine::{ContextId, Guard, Lock, Queue};
 use crate::fabric::{PROTOCOL_VERSION, Peer};
+use crate::locked::Locked;
 use crate::p2p::round::{Round, describe_call};
 use crate::{Error, Result};
 
@@ -64,8 +65,7 @@ impl State {
         let mut blocking = Line::default();
         if context.id() == ContextId::WORLD
             && let Some(shared) = Shared::of(context)
-            && let Some(segments) =
-                shared.world_segments.lock().unwrap_or_else(PoisonError::into_inner).take()
+            && let Some(segments) = shared.world_segments.locked().take()
         {
             blocking.install(context, shared, segments);
         }

@@ -5,7 +5,9 @@
 
 use std::collections::BTreeSet;
 use std::panic::Location;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
+
+use crate::locked::Locked;
 
 const MARK: &[u8] = b"\xffrmpi-check\xff";
 
@@ -60,7 +62,7 @@ impl Note<'_> {
         let text = format!(
             "rmpi: warning: an object from rank {from} is received as another type\n{ends}"
         );
-        if SHOWN.lock().unwrap_or_else(PoisonError::into_inner).insert(ends) {
+        if SHOWN.locked().insert(ends) {
             eprint!("{text}");
         }
     }

@@ -4,7 +4,7 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError, Weak};
 use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
@@ -12,6 +12,7 @@ use tokio::sync::Notify;
 use super::links::{Links, Notice};
 use super::regions::Regions;
 use crate::fabric::{Offload, Peer, Rdma, RemoteKey, Target};
+use crate::locked::Locked;
 use crate::sys::limits::locked_bytes_max;
 use crate::sys::ofi::{Atomic, Endpoint, Motion};
 use crate::sys::poll::Event;
@@ -26,7 +27,7 @@ pub(super) struct Retirement(Mutex<Vec<Endpoint>>);
 impl Retirement {
     pub(super) fn of_job(token: u64) -> Arc<Self> {
         static BY_JOB: Mutex<Vec<(u64, Weak<Retirement>)>> = Mutex::new(Vec::new());
-        let mut jobs = BY_JOB.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut jobs = BY_JOB.locked();
         jobs.retain(|(_, retirement)| retirement.strong_count() > 0);
         let known = jobs.iter().filter(|(job, _)| *job == token).find_map(|(_, it)| it.upgrade());
         known.unwrap_or_else(|| {
@@ -97,9 +98,7 @@ impl State {
     pub(super) fn halt(&mut self, cause: &io::Error) {
         let endpoint = self.links.halt(cause);
         match self.retirement.take() {
-            Some(retired) => {
-                retired.0.lock().unwrap_or_else(PoisonError::into_inner).extend(endpoint)
-            }
+            Some(retired) => retired.0.locked().extend(endpoint),
             None => drop(endpoint),
         }
         self.notices.clear();
@@ -153,7 +152,7 @@ impl Shared {
 
     #[inline]
     pub(super) fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.locked()
     }
 
     pub(super) fn try_lock(&self) -> Option<MutexGuard<'_, State>> {

@@ -7,7 +7,7 @@
 
 use std::num::NonZeroU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use foldhash::HashMap;
 
@@ -16,6 +16,7 @@ use super::detour;
 use super::node::Node;
 use super::segment::{REGIONS, RegionEntry};
 use crate::fabric::{Copied, Grant, Peer, RemoteKey, RemoteMemory};
+use crate::locked::Locked;
 use crate::sys::remote::Process;
 
 const READ: u32 = 1;
@@ -47,7 +48,7 @@ impl ExposedRegions {
     }
 
     fn vacant(&self) -> MutexGuard<'_, Vec<usize>> {
-        self.vacant.lock().unwrap_or_else(PoisonError::into_inner)
+        self.vacant.locked()
     }
 
     fn own_entry(&self, index: usize) -> &RegionEntry {

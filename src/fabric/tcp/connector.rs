@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::AsFd;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
@@ -19,6 +19,7 @@ use super::handshake::Nonce;
 use super::keyring::{Identity, Keyring};
 use super::mailbox::Mailbox;
 use super::silence;
+use crate::locked::Locked;
 use crate::sys::limits::{self, Limit};
 use crate::sys::random::random;
 use crate::sys::tcp;
@@ -66,7 +67,7 @@ impl Connector {
     }
 
     pub(super) fn pair(&self, peer: Identity) -> watch::Sender<PairState> {
-        let mut pairs = self.pairs.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut pairs = self.pairs.locked();
         pairs.entry(peer).or_default().clone()
     }
 

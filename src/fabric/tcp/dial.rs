@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -13,6 +13,7 @@ use tokio::time::{sleep, timeout};
 use super::connector::{Connector, fresh_nonce, with_advice};
 use super::handshake::{self, CHALLENGE_BYTES, Handshake, Preamble, Refusal};
 use super::keyring::Identity;
+use crate::locked::Locked;
 use crate::sys::poll::task;
 
 /// How long an address has before the next is tried beside it. Longer favours the first address,
@@ -87,7 +88,7 @@ struct Route {
 
 impl Route {
     fn trouble(&self) -> MutexGuard<'_, String> {
-        self.trouble.lock().unwrap_or_else(PoisonError::into_inner)
+        self.trouble.locked()
     }
 
     /// Dials until the pair is connected or the address proves useless.

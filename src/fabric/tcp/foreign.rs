@@ -2,12 +2,12 @@
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
-use std::sync::PoisonError;
 
 use tokio::runtime::Handle;
 
 use super::{Identity, Link, Tcp, accept, answering, encode_address};
 use crate::fabric::Peer;
+use crate::locked::Locked;
 use crate::sys::poll::task;
 
 /// How far a pair of ranks has come.
@@ -63,6 +63,6 @@ impl Tcp {
         if let Some(peer) = self.peers.remove(&identity) {
             self.links[peer.index()] = Link::Unknown;
         }
-        self.connector.pairs.lock().unwrap_or_else(PoisonError::into_inner).remove(&identity);
+        self.connector.pairs.locked().remove(&identity);
     }
 }

@@ -4,9 +4,10 @@ use std::io;
 use std::mem;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use super::keyring::Identity;
+use crate::locked::Locked;
 use crate::sys::poll::Event;
 
 /// The one connection to a rank, or why dialing it failed.
@@ -57,6 +58,6 @@ impl Mailbox {
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<Outcome>> {
-        self.outcomes.lock().unwrap_or_else(PoisonError::into_inner)
+        self.outcomes.locked()
     }
 }

@@ -12,9 +12,10 @@
 
 use std::io;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use crate::locked::Locked;
 use crate::sys::cpu::kernel_thread_id;
 use crate::sys::ofi;
 use crate::sys::thread::{self, Status};
@@ -37,7 +38,7 @@ const ALL_MARKS: u64 = ((1 << SIGNALS) - 1) << (FIRST_SIGNAL - 1);
 static LIVE_MARKS: Mutex<Vec<u64>> = Mutex::new(Vec::new());
 
 fn live_marks() -> MutexGuard<'static, Vec<u64>> {
-    LIVE_MARKS.lock().unwrap_or_else(PoisonError::into_inner)
+    LIVE_MARKS.locked()
 }
 
 /// The threads of one rank.
@@ -100,7 +101,7 @@ impl Threads {
             let may_act = |&id: &u32| id != kernel_thread_id() && !is_of_library(id);
             return Some(thread::ids()?.filter(may_act).collect());
         };
-        let mut latest = scan.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut latest = scan.latest.locked();
         if latest.0 != inquiry {
             let give_up = Instant::now() + SETTLING_PATIENCE;
             let read = |id| settled_status(id, give_up).transpose();

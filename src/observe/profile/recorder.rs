@@ -3,7 +3,7 @@
 //! Its lock may be taken under the engine's, and nothing runs under it but this module.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::ThreadId;
 
 use foldhash::HashMap;
@@ -12,6 +12,7 @@ use rmpi_launch::profile::{Event, Passage, Records, SiteTotals, Timing, Totals, 
 use super::awaits::Awaits;
 use super::journal::{Journal, Track, label_of};
 use crate::engine::{Name, Observer, OpId, Timed};
+use crate::locked::Locked;
 
 /// The slice that spans a rank's whole run.
 const RUN: Name = Name::unplaced("run");
@@ -125,7 +126,7 @@ impl Recorder {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.locked()
     }
 
     pub(super) fn enter_span(&self, name: Name, fields: &str) {

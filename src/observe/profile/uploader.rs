@@ -1,6 +1,6 @@
 //! Takes a rank's records to the launcher, and compares their clocks.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use rmpi_launch::profile::{RECORD_VARIABLE, Records, RoundTrip, clock_name};
@@ -9,6 +9,7 @@ use tokio::sync::Notify;
 
 use super::Recorder;
 use crate::engine::Observer;
+use crate::locked::Locked;
 use crate::{Error, Result};
 
 /// A longer period loses more of a killed rank's records; a shorter one disturbs a running rank more.
@@ -57,7 +58,7 @@ impl Uploader {
     }
 
     fn round_trips(&self) -> MutexGuard<'_, Option<Vec<RoundTrip>>> {
-        self.round_trips.lock().unwrap_or_else(PoisonError::into_inner)
+        self.round_trips.locked()
     }
 
     /// Runs on the helper thread, for as long as that does.

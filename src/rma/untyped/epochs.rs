@@ -1,12 +1,13 @@
 //! Which calls a C program's open epochs allow.
 
 use std::panic::Location;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicIsize, fence};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::Window;
 use crate::engine::Exclusion;
+use crate::locked::Locked;
 use crate::p2p::round::Kind;
 use crate::rma::remote::Thoroughness;
 use crate::rma::targets::{TargetState, TargetStates};
@@ -26,10 +27,6 @@ pub(super) struct Epochs {
     is_fenced: AtomicBool,
     started: Mutex<Vec<usize>>,
     posted: Mutex<Option<Vec<usize>>>,
-}
-
-fn hold<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cold]
@@ -76,7 +73,7 @@ impl Epochs {
     }
 
     fn require_no_post(&self) -> Result<()> {
-        match *hold(&self.posted) {
+        match *self.posted.locked() {
             Some(_) => refuse("an epoch from MPI_Win_post is open: call MPI_Win_wait first"),
             None => Ok(()),
         }
@@ -209,7 +206,7 @@ impl Window {
         self.epochs.require_no_post()?;
         let origins = self.ranks_of(origins)?;
         self.raw.post(&origins);
-        *hold(&self.epochs.posted) = Some(origins);
+        *self.epochs.posted.locked() = Some(origins);
         Ok(())
     }
 
@@ -220,7 +217,7 @@ impl Window {
         self.epochs.open(START)?;
         self.raw.start(&targets, Location::caller())?;
         targets.iter().for_each(|&rank| self.epochs.targets.set(rank, TargetState::Open));
-        *hold(&self.epochs.started) = targets;
+        *self.epochs.started.locked() = targets;
         Ok(())
     }
 
@@ -228,13 +225,13 @@ impl Window {
     #[track_caller]
     pub fn complete(&self) -> Result<()> {
         self.epochs.close(START, "MPI_Win_start")?;
-        let targets = std::mem::take(&mut *hold(&self.epochs.started));
+        let targets = std::mem::take(&mut *self.epochs.started.locked());
         targets.iter().for_each(|&rank| self.epochs.targets.set(rank, TargetState::Closed));
         self.raw.complete(&targets, Location::caller())
     }
 
     fn take_origins(&self) -> Result<Vec<usize>> {
-        let origins = hold(&self.epochs.posted).take();
+        let origins = self.epochs.posted.locked().take();
         origins.map_or_else(|| refuse("no epoch from MPI_Win_post is open"), Ok)
     }
 
@@ -248,7 +245,7 @@ impl Window {
     pub fn test(&self) -> Result<bool> {
         let origins = self.take_origins()?;
         let is_over = self.raw.test(&origins)?;
-        *hold(&self.epochs.posted) = (!is_over).then_some(origins);
+        *self.epochs.posted.locked() = (!is_over).then_some(origins);
         Ok(is_over)
     }
 

@@ -1,7 +1,7 @@
 //! Does for ranks that are threads what a launcher does for processes.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, mpsc};
 
 use foldhash::HashMap;
 use rmpi_launch::diagnosis::Report;
@@ -10,6 +10,7 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use crate::context::Supervisor;
 use crate::engine::Runtime;
+use crate::locked::Locked;
 use crate::sys::poll::task;
 use crate::world::bootstrap::Rank;
 use crate::{Error, Result};
@@ -65,7 +66,7 @@ impl LocalJob {
     }
 
     fn roll(&self) -> MutexGuard<'_, Roll> {
-        self.roll.lock().unwrap_or_else(PoisonError::into_inner)
+        self.roll.locked()
     }
 
     fn runtimes(&self) -> Vec<Arc<Runtime>> {

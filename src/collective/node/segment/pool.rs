@@ -10,13 +10,14 @@
 //! a lease in common hold the same list, in which each has a position of its own.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::base::{Base, Lease};
 use super::layout::SEGMENTS;
 use super::tree::FLAT_MEMBERS_MAX;
 use crate::fabric::Peer;
 use crate::fabric::shm::Node;
+use crate::locked::Locked;
 
 /// The segments of one rank that no communicator uses.
 pub(crate) struct Pool {
@@ -42,7 +43,7 @@ impl Pool {
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<(Lease, Vec<Lease>)>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+        self.idle.locked()
     }
 
     pub(crate) fn owner_of(&self, lease: Lease) -> Option<Peer> {

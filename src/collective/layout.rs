@@ -170,12 +170,6 @@ impl<'a> Output<'a> {
         }
     }
 
-    /// Whether [`finish`](Self::finish) has nothing to do.
-    #[inline]
-    pub(super) fn is_unchecked(&self) -> bool {
-        !matches!(self, Self::Whole(bytes) | Self::Placed(bytes, _) if bytes.is_checked())
-    }
-
     /// Fails if bytes arrived that are no valid element.
     #[inline]
     pub(super) fn finish(&mut self) -> Result<()> {

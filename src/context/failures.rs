@@ -11,7 +11,7 @@ use rmpi_launch::survival::{News, Request};
 
 use super::extension::Extension;
 use super::{Context, Members, RankState};
-use crate::engine::{Engine, Fault, Key};
+use crate::engine::{Engine, Fault};
 use crate::fabric::Peer;
 use crate::locked::Locked;
 use crate::{Error, Result};
@@ -19,6 +19,8 @@ use crate::{Error, Result};
 /// What a communicator keeps for failures.
 #[derive(Default)]
 pub(super) struct Standing {
+    /// See [`Context::common_name`].
+    name: OnceLock<u64>,
     /// The names of the communicators that it was made from, in a job that survives.
     pub(super) ancestors: Vec<u64>,
     /// For a plan's own communicator, the name of the program's.
@@ -126,10 +128,12 @@ impl Context {
 
     /// What all its members call it, and no other communicator.
     pub(crate) fn common_name(&self) -> u64 {
-        let group = self.groups().next().expect("it has one");
-        let first = self.rank_state.directory().process(group.peers()[0]);
-        let words = [first.job, first.rank.into(), group.ids()[0].bits()];
-        bytemuck::pod_read_unaligned(&hmac_sha256::Hash::hash(bytemuck::bytes_of(&words))[..8])
+        *self.standing.name.get_or_init(|| {
+            let group = self.groups().next().expect("it has one");
+            let first = self.rank_state.directory().process(group.peers()[0]);
+            let words = [first.job, first.rank.into(), group.ids()[0].bits()];
+            bytemuck::pod_read_unaligned(&hmac_sha256::Hash::hash(bytemuck::bytes_of(&words))[..8])
+        })
     }
 
     pub(crate) fn arrival(&self) -> &Extension {
@@ -255,7 +259,10 @@ impl Context {
     #[cold]
     pub(crate) fn require_whole(&self) -> Result<()> {
         let engine = self.runtime.enter();
-        let key = Key { context: self.id.for_collectives(), source: 0, tag: 0 };
-        engine.hindrance(key).cloned().or_else(|| engine.obstacle(None)).map_or(Ok(()), Err)
+        engine
+            .hindrance_of_collectives(self.id)
+            .cloned()
+            .or_else(|| engine.obstacle(None))
+            .map_or(Ok(()), Err)
     }
 }

@@ -164,14 +164,10 @@ impl Context {
         self.is_checked
     }
 
-    /// Whether its collectives are checked, recorded or counted, or may be forbidden. The tool interface can
-    /// begin to record at any time.
+    /// See [`Runtime::observe_calls`].
     #[inline]
     pub(crate) fn is_observed(&self) -> bool {
-        self.is_checked
-            | self.is_doomed
-            | self.runtime.recorder().is_some()
-            | self.runtime.has_faults()
+        self.runtime.observes_calls()
     }
 
     /// Counts one of the program's calls, for a rank that a test kills at one.

@@ -103,6 +103,9 @@ impl RankState {
         let (directory, job) = (Arc::new(Directory::new(&job)), Arc::new(job));
         let names = directory.clone();
         runtime.enter().name_peers(move |peer| (names.rank_in_its_job(peer), names.describe(peer)));
+        if is_checked || fatal_call.is_some() {
+            runtime.observe_calls();
+        }
         let foreign = ForeignNetwork::new(runtime.clone(), job.clone(), directory.clone(), helper);
         let this = Arc::new(Self {
             hearsay: Mutex::default(),

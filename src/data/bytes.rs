@@ -57,11 +57,6 @@ impl<'a> BytesMut<'a> {
         Self { bytes, checked, element }
     }
 
-    #[inline]
-    pub(crate) fn is_checked(&self) -> bool {
-        self.checked.is_some()
-    }
-
     /// Gives up the bytes, and fails if an element had to be repaired.
     #[inline]
     pub(crate) fn finish(&mut self) -> Result<()> {

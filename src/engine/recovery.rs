@@ -25,6 +25,7 @@ impl Entered<'_> {
     /// It comes before any call fails for a death or a revocation.
     pub(crate) fn expect_faults(&mut self) {
         self.runtime.has_faults.store(true, Release);
+        self.runtime.observe_calls();
     }
 }
 
@@ -64,6 +65,12 @@ impl Engine {
     #[inline]
     pub(crate) fn hindrance(&self, key: Key) -> Option<&Error> {
         self.protocol.faults().hindrance(key)
+    }
+
+    /// Why the collectives of `context` fail.
+    #[inline]
+    pub(crate) fn hindrance_of_collectives(&self, context: ContextId) -> Option<&Error> {
+        self.hindrance(Key { context: context.for_collectives(), source: 0, tag: 0 })
     }
 
     /// A receive from any source that a death does not fail, but [stalls](Self::stall).

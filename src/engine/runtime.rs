@@ -3,6 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use std::{io, mem};
@@ -38,6 +39,7 @@ pub(crate) struct Runtime {
     pub(super) quiet: Notify,
     pub(super) tested_in_vain: Notify,
     pub(super) has_faults: AtomicBool,
+    observes_calls: AtomicBool,
     /// The engine's observer, for those who do not hold the lock.
     observer: OnceLock<Arc<dyn Observer>>,
 }
@@ -58,6 +60,7 @@ impl Runtime {
             quiet: Notify::new(),
             tested_in_vain: Notify::new(),
             has_faults: AtomicBool::new(false),
+            observes_calls: AtomicBool::new(false),
             observer: OnceLock::new(),
         }))
     }
@@ -80,8 +83,20 @@ impl Runtime {
     /// Does nothing if the rank has an observer already.
     pub(crate) fn record_with(&self, observer: Arc<dyn Observer>) {
         if self.observer.set(observer.clone()).is_ok() {
+            self.observe_calls();
             self.enter().report_to(observer);
         }
+    }
+
+    /// Has all later collectives take their slow way in, where they may be checked, recorded, counted or
+    /// forbidden. The fast way then tests one flag for all of that.
+    pub(crate) fn observe_calls(&self) {
+        self.observes_calls.store(true, Release);
+    }
+
+    #[inline]
+    pub(crate) fn observes_calls(&self) -> bool {
+        self.observes_calls.load(Acquire)
     }
 
     #[inline]

@@ -25,16 +25,11 @@ fn exchange_and_accumulate(world: Comm) -> Result<()> {
         (partition(world.size())?, Vec::from_iter((0..world.size()).map(needed)));
     let mut ghosts = world.ghosts::<usize>(&partition, &all[world.rank()])?;
     let (owned, length) = (partition.range(world.rank()), ghosts.local_len());
-    assert_eq!(
-        (ghosts.owned(), ghosts.local_index(FIRST - 1), ghosts.global_index(length)),
-        (owned.clone(), None, None)
-    );
+    assert_eq!((ghosts.owned(), ghosts.local_index(FIRST - 1)), (owned.clone(), None));
     let globals = Vec::from_iter(owned.clone().chain(ghosts.ghosts().iter().copied()));
+    assert_eq!(globals.len(), length);
     for (local, &global) in globals.iter().enumerate() {
-        assert_eq!(
-            (ghosts.local_index(global), ghosts.global_index(local)),
-            (Some(local), Some(global))
-        );
+        assert_eq!(ghosts.local_index(global), Some(local));
     }
     let readers = |global: &usize| {
         let others = (0..world.size()).filter(|&rank| rank != world.rank());

@@ -1,11 +1,10 @@
 //! Calls whose receivers do not know their lengths.
 //!
 //! Each is two calls: the first moves counts of elements, and the second fills an output of that
-//! size. Both go through [`dispatch`], so this serves one group and two alike.
+//! size. Both go through [`dispatch`](super::dispatch), so this serves one group and two alike.
 
 use bytemuck::cast_slice;
 
-use super::dispatch;
 use super::value::{Call, Intent, Operands};
 use crate::collective::algorithm::neighbor;
 use crate::collective::layout::{Input, Output, Places, Resize};
@@ -37,14 +36,7 @@ async fn step(
     sink: Sink<'_>,
 ) -> Result<()> {
     let source = if let Input::InPlace = input { Source::InPlace } else { Source::Direct(input) };
-    let mut operands = Operands::new(Intent { kind, ..intent }, source, sink, None);
-    operands.stage(round.context())?;
-    {
-        let mut call = operands.call();
-        dispatch::begin(round, &mut call).await?;
-        call.output.finish()?;
-    }
-    operands.write_back(round.context())
+    Operands::new(Intent { kind, ..intent }, source, sink, None).steps(round).await
 }
 
 /// How many elements of `unit` bytes each of the first `blocks` has.

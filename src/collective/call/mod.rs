@@ -48,15 +48,8 @@ fn run_at(context: &Context, mut call: Call<'_>, site: Site) -> Result<()> {
     let signature = call.intent.signature(context);
     let header = Header::begin(context, site, Series::Main, signature, Form::Blocking);
     let _timed = if context.is_observed() { observe(context, &header)? } else { None };
-    match begin(Round::new(context, &header), &mut call).into_result() {
-        Ok(()) if call.output.is_unchecked() => Ok(()),
-        outcome => conclude(outcome, &mut call.output, site),
-    }
-}
-
-#[inline(never)]
-fn conclude(outcome: Result<()>, output: &mut Output<'_>, site: Site) -> Result<()> {
-    outcome.and_then(|()| output.finish()).map_err(|error| error.at(site))
+    let outcome = begin(Round::new(context, &header), &mut call).into_result();
+    outcome.and_then(|()| call.output.finish()).map_err(|error| error.at(site))
 }
 
 /// [`run`] for a Rust program's buffers.

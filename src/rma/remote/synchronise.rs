@@ -8,7 +8,7 @@ use super::engine::{WindowEngine, service};
 use super::op::{Opcode, Refusal, RmaOp};
 use super::origin::Address;
 use super::registry::{Service, Signal};
-use crate::engine::{ContextId, Engine, Exclusion, Key, Memory, Need, OpId, Phase, Wait};
+use crate::engine::{ContextId, Engine, Exclusion, Memory, Need, OpId, Phase, Wait};
 use crate::fabric::Peer;
 use crate::rma::control::{Control, Sleepers, Turn};
 use crate::{Error, Result};
@@ -129,7 +129,7 @@ impl WindowEngine<'_> {
         signal: Signal,
         (call, site): Call,
     ) -> Result<()> {
-        let key = Key { context: ContextId::from_bits(id).for_collectives(), source: 0, tag: 0 };
+        let context = ContextId::from_bits(id);
         ranks.iter().try_for_each(|&rank| {
             let peer = self.peer_at(id, rank);
             let describe = || Wait::all(call, [Need::Peer(peer)]).at(site);
@@ -139,7 +139,7 @@ impl WindowEngine<'_> {
                     // A member that lives may have given up for another's death.
                     false => engine
                         .obstacle(Some(peer))
-                        .or_else(|| engine.hindrance(key).cloned())
+                        .or_else(|| engine.hindrance_of_collectives(context).cloned())
                         .map(Err),
                 }
             })?

@@ -148,14 +148,6 @@ impl<T: Datatype> Ghosts<T> {
         Some(self.owned.len() + self.ghosts.binary_search(&global).ok()?)
     }
 
-    /// The way back.
-    pub fn global_index(&self, local: usize) -> Option<usize> {
-        match local.checked_sub(self.owned.len()) {
-            None => Some(self.owned.start + local),
-            Some(ghost) => self.ghosts.get(ghost).copied(),
-        }
-    }
-
     /// Combines each ghost of `values` into the entry that it stands for, on that entry's owner, and
     /// leaves the ghosts as they are. An owner takes its neighbors in rank order, so every run gives
     /// the same bits.

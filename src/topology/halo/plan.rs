@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use super::link;
 use super::neighbor::{Cells, Neighbor, Places, Way};
 use crate::data::{Datatype, ElementType, Joiner, Shape};
-use crate::engine::{Key, Wait};
+use crate::engine::Wait;
 use crate::p2p::Site;
 use crate::{Comm, Error, Result};
 
@@ -127,12 +127,12 @@ impl<T: Datatype> Halo<T> {
         if awaited.is_some() {
             let need = |link: &link::Link| link.need(context, started_at);
             let describe = || Wait::all("wait", all_missing.clone().map(need)).at(site);
-            let key = Key { context: context.id(), source: 0, tag: link::TAG };
             // One flag at a time, so that the others' lines stay with their writers.
             context.runtime().enter().wait_for(describe, |engine| {
                 awaited =
                     awaited.filter(|link| !link.slots.has_arrived()).or_else(|| missing.next());
-                (awaited.is_none() || engine.hindrance(key).is_some()).then_some(())
+                let is_hindered = || engine.hindrance_of_collectives(context.id()).is_some();
+                (awaited.is_none() || is_hindered()).then_some(())
             })?;
             if awaited.is_some() {
                 context.require_whole()?;

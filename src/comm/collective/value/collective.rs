@@ -65,10 +65,6 @@ impl<I: Input, O: Output, R> Collective<I, O, R> {
         let (source, held) = (self.input.source(), self.output.source());
         let (intent, role) = fit::check(self.asked, &source, &held, context)?;
         let reducer = self.reducer.map(|reducer_of| reducer_of(&self.operator));
-        if role == Role::Both && !held.is_foreign() {
-            drop(held);
-            return Ok(make(Operands::new(intent, source, self.output.sink(), reducer)));
-        }
         let stages = role.stages(intent, &source, &held, context)?;
         drop(held);
         let (source, sink) = match role {

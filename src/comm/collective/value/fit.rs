@@ -172,7 +172,6 @@ pub(super) fn check(
     .unwrap_or(ElementType::BYTES);
 
     match role {
-        Role::Both if is_plainly_right(kind, input, output) => {}
         Role::Both | Role::DealsOutput => check_lengths(kind, input, output, context)?,
         Role::GivesOutput | Role::Takes if output.regions().len() != 1 => {
             return refuse(format_args!("in place, a rank that is not the root has one block"));
@@ -185,18 +184,7 @@ pub(super) fn check(
     Ok((intent, role))
 }
 
-/// Whether it is a reduction or scan whose sides are alike, which is the commonest short call.
-#[inline]
-fn is_plainly_right(kind: Kind, input: &Source<'_>, output: &Source<'_>) -> bool {
-    matches!(kind, Kind::Allreduce | Kind::Reduce | Kind::Scan | Kind::Exscan)
-        && match (input, output) {
-            (Source::Whole(input), Source::Whole(output)) => input.bytes() == output.bytes(),
-            _ => true,
-        }
-}
-
 /// Of a rank that uses both its sides.
-#[inline(never)]
 #[track_caller]
 fn check_lengths(
     kind: Kind,

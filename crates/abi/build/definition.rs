@@ -118,14 +118,6 @@ pub fn forms(chapter: &str, signature: Signature) -> impl Iterator<Item = Functi
     forms.into_iter().flat_map(Function::with_large_form).flat_map(Function::with_fortran_name)
 }
 
-/// A definition replaces the unsupported function of its name.
-pub fn drop_superseded(functions: &mut Vec<Function>) {
-    let is_defined = |function: &Function| !matches!(function.body, Body::Unsupported);
-    let defined: Vec<_> =
-        functions.iter().filter(|it| is_defined(it)).map(Function::symbol).collect();
-    functions.retain(|function| is_defined(function) || !defined.contains(&function.symbol()));
-}
-
 fn split_prefix(definition: &str) -> (&'static str, &str) {
     match definition.split_once('_') {
         Some(("x", name)) => ("MPIX", name),

@@ -56,7 +56,6 @@ fn main() -> io::Result<()> {
             }
         }
     }
-    definition::drop_superseded(&mut functions);
 
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     println!("cargo::metadata=include={}", out.join("include").display());

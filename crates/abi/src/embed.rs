@@ -65,11 +65,13 @@ fn not_running() -> rmpi::Error {
     } else {
         "MPI_Init has not been called, or was called in another MPI than the one in this Rust library"
     };
-    let library = if cfg!(mpich) { "libmpi" } else { "libmpi_abi" };
-    rmpi::Error::Start(format!(
-        "{cause}. To use this one, link the library before {library}, or in Python load it with \
+    let remedy = if cfg!(mpich) {
+        "preload the library: rmpirun -x LD_PRELOAD=path"
+    } else {
+        "link the library before libmpi_abi, or in Python load it with \
          ctypes.CDLL(path, ctypes.RTLD_GLOBAL) before importing mpi4py.MPI"
-    ))
+    };
+    rmpi::Error::Start(format!("{cause}. To use this one, {remedy}"))
 }
 
 /// An `MPI_Comm` for a Rust communicator, valid until this is dropped. C must not free it.

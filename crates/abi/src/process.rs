@@ -73,15 +73,16 @@ impl Lifecycle {
             None => rmpi::Comm::clone(self.owned.insert(rmpi::init()?)),
         };
         abi_support::name_sites_with(function_at);
-        crate::tool::count_if_wanted(&world);
         if !abi_support::is_checked(&world) {
             abi_support::forgive_c_calls();
         }
-        Ok(PROCESS.get_or_init(|| Process {
+        let process = PROCESS.get_or_init(|| Process {
             driver: abi_support::driver(&world),
             world,
             id: std::process::id(),
-        }))
+        });
+        crate::tool::count_if_wanted(&process.world);
+        Ok(process)
     }
 
     fn finish(&mut self) -> Result<()> {

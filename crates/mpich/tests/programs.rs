@@ -82,6 +82,31 @@ fn a_program_behind_a_wrapper_needs_the_option_and_gets_no_warning() {
 }
 
 #[test]
+fn a_profiler_comes_first_if_linked_without_an_rpath_or_if_preloaded() {
+    const PROFILER: &str = "#include <mpi.h>\n#include <stdio.h>\n\
+        int MPI_Finalize(void) { puts(\"profiled\"); return PMPI_Finalize(); }\n";
+    let with_rpath = build("collectives", "profiler", &[]);
+    let directory = with_rpath.parent().unwrap();
+    std::fs::write(directory.join("profiler.c"), PROFILER).unwrap();
+    let cc = |flags: &str| {
+        let mut compiler = timed("cc");
+        compiler.current_dir(directory).arg(format!("-I{PREFIX}/include")).args(flags.split(' '));
+        compiler
+    };
+    succeed(&mut cc("-shared -fPIC profiler.c -o profiler.so"));
+    let mut linked = cc("-Wl,--enable-new-dtags,-rpath,$ORIGIN -o linked");
+    succeed(
+        linked
+            .arg(source("collectives"))
+            .args(["./profiler.so", &format!("{PREFIX}/lib/{LIBRARY}")]),
+    );
+    for program in [&["./linked"][..], &["-x", "LD_PRELOAD=./profiler.so", "./collectives"]] {
+        let text = succeed(launcher(&["-n", "2"]).current_dir(directory).args(program));
+        assert_eq!((text.matches("profiled").count(), text.matches("ok").count()), (2, 1));
+    }
+}
+
+#[test]
 fn debians_name_is_found_in_an_installed_prefix() {
     let directory = scratch("debian");
     make_empty_library(&directory, "libmpich.so.12");
@@ -107,7 +132,7 @@ fn debians_name_is_found_in_an_installed_prefix() {
 
 #[test]
 fn ranks_of_both_abis_share_a_job() {
-    for name in ["collectives", "windows"] {
+    for name in ["collectives", "windows", "files"] {
         let program = build(name, &format!("both_{name}"), &[]);
         let standard = program.with_file_name("standard");
         succeed(timed(binary("rmpicc")).arg(source(name)).arg("-o").arg(&standard));

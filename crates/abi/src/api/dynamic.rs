@@ -259,9 +259,11 @@ pub fn comm_join(fd: i32, intercomm: Out<Comm>) -> Result<()> {
 /// Reads nothing beyond the other end's line, since the socket stays the program's.
 fn swap_lines(mut socket: &std::net::TcpStream, ours: &str) -> io::Result<String> {
     const NAP: Duration = Duration::from_millis(1);
+    /// The standard ABI's `MPI_MAX_PORT_NAME`, which is above MPICH's.
+    const LINE_BYTES_MAX: usize = 1024;
     socket.write_all(format!("{ours}\n").as_bytes())?;
     let (mut theirs, mut byte) = (String::new(), [0]);
-    while theirs.len() < MAX_PORT_NAME as usize {
+    while theirs.len() < LINE_BYTES_MAX {
         match socket.read_exact(&mut byte) {
             Ok(()) if byte == *b"\n" => return Ok(theirs),
             Ok(()) => theirs.push(byte[0].into()),

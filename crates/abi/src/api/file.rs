@@ -32,6 +32,12 @@ fn access_mode_of(mode: i32) -> Result<AccessMode> {
     fail!(ERR_AMODE, "the access mode {mode} {mistake}")
 }
 
+/// `mode` in the standard ABI's bits, so that ranks of both ABIs can compare it.
+fn standard_mode(mode: i32) -> i32 {
+    let bits = group_of("MODE_APPEND").iter().filter(|it| it.name.starts_with("MODE_"));
+    bits.filter(|bit| i64::from(mode) & bit.value != 0).map(|bit| bit.standard as i32).sum()
+}
+
 #[track_caller]
 pub fn file_open(comm: Comm, filename: Text, amode: i32, info: Info, fh: Out<File>) -> Result<()> {
     open(comm, filename, amode, info, fh).map_err(OpenFile::with_default_handler)
@@ -46,11 +52,12 @@ fn open(comm: Comm, filename: Text, mode: i32, info: Info, fh: Out<File>) -> Res
     if (1..MAX_INFO_VAL as usize).contains(&path.as_os_str().len()) {
         hints.set(b"filename", path.as_os_str().as_bytes());
     }
-    let core = ParallelFile::open(comm.intra()?, path, access_mode_of(mode)?, mode)?;
+    let compared = standard_mode(mode);
+    let core = ParallelFile::open(comm.intra()?, path, access_mode_of(mode)?, compared)?;
     if mode & MODE_APPEND != 0 {
         // Rank 0 measures it while no rank can write.
-        core.seek_shared(("mode", mode.into()), |_| core.size().map_err(io::Error::other))?;
-        let end = core.seek_shared(("mode", mode.into()), Ok)?;
+        core.seek_shared(("mode", compared.into()), |_| core.size().map_err(io::Error::other))?;
+        let end = core.seek_shared(("mode", compared.into()), Ok)?;
         core.own_pointer().store(end, Release);
     }
     let absolute = || std::path::absolute(path).unwrap_or_else(|_| path.to_owned());

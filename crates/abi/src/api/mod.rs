@@ -15,7 +15,7 @@
 //! | `-> Result<Sending>`, `Result<Receiving>`, `Result<Plan>` | blocking, nonblocking and persistent forms |
 //! | `-> Result<FileAccess>` | blocking, nonblocking and `_begin` forms, where the standard has them |
 //! | any other result | that, with no error |
-//! | a name inside `unsupported!` | a symbol that calls the chapter's `refuse`, unless some chapter defines it |
+//! | a name inside `unsupported!` | a symbol that calls the chapter's `refuse` |
 //!
 //! A function that may wait for a peer is `#[track_caller]`, down to the core, so that a deadlock
 //! report can name it. Helpers are private or `pub(super)`.

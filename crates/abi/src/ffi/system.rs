@@ -7,7 +7,7 @@ use std::os::fd::FromRawFd;
 use super::Address;
 
 /// Whether the MPI that C code finds is initialised: the first in the global scope, or a
-/// `libmpi_abi.so.1` that is loaded outside it, as Python's is.
+/// library of this ABI that is loaded outside it, as Python's is.
 pub fn is_loaded_mpi_initialized() -> bool {
     let is_initialized = |scope| {
         let mut flag = 0;
@@ -18,9 +18,9 @@ pub fn is_loaded_mpi_initialized() -> bool {
             function.is_some_and(|function| function(&mut flag) == 0) && flag != 0
         }
     };
+    let name = if cfg!(mpich) { c"libmpi.so.12" } else { c"libmpi_abi.so.1" };
     // SAFETY: it loads nothing, so no constructor runs. The count that it takes is never given back.
-    let library =
-        unsafe { libc::dlopen(c"libmpi_abi.so.1".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+    let library = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
     is_initialized(libc::RTLD_DEFAULT) || (!library.is_null() && is_initialized(library))
 }
 

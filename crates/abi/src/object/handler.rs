@@ -83,6 +83,7 @@ impl HandlerSlot {
     }
 
     pub fn set(&self, handler: Ref<Handler>) {
-        *self.0.lock() = Some(handler);
+        // The old one goes after the lock, since its destructor may be the program's.
+        let _old = self.0.lock().replace(handler);
     }
 }

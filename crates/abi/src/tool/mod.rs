@@ -4,8 +4,6 @@ mod performance;
 
 use std::collections::BTreeMap;
 use std::sync::MutexGuard;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
 
 use rmpi::abi_support::tool;
 
@@ -94,11 +92,12 @@ pub fn code_of(error: Error, function: &str) -> i32 {
     error.code()
 }
 
-static IS_COUNTING_WANTED: AtomicBool = AtomicBool::new(false);
+/// Under a lock, so that of a starting variable and a starting rank, the later sees the earlier.
+static IS_COUNTING_WANTED: Guarded<bool> = Guarded::new(false);
 
 /// Counting slows every call down, so it begins only once a variable has been started.
 fn want_counting() {
-    IS_COUNTING_WANTED.store(true, SeqCst);
+    *IS_COUNTING_WANTED.lock() = true;
     if let Ok(process) = process::get() {
         tool::start_counting(&process.world);
     }
@@ -106,7 +105,7 @@ fn want_counting() {
 
 /// For a rank that has just begun.
 pub fn count_if_wanted(world: &rmpi::Comm) {
-    if IS_COUNTING_WANTED.load(SeqCst) {
+    if *IS_COUNTING_WANTED.lock() {
         tool::start_counting(world);
     }
 }

@@ -1,7 +1,8 @@
 //! Puts rmpi's `libmpi.so.12` under a program that was built for MPICH's ABI.
 //!
-//! The library is preloaded, since an old-style `RPATH` outranks the library path. Its directory
-//! goes on that path too, for the programs that know it by Debian's name.
+//! Its directory goes on the library path, where it also has Debian's name. An old-style `RPATH`
+//! outranks that path, so where one may be in the way the library is preloaded too. That is not done
+//! always, since it puts the library ahead of a profiler or a sanitizer that the program links.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -9,11 +10,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::other_mpi::{is_of_mpich, is_standard, needed_libraries};
+use super::other_mpi::{has_rpath, is_of_mpich, is_standard, needed_libraries};
 
 /// `--abi` sets it.
 pub(crate) const ABI_VARIABLE: &str = "RMPI_ABI";
 const LIBRARY: &str = "libmpi.so.12";
+const DEBIAN_LIBRARY: &str = "libmpich.so.12";
 
 pub(crate) fn check_abi(name: &OsStr) -> Result<(), String> {
     if name == "mpich" {
@@ -23,7 +25,7 @@ pub(crate) fn check_abi(name: &OsStr) -> Result<(), String> {
 }
 
 /// Adds the library to `env`, if that asks for it or `program` names it. Returns whether it did.
-pub(super) fn preload(program: &Path, env: &mut BTreeMap<OsString, OsString>) -> io::Result<bool> {
+pub(super) fn provide(program: &Path, env: &mut BTreeMap<OsString, OsString>) -> io::Result<bool> {
     let asked = env.get(OsStr::new(ABI_VARIABLE)).filter(|name| !name.is_empty());
     let checked = asked.map(|name| check_abi(name)).transpose();
     let is_asked =
@@ -40,18 +42,21 @@ pub(super) fn preload(program: &Path, env: &mut BTreeMap<OsString, OsString>) ->
     };
     if directory.as_os_str().as_bytes().iter().any(|byte| b" :;".contains(byte)) {
         return Err(io::Error::other(format!(
-            "the loader cannot preload {LIBRARY} from {}, whose name has a space, a colon or a \
+            "the loader cannot take {LIBRARY} from {}, whose name has a space, a colon or a \
              semicolon: install rmpi elsewhere",
             directory.display()
         )));
     }
-    // What the user preloads, such as a profiler, must come first.
-    let [preload, path] = ["LD_PRELOAD", "LD_LIBRARY_PATH"].map(OsString::from);
-    let preloaded = [env.remove(&preload), Some(directory.join(LIBRARY).into())];
-    let searched = [Some(directory.into()), env.remove(&path)];
-    for (name, parts) in [(preload, preloaded), (path, searched)] {
-        let parts = Vec::from_iter(parts.into_iter().flatten().filter(|part| !part.is_empty()));
-        env.insert(name, parts.join(OsStr::new(":")));
+    let mut set = |name: &str, arrange: &dyn Fn(Option<OsString>) -> [Option<OsString>; 2]| {
+        let parts = arrange(env.remove(OsStr::new(name))).into_iter().flatten();
+        let parts = Vec::from_iter(parts.filter(|part| !part.is_empty()));
+        env.insert(name.into(), parts.join(OsStr::new(":")));
+    };
+    set("LD_LIBRARY_PATH", &|own| [Some(directory.clone().into()), own]);
+    // Another library that names it may have an `RPATH`, and so may whatever the program starts.
+    if is_asked || !needs(|it| [LIBRARY, DEBIAN_LIBRARY].contains(&it)) || has_rpath(program) {
+        // What the user preloads, such as a profiler, must come first.
+        set("LD_PRELOAD", &|own| [own, Some(directory.join(LIBRARY).into())]);
     }
     Ok(true)
 }

@@ -11,7 +11,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use elf::ElfStream;
-use elf::abi::{DT_NEEDED, SHT_DYNAMIC};
+use elf::abi::{DT_NEEDED, DT_RPATH, SHT_DYNAMIC};
 use elf::endian::AnyEndian;
 
 /// Another MPI takes longer than this to start, and a program of rmpi's has often joined by then.
@@ -145,7 +145,13 @@ pub(super) fn needed_libraries(program: &Path) -> Option<Vec<String>> {
     let needed = file.dynamic().ok()??.iter().filter(|entry| entry.d_tag == DT_NEEDED);
     let offsets: Vec<_> = needed.map(|entry| entry.d_val() as usize).collect();
     let names = file.section_data_as_strtab(&names).ok()?;
-    offsets.into_iter().map(|offset| names.get(offset).ok().map(str::to_owned)).collect()
+    Some(offsets.into_iter().flat_map(|offset| names.get(offset)).map(str::to_owned).collect())
+}
+
+/// Whether it has an old-style `RPATH`, which outranks the library path.
+pub(super) fn has_rpath(program: &Path) -> bool {
+    let look = || Some(open(program)?.dynamic().ok()??.iter().any(|it| it.d_tag == DT_RPATH));
+    look().unwrap_or(false)
 }
 
 /// Compilers sign the section `.comment`. `None` if that was stripped.

@@ -66,7 +66,7 @@ impl Program {
                 find_program(&app.program, search, &places)?
             }
         };
-        let has_mpich_abi = super::mpich_abi::preload(&path, &mut env)?;
+        let has_mpich_abi = super::mpich_abi::provide(&path, &mut env)?;
         let entries =
             env.into_iter().map(|(name, value)| Ok((name.clone(), entry(&name, &value)?)));
         Ok(Self {

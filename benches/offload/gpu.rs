@@ -159,13 +159,13 @@ pub fn all(world: &Comm) -> Result<()> {
     for bytes in sizes {
         let count = bytes / 4;
         let mut values = target.resident(&pattern(count))?;
-        values.allreduce(world, Sum)?;
+        values.allreduce_in_place(world, Sum)?;
         assert!(values.to_vec()?.iter().zip(pattern(count)).all(|(sum, term)| *sum == 2.0 * term));
         let [ours, theirs] = race(
             world,
             [
                 &mut |repetitions| {
-                    (0..repetitions).try_for_each(|_| values.allreduce(world, Sum))?;
+                    (0..repetitions).try_for_each(|_| values.allreduce_in_place(world, Sum))?;
                     values.part(..1)?.read(&mut [0.0])
                 },
                 &mut |repetitions| {

@@ -10,7 +10,7 @@ use opencl3::memory::{Buffer, CL_MEM_READ_WRITE};
 use opencl3::program::Program;
 use opencl3::types::CL_BLOCKING;
 use rmpi::{Comm, Error, Result};
-use rmpi_offload::{Api, Source, Target};
+use rmpi_offload::{Api, KernelSource, Target};
 
 use crate::race;
 
@@ -21,7 +21,7 @@ const ADD: &str =
 pub fn overhead(world: &Comm) -> Result<()> {
     let target = Target::open(world, Api::OpenCl, 0)?;
     // SAFETY: each launch has a thread for each element.
-    let add = unsafe { target.compile(&Source::new(ADD)) }?.kernel("add")?;
+    let add = unsafe { target.compile(&KernelSource::new(ADD)) }?.kernel("add")?;
     let device = Device::new(get_all_devices(CL_DEVICE_TYPE_ALL).map_err(Error::other)?[0]);
     let context = Context::from_device(&device).map_err(Error::other)?;
     #[allow(deprecated, reason = "its successor needs OpenCL 2")]

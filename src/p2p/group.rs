@@ -82,7 +82,7 @@ impl<R: Visit> Visit for Option<R> {
 ///     let sends = vec![world.isend(other, 0, vec![1.5])?, world.isend(other, 1, vec![2.5])?];
 ///     let mut receives = [world.irecv(other, 0, vec![0.0])?, world.irecv(other, 1, vec![0.0])?];
 ///     Wait::on((&sends, &receives)).timeout(std::time::Duration::from_secs(60)).all()?;
-///     assert_eq!(receives[1].finish()?.0, [2.5]);
+///     assert_eq!(receives[1].wait_or_reclaim()?.0, [2.5]);
 ///     Ok(())
 /// })?;
 /// # Ok::<(), rmpi::Error>(())
@@ -112,7 +112,8 @@ impl<R: Requests> Wait<R> {
     }
 
     /// Returns once all are done, or one has failed. That one still has its buffer, for
-    /// [`finish`](crate::Request::finish). After a timeout the index is that of the first unfinished one.
+    /// [`wait_or_reclaim`](crate::Request::wait_or_reclaim). After a timeout the index is that of the
+    /// first unfinished one.
     #[track_caller]
     pub fn all(&self) -> Result<(), Failed<()>> {
         let group = Group::of(&self.requests).map_err(|error| failed(0, error))?;

@@ -74,7 +74,7 @@ impl<T> Request<T> {
 
     /// As [`wait`](Self::wait), but a failure hands the buffer back. That spends the request.
     #[track_caller]
-    pub fn finish(&mut self) -> Result<T, Failed<T>> {
+    pub fn wait_or_reclaim(&mut self) -> Result<T, Failed<T>> {
         self.0.wait(Location::caller()).map_err(Failed::at(0))
     }
 

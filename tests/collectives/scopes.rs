@@ -132,7 +132,7 @@ fn a_call_whose_request_is_dropped_lives_to_the_end_of_its_scope() {
 fn a_request_that_outlives_its_scope_says_so_and_keeps_its_buffer() {
     job(&[0, 1], |world| {
         let mut request = world.scope(|scope| scope.start(Allreduce::in_place(vec![1], Sum)))?;
-        let failed = request.finish().unwrap_err();
+        let failed = request.wait_or_reclaim().unwrap_err();
         assert!(failed.to_string().contains("outlived its scope"), "{failed}");
         assert_eq!(failed.buffer.unwrap().output, [2]);
         Ok(())

@@ -26,7 +26,7 @@ fn exchange_and_accumulate(world: Comm) -> Result<()> {
     let mut ghosts = world.ghosts::<usize>(&partition, &all[world.rank()])?;
     let (owned, length) = (partition.range(world.rank()), ghosts.local_len());
     assert_eq!((ghosts.owned(), ghosts.local_index(FIRST - 1)), (owned.clone(), None));
-    let globals = Vec::from_iter(owned.clone().chain(ghosts.ghosts().iter().copied()));
+    let globals = Vec::from_iter(owned.clone().chain(ghosts.ghost_indices().iter().copied()));
     assert_eq!(globals.len(), length);
     for (local, &global) in globals.iter().enumerate() {
         assert_eq!(ghosts.local_index(global), Some(local));

@@ -90,7 +90,7 @@ fn calls_that_need_the_dead_name_it_and_the_rest_go_on() {
 #[test]
 fn a_failed_request_hands_its_buffer_back() {
     without_rank_1(|world| {
-        let failed = world.irecv(1, 0, vec![5_u8; 3])?.finish().unwrap_err();
+        let failed = world.irecv(1, 0, vec![5_u8; 3])?.wait_or_reclaim().unwrap_err();
         assert_eq!(failed.buffer.unwrap().0, [5; 3]);
         names::<()>(Err(failed.error), 1);
         Ok(())

@@ -93,7 +93,7 @@ fn a_failure_says_whose_it_is_and_hands_the_buffer_back() {
         let too_short = || world.irecv(1, 1, vec![7, 8]);
         let mut requests = [world.irecv(1, 0, vec![0])?, too_short()?];
         assert_eq!(Wait::on(&requests).all().unwrap_err().index, 1);
-        let mut failures = vec![requests[1].finish().unwrap_err()];
+        let mut failures = vec![requests[1].wait_or_reclaim().unwrap_err()];
 
         requests[1] = too_short()?;
         Wait::on(&requests).any()?;

@@ -8,7 +8,7 @@ use rmpi::offload_support::Shape;
 
 use crate::backend::Function;
 use crate::queue::{Queue, Span};
-use crate::{Extent, Source, locked};
+use crate::{Extent, KernelSource, locked};
 
 /// A program that uses more layouts in turn uploads their tables again.
 const TABLES_MAX: usize = 64;
@@ -35,7 +35,7 @@ impl Builtins {
         &self,
         queue: &Queue,
         (name, key): (&str, &str),
-        source: impl FnOnce() -> Source,
+        source: impl FnOnce() -> KernelSource,
     ) -> Result<Arc<dyn Function>> {
         if let Some(known) = locked(&self.kernels).get(key) {
             return Ok(known.clone());

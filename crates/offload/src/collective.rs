@@ -19,7 +19,7 @@ use crate::builtin::share_out;
 use crate::meter::Label;
 use crate::queue::{Span, Turn};
 use crate::view::{incoming, outgoing};
-use crate::{Plain, Resident, Slice, Source};
+use crate::{KernelSource, Plain, Resident, Slice};
 
 /// Below this, two copies around the host's collective are quicker than a message for each rank.
 const ON_DEVICES_BYTES_MIN: usize = 1 << 20;
@@ -91,7 +91,7 @@ impl<T: Plain> Slice<T> {
     /// [`Comm::allreduce_in_place`], with the same bits. For long data a predefined operator on numbers
     /// runs on the devices.
     #[track_caller]
-    pub fn allreduce(&mut self, comm: &Comm, op: impl Op<T>) -> Result<()> {
+    pub fn allreduce_in_place(&mut self, comm: &Comm, op: impl Op<T>) -> Result<()> {
         let operator = core::name_of_operator(&op);
         let levels = self.is_long().then(|| core::reduction_levels(comm)).flatten();
         let (Some(definitions), Some([near, far])) = (definitions::<T>(operator), levels) else {
@@ -144,7 +144,7 @@ impl<T: Plain> Slice<T> {
 
     /// [`Comm::allgather_in_place`]: each rank's own block is in its place already.
     #[track_caller]
-    pub fn allgather(&mut self, comm: &Comm) -> Result<()> {
+    pub fn allgather_in_place(&mut self, comm: &Comm) -> Result<()> {
         if !self.is_long() || !self.len().is_multiple_of(comm.size()) {
             return self.on_host(|values| comm.allgather_in_place(values));
         }
@@ -155,7 +155,7 @@ impl<T: Plain> Slice<T> {
 
     /// [`Comm::alltoall_in_place`].
     #[track_caller]
-    pub fn alltoall(&mut self, comm: &Comm) -> Result<()> {
+    pub fn alltoall_in_place(&mut self, comm: &Comm) -> Result<()> {
         if !self.is_long() || !self.len().is_multiple_of(comm.size()) {
             return self.on_host(|values| comm.alltoall_in_place(values));
         }
@@ -223,7 +223,7 @@ impl<T: Plain> Slice<T> {
     ) -> Result<()> {
         let device = &self.device;
         let source = || {
-            Source::new(include_str!("kernels/combine.c"))
+            KernelSource::new(include_str!("kernels/combine.c"))
                 .define("ELEMENT", element)
                 .define("COMBINE", combine)
         };

@@ -19,13 +19,13 @@ use crate::memory::Device;
 /// | `GLOBAL` | `__global` | nothing |
 /// | `GLOBAL_X`, `GLOBAL_Y`, `GLOBAL_Z` | `get_global_id`, as a `long` | the thread's index in the grid |
 #[derive(Clone, Debug)]
-pub struct Source {
+pub struct KernelSource {
     definitions: String,
     text: String,
     allows_fma: bool,
 }
 
-impl Source {
+impl KernelSource {
     /// With no definitions, and fused multiply-adds allowed.
     pub fn new(text: impl Into<String>) -> Self {
         Self { definitions: String::new(), text: text.into(), allows_fma: true }

@@ -25,7 +25,7 @@
 //! | for | see |
 //! |---|---|
 //! | choosing a device | [`Target::best_for`], [`Target::rank`], [`Server`] |
-//! | kernels | [`Source`], [`Target::compile`], [`Target::function`] |
+//! | kernels | [`KernelSource`], [`Target::compile`], [`Target::function`] |
 //! | launching | [`Target::run`], [`Target::launch`], [`Argument`], [`Signal`] |
 //! | data that stays on a device, and goes into messages | [`Resident`] |
 //! | loops and shared work | [`Target::repeat_until`], [`Split`] |
@@ -58,7 +58,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use self::argument::{Argument, Arguments, In, InOut, Object, Out, Value};
 pub use self::backend::rank::{Call, ObjectMut, Parameter, Parameters, Server};
-pub use self::kernel::{Extent, Kernel, Program, Source};
+pub use self::kernel::{Extent, Kernel, KernelSource, Program};
 pub use self::resident::{Plain, Resident, Slice};
 pub use self::signal::Signal;
 pub use self::split::Split;

@@ -159,7 +159,7 @@ impl<T: Plain> Slice<T> {
 
     /// Starts overwriting the elements with as many of the same target's.
     #[track_caller]
-    pub fn copy_from(&mut self, other: &Self) -> Result<Signal<'static>> {
+    pub fn start_copy_from(&mut self, other: &Self) -> Result<Signal<'static>> {
         self.check_length(other.len())?;
         self.check_apart(other)?;
         let mark = self.device.copy(&other.span, &self.span, Label::here("copy"))?;

@@ -13,7 +13,7 @@ use crate::launch::Launch;
 use crate::memory::Device;
 use crate::meter::{Label, Meter};
 use crate::queue::{Queue, Span, Turn};
-use crate::{Arguments, Extent, Kernel, Plain, Program, Resident, Signal, Source, nearness};
+use crate::{Arguments, Extent, Kernel, KernelSource, Plain, Program, Resident, Signal, nearness};
 
 /// More rounds between two looks at a loop's condition cost fewer copies, and fewer waste less after
 /// its end.
@@ -147,7 +147,7 @@ impl Target {
     /// launch that the program makes of one, it must stay within its arguments, and write only to those
     /// that are passed to be written. With CUDA, which tells only their sizes, the arguments must also
     /// be pointers just where the kernel takes those.
-    pub unsafe fn compile(&self, source: &Source) -> Result<Program> {
+    pub unsafe fn compile(&self, source: &KernelSource) -> Result<Program> {
         self.program(self.0.compile(source))
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rmpi::Result;
 use rmpi::offload_support::{Shape, element_code};
 
-use crate::Source;
+use crate::KernelSource;
 use crate::backend::{Function, Lane, Passed};
 use crate::builtin::{Table, share_out};
 use crate::memory::{Device, Scratch};
@@ -50,7 +50,7 @@ impl Selection {
         if shape.is_contiguous() {
             return Ok(Self::run(device, span));
         }
-        let source = || Source::new(include_str!("kernels/walk.c"));
+        let source = || KernelSource::new(include_str!("kernels/walk.c"));
         let kernel = device.builtins.kernel(device, ("walk", "walk"), source)?;
         let table = device.builtins.table(shape, || {
             let rows = shape.table();

@@ -131,7 +131,7 @@ impl<T: Datatype> Ghosts<T> {
     }
 
     /// Those of the ghosts that follow them.
-    pub fn ghosts(&self) -> &[usize] {
+    pub fn ghost_indices(&self) -> &[usize] {
         &self.ghosts
     }
 

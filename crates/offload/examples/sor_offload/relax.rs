@@ -1,7 +1,7 @@
 //! Half a sweep, as a device's kernel and as a rank's function.
 
 use rmpi::Result;
-use rmpi_offload::{Kernel, Server, Source, Target};
+use rmpi_offload::{Kernel, KernelSource, Server, Target};
 
 /// How many rows a thread takes, so that few threads contend for the largest change.
 pub const ROWS: usize = 4;
@@ -38,7 +38,7 @@ pub fn kernel(target: &Target) -> Result<Kernel> {
     if target.api().is_none() {
         return target.function("relax");
     }
-    let source = Source::new(RELAX).define("ROWS", ROWS).without_fma();
+    let source = KernelSource::new(RELAX).define("ROWS", ROWS).without_fma();
     // SAFETY: it touches a block of `height` by `width` with its ghosts, and two slots.
     unsafe { target.compile(&source) }?.kernel("relax")
 }

@@ -16,7 +16,7 @@ use rmpi::offload_support::{Landing, element_code};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::{Extent, Plain, Source};
+use crate::{Extent, KernelSource, Plain};
 
 /// The error is a cause, to which the queue adds the rank and the device.
 pub(crate) type Outcome<T> = Result<T, String>;
@@ -212,7 +212,7 @@ pub(crate) trait Backend: Send + Sync {
         None
     }
 
-    fn compile(&self, source: &Source) -> Outcome<Arc<dyn Module>>;
+    fn compile(&self, source: &KernelSource) -> Outcome<Arc<dyn Module>>;
 
     fn load_ptx(&self, _ptx: &str) -> Outcome<Arc<dyn Module>> {
         Err("only CUDA takes PTX".into())

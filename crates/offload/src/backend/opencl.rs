@@ -23,7 +23,7 @@ use super::{
     Address, Backend, Command, Declared, Event, Family, Found, Function, Lane, Module, Outcome,
     Passed, Pinned, Traits,
 };
-use crate::{Extent, Source, locked};
+use crate::{Extent, KernelSource, locked};
 
 const PRELUDE: &str = "#define KERNEL __kernel\n#define GLOBAL __global\n\
     #define GLOBAL_X ((long)get_global_id(0))\n#define GLOBAL_Y ((long)get_global_id(1))\n\
@@ -265,7 +265,7 @@ impl Backend for OpenCl {
         Ok(Box::new(Done { event: event::Event::new(event), queued_ns }))
     }
 
-    fn compile(&self, source: &Source) -> Outcome<Arc<dyn Module>> {
+    fn compile(&self, source: &KernelSource) -> Outcome<Arc<dyn Module>> {
         let text = source.after(&[PRELUDE, if source.allows_fma() { "" } else { NO_FMA }].concat());
         let mut program = Program::create_from_source(&self.context, &text).map_err(cause)?;
         if let Err(error) = program.build(self.context.devices(), "-cl-kernel-arg-info") {

@@ -35,7 +35,7 @@ fn allreduce<T: Plain>(
         Vec::from_iter((0..bytes / size_of::<T>() + 1).map(|at| value(scrambled(at))));
     let mut values = target.resident(&expected)?;
     world.allreduce_in_place(&mut expected[1..], op)?;
-    values.part_mut(1..)?.allreduce(world, op)?;
+    values.part_mut(1..)?.allreduce_in_place(world, op)?;
     let same = bytemuck::cast_slice::<T, u8>(&values.to_vec()?)
         == bytemuck::cast_slice::<T, u8>(&expected);
     assert!(same, "{bytes} bytes of {}", std::any::type_name::<T>());
@@ -80,9 +80,9 @@ fn data_is_broadcast_gathered_and_traded(kind: Kind) {
             let (mut values, mut expected) =
                 (target.zeroed::<f64>(count)?, numbers(count, world.rank()));
             target.launch(&fill, 1, (&mut values, expected[0], count))?;
-            values.alltoall(world).and(world.alltoall_in_place(&mut expected))?;
+            values.alltoall_in_place(world).and(world.alltoall_in_place(&mut expected))?;
             assert!(values.to_vec()? == expected);
-            values.allgather(world).and(world.allgather_in_place(&mut expected))?;
+            values.allgather_in_place(world).and(world.allgather_in_place(&mut expected))?;
             assert!(values.to_vec()? == expected);
             values.write(&numbers(count, world.rank()))?;
             values.part_mut(1..)?.broadcast(world, 1)?;
@@ -97,7 +97,10 @@ fn data_is_broadcast_gathered_and_traded(kind: Kind) {
 fn ranks_that_disagree_are_told(kind: Kind) {
     job(kind, 2, |world, target| {
         let mut values = target.zeroed::<f64>(200_000 + world.rank())?;
-        assert_fails(values.allreduce(world, Sum), &["ranks disagree", "allreduce with Sum"]);
+        assert_fails(
+            values.allreduce_in_place(world, Sum),
+            &["ranks disagree", "allreduce with Sum"],
+        );
         assert_fails(
             values.part_mut(..200_000)?.broadcast(world, world.rank()),
             &["ranks disagree"],
@@ -134,7 +137,7 @@ fn a_rank_with_short_data_is_told_of_one_with_long() {
         let Some(&count) = [2, 200_000].get(world.rank()) else {
             return Server::new().serve(&world, 0..2);
         };
-        Target::rank(&world, 2)?.zeroed::<f64>(count)?.allreduce(&clients, Sum)
+        Target::rank(&world, 2)?.zeroed::<f64>(count)?.allreduce_in_place(&clients, Sum)
     });
     assert_fails(outcome, &["ranks disagree on a collective call"]);
 }

@@ -1,6 +1,6 @@
 //! What only a device has: a compiler, and kernels that can fault.
 
-use rmpi_offload::{Api, In, InOut, Object, Out, Source, Target};
+use rmpi_offload::{Api, In, InOut, KernelSource, Object, Out, Target};
 
 use crate::harness::{Kind, assert_fails, job};
 use crate::kernels::kernel;
@@ -14,8 +14,8 @@ on_devices! {
 
 fn a_source_that_does_not_compile_gives_the_log(kind: Kind) {
     job(kind, 1, |_, target| {
-        let source =
-            Source::new("KERNEL void broken() {\n\n    undeclared = 1;\n}").define("UNUSED", 1);
+        let source = KernelSource::new("KERNEL void broken() {\n\n    undeclared = 1;\n}")
+            .define("UNUSED", 1);
         let line = if target.api() == Some(Api::Cuda) { "(3)" } else { ":3:" };
         // SAFETY: nothing is launched.
         assert_fails(
@@ -31,7 +31,7 @@ fn a_source_is_read_as_people_save_it_and_rounds_as_rust_does(kind: Kind) {
         let text = "\u{feff}\r\nKERNEL void f(GLOBAL double *x) {\r\n\tif (GLOBAL_X == 0) x[0] = x[0] * x[1] + x[LAST];\r\n}";
         // SAFETY: it is given three numbers.
         let program =
-            unsafe { target.compile(&Source::new(text).define("LAST", 2).without_fma()) }?;
+            unsafe { target.compile(&KernelSource::new(text).define("LAST", 2).without_fma()) }?;
         let mut x = [1.0 + f64::EPSILON, 1.0 - f64::EPSILON, -1.0];
         assert_ne!(x[0].mul_add(x[1], x[2]), 0.0);
         target.run(&program.kernel("f")?, 1, (InOut(&mut x),))?;
@@ -107,7 +107,7 @@ fn a_cuda_kernel_that_faults_fails_its_signals_and_sends_nothing() {
         }
         // SAFETY: it touches nothing.
         let trap = unsafe {
-            target.compile(&Source::new("KERNEL void trap(GLOBAL int *x) { __trap(); }"))
+            target.compile(&KernelSource::new("KERNEL void trap(GLOBAL int *x) { __trap(); }"))
         }?;
         let mut values = target.zeroed::<i32>(4)?;
         let cause = ["rank 0", "CUDA device 0", "CUDA_ERROR_"];

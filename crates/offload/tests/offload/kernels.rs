@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rmpi::Result;
-use rmpi_offload::{Kernel, Server, Source, Target, Value};
+use rmpi_offload::{Kernel, KernelSource, Server, Target, Value};
 
 const SOURCE: &str = "
 KERNEL void axpy(double a, GLOBAL const double *x, GLOBAL double *y, unsigned long count) {
@@ -36,7 +36,7 @@ pub fn kernel(target: &Target, name: &str) -> Result<Kernel> {
     match target.api() {
         None => target.function(name),
         // SAFETY: the tests give each kernel the lengths of its arguments.
-        Some(_) => unsafe { target.compile(&Source::new(SOURCE)) }?.kernel(name),
+        Some(_) => unsafe { target.compile(&KernelSource::new(SOURCE)) }?.kernel(name),
     }
 }
 

@@ -67,7 +67,7 @@ fn resident_data_stays_and_its_parts_are_arguments(kind: Kind) {
         }
         assert_eq!(y.to_vec()?, expected);
         y.part_mut(1..=2)?.write(&[8.0, 9.0])?;
-        y.part_mut(3..4)?.copy_from(&*ones.part(..1)?)?;
+        y.part_mut(3..4)?.start_copy_from(&*ones.part(..1)?)?;
         assert_eq!(y.part(..5)?.to_vec()?, [2.0, 8.0, 9.0, 1.0, 4.0]);
         assert!(target.zeroed::<u8>(0)?.to_vec()?.is_empty());
         Ok(())

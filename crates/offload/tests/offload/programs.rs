@@ -146,7 +146,7 @@ fn a_missing_device_names_the_rank_and_the_cause(kind: Kind) {
 fn on_cuda_long_data_reaches_the_host_only_between_nodes() {
     if std::env::var_os(JOB).is_some() {
         return job(Kind::Cuda, 2, |world, target| {
-            target.zeroed::<f32>(1 << 20)?.allreduce(world, rmpi::op::Sum)
+            target.zeroed::<f32>(1 << 20)?.allreduce_in_place(world, rmpi::op::Sum)
         });
     }
     let report = |per_node| {

@@ -15,7 +15,7 @@ use self::driver::{Context, check, fetch};
 use self::event::{Anchor, Done, Events};
 use self::module::{Entry, Loaded};
 use super::{Address, Backend, Command, Event, Family, Lane, Module, Outcome, Pinned, Traits};
-use crate::{Source, locked};
+use crate::{KernelSource, locked};
 
 pub(crate) struct Cuda {
     context: Context,
@@ -147,7 +147,7 @@ impl Backend for Cuda {
         })
     }
 
-    fn compile(&self, source: &Source) -> Outcome<Arc<dyn Module>> {
+    fn compile(&self, source: &KernelSource) -> Outcome<Arc<dyn Module>> {
         Loaded::from_image(self.context, &module::compile(source, &self.context.architecture()?)?)
     }
 

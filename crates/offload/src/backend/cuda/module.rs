@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::driver::{Context, check, fetch};
 use crate::backend::{Declared, Function, Module, Outcome, Passed};
-use crate::{Extent, Source};
+use crate::{Extent, KernelSource};
 
 const PRELUDE: &str = "#define KERNEL extern \"C\" __global__\n#define GLOBAL\n\
     #define GLOBAL_X ((long)blockIdx.x * blockDim.x + threadIdx.x)\n\
@@ -23,7 +23,7 @@ fn c_string(text: &str) -> Outcome<CString> {
 }
 
 /// Machine code rather than PTX, which a driver that is older than NVRTC would refuse.
-pub(super) fn compile(source: &Source, architecture: &str) -> Outcome<Vec<u8>> {
+pub(super) fn compile(source: &KernelSource, architecture: &str) -> Outcome<Vec<u8>> {
     // SAFETY: it only tries to load the library.
     static IS_PRESENT: LazyLock<bool> = LazyLock::new(|| unsafe { nvrtc::is_culib_present() });
     if !*IS_PRESENT {

@@ -17,7 +17,7 @@ use super::wire::{REPLY_TAG, REQUEST_TAG, Reply, Request};
 use crate::backend::{
     Backend, Command, Declared, Event, Family, Function, Lane, Module, Outcome, Traits,
 };
-use crate::{Source, locked};
+use crate::{KernelSource, locked};
 
 /// What is known of one request.
 #[derive(Default)]
@@ -262,7 +262,7 @@ impl Backend for Client {
         locked(&self.link.mail).unreported.take()
     }
 
-    fn compile(&self, _: &Source) -> Outcome<Arc<dyn Module>> {
+    fn compile(&self, _: &KernelSource) -> Outcome<Arc<dyn Module>> {
         Err("a rank compiles nothing: name one of its functions with `Target::function`".into())
     }
 

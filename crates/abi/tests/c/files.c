@@ -218,6 +218,7 @@ int main(int count, char **words) {
     begin();
     CHECK(count == 1);
     snprintf(name, sizeof name, "ufs:%s.data", words[0]);
+    MPI_Bcast(name, sizeof name, MPI_CHAR, 0, WORLD);
     modes();
     OK(MPI_Register_datarep("narrow", load, store, width, &four));
     CHECK(MPI_Register_datarep("narrow", load, store, width, &four) == MPI_ERR_DUP_DATAREP);

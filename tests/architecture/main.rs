@@ -8,7 +8,8 @@ use std::path::Path;
 use self::modules::{Crate, Mention, Segments, Target};
 
 /// Lowest first.
-const LAYERS: [&str; 18] = [
+const LAYERS: [&str; 19] = [
+    "locked",
     "error",
     "sys",
     "tuning",

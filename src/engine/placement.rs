@@ -37,8 +37,7 @@ impl Placement {
     #[cold]
     fn move_back(&mut self, now: Instant) {
         self.last_move = Some(now);
-        let allowed = affinity::allowed_cores();
-        self.own_core = allowed.get(self.share).copied().filter(|_| allowed.len() == self.cores);
+        self.own_core = affinity::allowed_core(self.share, self.cores);
         if let Some(core) = self.own_core.filter(|&core| core != affinity::current_core()) {
             affinity::move_to(core);
         }

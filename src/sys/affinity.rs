@@ -10,7 +10,13 @@ pub(crate) fn current_core() -> usize {
 
 /// The cores on which this thread may run, ascending. Empty if the kernel does not say.
 pub(crate) fn allowed_cores() -> Vec<usize> {
-    CpuMask::of_this_thread().map(|allowed| allowed.cpus()).unwrap_or_default()
+    CpuMask::of_this_thread().map(|allowed| allowed.cpus().collect()).unwrap_or_default()
+}
+
+/// The one at `index` of those, if they number `count`. Waits call it, so it allocates nothing.
+pub(crate) fn allowed_core(index: usize, count: usize) -> Option<usize> {
+    let allowed = CpuMask::of_this_thread().ok()?;
+    allowed.cpus().nth(index).filter(|_| allowed.cpus().count() == count)
 }
 
 /// Moves this thread to `core`, and leaves it free to run where it could before. A refusal leaves

@@ -39,14 +39,14 @@ impl CpuMask {
     }
 
     /// In rising order.
-    pub fn cpus(&self) -> Vec<usize> {
+    pub fn cpus(&self) -> impl Iterator<Item = usize> {
         let words = self.0.iter().enumerate().filter(|(_, word)| **word != 0);
         let of_word = |(index, &word): (usize, &c_ulong)| {
             (0..WORD_BITS)
                 .filter(move |bit| word >> bit & 1 == 1)
                 .map(move |bit| index * WORD_BITS + bit)
         };
-        words.flat_map(of_word).collect()
+        words.flat_map(of_word)
     }
 
     /// Confines this thread to them. It only makes a system call, so a new child may call it.
@@ -63,11 +63,11 @@ mod tests {
     #[test]
     fn a_mask_holds_any_cpu_and_the_kernel_takes_it() {
         assert_eq!(
-            CpuMask::of(&[4000, 0, 1024, 63, 64, 8191, 8192]).cpus(),
+            Vec::from_iter(CpuMask::of(&[4000, 0, 1024, 63, 64, 8191, 8192]).cpus()),
             [0, 63, 64, 1024, 4000, 8191]
         );
-        let first = CpuMask::of_this_thread().unwrap().cpus()[0];
+        let first = CpuMask::of_this_thread().unwrap().cpus().next().unwrap();
         CpuMask::of(&[first, 8191]).apply().unwrap();
-        assert_eq!(CpuMask::of_this_thread().unwrap().cpus(), [first]);
+        assert_eq!(Vec::from_iter(CpuMask::of_this_thread().unwrap().cpus()), [first]);
     }
 }

@@ -51,7 +51,7 @@ pub(crate) fn raise_descriptor_limit() {
 
 /// The CPUs that this thread may run on, in rising order.
 pub(crate) fn allowed_cpus() -> io::Result<Vec<usize>> {
-    Ok(affinity::CpuMask::of_this_thread()?.cpus())
+    Ok(affinity::CpuMask::of_this_thread()?.cpus().collect())
 }
 
 /// Writes everything, even to a descriptor that somebody else has made nonblocking.

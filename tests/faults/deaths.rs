@@ -135,7 +135,11 @@ fn a_lock_that_the_dead_holds_is_an_error_or_is_given_back() {
                 names(world.recv::<u8>(3, 0), 3);
                 if has_held.load(std::sync::atomic::Ordering::Relaxed) {
                     let outcome = window.lock(0).and_then(|epoch| epoch.end());
-                    assert!(outcome.is_ok() || !is_given_back, "{outcome:?}");
+                    if is_given_back {
+                        outcome?
+                    } else {
+                        names(outcome, 3)
+                    }
                     names(window.lock(3), 3);
                 }
                 Ok(())

@@ -121,7 +121,8 @@ fn a_revocation_frees_all_who_wait_even_in_a_job_that_does_not_survive() {
 
 #[test]
 fn a_lock_that_the_dead_holds_is_an_error_or_is_given_back() {
-    for (layout, is_given_back) in layouts().into_iter().zip([false, false, true]) {
+    // Over tcp within a node it is given back, but whoever has to wait for it fails.
+    for (layout, is_taken) in layouts().into_iter().zip([Some(false), None, Some(true)]) {
         // Rank 3 finds the number of its last call by trying.
         let has_held = (1..40).any(|call| {
             let has_held = std::sync::atomic::AtomicBool::new(false);
@@ -135,7 +136,7 @@ fn a_lock_that_the_dead_holds_is_an_error_or_is_given_back() {
                 names(world.recv::<u8>(3, 0), 3);
                 if has_held.load(std::sync::atomic::Ordering::Relaxed) {
                     let outcome = window.lock(0).and_then(|epoch| epoch.end());
-                    if is_given_back {
+                    if is_taken.unwrap_or(outcome.is_ok()) {
                         outcome?
                     } else {
                         names(outcome, 3)

@@ -30,6 +30,18 @@ fn a_program_linked_to_another_mpi_is_refused_unless_it_is_alone() {
 }
 
 #[test]
+fn a_program_without_section_headers_is_recognised() {
+    let directory = Scratch::new();
+    let program = linked_to("libmpi.so.40", &directory);
+    // Clears `e_shoff`, and `e_shnum` with `e_shstrndx`, as `sstrip` does.
+    let script = "dd if=/dev/zero of=main bs=1 seek=40 count=8 conv=notrunc
+                  dd if=/dev/zero of=main bs=1 seek=60 count=4 conv=notrunc";
+    command("sh").args(["-ec", script]).current_dir(&directory.0).run().succeeds();
+    assert_eq!(rmpirun("-n 1").arg(&program).run().succeeds().stdout, "alone\n");
+    rmpirun("-n 2").arg(&program).run().fails(126, &["libmpi.so.40", "world of one"]);
+}
+
+#[test]
 fn an_abi_must_be_known() {
     rmpirun("--abi openmpi -n 1 true").run().fails(2, &["--abi", "`openmpi` is not mpich"]);
     let job = rmpirun("-x RMPI_ABI=intel -n 1 true").run();

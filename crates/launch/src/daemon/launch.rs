@@ -83,7 +83,7 @@ impl Share<'_> {
         for locals in self.locals.chunk_by(|a, b| a.app == b.app) {
             let program = Program::prepare(&plan.apps[locals[0].app], context.host)?;
             if self.size > 1 {
-                super::other_mpi::refuse_if_linked(program.path(), program.has_mpich_abi)?;
+                super::other_mpi::refuse_if_linked(&program.linkage, program.has_mpich_abi)?;
             }
             for local in locals {
                 let node = nodes.entry(local.node).or_default();

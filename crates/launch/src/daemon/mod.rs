@@ -10,6 +10,7 @@ mod echo;
 mod framing;
 mod handlers;
 mod launch;
+mod linkage;
 mod mpich_abi;
 mod other_mpi;
 mod output;

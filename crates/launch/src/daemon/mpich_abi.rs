@@ -7,10 +7,11 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{fs, io};
 
-use super::other_mpi::{has_rpath, is_of_mpich, is_standard, needed_libraries};
+use super::linkage::Linkage;
+use super::other_mpi::{is_of_mpich, is_standard};
 
 /// `--abi` sets it.
 pub(crate) const ABI_VARIABLE: &str = "RMPI_ABI";
@@ -25,15 +26,16 @@ pub(crate) fn check_abi(name: &OsStr) -> Result<(), String> {
 }
 
 /// Adds the library to `env`, if that asks for it or `program` names it. Returns whether it did.
-pub(super) fn provide(program: &Path, env: &mut BTreeMap<OsString, OsString>) -> io::Result<bool> {
+pub(super) fn provide(
+    program: &Linkage,
+    env: &mut BTreeMap<OsString, OsString>,
+) -> io::Result<bool> {
     let asked = env.get(OsStr::new(ABI_VARIABLE)).filter(|name| !name.is_empty());
     let checked = asked.map(|name| check_abi(name)).transpose();
     let is_asked =
         checked.map_err(|why| io::Error::other(format!("{ABI_VARIABLE}: {why}")))?.is_some();
-    let needed = needed_libraries(program).unwrap_or_default();
-    let needs = |is_it: fn(&str) -> bool| needed.iter().any(|library| is_it(library));
     // The two ABIs have the same symbols, so a program of the standard one must not see ours.
-    if needs(is_standard) || !(is_asked || needs(is_of_mpich)) {
+    if program.needs(is_standard) || !(is_asked || program.needs(is_of_mpich)) {
         return Ok(false);
     }
     let directory = match directory() {
@@ -47,18 +49,22 @@ pub(super) fn provide(program: &Path, env: &mut BTreeMap<OsString, OsString>) ->
             directory.display()
         )));
     }
-    let mut set = |name: &str, arrange: &dyn Fn(Option<OsString>) -> [Option<OsString>; 2]| {
-        let parts = arrange(env.remove(OsStr::new(name))).into_iter().flatten();
-        let parts = Vec::from_iter(parts.filter(|part| !part.is_empty()));
-        env.insert(name.into(), parts.join(OsStr::new(":")));
-    };
-    set("LD_LIBRARY_PATH", &|own| [Some(directory.clone().into()), own]);
+    let search = env.entry("LD_LIBRARY_PATH".into()).or_default();
+    *search = join(directory.as_os_str(), search);
     // Another library that names it may have an `RPATH`, and so may whatever the program starts.
-    if is_asked || !needs(|it| [LIBRARY, DEBIAN_LIBRARY].contains(&it)) || has_rpath(program) {
+    let names_it = program.needs(|it| [LIBRARY, DEBIAN_LIBRARY].contains(&it));
+    if is_asked || !names_it || program.has_rpath {
         // What the user preloads, such as a profiler, must come first.
-        set("LD_PRELOAD", &|own| [own, Some(directory.join(LIBRARY).into())]);
+        let preloaded = env.entry("LD_PRELOAD".into()).or_default();
+        *preloaded = join(preloaded, directory.join(LIBRARY).as_os_str());
     }
     Ok(true)
+}
+
+/// To the loader, an empty entry would mean the working directory.
+fn join(first: &OsStr, second: &OsStr) -> OsString {
+    let parts = [first, second].into_iter().filter(|part| !part.is_empty());
+    Vec::from_iter(parts).join(OsStr::new(":"))
 }
 
 /// Where the library is: in the build directory of this program, or in its prefix.

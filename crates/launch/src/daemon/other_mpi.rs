@@ -5,14 +5,10 @@
 //! only once it is loaded, and may never be called, so that gets a warning. MPICH's libraries
 //! are no other MPI where our `libmpi.so.12` stands in for them.
 
-use std::fs::{self, File};
-use std::io;
-use std::path::Path;
 use std::time::Duration;
+use std::{fs, io};
 
-use elf::ElfStream;
-use elf::abi::{DT_NEEDED, DT_RPATH, SHT_DYNAMIC};
-use elf::endian::AnyEndian;
+use super::linkage::{Linkage, is_rust};
 
 /// Another MPI takes longer than this to start, and a program of rmpi's has often joined by then.
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
@@ -57,17 +53,14 @@ fn advice(library: &str) -> &'static str {
 }
 
 /// For a job of several ranks.
-pub(super) fn refuse_if_linked(program: &Path, has_mpich_abi: bool) -> io::Result<()> {
-    let needed = needed_libraries(program).unwrap_or_default();
+pub(super) fn refuse_if_linked(linkage: &Linkage, has_mpich_abi: bool) -> io::Result<()> {
     let is_served = |library: &str| has_mpich_abi && is_of_mpich(library);
-    match needed.iter().find(|library| is_other(library) && !is_served(library)) {
-        Some(library) if !needed.iter().any(|library| is_standard(library)) => {
-            Err(io::Error::other(format!(
-                "it is linked to another MPI's {library}, so each process would be a world of one: \
+    match linkage.needed.iter().find(|library| is_other(library) && !is_served(library)) {
+        Some(library) if !linkage.needs(is_standard) => Err(io::Error::other(format!(
+            "it is linked to another MPI's {library}, so each process would be a world of one: \
                  {} (or put `env` before it to run each on its own)",
-                advice(library)
-            )))
-        }
+            advice(library)
+        ))),
         _ => Ok(()),
     }
 }
@@ -130,33 +123,4 @@ fn loaded_by(pid: u32) -> Option<String> {
 
 fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or_default()
-}
-
-fn open(path: &Path) -> Option<ElfStream<AnyEndian, File>> {
-    // Opening anything else, such as a pipe, might block.
-    path.is_file().then(|| ElfStream::open_stream(File::open(path).ok()?).ok())?
-}
-
-/// `None` for a script or a static program.
-pub(super) fn needed_libraries(program: &Path) -> Option<Vec<String>> {
-    let mut file = open(program)?;
-    let dynamic = file.section_headers().iter().find(|section| section.sh_type == SHT_DYNAMIC)?;
-    let names = *file.section_headers().get(dynamic.sh_link as usize)?;
-    let needed = file.dynamic().ok()??.iter().filter(|entry| entry.d_tag == DT_NEEDED);
-    let offsets: Vec<_> = needed.map(|entry| entry.d_val() as usize).collect();
-    let names = file.section_data_as_strtab(&names).ok()?;
-    Some(offsets.into_iter().flat_map(|offset| names.get(offset)).map(str::to_owned).collect())
-}
-
-/// Whether it has an old-style `RPATH`, which outranks the library path.
-pub(super) fn has_rpath(program: &Path) -> bool {
-    let look = || Some(open(program)?.dynamic().ok()??.iter().any(|it| it.d_tag == DT_RPATH));
-    look().unwrap_or(false)
-}
-
-/// Compilers sign the section `.comment`. `None` if that was stripped.
-fn is_rust(library: &Path) -> Option<bool> {
-    let mut file = open(library)?;
-    let comment = *file.section_header_by_name(".comment").ok()??;
-    Some(String::from_utf8_lossy(file.section_data(&comment).ok()?.0).contains("rustc"))
 }

@@ -10,6 +10,7 @@ use std::rc::Rc;
 
 use rustix::fs::{Access, MemfdFlags};
 
+use super::linkage::Linkage;
 use crate::protocol::tree::{App, ROOT};
 use crate::sys;
 use crate::sys::process::{Process, Recipe};
@@ -30,6 +31,7 @@ pub(super) struct Program {
     /// A preloaded program lives in memory, so no job leaves a file. An interpreter opens a
     /// script only after `exec`, so the script's ranks must keep this open.
     pub(super) image: Option<Rc<OwnedFd>>,
+    pub(super) linkage: Linkage,
     /// It gets our `libmpi.so.12`.
     pub(super) has_mpich_abi: bool,
 }
@@ -66,7 +68,8 @@ impl Program {
                 find_program(&app.program, search, &places)?
             }
         };
-        let has_mpich_abi = super::mpich_abi::provide(&path, &mut env)?;
+        let linkage = Linkage::of(&path);
+        let has_mpich_abi = super::mpich_abi::provide(&linkage, &mut env)?;
         let entries =
             env.into_iter().map(|(name, value)| Ok((name.clone(), entry(&name, &value)?)));
         Ok(Self {
@@ -79,12 +82,9 @@ impl Program {
             env: entries.collect::<io::Result<_>>()?,
             directory: directory.map(c_string).transpose()?,
             image: image.map(Rc::new),
+            linkage,
             has_mpich_abi,
         })
-    }
-
-    pub(super) fn path(&self) -> &Path {
-        OsStr::from_bytes(self.path.as_bytes()).as_ref()
     }
 
     /// Starts one rank. Its `variables` replace any of the same names.

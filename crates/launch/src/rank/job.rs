@@ -125,7 +125,7 @@ impl fmt::Debug for Job {
 
 messages! {
     /// The fabrics that a job may use, written `shm:tcp`, `shm`, `tcp`, `shm:ofi` or `ofi`.
-    /// A launched job that names none tries `shm:ofi` where it finds an RDMA card.
+    /// A job on several hosts that names none tries `shm:ofi` where it finds an RDMA card.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
     #[non_exhaustive]
     pub enum Fabrics {

@@ -151,8 +151,9 @@ impl RawWindow {
         let Some(local_rank) = self.members[rank].local_rank else {
             return self.engine().begin_unlock(self.address(rank, site), exclusion);
         };
-        // A thread rank that is killed unwinds to here. It must keep the lock as a process would, or
-        // those who come later would wait behind the turns that others have given up for its death.
+        // A killed thread rank gets here too: one of its threads unwinds, and the others see errors.
+        // It must keep the lock as a process would, or those who come later would wait behind the
+        // turns that others have given up for its death.
         let is_dead =
             self.comm.context.runtime().has_faults() && self.engine().obstacle(None).is_some();
         if is_dead || self.has_stray_atomic.load(Relaxed) {

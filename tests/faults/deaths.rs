@@ -122,7 +122,8 @@ fn a_revocation_frees_all_who_wait_even_in_a_job_that_does_not_survive() {
 #[test]
 fn a_lock_that_the_dead_holds_is_an_error_or_is_given_back() {
     // Over tcp within a node it is given back, but whoever has to wait for it fails.
-    for (layout, is_taken) in layouts().into_iter().zip([Some(false), None, Some(true)]) {
+    let cases = layouts().into_iter().zip([Some(false), None, Some(true)]);
+    for ((layout, is_taken), unwinds) in cases.flat_map(|it| [(it.clone(), true), (it, false)]) {
         // Rank 3 finds the number of its last call by trying.
         let has_held = (1..40).any(|call| {
             let has_held = std::sync::atomic::AtomicBool::new(false);
@@ -131,7 +132,12 @@ fn a_lock_that_the_dead_holds_is_an_error_or_is_given_back() {
                 if world.rank() == 3 {
                     let _epoch = window.lock(0)?;
                     has_held.store(true, std::sync::atomic::Ordering::Relaxed);
-                    return (0..call).try_for_each(|_| world.send(0, 1, &[0_u8]));
+                    let die = || (0..call).try_for_each(|_| world.send(0, 1, &[0_u8]));
+                    // The other threads of a killed rank end their epochs without unwinding.
+                    return match std::panic::catch_unwind(std::panic::AssertUnwindSafe(die)) {
+                        Err(death) if unwinds => std::panic::resume_unwind(death),
+                        outcome => outcome.unwrap_or(Ok(())),
+                    };
                 }
                 names(world.recv::<u8>(3, 0), 3);
                 if has_held.load(std::sync::atomic::Ordering::Relaxed) {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicIsize, fence};
 
 use super::Window;
 use crate::engine::Exclusion;
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 use crate::p2p::round::Kind;
 use crate::rma::remote::Thoroughness;
 use crate::rma::targets::{TargetState, TargetStates};

@@ -5,7 +5,7 @@
 
 use std::sync::{LazyLock, Mutex, MutexGuard};
 
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 use crate::sys::cpu;
 
 const VARIABLE: &str = "RMPI_TUNING";

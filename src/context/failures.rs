@@ -13,7 +13,7 @@ use super::extension::Extension;
 use super::{Context, Members, RankState};
 use crate::engine::{Engine, Fault};
 use crate::fabric::Peer;
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 use crate::{Error, Result};
 
 /// What a communicator keeps for failures.

@@ -23,7 +23,7 @@ use super::directory::{Directory, ForeignPeer, Hold};
 use crate::engine::{ContextId, Runtime};
 use crate::fabric::tcp::{Contact, Identity, Keyring, Tcp};
 use crate::fabric::{Fabric, Inbox, Peer};
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 use crate::sys::poll::task;
 use crate::{Error, Result};
 

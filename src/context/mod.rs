@@ -28,7 +28,7 @@ use self::series::Calls;
 pub(crate) use self::series::{Recollection, Series, is_apart, place_in_series};
 use crate::engine::{ContextId, Runtime};
 use crate::fabric::Peer;
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 use crate::{Error, Result};
 
 pub(crate) struct Context {
@@ -162,12 +162,6 @@ impl Context {
     #[inline]
     pub(crate) fn is_checked(&self) -> bool {
         self.is_checked
-    }
-
-    /// See [`Runtime::observe_calls`].
-    #[inline]
-    pub(crate) fn is_observed(&self) -> bool {
-        self.runtime.observes_calls()
     }
 
     /// Counts one of the program's calls, for a rank that a test kills at one.

@@ -18,7 +18,7 @@ use super::members::Members;
 use crate::engine::{ContextId, Runtime};
 use crate::fabric::Peer;
 use crate::fabric::shm::Node;
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 use crate::{Error, Result};
 
 /// Comes once all the ranks of a spawned job have joined it, or says why they never will.

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use bytemuck::{CheckedBitPattern, NoUninit, Zeroable};
 
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 
 /// A type that travels as its bytes: every [`bytemuck::Pod`], such as numbers, arrays of them and
 /// `#[repr(C)]` structs that derive it; and `bool` and `char`, which are validated on arrival.

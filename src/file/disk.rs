@@ -14,7 +14,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use super::view::Access;
 use crate::data::{Region, RegionMut};
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 use crate::sys::errno;
 use crate::sys::file::{self as system, FileSystem, Lock};
 

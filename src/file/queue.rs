@@ -6,10 +6,10 @@
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 
 /// Who makes a call, in MPI's terms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,17 +41,13 @@ pub(super) struct Queue {
 }
 
 impl Queue {
-    fn backlog(&self) -> MutexGuard<'_, Backlog> {
-        self.backlog.locked()
-    }
-
     pub(super) fn is_idle(&self) -> bool {
         self.unfinished.load(Acquire) == 0
     }
 
     pub(super) fn push(self: &Arc<Self>, job: Job) {
         self.unfinished.fetch_add(1, Release);
-        let mut backlog = self.backlog();
+        let mut backlog = self.backlog.locked();
         backlog.jobs.push_back(job);
         let had_thread = std::mem::replace(&mut backlog.has_thread, true);
         drop(backlog);
@@ -67,8 +63,9 @@ impl Queue {
 
     fn work(&self, linger: Duration) {
         loop {
-            let waited =
-                self.arrived.wait_timeout_while(self.backlog(), linger, |it| it.jobs.is_empty());
+            let waited = self
+                .arrived
+                .wait_timeout_while(self.backlog.locked(), linger, |it| it.jobs.is_empty());
             let mut backlog = waited.unwrap_or_else(PoisonError::into_inner).0;
             let Some(job) = backlog.jobs.pop_front() else { return backlog.has_thread = false };
             drop(backlog);

@@ -11,7 +11,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
 use super::random::random;
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 
 /// With its name, once it has one.
 type Socket = (OwnedFd, Option<u64>);

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use rmpi_launch::rank::{AddressBook, Job};
 
 use crate::context::{RankState, pack, unpack};
 use crate::fabric::tcp;
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 
 /// What a rank says of ofi.
 #[derive(PartialEq, Eq)]
@@ -96,15 +96,11 @@ impl OnDemand {
 
     /// Has hosts named in the directory of `rank_state`, both those met and those to come.
     pub(super) fn name_hosts_in(&self, rank_state: &Arc<RankState>) {
-        let mut hosts = self.hosts();
+        let mut hosts = self.hosts.locked();
         hosts.rank_state = Arc::downgrade(rank_state);
         for (&leader, host) in &hosts.by_leader {
             rank_state.directory().name_host(leader, host);
         }
-    }
-
-    fn hosts(&self) -> MutexGuard<'_, Hosts> {
-        self.hosts.locked()
     }
 
     fn read<T>(&self, rank: usize, part: impl FnOnce(Record<'_>) -> T) -> io::Result<T> {
@@ -122,7 +118,7 @@ impl tcp::AddressBook for OnDemand {
 
     fn meet(&self, rank: u32) {
         let Some(&node) = self.node_of_rank.get(rank as usize) else { return };
-        let (leader, mut hosts) = (self.leaders[node as usize], self.hosts());
+        let (leader, mut hosts) = (self.leaders[node as usize], self.hosts.locked());
         // Without the name, an error still has the rank.
         if !hosts.by_leader.contains_key(&leader)
             && let Ok(host) =

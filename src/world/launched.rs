@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::os::fd::AsFd;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
 use rmpi_launch::diagnosis::Inquiry;
@@ -21,7 +21,7 @@ use super::watch_tree::{Relay, Side};
 use super::{Failure, Options, run_main};
 use crate::context::{RankState, Started, Supervisor};
 use crate::engine::Runtime;
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 use crate::observe::diagnosis::{Threads, second_runtime};
 use crate::observe::profile::{FallbackSubscriber, Uploader, capture_spans};
 use crate::sys::poll::task;
@@ -90,10 +90,10 @@ impl Supervisor for Launcher {
         // Any number will do that this rank never uses twice.
         let (request, (answer, started)) =
             (rank_state.fresh_context_id().bits(), oneshot::channel());
-        self.spawns().insert(request, answer);
+        self.spawns.locked().insert(request, answer);
         let link = self.link.get().expect("it was just set");
         link.spawn(request, commands, port)
-            .inspect_err(|_| drop(self.spawns().remove(&request)))
+            .inspect_err(|_| drop(self.spawns.locked().remove(&request)))
             .map_err(refused)?;
         Ok(started)
     }
@@ -215,10 +215,6 @@ impl World {
 }
 
 impl Launcher {
-    fn spawns(&self) -> MutexGuard<'_, HashMap<u64, oneshot::Sender<Result<(), String>>>> {
-        self.spawns.locked()
-    }
-
     /// Has `rmpirun` look for deadlocks. Under other launchers, or none, the ranks look for their own.
     fn watch(self: &Arc<Self>, rank: &Rank, side: Option<Side>) {
         rank.snapshotter.adopt_main_thread();
@@ -259,8 +255,11 @@ impl Launcher {
                         Notice::AllFinished => return Ok::<(), LinkError>(()),
                         Notice::Spawned { request, outcome } => {
                             // Its caller has gone if the rank has failed.
-                            let _ =
-                                self.spawns().remove(&request).map(|answer| answer.send(outcome));
+                            let _ = self
+                                .spawns
+                                .locked()
+                                .remove(&request)
+                                .map(|answer| answer.send(outcome));
                         }
                         Notice::Clock(trip) => self
                             .uploader

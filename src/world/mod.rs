@@ -26,7 +26,7 @@ pub use self::repair::Repaired;
 pub use self::spawn::Command;
 pub use self::threads::ThreadPlaces;
 use crate::error::with_sources;
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 use crate::{Comm, Error, Result};
 
 /// Runs `main` as this process's rank of the job, with the world communicator.

@@ -10,7 +10,7 @@ use rmpi_launch::survival::{News, ProcessId, Request, Slot};
 
 use crate::context::{Address, Context, Members, RankState};
 use crate::engine::{Need, Wait};
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 use crate::{Comm, Error, Result};
 
 /// The outcome of [`Comm::repair`].

@@ -150,9 +150,9 @@ constants! {
         MODE_DELETE_ON_CLOSE = 1 << 2 => 1 << 4, MODE_EXCL = 1 << 3 => 1 << 6,
         MODE_RDONLY = 1 << 4 => 1 << 1, MODE_RDWR = 1 << 5 => 1 << 3,
         MODE_SEQUENTIAL = 1 << 6 => 1 << 8, MODE_UNIQUE_OPEN = 1 << 7 => 1 << 5,
-        MODE_WRONLY = 1 << 8 => 1 << 2, SEEK_CUR = 401 => 602, SEEK_END = 402 => 604,
-        SEEK_SET = 403 => 600,
+        MODE_WRONLY = 1 << 8 => 1 << 2,
     }
+    i32 { SEEK_CUR = 401 => 602, SEEK_END = 402 => 604, SEEK_SET = 403 => 600, }
     i32 {
         T_ERR_CANNOT_INIT = 1001 => 61, T_ERR_NOT_ACCESSIBLE = 1002 => 79,
         T_ERR_NOT_INITIALIZED = 1003 => 60, T_ERR_NOT_SUPPORTED = 1004 => 78,

@@ -21,7 +21,7 @@ mod constants {
     }
 
     pub struct Constant {
-        pub name: &'static str,
+        name: &'static str,
         pub value: i64,
         /// Its value in the standard ABI.
         pub standard: i64,

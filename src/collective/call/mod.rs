@@ -47,7 +47,7 @@ fn run_at(context: &Context, mut call: Call<'_>, site: Site) -> Result<()> {
     call.intent.check_at(context, site)?;
     let signature = call.intent.signature(context);
     let header = Header::begin(context, site, Series::Main, signature, Form::Blocking);
-    let _timed = if context.is_observed() { observe(context, &header)? } else { None };
+    let _timed = if context.runtime().observes_calls() { observe(context, &header)? } else { None };
     let outcome = begin(Round::new(context, &header), &mut call).into_result();
     outcome.and_then(|()| call.output.finish()).map_err(|error| error.at(site))
 }

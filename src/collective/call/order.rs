@@ -9,7 +9,7 @@ use std::sync::{Mutex, MutexGuard};
 use crate::Result;
 use crate::context::Context;
 use crate::error::function_at;
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 use crate::p2p::round::{Kind, Round, describe_call};
 use crate::sys::cpu::kernel_thread_id;
 

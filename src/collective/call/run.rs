@@ -103,7 +103,7 @@ fn task_of<'a, 'c>(
         context.count_call();
         TimedCall::start(context, round)
     };
-    let timed = context.is_observed().then(observe).flatten();
+    let timed = context.runtime().observes_calls().then(observe).flatten();
     if context.is_checked() {
         let started = Started { context: context.clone(), header };
         let trend = Trend::of_start(context);
@@ -152,7 +152,7 @@ pub(crate) fn blocking_at<T>(
     steps: impl AsyncFnOnce(Round<'_>) -> Result<T>,
 ) -> Result<T> {
     let header = Header::begin(context, site, Series::Main, signature, Form::Blocking);
-    let _timed = if context.is_observed() { observe(context, &header)? } else { None };
+    let _timed = if context.runtime().observes_calls() { observe(context, &header)? } else { None };
     let round = Round::new(context, &header);
     run_to_end(round, pin!(steps(round))).map_err(|error| error.at(site))
 }

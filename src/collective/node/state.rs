@@ -8,7 +8,7 @@ use crate::context::Context;
 use crate::data::ElementType;
 use crate::engine::{ContextId, Guard, Lock, Queue};
 use crate::fabric::{PROTOCOL_VERSION, Peer};
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 use crate::p2p::round::{Round, describe_call};
 use crate::{Error, Result};
 

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::panic::Location;
 use std::sync::Mutex;
 
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 
 const MARK: &[u8] = b"\xffrmpi-check\xff";
 

@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use super::links::{Links, Notice};
 use super::regions::Regions;
 use crate::fabric::{Offload, Peer, Rdma, RemoteKey, Target};
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 use crate::sys::limits::locked_bytes_max;
 use crate::sys::ofi::{Atomic, Endpoint, Motion};
 use crate::sys::poll::Event;

@@ -7,7 +7,7 @@
 
 use std::num::NonZeroU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 
@@ -16,7 +16,7 @@ use super::detour;
 use super::node::Node;
 use super::segment::{REGIONS, RegionEntry};
 use crate::fabric::{Copied, Grant, Peer, RemoteKey, RemoteMemory};
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 use crate::sys::remote::Process;
 
 const READ: u32 = 1;
@@ -45,10 +45,6 @@ impl ExposedRegions {
     pub(super) fn new(node: Arc<Node>, local_ranks: HashMap<Peer, usize>) -> Self {
         let processes = (0..node.local_size()).map(|_| Process::default()).collect();
         Self { node, vacant: Mutex::new((0..REGIONS).rev().collect()), local_ranks, processes }
-    }
-
-    fn vacant(&self) -> MutexGuard<'_, Vec<usize>> {
-        self.vacant.locked()
     }
 
     fn own_entry(&self, index: usize) -> &RegionEntry {
@@ -108,7 +104,8 @@ impl RemoteMemory for ExposedRegions {
             // These last, and must leave room for messages.
             Grant::Both { name } => (READ | WRITE, UNLIMITED, name, REGIONS / 2),
         };
-        let index = Some(self.vacant()).filter(|vacant| vacant.len() > spared_entries)?.pop()?;
+        let index =
+            Some(self.vacant.locked()).filter(|vacant| vacant.len() > spared_entries)?.pop()?;
         let entry = self.own_entry(index);
         entry.address.store(memory.cast::<u8>().expose_provenance() as u64, Relaxed);
         entry.bytes.store(memory.len() as u64, Relaxed);
@@ -150,7 +147,7 @@ impl RemoteMemory for ExposedRegions {
             }
             cleared == node.local_size()
         });
-        self.vacant().push(index_of(key));
+        self.vacant.locked().push(index_of(key));
     }
 
     fn read(&self, peer: Peer, key: RemoteKey, offset: usize, into: &mut [u8]) -> Copied {

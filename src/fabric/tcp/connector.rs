@@ -19,7 +19,7 @@ use super::handshake::Nonce;
 use super::keyring::{Identity, Keyring};
 use super::mailbox::Mailbox;
 use super::silence;
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 use crate::sys::limits::{self, Limit};
 use crate::sys::random::random;
 use crate::sys::tcp;

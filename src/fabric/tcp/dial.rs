@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use super::connector::{Connector, fresh_nonce, with_advice};
 use super::handshake::{self, CHALLENGE_BYTES, Handshake, Preamble, Refusal};
 use super::keyring::Identity;
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 use crate::sys::poll::task;
 
 /// How long an address has before the next is tried beside it. Longer favours the first address,
@@ -57,8 +57,10 @@ pub(super) async fn reach(connector: Arc<Connector>, peer: Identity, addresses: 
         _ = timeout(connector.patience, try_everything) => {}
     }
     if !pair.borrow().connected {
-        let tried: Vec<_> =
-            routes.iter().map(|route| format!("{} ({})", route.address, route.trouble())).collect();
+        let tried: Vec<_> = routes
+            .iter()
+            .map(|route| format!("{} ({})", route.address, route.trouble.locked()))
+            .collect();
         let message = format!("cannot connect to {peer} over tcp; tried {}", tried.join(", "));
         connector.mailbox.post((peer, Err(io::Error::new(ErrorKind::NotConnected, message))));
     }
@@ -87,17 +89,13 @@ struct Route {
 }
 
 impl Route {
-    fn trouble(&self) -> MutexGuard<'_, String> {
-        self.trouble.locked()
-    }
-
     /// Dials until the pair is connected or the address proves useless.
     async fn persist(self: Arc<Self>, connector: Arc<Connector>, peer: Identity) {
         let mut pause = RETRY_PAUSE_MIN;
         while let Err(cause) = connect(&connector, peer, self.address).await {
             tracing::debug!(%peer, address = %self.address, %cause, "a dial failed");
             let again = may_pass(&cause);
-            *self.trouble() = match cause.kind() {
+            *self.trouble.locked() = match cause.kind() {
                 ErrorKind::UnexpectedEof => "it hung up during the handshake".into(),
                 _ => with_advice(cause).to_string(),
             };

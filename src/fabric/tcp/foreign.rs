@@ -7,7 +7,7 @@ use tokio::runtime::Handle;
 
 use super::{Identity, Link, Tcp, accept, answering, encode_address};
 use crate::fabric::Peer;
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 use crate::sys::poll::task;
 
 /// How far a pair of ranks has come.

@@ -3,11 +3,11 @@
 use std::io;
 use std::mem;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard};
 
 use super::keyring::Identity;
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 use crate::sys::poll::Event;
 
 /// The one connection to a rank, or why dialing it failed.
@@ -37,12 +37,12 @@ impl Mailbox {
     }
 
     pub(super) fn post(&self, outcome: Outcome) {
-        self.lock().push(outcome);
+        self.outcomes.locked().push(outcome);
         self.ring();
     }
 
     pub(super) fn ring(&self) {
-        let _outcomes = self.lock();
+        let _outcomes = self.outcomes.locked();
         if !self.rung.swap(true, Ordering::Relaxed) {
             self.bell.set();
         }
@@ -50,14 +50,10 @@ impl Mailbox {
 
     /// Empties the mailbox and silences the bell.
     pub(super) fn take(&self) -> Vec<Outcome> {
-        let mut outcomes = self.lock();
+        let mut outcomes = self.outcomes.locked();
         if self.rung.swap(false, Ordering::Relaxed) {
             self.bell.clear();
         }
         mem::take(&mut outcomes)
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Vec<Outcome>> {
-        self.outcomes.locked()
     }
 }

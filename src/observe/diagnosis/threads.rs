@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 use crate::sys::cpu::kernel_thread_id;
 use crate::sys::ofi;
 use crate::sys::thread::{self, Status};

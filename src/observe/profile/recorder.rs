@@ -12,7 +12,7 @@ use rmpi_launch::profile::{Event, Passage, Records, SiteTotals, Timing, Totals, 
 use super::awaits::Awaits;
 use super::journal::{Journal, Track, label_of};
 use crate::engine::{Name, Observer, OpId, Timed};
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 
 /// The slice that spans a rank's whole run.
 const RUN: Name = Name::unplaced("run");

@@ -1,6 +1,6 @@
 //! Takes a rank's records to the launcher, and compares their clocks.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use rmpi_launch::profile::{RECORD_VARIABLE, Records, RoundTrip, clock_name};
@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 
 use super::Recorder;
 use crate::engine::Observer;
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 use crate::{Error, Result};
 
 /// A longer period loses more of a killed rank's records; a shorter one disturbs a running rank more.
@@ -57,14 +57,10 @@ impl Uploader {
         self.recorder.get_or_init(|| Recorder::start(self.events_max))
     }
 
-    fn round_trips(&self) -> MutexGuard<'_, Option<Vec<RoundTrip>>> {
-        self.round_trips.locked()
-    }
-
     /// Runs on the helper thread, for as long as that does.
     pub(crate) async fn upload_periodically(&self, link: &Link) {
         let period = PERIOD_MIN.max(PERIOD_PER_RANK * link.job().size as u32);
-        while self.round_trips().is_some() {
+        while self.round_trips.locked().is_some() {
             self.upload(link, false);
             tokio::time::sleep(period).await;
             for _ in (0..LATER_ROUND_TRIPS).filter(|_| self.recorder().keeps_events()) {
@@ -75,13 +71,13 @@ impl Uploader {
     }
 
     pub(crate) fn add_clock_sample(&self, trip: RoundTrip) {
-        self.round_trips().iter_mut().for_each(|trips| trips.push(trip));
+        self.round_trips.locked().iter_mut().for_each(|trips| trips.push(trip));
         self.clock_answered.notify_one();
     }
 
     /// After an upload that `is_last`, later calls do nothing.
     pub(crate) fn upload(&self, link: &Link, is_last: bool) {
-        let mut pending = self.round_trips();
+        let mut pending = self.round_trips.locked();
         let Some(round_trips) = pending.take() else { return };
         *pending = (!is_last).then(Vec::new);
         let records = self.recorder().take(is_last);

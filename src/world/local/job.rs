@@ -1,7 +1,7 @@
 //! Does for ranks that are threads what a launcher does for processes.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, mpsc};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
 
 use foldhash::HashMap;
 use rmpi_launch::diagnosis::Report;
@@ -10,7 +10,7 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use crate::context::Supervisor;
 use crate::engine::Runtime;
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 use crate::sys::poll::task;
 use crate::world::bootstrap::Rank;
 use crate::{Error, Result};
@@ -65,12 +65,8 @@ impl LocalJob {
         Self { roll, have_all_finished, first_failure, events, detector }
     }
 
-    fn roll(&self) -> MutexGuard<'_, Roll> {
-        self.roll.locked()
-    }
-
     fn runtimes(&self) -> Vec<Arc<Runtime>> {
-        self.roll().members.values().map(|member| member.runtime.clone()).collect()
+        self.roll.locked().members.values().map(|member| member.runtime.clone()).collect()
     }
 
     pub(super) fn report_deaths_to(&self, detector: UnboundedSender<(usize, Report)>) {
@@ -79,7 +75,7 @@ impl LocalJob {
 
     /// It comes before the rank runs.
     pub(super) fn enrol(&self, rank: &Rank, index: usize) {
-        let (rank_state, mut roll) = (rank.world.context.rank_state(), self.roll());
+        let (rank_state, mut roll) = (rank.world.context.rank_state(), self.roll.locked());
         let news = rank_state.job().survives.then(|| {
             let ((news, mut heard), rank_state) = (unbounded_channel(), Arc::downgrade(rank_state));
             roll.arbiter.history().iter().for_each(|old| _ = news.send(old.clone()));
@@ -108,7 +104,7 @@ impl LocalJob {
     }
 
     pub(super) fn outcome(&self) -> Result<()> {
-        let roll = self.roll();
+        let roll = self.roll.locked();
         let none_is_left = roll.members.keys().all(|&process| roll.arbiter.is_dead(process));
         let all_dead =
             || Error::RankFailed { rank: 0, cause: format!("{KILLED}, as were all others") };
@@ -116,7 +112,7 @@ impl LocalJob {
     }
 
     pub(super) fn is_dead(&self, rank: &Rank) -> bool {
-        self.roll().arbiter.is_dead(process_of(rank))
+        self.roll.locked().arbiter.is_dead(process_of(rank))
     }
 
     pub(super) fn have_all_finished(&self) -> bool {
@@ -128,7 +124,7 @@ impl LocalJob {
     }
 
     fn finish(&self, process: ProcessId) {
-        let mut roll = self.roll();
+        let mut roll = self.roll.locked();
         let member = roll.members.get_mut(&process).expect("it is enrolled");
         roll.unfinished -= usize::from(!std::mem::replace(&mut member.has_finished, true));
         if roll.unfinished == 0 {
@@ -171,7 +167,7 @@ impl Supervisor for LocalSupervisor {
     }
 
     fn ask(&self, request: Request) -> bool {
-        let mut roll = self.local_job.roll();
+        let mut roll = self.local_job.roll.locked();
         match request {
             _ if roll.arbiter.is_dead(self.process) => {}
             // Within one process, only a death breaks a connection.
@@ -185,15 +181,15 @@ impl Supervisor for LocalSupervisor {
     /// Its engine stops first, so nothing that its destructors send gets out.
     fn kill(&self) -> ! {
         let local_job = &self.local_job;
-        let runtime = local_job.roll().members[&self.process].runtime.clone();
+        let runtime = local_job.roll.locked().members[&self.process].runtime.clone();
         // The others may see their connections break before they are told why.
-        local_job.roll().arbiter.bury(self.process, KILLED);
+        local_job.roll.locked().arbiter.bury(self.process, KILLED);
         let mut engine = runtime.enter();
         engine.expect_faults();
         engine.shut_down(Error::RankFailed { rank: self.index, cause: KILLED.into() });
         drop(engine);
         local_job.detector.get().inspect(|detector| _ = detector.send((self.index, Report::Dead)));
-        local_job.carry_out_orders(&mut local_job.roll());
+        local_job.carry_out_orders(&mut local_job.roll.locked());
         local_job.finish(self.process);
         std::panic::resume_unwind(Box::new(KILLED))
     }

@@ -34,8 +34,8 @@ fn access_mode_of(mode: i32) -> Result<AccessMode> {
 
 /// `mode` in the standard ABI's bits, so that ranks of both ABIs can compare it.
 fn standard_mode(mode: i32) -> i32 {
-    let bits = group_of("MODE_APPEND").iter().filter(|it| it.name.starts_with("MODE_"));
-    bits.filter(|bit| i64::from(mode) & bit.value != 0).map(|bit| bit.standard as i32).sum()
+    let bits = group_of("MODE_APPEND").iter().filter(|bit| i64::from(mode) & bit.value != 0);
+    bits.map(|bit| bit.standard as i32).sum()
 }
 
 #[track_caller]

@@ -10,14 +10,14 @@
 //! a lease in common hold the same list, in which each has a position of its own.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use super::base::{Base, Lease};
 use super::layout::SEGMENTS;
 use super::tree::FLAT_MEMBERS_MAX;
 use crate::fabric::Peer;
 use crate::fabric::shm::Node;
-use crate::locked::Locked;
+use crate::locked::MutexExt;
 
 /// The segments of one rank that no communicator uses.
 pub(crate) struct Pool {
@@ -42,10 +42,6 @@ impl Pool {
         (pool.clone(), Agreed { pool, leases: world, me })
     }
 
-    fn idle(&self) -> MutexGuard<'_, Vec<(Lease, Vec<Lease>)>> {
-        self.idle.locked()
-    }
-
     pub(crate) fn owner_of(&self, lease: Lease) -> Option<Peer> {
         self.peers.get(lease.local_rank()).copied()
     }
@@ -62,7 +58,7 @@ impl Pool {
                 || may_have_died(self.peers[lease.local_rank()])
                     && self.node.has_ended(lease.local_rank())
         };
-        let mut idle = self.idle();
+        let mut idle = self.idle.locked();
         let free = idle.iter().rposition(|(last, readers)| {
             last.has_bulk() == needs_bulk && readers.iter().all(has_closed)
         })?;
@@ -111,7 +107,7 @@ impl Reserved {
 impl Drop for Reserved {
     fn drop(&mut self) {
         if !self.is_linked {
-            self.pool.idle().push((self.lease, Vec::new()));
+            self.pool.idle.locked().push((self.lease, Vec::new()));
         }
     }
 }
@@ -174,7 +170,7 @@ impl Drop for Agreed {
     fn drop(&mut self) {
         let own = self.leases[self.me];
         Base::of(self.node(), own).head().closed.store(own.generation(), Release);
-        self.pool.idle().push((own, std::mem::take(&mut self.leases)));
+        self.pool.idle.locked().push((own, std::mem::take(&mut self.leases)));
     }
 }
 

@@ -179,15 +179,14 @@ impl RawWindow {
             // Two ranks that each put, flush and then get must not both miss the other's write.
             fence(SeqCst);
         }
-        let paused = self.pause();
-        let flushed = match targets.into() {
+        match targets.into() {
             Targets::One(rank) if self.members[rank].local_rank.is_some() => {
-                self.require_living(rank)
+                self.require_living(rank)?
             }
-            _ if !self.is_served => Ok(()),
-            targets => self.flush_frames(targets, thoroughness, call),
-        };
-        flushed.and(paused)
+            _ if !self.is_served => {}
+            targets => self.flush_frames(targets, thoroughness, call)?,
+        }
+        self.pause()
     }
 
     #[inline(never)]

@@ -42,7 +42,8 @@ pub(super) async fn serve(connector: Arc<Connector>, listener: TcpListener) {
                     Limit::behind(&cause),
                     Some(Limit::ProcessDescriptors | Limit::HostDescriptors)
                 );
-                if !full || spare.take().is_none() {
+                // `accept` finds the table full even if nobody is calling.
+                if !full || !tcp::has_caller(listener.as_fd()) || spare.take().is_none() {
                     tracing::debug!(%cause, "cannot accept a connection");
                     sleep(PAUSE_AFTER_ERROR).await;
                 }

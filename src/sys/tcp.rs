@@ -6,7 +6,6 @@ use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendAncillaryBuffer, SendFlags, sockopt};
 
@@ -24,11 +23,6 @@ fn unless_blocked(outcome: rustix::io::Result<usize>) -> io::Result<Option<usize
         Err(Errno::AGAIN | Errno::INTR) => Ok(None),
         outcome => Ok(Some(outcome?)),
     }
-}
-
-/// Whether a connection may be waiting to be accepted.
-pub(crate) fn has_caller(listener: BorrowedFd<'_>) -> bool {
-    poll(&mut [PollFd::new(&listener, PollFlags::IN)], Some(&Timespec::default())) != Ok(0)
 }
 
 /// Returns how many bytes there was room for.

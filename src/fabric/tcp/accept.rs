@@ -19,7 +19,7 @@ use super::connector::{Connector, fresh_nonce};
 use super::handshake::{self, HELLO_BYTES, Handshake, Preamble, Refusal, Seal, WELCOME};
 use super::keyring::Identity;
 use crate::sys::limits::Limit;
-use crate::sys::poll::task;
+use crate::sys::poll::{task, wait_readable};
 use crate::sys::tcp;
 
 /// More would spare a burst of slow ranks their second try, and leave the program fewer files.
@@ -33,6 +33,7 @@ pub(super) async fn serve(connector: Arc<Connector>, listener: TcpListener) {
     let mut strangers = VecDeque::<oneshot::Sender<()>>::new();
     // Given up when descriptors run out, so that a caller can still be told why it is refused.
     let reserve = || listener.as_fd().try_clone_to_owned().ok();
+    let has_caller = || wait_readable(&[listener.as_fd()], Some(Duration::ZERO)).unwrap_or(true);
     let mut spare = reserve();
     loop {
         let stream = match listener.accept().await {
@@ -43,7 +44,7 @@ pub(super) async fn serve(connector: Arc<Connector>, listener: TcpListener) {
                     Some(Limit::ProcessDescriptors | Limit::HostDescriptors)
                 );
                 // `accept` finds the table full even if nobody is calling.
-                if !full || !tcp::has_caller(listener.as_fd()) || spare.take().is_none() {
+                if !full || !has_caller() || spare.take().is_none() {
                     tracing::debug!(%cause, "cannot accept a connection");
                     sleep(PAUSE_AFTER_ERROR).await;
                 }

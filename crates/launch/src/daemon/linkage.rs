@@ -9,7 +9,7 @@ use elf::ElfStream;
 use elf::abi::{DT_NEEDED, DT_RPATH, DT_RUNPATH, DT_STRTAB, PT_LOAD};
 use elf::endian::AnyEndian;
 
-/// No file's name is longer. A library that is named by a longer path is left out.
+/// No soname is longer. A library without one may be named by a longer path, and is no MPI's.
 const NAME_BYTES_MAX: usize = 256;
 const LIBRARIES_MAX: usize = 1024;
 

@@ -58,7 +58,7 @@ pub(super) fn refuse_if_linked(linkage: &Linkage, has_mpich_abi: bool) -> io::Re
     match linkage.needed.iter().find(|library| is_other(library) && !is_served(library)) {
         Some(library) if !linkage.needs(is_standard) => Err(io::Error::other(format!(
             "it is linked to another MPI's {library}, so each process would be a world of one: \
-                 {} (or put `env` before it to run each on its own)",
+             {} (or put `env` before it to run each on its own)",
             advice(library)
         ))),
         _ => Ok(()),
